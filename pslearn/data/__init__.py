@@ -1,0 +1,1 @@
+"""Packed examples: what the kernels read."""

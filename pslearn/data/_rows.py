@@ -1,0 +1,33 @@
+"""Feature rows: one per part, with a sparse block and a dense block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The features of ``n`` parts. The kernels add the bias; it is not stored.
+
+    All arrays are C-contiguous and may be read-only. A row's indices need not be sorted, and
+    repeats add up.
+    """
+
+    indptr: NDArray[np.int64]  # (n + 1,)
+    indices: NDArray[np.int32]  # each in [0, n_sparse)
+    values: NDArray[np.float32] | None  # None when every value is 1
+    dense: NDArray[np.float32]  # (n, n_dense); n_dense may be 0
+    n_sparse: int
+
+    @classmethod
+    def from_dense(cls, dense: NDArray) -> "Rows":
+        dense = np.ascontiguousarray(dense, dtype=np.float32)
+        return cls(np.zeros(len(dense) + 1, np.int64), np.empty(0, np.int32), None, dense, 0)
+
+    @property
+    def n_dense(self) -> int:
+        return self.dense.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.dense)
