@@ -1,0 +1,119 @@
+"""What a solver asks of a problem."""
+
+import math
+from numbers import Integral, Real
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Vector = NDArray[np.float64]
+
+
+@runtime_checkable
+class Risk(Protocol):
+    """The data term of the objective ``alpha / 2 * |w|^2 + risk(w)``.
+
+    Only ``n_weights`` and ``value_and_grad`` are required. Solvers also read these, if present:
+
+    ``convex`` : bool, default True
+        :func:`bmrm` refuses a risk that is not convex.
+    ``smooth`` : bool, default False
+        Whether the gradient is continuous. :func:`lbfgs` expects it to be.
+    ``exact`` : bool, default True
+        False if values and gradients come from an approximate oracle. No gap is reported then.
+    ``nonnegative`` : array of int, default empty
+        The indices of weights that must not be negative.
+    ``value(w)`` : float
+        The value alone, where that is cheaper.
+    ``majorize(w)`` : Risk
+        A convex risk that is nowhere below this one and equals it at ``w``, for :func:`cccp`.
+    ``affine_majorizers`` : bool, default False
+        True if any two results of ``majorize`` differ by an affine function, as when a concave
+        term is replaced by its tangent. :func:`cccp` then keeps its cutting planes between steps,
+        and needs each majoriser to stay usable after the next one is made.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pslearn.solvers import Risk
+    >>> class Distance:
+    ...     n_weights = 3
+    ...     def value_and_grad(self, w):
+    ...         return np.abs(w - 1).sum(), np.sign(w - 1)
+    >>> isinstance(Distance(), Risk)
+    True
+    """
+
+    @property
+    def n_weights(self) -> int:
+        """The length of the weight vector."""
+
+    def value_and_grad(self, w: Vector, /) -> tuple[float, Vector]:
+        """The mean loss at ``w``, without the regulariser, and a subgradient there.
+
+        ``w`` is float64 of shape (n_weights,). It belongs to the solver: do not change it, and
+        copy it to keep it. The gradient is a new float64 array of the same shape.
+        """
+
+
+def evaluate(risk: Risk, w: Vector) -> tuple[float, Vector]:
+    """``risk.value_and_grad(w)``, checked, with a gradient that compiled code can read."""
+    value, gradient = risk.value_and_grad(w)
+    gradient = np.ascontiguousarray(gradient, dtype=np.float64)
+    if gradient.shape != w.shape:
+        raise ValueError(
+            f"value_and_grad returned a gradient of shape {gradient.shape}; "
+            f"return one of shape (n_weights,) = {w.shape}"
+        )
+    return _finite(value), gradient
+
+
+def value_of(risk: Risk, w: Vector) -> float:
+    """The risk at ``w``, without a gradient if the risk can spare it."""
+    return _finite(risk.value(w) if hasattr(risk, "value") else risk.value_and_grad(w)[0])
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError(f"the risk is {value}; it must be finite: check the data and its scale")
+    return float(value)
+
+
+def nonnegative_indices(risk: Risk) -> NDArray[np.int64]:
+    """The sign-constrained weights, sorted and without repeats."""
+    given = getattr(risk, "nonnegative", None)
+    indices = np.asarray([] if given is None else given)
+    if indices.size == 0:
+        return np.empty(0, np.int64)
+    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= risk.n_weights:
+        raise ValueError(
+            f"risk.nonnegative must hold integer indices from 0 to {risk.n_weights - 1}, "
+            f"got {indices!r}"
+        )
+    return np.unique(indices).astype(np.int64)
+
+
+def check_settings(alpha: float, tol: float, max_iter: int) -> None:
+    """Refuse settings that no solver can use."""
+    if not (isinstance(alpha, Real) and 0 < alpha < math.inf):
+        raise ValueError(f"alpha must be a positive, finite number, got {alpha!r}")
+    if not (isinstance(tol, Real) and tol >= 0):
+        raise ValueError(f"tol must be a number, zero or more, got {tol!r}")
+    if not (isinstance(max_iter, Integral) and max_iter >= 1):
+        raise ValueError(f"max_iter must be an integer, 1 or more, got {max_iter!r}")
+
+
+def feasible_start(risk: Risk, start: ArrayLike | None) -> Vector:
+    """A new float64 vector to start from: zeros, or ``start`` with its sign constraints met."""
+    if not (isinstance(risk.n_weights, Integral) and risk.n_weights >= 1):
+        raise ValueError(f"risk.n_weights must be an integer, 1 or more, got {risk.n_weights!r}")
+    w = np.zeros(risk.n_weights) if start is None else np.array(start, dtype=np.float64)
+    if w.shape != (risk.n_weights,):
+        raise ValueError(f"start has shape {w.shape}; give one of shape ({risk.n_weights},)")
+    if start is not None and not np.isfinite(w).all():
+        at = int(np.flatnonzero(~np.isfinite(w))[0])
+        raise ValueError(f"start[{at}] is {w[at]}; give finite weights, or None to start at zero")
+    signed = nonnegative_indices(risk)
+    w[signed] = np.maximum(w[signed], 0.0)
+    return w
