@@ -1,0 +1,332 @@
+"""One versioned, checksummed, atomically written file that holds a nested state.
+
+A state is made of None, bools, numbers, strings, lists, tuples, dicts and numeric arrays. Nothing
+in a file names code to run. The layout is described in docs/model-files.md.
+"""
+
+import contextlib
+import hashlib
+import json
+import math
+import os
+import stat
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+MAGIC = b"\x89PSL\r\n\x1a\n"
+LAYOUT_VERSION = 1
+MAX_HEADER_BYTES = 1 << 28
+MAX_ARRAY_BYTES = 1 << 38
+MAX_DEPTH = 64
+
+_PREFIX = struct.Struct("<8sIIQ")  # magic, layout version, header bytes, file bytes
+_ALIGNMENT = 64
+_DIGEST_BYTES = 32
+_MAX_DEFLATE_RATIO = 1032
+_DTYPES = frozenset(
+    ["|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"]
+)
+
+PathLike = str | os.PathLike[str]
+
+
+class ArchiveError(ValueError):
+    """A file is damaged, is of another kind, or comes from a newer version."""
+
+
+def write(
+    path: PathLike, state: Any, *, kind: str, version: int = 1, compress: bool = False
+) -> None:
+    """Store `state` at `path`, which then holds either all of it or what it held before.
+
+    `kind` says what the file is ("model", "checkpoint") and `version` which edition of that kind.
+    With `compress`, zeros are left out and integer arrays are deflated, where that saves room.
+    """
+    arrays: list[np.ndarray] = []
+    tree = _to_json(state, arrays, "state", 0)
+    entries, blocks, offset = [], [], 0
+    for array in arrays:
+        encoding, block = _encode(array) if compress else ("raw", _bytes_of(array))
+        entries.append(
+            {
+                "dtype": array.dtype.str,
+                "shape": array.shape,
+                "encoding": encoding,
+                "offset": offset,
+                "bytes": len(block),
+            }
+        )
+        blocks += [block, np.zeros(-len(block) % _ALIGNMENT, np.uint8)]
+        offset += len(block) + len(blocks[-1])
+    contents = {"kind": kind, "version": version, "arrays": entries, "state": tree}
+    header = json.dumps(contents, separators=(",", ":")).encode("ascii")
+    header += b" " * (-(_PREFIX.size + len(header)) % _ALIGNMENT)
+    if len(header) > MAX_HEADER_BYTES or sum(a.nbytes for a in arrays) > MAX_ARRAY_BYTES:
+        raise ValueError(
+            f"cannot write {os.fspath(path)!r}: a file holds at most {MAX_ARRAY_BYTES:,} bytes "
+            f"of arrays and {MAX_HEADER_BYTES:,} bytes of other values"
+        )
+    size = _PREFIX.size + len(header) + offset + _DIGEST_BYTES
+    digest = hashlib.sha256()
+    with replacing(path) as file:
+        prefix = _PREFIX.pack(MAGIC, LAYOUT_VERSION, len(header), size)
+        for piece in [prefix + header, *(block.data for block in blocks)]:
+            digest.update(piece)
+            file.write(piece)
+        file.write(digest.digest())
+
+
+def read(
+    path: PathLike, *, kind: str, version: int = 1, mmap: bool = False, verify: bool = True
+) -> Any:
+    """Return the state stored at `path`, if it is of this `kind` and no newer than `version`.
+
+    With `mmap`, uncompressed arrays are read-only maps of the file and take no private memory.
+    `verify=False` skips the checksum, for a file that has just passed it.
+    """
+    name = repr(os.fspath(path))
+    with open(path, "rb") as file:
+        header_bytes, size = _read_prefix(file, name, kind)
+        if verify:
+            _verify(file, size, name)
+        file.seek(_PREFIX.size)
+        start = _PREFIX.size + header_bytes
+        try:
+            contents = json.loads(file.read(header_bytes).decode("ascii"))
+            _check_kind(contents, name, kind, version)
+            _check_entries(contents["arrays"], size - _DIGEST_BYTES - start)
+            mapped = np.asarray(np.memmap(file, np.uint8, "r")) if mmap else None
+            arrays = []
+            for entry in contents["arrays"]:
+                begin, count = start + entry["offset"], entry["bytes"]
+                block = _read(file, begin, count) if mapped is None else mapped[begin:][:count]
+                arrays.append(_decode(block, entry))
+            return _from_json(contents["state"], arrays, 0)
+        except ArchiveError:
+            raise
+        except MemoryError:
+            raise ArchiveError(f"{name} does not fit in this machine's memory") from None
+        except (ValueError, TypeError, LookupError, RecursionError, zlib.error) as error:
+            raise ArchiveError(f"{name} is not a well-formed {kind} file: {error!r:.200}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a new file that takes the place of `path` only once it is whole and on disk."""
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise ValueError(f"cannot write {os.fspath(path)!r}: it is not a file; give a file name")
+    folder, base = os.path.split(target)
+    scratch = os.path.join(folder, f".{base[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        with open(scratch, "xb") as file:
+            with contextlib.suppress(OSError):
+                os.chmod(scratch, stat.S_IMODE(os.stat(target).st_mode))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(scratch, target)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(scratch)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, scratch):
+            error.filename = os.fspath(path)
+        raise
+    # The rename is durable only once the folder is; Windows cannot open one.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _read_prefix(file: BinaryIO, name: str, kind: str) -> tuple[int, int]:
+    prefix = file.read(_PREFIX.size)
+    if not prefix or not MAGIC.startswith(prefix[: len(MAGIC)]):
+        raise ArchiveError(f"{name} is not a pslearn {kind} file: it starts with {prefix[:8]!r}")
+    actual = os.fstat(file.fileno()).st_size
+    if len(prefix) < _PREFIX.size:
+        raise ArchiveError(f"{name} is cut short after {actual} bytes; copy or make it again")
+    _, layout, header_bytes, size = _PREFIX.unpack(prefix)
+    if layout > LAYOUT_VERSION:
+        raise _too_new(name, layout, LAYOUT_VERSION)
+    if actual != size:
+        raise ArchiveError(
+            f"{name} is cut short or damaged: it has {actual:,} bytes and should have {size:,}; "
+            "copy or make it again"
+        )
+    if header_bytes > min(MAX_HEADER_BYTES, size - _PREFIX.size - _DIGEST_BYTES):
+        raise ArchiveError(
+            f"{name} is damaged: it declares a header of {header_bytes:,} bytes, more than the "
+            f"file or the limit of {MAX_HEADER_BYTES:,}"
+        )
+    return header_bytes, size
+
+
+def _too_new(name: str, found: int, known: int) -> ArchiveError:
+    return ArchiveError(
+        f"{name} has format version {found}, which is newer than this pslearn reads ({known}); "
+        "upgrade pslearn"
+    )
+
+
+def _verify(file: BinaryIO, size: int, name: str) -> None:
+    digest, left = hashlib.sha256(), size - _DIGEST_BYTES
+    file.seek(0)
+    while left and (chunk := file.read(min(left, 1 << 20))):
+        digest.update(chunk)
+        left -= len(chunk)
+    if file.read(_DIGEST_BYTES) != digest.digest():
+        raise ArchiveError(f"{name} is damaged: its checksum does not match; copy or make it again")
+
+
+def _check_kind(contents: Any, name: str, kind: str, version: int) -> None:
+    if contents["kind"] != kind:
+        raise ArchiveError(f"{name} is a {contents['kind']!r:.40} file, not a {kind} file")
+    if not _is_count(contents["version"]):
+        raise ValueError("the version is not a number")
+    if contents["version"] > version:
+        raise _too_new(name, contents["version"], version)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 1 << 62
+
+
+def _check_entries(entries: Any, room: int) -> None:
+    """Hold every declared size against the file and the limits, before anything is allocated."""
+    end = total = 0
+    for entry in entries:
+        shape, offset, stored = entry["shape"], entry["offset"], entry["bytes"]
+        if entry["dtype"] not in _DTYPES:
+            raise ValueError(f"unknown array type {entry['dtype']}")
+        if len(shape) > 32 or not all(map(_is_count, [*shape, offset, stored])):
+            raise ValueError("an array has a size that is not a count")
+        if offset < end or offset % _ALIGNMENT or offset + stored > room:
+            raise ValueError("an array overlaps another or lies outside the file")
+        count = math.prod(shape)
+        size = count * np.dtype(entry["dtype"]).itemsize
+        possible = {
+            "raw": size == stored,
+            "sparse": count <= 8 * stored,
+            "deflate": size <= _MAX_DEFLATE_RATIO * stored,
+        }
+        if not possible[entry["encoding"]]:
+            raise ValueError(f"an array of {size:,} bytes cannot come from {stored:,} stored bytes")
+        end, total = offset + stored, total + size
+    if total > MAX_ARRAY_BYTES:
+        raise ValueError(f"its arrays take {total:,} bytes, over the limit of {MAX_ARRAY_BYTES:,}")
+
+
+def _read(file: BinaryIO, offset: int, count: int) -> np.ndarray:
+    block = np.empty(count, np.uint8)
+    file.seek(offset)
+    if file.readinto(block) != count:  # type: ignore[attr-defined]
+        raise ValueError("it shrank while it was read")
+    return block
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _encode(array: np.ndarray) -> tuple[str, np.ndarray]:
+    """Return the encoding and bytes that store `array` exactly and compactly."""
+    raw = _bytes_of(array)
+    if array.nbytes < 1024:
+        return "raw", raw
+    if array.dtype.kind == "f":
+        # Compared as integers, so that -0.0 survives. Mantissas do not deflate.
+        bits = raw.view(f"u{array.itemsize}")
+        present = bits != 0
+        if np.count_nonzero(present) > 0.9 * len(bits):
+            return "raw", raw
+        return "sparse", np.concatenate([np.packbits(present), _bytes_of(bits[present])])
+    # Byte planes: the high bytes of offsets and indices are nearly constant.
+    planes = np.ascontiguousarray(raw.reshape(-1, array.itemsize).T)
+    packed = np.frombuffer(zlib.compress(planes.data, 3), np.uint8)
+    return ("deflate", packed) if len(packed) < 0.9 * len(raw) else ("raw", raw)
+
+
+def _decode(block: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
+    dtype, count = np.dtype(entry["dtype"]), math.prod(entry["shape"])
+    if entry["encoding"] == "sparse":
+        cut = (count + 7) // 8
+        present = np.unpackbits(block[:cut], count=count).view(bool)
+        values = block[cut:].view(dtype)
+        if len(values) != np.count_nonzero(present):
+            raise ValueError("a sparse array has the wrong number of values")
+        flat = np.zeros(count, dtype)
+        flat[present] = values
+    elif entry["encoding"] == "deflate":
+        size = count * dtype.itemsize
+        planes = np.frombuffer(zlib.decompressobj().decompress(block.data, size + 1), np.uint8)
+        flat = planes.reshape(dtype.itemsize, count).T.copy().reshape(-1).view(dtype)
+    else:
+        flat = block.view(dtype)
+    return flat.reshape(entry["shape"])
+
+
+def _to_json(value: Any, arrays: list[np.ndarray], place: str, depth: int) -> Any:
+    """Return `value` as plain JSON, moving its arrays to `arrays`. The key "$" marks a tag."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"cannot store {place[:200]}: it is nested over {MAX_DEPTH} deep")
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        dtype = value.dtype.newbyteorder("<")
+        if dtype.str not in _DTYPES:
+            raise ValueError(f"cannot store {place}: an array of {value.dtype} is not numeric")
+        arrays.append(np.asarray(value, dtype, order="C"))
+        return {"$": "array", "value": len(arrays) - 1}
+    if isinstance(value, list | tuple):
+        items = [
+            item if type(item) is str else _to_json(item, arrays, f"{place}[{i}]", depth + 1)
+            for i, item in enumerate(value)
+        ]
+        return items if isinstance(value, list) else {"$": "tuple", "value": items}
+    if isinstance(value, dict):
+        pairs = [
+            [_to_json(each, arrays, f"{place}[{key!r}]", depth + 1) for each in (key, item)]
+            for key, item in value.items()
+        ]
+        if all(isinstance(key, str) and key != "$" for key in value):
+            return {key: item for key, item in pairs}
+        return {"$": "dict", "value": pairs}
+    raise ValueError(
+        f"cannot store {place}: a {type(value).__name__} is not a number, string, list, dict or "
+        "numeric array"
+    )
+
+
+def _from_json(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"values are nested over {MAX_DEPTH} deep")
+    if isinstance(value, list):
+        return [v if type(v) is str else _from_json(v, arrays, depth + 1) for v in value]
+    if not isinstance(value, dict):
+        return value
+    if "$" not in value:
+        return {key: _from_json(item, arrays, depth + 1) for key, item in value.items()}
+    tag, inner = value["$"], value["value"]
+    if tag == "array":
+        return arrays[inner]
+    if tag == "float" and inner in ("nan", "inf", "-inf"):
+        return float(inner)
+    if tag == "tuple":
+        return tuple(_from_json(item, arrays, depth + 1) for item in inner)
+    if tag == "dict":
+        return {
+            _from_json(key, arrays, depth + 1): _from_json(item, arrays, depth + 1)
+            for key, item in inner
+        }
+    raise ValueError(f"unknown tag {tag}")
