@@ -1,0 +1,44 @@
+/* Feature ids for a block of items, on several threads.
+ *
+ * The caller holds the GIL throughout, so no Python object can change while the threads read
+ * them. The threads only look names up. New names are added afterwards, in the order of the
+ * items, so the ids do not depend on the number of threads. */
+#ifndef PSLEARN_EXTRACT_H
+#define PSLEARN_EXTRACT_H
+
+#include "words.h"
+
+typedef struct {
+    int32_t column, attribute, size;
+} Field;
+
+typedef struct {
+    int32_t field, offset;
+} Term;
+
+typedef struct {
+    int32_t n_columns, n_fields, n_templates;
+    const Field *fields;         /* sorted by column */
+    const Term *terms;
+    const int32_t *term_starts;  /* (n_templates + 1,) */
+    const uint8_t *texts;        /* each template's text, which starts its features' names */
+    const int32_t *text_starts;  /* (n_templates + 1,) */
+} Program;
+
+typedef struct {
+    Table *table;
+    int grow, n_threads;
+    const Program *program; /* NULL when each item is a list or tuple of feature names */
+    PyObject **items;       /* all of them, not only the block's */
+    const int64_t *offsets; /* (n_sequences + 1,): where each sequence starts */
+    int64_t n_sequences;
+    int64_t start, stop;    /* the block */
+    int64_t *indptr;        /* in: indptr[start]; out: indptr[start + 1 .. stop] */
+    int32_t *indices;       /* out, from indptr[start] on; has room for every possible feature */
+    int64_t bad_item;       /* out, with MALFORMED */
+} Block;
+
+/* Returns 0, NO_MEMORY or MALFORMED. On MALFORMED the table is unchanged. */
+int extract_block(Block *block);
+
+#endif

@@ -1,0 +1,1 @@
+"""Words, dicts, templates, embeddings and matrices, turned into rows."""

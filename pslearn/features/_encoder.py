@@ -1,0 +1,184 @@
+"""Sequences in any form, as rows."""
+
+from collections.abc import Iterable
+from copy import copy
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn.data._rows import Rows
+from pslearn.features._matrix import MAX_WIDTH, MatrixEncoder
+from pslearn.features._named import NamedEncoder
+from pslearn.features._sequences import KINDS, Joined, join
+from pslearn.features._tally import MAX_COUNT, Tally
+from pslearn.features._templates import Templates
+
+
+@cache
+def _builtin() -> Templates:
+    return Templates(["word.builtin"])
+
+
+class Encoder:
+    """Learns which features sequences have, and turns sequences into `Rows`.
+
+    Columns count the dense features first, then the sparse ones. Column ``j`` holds
+    ``(x - shift[j]) * scale[j]``, so its weight in the user's units is ``w[j] * scale[j]``.
+
+    Parameters
+    ----------
+    templates : list of str, optional
+        Window templates, for items that are strings or tuples of strings.
+    min_count : int
+        A new named feature is kept if it occurs this often in one call of `fit_transform`.
+    hash_size : int, optional
+        Hash named features into this many columns, and keep no names.
+    """
+
+    def __init__(
+        self,
+        templates: str | Iterable[str] | None = None,
+        min_count: int = 1,
+        hash_size: int | None = None,
+    ) -> None:
+        self.min_count = _count("min_count", min_count, MAX_COUNT)
+        self.hash_size = None if hash_size is None else _count("hash_size", hash_size, MAX_WIDTH)
+        if self.hash_size and self.min_count > 1:
+            raise ValueError(
+                "min_count and hash_size cannot be combined, since hashed features are not "
+                "counted. Set one of them."
+            )
+        self._templates = None if templates is None else Templates(templates)
+        self.kind: str | None = None  # a key of KINDS, once an item has been seen
+        self._inner: MatrixEncoder | NamedEncoder = MatrixEncoder()
+
+    @property
+    def n_dense(self) -> int:
+        return self._inner.n_dense
+
+    @property
+    def n_sparse(self) -> int:
+        return self._inner.n_sparse
+
+    @property
+    def scale(self) -> NDArray[np.float64]:
+        return self._inner.scale
+
+    @property
+    def shift(self) -> NDArray[np.float64]:
+        return self._inner.shift
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of an item's strings, if templates read it."""
+        return self._templates and list(self._templates.columns)  # type: ignore[return-value]
+
+    def names(self, columns: Iterable[int]) -> list[str]:
+        ids = np.fromiter(columns, np.int64)
+        if ids.size and not 0 <= ids.min() <= ids.max() < self.n_dense + self.n_sparse:
+            raise IndexError(f"there are {self.n_dense + self.n_sparse} columns")
+        return self._inner.names(ids)
+
+    def fit_transform(
+        self,
+        X: Any,
+        lengths: Any = None,
+        n_jobs: int = 1,
+        *,
+        first: int = 0,
+        tally: Tally | None = None,
+    ) -> tuple[Rows, NDArray[np.int64]]:
+        """Rows, and where each sequence starts. New sparse features go after the known ones.
+
+        On failure the encoder is as it was. Along a stream, ``first`` numbers the batch's first
+        sequence in errors, and ``tally`` carries the counts for ``min_count`` between batches.
+        """
+        joined = self._join(X, lengths, first)
+        if joined.kind is None:
+            return self._no_rows(), joined.offsets
+        inner = self._inner if self.kind else self._new_inner(joined.kind)
+        if isinstance(inner, MatrixEncoder):
+            rows = inner.fit_transform(joined.items, joined.place)
+        else:
+            rows = inner.fit_transform(joined, n_jobs, self.min_count, tally)
+        self.kind, self._inner = joined.kind, inner
+        return rows, joined.offsets
+
+    def transform(
+        self, X: Any, lengths: Any = None, n_jobs: int = 1, *, first: int = 0
+    ) -> tuple[Rows, NDArray[np.int64]]:
+        """The same, with unseen features ignored. Several threads may call it at once."""
+        joined = self._join(X, lengths, first)
+        if joined.kind is None:
+            return self._no_rows(), joined.offsets
+        if self.kind is None:
+            raise ValueError("The model has not seen a single item. Fit it first.")
+        if isinstance(self._inner, MatrixEncoder):
+            return self._inner.transform(joined.items, joined.place), joined.offsets
+        return self._inner.transform(joined, n_jobs), joined.offsets
+
+    def copy(self) -> "Encoder":
+        other = copy(self)
+        other._inner = self._inner.copy()
+        return other
+
+    def subset(self, sparse_ids: Any) -> "Encoder":
+        """An encoder with only these sparse features (increasing ids), numbered anew."""
+        other = copy(self)
+        other._inner = self._inner.subset(sparse_ids)
+        return other
+
+    def _join(self, X: Any, lengths: Any, first: int) -> Joined:
+        joined = join(X, lengths, self._templates is not None, first)
+        if joined.kind is None:
+            return joined
+        expected = "columns" if self._templates else self.kind or joined.kind
+        if joined.kind != expected:
+            why = "was fitted on" if self.kind else "expects"
+            raise ValueError(
+                f"X holds {KINDS[joined.kind]} (see {joined.place(0)}), but the model {why} "
+                f"{KINDS[expected]}. X is a list of sequences, and each is a list of such items."
+            )
+        return joined
+
+    def _new_inner(self, kind: str) -> MatrixEncoder | NamedEncoder:
+        if kind == "matrix":
+            return MatrixEncoder()
+        return NamedEncoder(_builtin() if kind == "words" else self._templates, self.hash_size)
+
+    def _no_rows(self) -> Rows:
+        dense = np.empty((0, self.n_dense), np.float32)
+        return Rows(np.zeros(1, np.int64), np.empty(0, np.int32), None, dense, self.n_sparse)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "templates": self._templates and self._templates.lines,
+            "min_count": self.min_count,
+            "hash_size": self.hash_size,
+            "kind": self.kind,
+            "features": self._inner._state(),
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Encoder":
+        try:
+            encoder = cls(state["templates"], state["min_count"], state["hash_size"])
+            encoder.kind = kind = state["kind"]
+            if kind in (None, "matrix"):
+                encoder._inner = MatrixEncoder._from_state(state["features"])
+            elif kind in KINDS:
+                encoder._inner = NamedEncoder._from_state(state["features"], encoder.hash_size)
+            else:
+                raise ValueError(f"{kind!r} is no kind of input")
+        except (KeyError, TypeError, IndexError, OverflowError) as error:
+            raise ValueError(f"the stored features are malformed: {error!r}") from error
+        return encoder
+
+
+def _count(name: str, value: Any, limit: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= limit:
+        raise ValueError(f"{name} must be an integer from 1 to {limit:,}, got {value!r}.")
+    return int(value)
