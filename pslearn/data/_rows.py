@@ -31,3 +31,14 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.dense)
+
+    def mean_squared_norm(self) -> float:
+        """The mean of |row|^2, estimated from at most about a million values of each block."""
+        total = len(self.indices) / max(len(self), 1)
+        if self.values is not None and len(self.values):
+            some = self.values[:: 1 + 2 * (len(self.values) >> 21)]
+            total *= np.square(some, dtype=np.float64).mean()
+        if self.dense.size:
+            some = self.dense[:: 1 + (self.dense.size >> 20)]
+            total += np.square(some, dtype=np.float64).sum() / len(some)
+        return float(total)

@@ -1,0 +1,9 @@
+from numpy.typing import DTypeLike
+
+from .oracle import Oracle
+
+class IndependentOracle(Oracle):
+    def __init__(self, n_states: int, dtype: DTypeLike) -> None: ...
+
+class ChainOracle(Oracle):
+    def __init__(self, n_states: int, dtype: DTypeLike) -> None: ...

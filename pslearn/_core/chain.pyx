@@ -1,0 +1,100 @@
+"""The oracles of independent parts and of chains."""
+
+from libc.stdint cimport int32_t
+
+from .kernels cimport select
+from .oracle cimport NO_MEMORY, NO_PATH, OK, Status
+
+
+cdef class IndependentOracle(Oracle):
+    def __init__(self, int n_states, dtype):
+        Oracle.__init__(self, n_states, 0, dtype)
+        self.kernels = select(self.wide, self.stride)
+
+    cdef Status argmax(
+        self, Py_ssize_t example, Py_ssize_t n, const void* unary, int32_t* labels
+    ) noexcept nogil:
+        return NO_PATH if self.kernels.argmax(unary, n, self.stride, labels) else OK
+
+    cdef Status marginals(
+        self, Py_ssize_t example, Py_ssize_t n, const void* unary, double tau,
+        void* marginals, double* value, double weight, double* gradient,
+    ) noexcept nogil:
+        return NO_PATH if self.kernels.softmax(unary, n, self.stride, tau, marginals, value) else OK
+
+
+cdef class ChainOracle(Oracle):
+    def __init__(self, int n_states, dtype):
+        Oracle.__init__(self, n_states, n_states + 2, dtype)
+        self.kernels = select(self.wide, self.stride)
+        self.derived = Workspace()
+        self.work = Workspace()
+        cdef size_t size = n_states * self.stride * (8 if self.wide else 4)
+        cdef char* tables = self.derived.reserve(3 * size)
+        if tables == NULL:
+            raise MemoryError(f"no memory for the transitions between {n_states} labels")
+        self.chain.n_states = n_states
+        self.chain.stride = self.stride
+        self.chain.transposed = tables
+        self.chain.factors = tables + size
+        self.chain.factors_transposed = tables + 2 * size
+
+    cdef void bind(self, const void* pairwise) noexcept nogil:
+        self.pairwise = self.chain.pairwise = pairwise
+        self.has_transposed = False
+        self.chain.tau = 0
+
+    cdef void* prepare(self, Py_ssize_t n_numbers) noexcept nogil:
+        if not self.has_transposed:
+            self.kernels.prepare_viterbi(&self.chain)
+            self.has_transposed = True
+        return self.work.reserve(n_numbers * (8 if self.wide else 4))
+
+    cdef Status argmax(
+        self, Py_ssize_t example, Py_ssize_t n, const void* unary, int32_t* labels
+    ) noexcept nogil:
+        if n == 0:
+            return OK
+        cdef void* work = self.prepare((n + 1) * self.stride)
+        if work == NULL:
+            return NO_MEMORY
+        return NO_PATH if self.kernels.viterbi(&self.chain, unary, n, work, labels) else OK
+
+    cdef Status marginals(
+        self, Py_ssize_t example, Py_ssize_t n, const void* unary, double tau,
+        void* marginals, double* value, double weight, double* gradient,
+    ) noexcept nogil:
+        value[0] = 0
+        if n == 0:
+            return OK
+        cdef void* work = self.prepare((2 * n + 2) * self.stride + n)
+        if work == NULL:
+            return NO_MEMORY
+        if self.chain.tau != tau:
+            self.kernels.prepare_marginals(&self.chain, tau)
+        if self.kernels.marginals(&self.chain, unary, n, work, marginals, value, weight, gradient):
+            return NO_PATH
+        return OK
+
+    cdef void add_difference(
+        self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
+        double weight, double* gradient,
+    ) noexcept nogil:
+        if n == 0:
+            return
+        # The start scores are the transitions out of a state before the first part.
+        cdef Py_ssize_t t, a, b, stride = self.stride
+        cdef Py_ssize_t before_plus = self.n_states, before_minus = self.n_states
+        for t in range(n + 1):
+            if t == n:
+                before_plus = before_minus = self.n_states + 1
+            a = before_plus * stride + plus[min(t, n - 1)]
+            before_plus = plus[min(t, n - 1)]
+            if minus == NULL:
+                gradient[a] += weight
+                continue
+            b = before_minus * stride + minus[min(t, n - 1)]
+            before_minus = minus[min(t, n - 1)]
+            if a != b:
+                gradient[a] += weight
+                gradient[b] -= weight

@@ -1,0 +1,88 @@
+"""A batch of examples, packed into flat arrays."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._core.passes import Batch, Features
+from pslearn.data._rows import Rows
+
+Examples = NDArray[np.int64]
+
+
+def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def _ranges(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """The positions inside the picked ranges, and the ranges' offsets among them."""
+    starts = offsets[picked]
+    lengths = offsets[picked + 1] - starts
+    stacked = offsets_of(lengths)
+    return np.arange(stacked[-1]) + np.repeat(starts - stacked[:-1], lengths), stacked
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Example i has the parts ``offsets[i]:offsets[i + 1]``."""
+
+    rows: Rows
+    offsets: NDArray[np.int64]
+    codes: NDArray[np.int32] | None = None  # one per part
+    sample_weight: NDArray[np.float64] | None = None  # one per example
+    geometry: Any = None  # whatever else the structure's oracle needs: shapes, edges
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __reduce__(self) -> tuple:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def features(self) -> Features:
+        rows = self.rows
+        return Features(rows.indptr, rows.indices, rows.values, rows.dense, rows.n_sparse)
+
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(self.offsets, self.codes, self.sample_weight)
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    @property
+    def everything(self) -> Examples:
+        return np.arange(len(self), dtype=np.int64)
+
+    def parts(self, examples: Examples) -> NDArray[np.int64]:
+        """The parts of these examples, stacked in their order."""
+        return _ranges(self.offsets, examples)[0]
+
+    def chunks(self, examples: Examples, n_parts: int) -> list[Examples]:
+        """``examples`` cut into runs of about ``n_parts`` parts."""
+        lengths = self.lengths[examples]
+        bins = (np.cumsum(lengths) - lengths) // max(n_parts, 1)
+        cuts = [0, *(np.flatnonzero(np.diff(bins)) + 1).tolist(), len(examples)]
+        return [examples[start:stop] for start, stop in pairwise(cuts) if stop > start]
+
+    def compact(self, examples: Examples) -> "Packed":
+        """A copy of these examples with only the sparse features that they use, renumbered."""
+        parts, offsets = _ranges(self.offsets, examples)
+        rows = self.rows
+        entries, indptr = _ranges(rows.indptr, parts)
+        indices = rows.indices[entries]
+        used = np.zeros(rows.n_sparse, bool)
+        used[indices] = True
+        numbers = np.cumsum(used, dtype=np.int32) - np.int32(1)
+        values = None if rows.values is None else rows.values[entries]
+        return Packed(
+            Rows(indptr, numbers[indices], values, rows.dense[parts], int(used.sum())),
+            offsets,
+            None if self.codes is None else self.codes[parts],
+            None if self.sample_weight is None else self.sample_weight[examples],
+        )

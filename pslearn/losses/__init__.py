@@ -1,0 +1,1 @@
+"""The losses, as data that any structure can evaluate."""

@@ -1,0 +1,100 @@
+"""The one formula behind every loss.
+
+With F(a, tau) = tau log sum_t exp((s(t) + sum_v a[z_v, t_v]) / tau), and the maximum at tau = 0,
+a structured loss is F(plus) - F(minus). An additive loss applies a surrogate to each part.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pslearn._core.evaluator import Evaluator
+from pslearn._core.oracle import Oracle, padded_width
+from pslearn.data._tables import MISSING, Tables
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    table: NDArray[np.float64] | None  # (codes, states); None adds nothing
+    tau: float = 0.0
+
+    def forced(self) -> NDArray[np.int32] | None:
+        """For each code, the one state that it allows, or -1."""
+        if self.table is None:
+            return None
+        allowed = np.isfinite(self.table)
+        return np.where(allowed.sum(axis=1) == 1, allowed.argmax(axis=1), -1).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Loss:
+    """With a ``surrogate``, the table of ``plus`` holds that surrogate's target rows."""
+
+    name: str
+    plus: Term
+    minus: Term | None = None
+    surrogate: str | None = None
+    # Orders of magnitude, from which the stochastic solver takes its steps.
+    margin: float = 1.0  # of the scores, with log-probabilities at 1
+    pull: float = 1.0  # of one labelled part's gradient
+
+    @property
+    def smooth(self) -> bool:
+        return self.plus.tau > 0 if self.surrogate is None else self.surrogate != "hinge"
+
+    def is_convex(self, counts: NDArray[np.int64]) -> bool:
+        """Whether the subtracted term is linear when the codes occur this often."""
+        if self.minus is None:
+            return True
+        forced = self.minus.forced()
+        return forced is not None and bool((forced[np.flatnonzero(counts)] >= 0).all())
+
+
+def ramp(tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Loss:
+    """F(scale * cost) - F(0); smoothed when tau > 0."""
+    return Loss("ramp", Term(scale * tables.cost, tau), Term(None, tau))
+
+
+def hinge(tables: Tables) -> Loss:
+    """F(cost) - F(evidence) at tau = 0: the latent structured SVM."""
+    evidence = np.full(tables.cost.shape, -np.inf)  # no label is evidence for a reject
+    evidence[:, : tables.evidence.shape[1]] = tables.evidence
+    evidence[MISSING] = 0
+    return Loss("hinge", Term(tables.cost), Term(evidence))
+
+
+def likelihood(tables: Tables) -> Loss:
+    """F(0) - F(evidence) at tau = 1, over the classes alone."""
+    return Loss("likelihood", Term(None, 1.0), Term(tables.evidence, 1.0))
+
+
+def additive(tables: Tables, surrogate: str = "softmax") -> Loss:
+    """A calibrated surrogate per part. The square loss scores the classes alone."""
+    cost = tables.cost
+    if surrogate == "square":
+        targets = tables.virtual
+    elif surrogate == "softmax":
+        targets = cost.max(axis=1, keepdims=True) - cost
+    else:
+        targets = cost
+    return Loss("additive", Term(targets), surrogate=surrogate)
+
+
+def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:
+    """A copy of a (rows, states) table in the layout of the kernels."""
+    out = np.full((len(table), padded_width(table.shape[1])), fill, dtype)
+    out[:, : table.shape[1]] = table
+    return out
+
+
+def evaluators(loss: Loss, oracles: list[Oracle]) -> list[Evaluator]:
+    """The compiled form of ``loss`` over each of these like oracles, sharing its tables."""
+    dtype = np.float64 if oracles[0].wide else np.float32
+
+    def compiled(term: Term) -> tuple[NDArray | None, float]:
+        return None if term.table is None else padded(term.table, dtype), term.tau
+
+    plus = compiled(loss.plus)
+    minus, forced = (compiled(loss.minus), loss.minus.forced()) if loss.minus else (None, None)
+    return [Evaluator(oracle, plus, minus, loss.surrogate, forced) for oracle in oracles]

@@ -1,0 +1,101 @@
+"""Averaged stochastic subgradient descent with a step size per weight row."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn.solvers._monitor import Monitor, best_validated
+from pslearn.solvers._result import Result
+from pslearn.solvers._risk import check_settings
+
+
+@dataclass(eq=False)
+class Descent:
+    """All that a stochastic descent needs in order to go on.
+
+    A row's step is ``1 / (sqrt(squares) / rate + alpha * n_steps / 2)``. Iterate t of those that
+    are averaged has weight t, and ``clock`` is the sum of those weights.
+    """
+
+    weights: NDArray  # (n_rows, width): the last iterate
+    rows: NDArray[np.float32]  # (n_rows, 2): `squares`, the sum of squared gradients; scratch
+    rate: float
+    least_squares: float  # where `squares` started
+    lag: NDArray | None = None  # like weights: the sum of clock * change; None until averaging
+    clock: float = 0.0
+    n_steps: int = 0
+    n_averaged: int = 0
+
+    @classmethod
+    def at(cls, weights: NDArray, rate: float, least_squares: float) -> "Descent":
+        rows = np.zeros((len(weights), 2), np.float32)
+        rows[:, 0] = least_squares
+        return cls(weights, rows, rate, least_squares)
+
+    def average(self) -> NDArray:
+        """The averaged weights, as a new flat array."""
+        if self.lag is None or self.clock == 0:
+            return self.weights.flatten()
+        out = self.lag * self.lag.dtype.type(-1 / self.clock)
+        out += self.weights
+        return out.ravel()
+
+    def settle(self) -> NDArray:
+        """Move to the average, in place, and forget the iterates. Returns a flat view."""
+        if self.lag is not None and self.clock > 0:
+            self.lag *= self.lag.dtype.type(1 / self.clock)
+            self.weights -= self.lag
+        self.lag, self.clock, self.n_averaged = None, 0.0, 0
+        return self.weights.ravel()
+
+
+class StochasticRisk(Protocol):
+    def descent(self, start: NDArray | None) -> Descent:
+        """A new descent from a copy of ``start``, or zero, with a step taken from the data."""
+
+    def epoch(
+        self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Callable[[], bool]
+    ) -> float:
+        """One pass in random order. Returns the objective, from the losses met on the way."""
+
+
+def sgd(
+    risk: StochasticRisk,
+    alpha: float,
+    descent: Descent,
+    *,
+    rng: np.random.Generator,
+    tol: float,
+    max_iter: int,
+    min_iter: int = 2,
+    monitor: Monitor | None = None,
+) -> Result:
+    """Go on with ``descent`` until an epoch gains less than ``tol`` of the objective.
+
+    The result's weights are a view of ``descent.weights`` unless validation chose earlier ones.
+    """
+    check_settings(alpha, tol, max_iter)
+    watch = monitor or Monitor()
+    best = objective = math.inf
+    reason = "max_iter"
+    with watch.stage("sgd", max_iter):
+        for epoch in range(1, max_iter + 1):
+            # The first pass from zero is far off, and averaging would slow it down.
+            if descent.lag is None and (descent.n_steps > 0 or max_iter == 1):
+                descent.lag = np.zeros(descent.weights.shape, descent.weights.dtype)
+            objective = risk.epoch(descent, alpha, rng, lambda: watch.expired)
+            if not math.isfinite(objective):
+                raise ValueError(f"the objective is {objective}: check the scale of the data")
+            if watch.record(descent.average, objective):
+                reason = watch.reason or reason
+                break
+            if epoch >= min_iter and tol > 0 and best - objective <= tol * abs(objective):
+                reason = "converged"
+                break
+            best = min(best, objective)
+        result = Result(descent.settle(), objective, None, reason == "converged", epoch, reason)
+        return best_validated(watch, result)

@@ -1,0 +1,21 @@
+"""Parts in a row, with a score for each pair of neighbouring states."""
+
+from dataclasses import dataclass
+
+from numpy.typing import DTypeLike
+
+from pslearn._core.chain import ChainOracle
+from pslearn.data._packed import Packed
+from pslearn.structures._compiled import CompiledStructure
+
+
+@dataclass(frozen=True)
+class Chain(CompiledStructure):
+    """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends."""
+
+    @property
+    def n_pairwise_rows(self) -> int:
+        return self.n_states + 2
+
+    def oracle(self, data: Packed, dtype: DTypeLike) -> ChainOracle:
+        return ChainOracle(self.n_states, dtype)
