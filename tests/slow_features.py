@@ -34,6 +34,8 @@ def attribute(word, name):
         if len(word) < size:
             return None
         return lower[:size] if name.startswith("prefix") else lower[-size:]
+    if name == "char":
+        return lower if len(word) == 1 else None
     return lower if name == "lower" else word
 
 

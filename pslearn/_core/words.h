@@ -9,7 +9,7 @@
 #include "dictionary.h"
 
 /* In the order of `ATTRIBUTES` in features/_templates.py. */
-enum { TEXT, LOWER, PREFIX, SUFFIX, SHAPE, PATTERN, OUTSIDE };
+enum { TEXT, LOWER, PREFIX, SUFFIX, SHAPE, PATTERN, CHAR, OUTSIDE };
 
 typedef struct {
     const uint8_t *data; /* NULL when there is no such text */
@@ -138,6 +138,12 @@ static inline Text word_attribute(const Word *word, int attribute, int size) {
     case LOWER: return word->lower;
     case SHAPE: return word->shape;
     case PATTERN: return word->pattern;
+    case CHAR:
+        start = p = word->lower.data, end = start + word->lower.length;
+        if (p == end) return none;
+        do p++;
+        while (p < end && is_continuation(*p));
+        return p == end ? word->lower : none;
     case PREFIX:
         start = p = word->lower.data, end = start + word->lower.length;
         for (; size && p < end; size--)

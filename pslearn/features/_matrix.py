@@ -150,10 +150,10 @@ class MatrixEncoder:
         indptr, indices, raw = self._with_centred_zeros(*entries)
         values = None
         if len(self._scaling.columns) or not (raw == 1).all():
-            values = rescale(raw, *self._scaling.at(indices))
-            if (at := first_unusable(values)) is not None:
+            scaled = rescale(raw, *self._scaling.at(indices))
+            if (at := first_unusable(scaled)) is not None:
                 raise _refusal(place, _row_of(indptr, at), indices[at], raw[at])
-            values = values.astype(np.float32)
+            values = scaled.astype(np.float32)
         rows = Rows(
             np.ascontiguousarray(indptr, np.int64),
             np.ascontiguousarray(indices, np.int32),

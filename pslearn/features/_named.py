@@ -172,9 +172,9 @@ class NamedEncoder:
         # Centring a feature that some item lacks would hide whether it is there.
         n_items = len(reader.indptr) - 1
         centre = is_first and not self._hash_size
-        centre = centre and _first_in_item(entries, reader.indptr, indices).all()
+        centre = centre and bool(_first_in_item(entries, reader.indptr, indices).all())
         self._scaling = self._scaling.extended(
-            fit_entries(indices[entries], values, n_items, bool(centre))
+            fit_entries(indices[entries], values, n_items, centre)
         )
 
     def _rows(self, reader: Reader, joined: Joined) -> Rows:
@@ -219,7 +219,8 @@ class NamedEncoder:
         old = self._scaling
         columns = old.columns.copy()
         columns[columns >= known] = new_ids[columns[columns >= known] - known]
-        self._scaling = Scaling(*(a[columns >= 0] for a in (columns, old.scale, old.shift)))
+        left = columns >= 0
+        self._scaling = Scaling(columns[left], old.scale[left], old.shift[left])
         self._dictionary.prune(keep.view(np.uint8))
         return renumber(rows, rows.indices, len(self._dictionary))
 

@@ -16,27 +16,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-ATTRIBUTES = ("text", "lower", "prefix", "suffix", "shape", "pattern", "outside")  # as in words.h
+# In the order of words.h.
+ATTRIBUTES = ("text", "lower", "prefix", "suffix", "shape", "pattern", "char", "outside")
 MAX_OFFSET = 32
 MAX_TEMPLATES = 10_000
 
 # A model file holds its templates written out, so these may change without harm to saved models.
 BUILTIN = (
-    "w[0]",
+    "w[-1..1]",
     "w[-2..2].lower",
-    *(f"w[0].prefix{size}" for size in (1, 2, 3, 4)),
+    *(f"w[0].prefix{size}" for size in (2, 3, 4)),
     *(f"w[0].suffix{size}" for size in (1, 2, 3, 4)),
+    "w[-1].suffix2",
+    "w[1].suffix2",
     "w[0].pattern",
     "w[-2..2].shape",
-    "w[-1..0].lower|w[0..1].lower",
+    "w[-1..0].shape|w[0..1].shape",
+    "w[-1].shape|w[0].shape|w[1].shape",
+    "w[-2].lower|w[-1].shape|w[0].shape",
     "w[-1].outside|w[0].shape",
     "w[1].outside",
+    # Pairs of words overfit, but text tagged character by character (Chinese) needs its pairs.
+    "w[-1..0].char|w[0..1].char",
 )
 
 _NAME = r"[^\W\d]\w*"
 _NUMBER = r"[+-]?[0-9]{1,9}"
 _TERM = re.compile(rf"({_NAME})\[({_NUMBER})(?:\.\.({_NUMBER}))?\](?:\.(\w+))?")
-_ATTRIBUTE = re.compile(r"(lower|shape|pattern|outside)|(prefix|suffix)([1-9][0-9]?)")
+_ATTRIBUTE = re.compile(r"(lower|shape|pattern|char|outside)|(prefix|suffix)([1-9][0-9]?)")
 
 
 class Term(NamedTuple):
@@ -132,7 +139,7 @@ def _terms(text: str, line: str, columns: list[str]) -> list[Term]:
         if not known:
             raise ValueError(
                 f"The template {line!r} has the unknown attribute {match[4]!r}. Use lower, shape, "
-                "pattern, outside, or prefix or suffix with a length, such as suffix3."
+                "pattern, char, outside, or prefix or suffix with a length, such as suffix3."
             )
         attribute, size = ATTRIBUTES.index(known[1] or known[2]), int(known[3] or 0)
     return [Term(column, attribute, size, offset) for offset in range(first, last + 1)]

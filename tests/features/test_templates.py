@@ -16,6 +16,7 @@ TEMPLATES = [
     "a[-1].shape|a[0].pattern|b[0]",
     "a[-1].outside|b[0]",
     "b[2].outside",
+    "a[0].char",
 ]
 words = st.text("abXY09-éÉжЖ€😀\ud800\0 ", max_size=20)
 
