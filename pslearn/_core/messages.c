@@ -14,12 +14,29 @@
 #if defined(_MSC_VER)
 #define restrict __restrict
 #endif
-/* GCC would unroll a short loop into scalars before it tries to vectorise it. */
-#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 8
-#define KEEP_LOOP _Pragma("GCC unroll 1")
+
+/* Rows are short, so the 16-byte vectors that every CPU has serve well, with no dispatch. */
+#if defined(__GNUC__)
+#define VECTOR __attribute__((vector_size(16), aligned(4), may_alias))
 #else
-#define KEEP_LOOP
+#define VECTOR
 #endif
+#if defined(__GNUC__) && defined(__SSE2__)
+#include <emmintrin.h>
+#define larger_float _mm_max_ps
+#define larger_double _mm_max_pd
+#elif defined(__GNUC__)
+#define larger_float(a, b) BLEND(a, b, (a) > (b))
+#define larger_double larger_float
+#define BLEND(a, b, m) ((vec)(((__typeof__(m))(a) & (m)) | ((__typeof__(m))(b) & ~(m))))
+#else
+#define larger_float(a, b) ((a) > (b) ? (a) : (b))
+#define larger_double larger_float
+#endif
+#define vec NAME(vector)
+#define LANES ((int)(sizeof(vec) / sizeof(real)))
+#define AT(address) (*(vec *)(address))
+#define EACH(j, width) for (int j = 0; j < (width); j += LANES)
 
 /* Below this spread of a table, in units of tau, no sum of its factors can underflow. */
 #define SAFE_SPREAD 600.0

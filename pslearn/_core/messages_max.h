@@ -4,6 +4,8 @@
  * for the common sizes, which lets the compiler keep a whole message in vector registers.
  */
 
+typedef real vec VECTOR;
+
 /* Pairwise tables are built on demand into a cache of bounded size. */
 static void NAME(build_table)(ps_passing *p, int64_t kind, real *restrict table)
 {
@@ -16,8 +18,7 @@ static void NAME(build_table)(ps_passing *p, int64_t kind, real *restrict table)
         for (int a = 0; a < k; a++) {
             const real *restrict row = (const real *)p->weights + (f * k + a) * p->stride;
             real *restrict sum = table + (ptrdiff_t)a * width;
-            for (int b = 0; b < width; b += 4)
-                for (int j = 0; j < 4; j++) sum[b + j] += scale * row[b + j];
+            EACH(b, width) AT(sum + b) += scale * AT(row + b);
         }
     }
     if (p->symmetric)
@@ -51,21 +52,37 @@ INLINE const real *NAME(table_from)(ps_passing *p, const ps_graph *g, int32_t li
     return table + size;
 }
 
+/* The place of an edge's table in the cache, with the table's extremes filled in. */
+static ps_slot *NAME(extremes)(ps_passing *p, const ps_graph *g, int32_t edge)
+{
+    const real *table = NAME(table_from)(p, g, 2 * edge);
+    ps_slot *slot = p->slots + (kind_of(g, edge) & p->slot_mask);
+    if (slot->has_extremes) return slot;
+    real top = table[0], bottom = table[0];
+    for (int a = 0; a < p->k; a++)
+        for (int b = 0; b < p->k; b++) {
+            const real x = table[a * p->width + b];
+            top = x > top ? x : top;
+            bottom = x < bottom ? x : bottom;
+        }
+    slot->top = top, slot->bottom = bottom, slot->has_extremes = 1;
+    return slot;
+}
+
 /* out[b] = max over a of in[a] + table[a, b], for `lanes` columns. */
 INLINE void NAME(max_plus_block)(const real *restrict in, const real *restrict table, int k,
                                  int width, int lanes, real *restrict out)
 {
-    real best[16];
-    for (int j = 0; j < lanes; j++) best[j] = in[0] + table[j];
+    vec best[16];
+    EACH(j, lanes) best[j / LANES] = in[0] + AT(table + j);
     for (int a = 1; a < k; a++) {
         const real *row = table + (ptrdiff_t)a * width;
-        KEEP_LOOP
-        for (int j = 0; j < lanes; j++) {
-            const real sum = in[a] + row[j];
-            best[j] = best[j] > sum ? best[j] : sum;
+        for (int j = 0; j < lanes / LANES; j++) {
+            const vec sum = in[a] + AT(row + j * LANES);
+            best[j] = NAME(larger)(best[j], sum);
         }
     }
-    for (int j = 0; j < lanes; j++) out[j] = best[j];
+    EACH(j, lanes) AT(out + j) = best[j / LANES];
 }
 
 /* Send `in` through `table`. The message starts with 0; returns what was taken off it. */
@@ -78,15 +95,13 @@ INLINE real NAME(max_plus)(const real *restrict in, const real *restrict table, 
     if (width - b == 8) NAME(max_plus_block)(in, table + b, k, width, 8, out + b);
     if (width - b == 4) NAME(max_plus_block)(in, table + b, k, width, 4, out + b);
     const real first = out[0];
-    KEEP_LOOP
-    for (b = 0; b < width; b++) out[b] -= first;
+    EACH(j, width) AT(out + j) -= first;
     return first;
 }
 
 INLINE void NAME(add)(real *restrict sum, const real *restrict x, int width)
 {
-    KEEP_LOOP
-    for (int b = 0; b < width; b++) sum[b] += x[b];
+    EACH(b, width) AT(sum + b) += AT(x + b);
 }
 
 INLINE int NAME(first_best)(const real *x, int k)
@@ -104,8 +119,7 @@ INLINE real NAME(take_off_top)(real *x, int k, int width)
 {
     real top = x[0];
     for (int a = 1; a < k; a++) top = x[a] > top ? x[a] : top;
-    KEEP_LOOP
-    for (int a = 0; a < width; a++) x[a] -= top;
+    EACH(a, width) AT(x + a) -= top;
     return top;
 }
 
@@ -153,8 +167,8 @@ INLINE double NAME(sweep)(ps_passing *p, const ps_graph *g, const real *unary, i
     for (ptrdiff_t i = 0; i < g->n_nodes; i++) {
         const ptrdiff_t v = forward ? i : g->n_nodes - 1 - i;
         const int32_t *links = g->links + g->starts[v];
-        const int32_t n_earlier = g->earlier[v], degree = (int32_t)(g->starts[v + 1] - g->starts[v]);
-        const int32_t n_later = degree - n_earlier;
+        const int32_t degree = (int32_t)(g->starts[v + 1] - g->starts[v]);
+        const int32_t n_earlier = g->earlier[v], n_later = degree - n_earlier;
         int label = 0;
 
         memcpy(belief, unary + v * p->stride, sizeof(real) * width);
@@ -177,9 +191,9 @@ INLINE double NAME(sweep)(ps_passing *p, const ps_graph *g, const real *unary, i
             const ptrdiff_t link = links[j];
             const real *table = NAME(table_from)(p, g, links[j]);
             const real *restrict received = messages + link * width;
-            KEEP_LOOP
-            for (int a = 0; a < width; a++) share[a] = part * belief[a] - received[a];
-            const real shift = NAME(max_plus)(share, table, k, width, messages + (link ^ 1) * width);
+            EACH(a, width) AT(share + a) = part * AT(belief + a) - AT(received + a);
+            real *sent = messages + (link ^ 1) * width;
+            const real shift = NAME(max_plus)(share, table, k, width, sent);
             if (forward)
                 NAME(add)(given + (ptrdiff_t)g->ends[link ^ 1] * width,
                           table + (ptrdiff_t)label * width, width);
@@ -248,11 +262,8 @@ static double NAME(rounding)(ps_passing *p, const ps_graph *g, const real *unary
         const real *row = unary + v * p->stride;
         double size = fabs(row[NAME(first_best)(row, p->k)]);
         for (int64_t j = g->starts[v]; j < g->starts[v + 1]; j++) {
-            const real *table = NAME(table_from)(p, g, g->links[j] & ~1);
-            double reach = 0;
-            for (ptrdiff_t i = 0; i < (ptrdiff_t)p->k * p->width; i++)
-                reach = fabs(table[i]) > reach ? fabs(table[i]) : reach;
-            size += 2 * reach;
+            const ps_slot *slot = NAME(extremes)(p, g, g->links[j] >> 1);
+            size += 2 * (slot->top > -slot->bottom ? slot->top : -slot->bottom);
         }
         total += size * (2 + sqrt((double)(g->starts[v + 1] - g->starts[v])));
     }

@@ -9,20 +9,10 @@ static const double *NAME(factors_from)(ps_passing *p, const ps_graph *g, int32_
                                         double *top)
 {
     const int k = p->k, width = p->width;
-    const real *table = NAME(table_from)(p, g, link & ~1);
-    const int64_t place = kind_of(g, link >> 1) & p->slot_mask, size = (int64_t)k * width;
-    ps_slot *slot = p->slots + place;
-    double *factors = p->factors + place * 2 * size;
-    if (!slot->has_extremes) {
-        slot->top = slot->bottom = table[0];
-        for (int a = 0; a < k; a++)
-            for (int b = 0; b < k; b++) {
-                const double x = table[a * width + b];
-                slot->top = x > slot->top ? x : slot->top;
-                slot->bottom = x < slot->bottom ? x : slot->bottom;
-            }
-        slot->has_extremes = 1;
-    }
+    ps_slot *slot = NAME(extremes)(p, g, link >> 1);
+    const ptrdiff_t size = (ptrdiff_t)k * width, place = (slot - p->slots) * 2 * size;
+    const real *table = (const real *)p->tables + place;
+    double *factors = p->factors + place;
     *top = slot->top / tau;
     if (slot->top - slot->bottom > SAFE_SPREAD * tau) return NULL;
     if (slot->tau != tau) {
