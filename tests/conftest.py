@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from pslearn._core import kernels
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -16,3 +18,12 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("no data folder: set PSLEARN_DATA")
     return folder
+
+
+@pytest.fixture(params=kernels.PATHS)
+def vector_path(request):
+    """Run a test on each vector path that this CPU has."""
+    before = kernels.current_path()
+    kernels.use_path(request.param)
+    yield request.param
+    kernels.use_path(before)
