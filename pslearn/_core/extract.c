@@ -2,10 +2,11 @@
 
 #include <pythread.h>
 
-#define BATCH 64          /* keys whose slots are fetched together */
-#define TILE 256          /* items whose attributes are hashed together */
-#define MIN_SHARE 1024    /* fewer items do not pay for a thread */
-#define ABSENT 0          /* in place of the hash of an attribute that an item lacks */
+#define BATCH 64            /* keys whose slots are fetched together */
+#define TILE 256            /* items whose attributes are hashed together */
+#define RECENT_HASHES 32768 /* they stay in the second-level cache */
+#define MIN_SHARE 1024      /* fewer items do not pay for a thread */
+#define ABSENT 0            /* in place of the hash of an attribute that an item lacks */
 
 typedef struct {
     uint64_t key;
@@ -108,17 +109,35 @@ static inline PyObject **columns_of(PyObject **item, int32_t n_columns) {
     return columns;
 }
 
-static int hash_fields(const Program *program, PyObject **columns, Word *word, uint64_t *hashes) {
+/* The hashed attributes of recent words: a row is a word's tag, then one hash per field. */
+typedef struct {
+    uint64_t *rows;
+    size_t mask;
+} Recent;
+
+static int hash_fields(const Program *program, PyObject **columns, Word *word, Recent recent,
+                       uint64_t *hashes) {
     const Field *fields = program->fields;
-    for (int32_t f = 0, stop = 0; f < program->n_fields;) {
-        int all_forms = 0;
-        for (; stop < program->n_fields && fields[stop].column == fields[f].column; stop++)
-            all_forms |= fields[stop].attribute != TEXT && fields[stop].attribute != OUTSIDE;
-        if (read_word(word, columns[fields[f].column], all_forms)) return NO_MEMORY;
-        for (; f < stop; f++) {
-            Text text = word_attribute(word, fields[f].attribute, fields[f].size);
-            hashes[f] = text.data ? hash_bytes(text.data, text.length) : ABSENT;
+    for (int32_t start = 0, stop = 0; start < program->n_fields; start = stop) {
+        int32_t column = fields[start].column;
+        while (stop < program->n_fields && fields[stop].column == column) stop++;
+        if (read_word(word, columns[column], 0)) return NO_MEMORY;
+        uint64_t hash = hash_bytes(word->text.data, word->text.length);
+        if (stop - start == 1 && fields[start].attribute == TEXT) {
+            hashes[start] = hash;
+            continue;
         }
+        uint64_t tag = hash + column;
+        uint64_t *row = recent.rows + (tag & recent.mask) * (program->n_fields + 1);
+        if (row[0] != tag) {
+            if (read_word(word, columns[column], 1)) return NO_MEMORY;
+            row[0] = tag;
+            for (int32_t f = start; f < stop; f++) {
+                Text text = word_attribute(word, fields[f].attribute, fields[f].size);
+                row[1 + f] = text.data ? hash_bytes(text.data, text.length) : ABSENT;
+            }
+        }
+        memcpy(hashes + start, row + 1 + start, (stop - start) * sizeof(uint64_t));
     }
     return 0;
 }
@@ -173,13 +192,16 @@ static void read_columns(Share *share) {
     int64_t reach = 0, n_items = block->offsets[block->n_sequences];
     for (int32_t k = 0; k < program->term_starts[program->n_templates]; k++)
         reach = Py_MAX(reach, abs(program->terms[k].offset));
-    size_t room = program->n_templates + (size_t)(TILE + 2 * reach) * program->n_fields;
-    uint64_t *seeds = malloc(room * sizeof(uint64_t));
+    size_t size = share->stop - share->start, width = program->n_fields + 1, n_recent = 1;
+    while (n_recent < size / 4 && n_recent * width < RECENT_HASHES) n_recent *= 2;
+    size_t tile = (Py_MIN(size, TILE) + 2 * reach) * program->n_fields;
+    uint64_t *seeds = calloc(program->n_templates + tile + n_recent * width, sizeof(uint64_t));
     if (!seeds) {
         share->status = NO_MEMORY;
         return;
     }
     uint64_t *hashes = seeds + program->n_templates;
+    Recent recent = {hashes + tile, n_recent - 1};
     for (int32_t t = 0; t < program->n_templates; t++) {
         Text text = template_text(program, t);
         seeds[t] = hash_bytes(text.data, text.length);
@@ -195,7 +217,7 @@ static void read_columns(Share *share) {
             uint64_t *row = hashes + (j - base) * program->n_fields;
             if (j + 8 < n_items) DICT_PREFETCH(block->items[j + 8]);
             if (!columns) refuse(share, j);
-            else share->status = hash_fields(program, columns, &share->word, row);
+            else share->status = hash_fields(program, columns, &share->word, recent, row);
         }
         while (i < stop && !share->status) {
             while (bounds[1] <= i) bounds++;

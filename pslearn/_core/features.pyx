@@ -71,7 +71,7 @@ cdef extern from "extract.h":
     int PyByteArray_Resize(object, Py_ssize_t) except -1
 
 cdef enum:
-    BLOCK = 1 << 18  # features per thread between two looks for Ctrl-C
+    BLOCK = 1 << 19  # features per thread between two looks for Ctrl-C
     MAX_DEPTH = 32
 
 
