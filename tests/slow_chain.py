@@ -114,3 +114,21 @@ def finite_differences(function, array, step=1e-6):
         gradient[place] = (above - function()) / (2 * step)
         array[place] = middle
     return gradient
+
+
+def structured_loss(twin, unary, pairwise, plus, minus, tau):
+    """F(plus) - F(minus) and its two gradients, for (parts, K) additions to ``unary``."""
+    terms = twin(unary + plus, pairwise, tau), twin(unary + minus, pairwise, tau)
+    return tuple(a - b for a, b in zip(*terms, strict=True))
+
+
+def additive_loss(surrogate, unary, cost, virtual):
+    """The value of a per-part surrogate, for the (parts, K) rows of the labelled parts."""
+    if surrogate == "square":
+        distances = np.square(unary[:, None] - np.eye(unary.shape[1])).sum(axis=2)
+        return (virtual * distances).sum()
+    if surrogate == "softmax":
+        surprise = logsumexp(unary, axis=1, keepdims=True) - unary
+        return ((cost.max(axis=1, keepdims=True) - cost) * surprise).sum()
+    margins = np.maximum(0, 1 + unary - unary.mean(axis=1, keepdims=True))
+    return ((cost - cost.min(axis=1, keepdims=True)) * margins).sum()

@@ -6,10 +6,11 @@ the maximum at tau = 0. An additive loss is a sum of per-part surrogates.
 
 import numpy as np
 
+from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from .kernels cimport PS_HINGE, PS_SOFTMAX, PS_SQUARE, select
-from .oracle cimport NO_MEMORY, OK, UNSUPPORTED, set_value, value_at
+from .oracle cimport NO_MEMORY, NO_PATH, OK, UNSUPPORTED, set_value, value_at
 
 SURROGATES = {None: -1, "softmax": PS_SOFTMAX, "square": PS_SQUARE, "hinge": PS_HINGE}
 
@@ -130,7 +131,8 @@ cdef class Evaluator:
                 )
             if status == OK:
                 self.compare_paths(example, n, unary, codes, plus, minus, weight, residual, norms)
-            return status
+            # No oracle has looked at a forced path, so it may be a forbidden one.
+            return NO_PATH if self.value == INFINITY else status
 
         self.moves = True
         memset(self.pairwise_gradient, 0, self.n_pairwise_rows * stride * sizeof(double))
@@ -162,7 +164,7 @@ cdef class Evaluator:
         self.kernels.subtract(
             residual, subtracted if soft_minus and minus == NULL else NULL, weight, n, stride, norms
         )
-        return OK
+        return NO_PATH if self.value == INFINITY else OK
 
     cdef const void* augmented(
         self, Term* term, Py_ssize_t n, const void* unary, const int32_t* codes, void* out
