@@ -1,6 +1,7 @@
 """Feature rows: one per part, with a sparse block and a dense block."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.dense)
 
+    @cached_property
     def mean_squared_norm(self) -> float:
         """The mean of |row|^2, estimated from at most about a million values of each block."""
         total = len(self.indices) / max(len(self), 1)

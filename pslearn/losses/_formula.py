@@ -58,10 +58,8 @@ def ramp(tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Loss:
 
 def hinge(tables: Tables) -> Loss:
     """F(cost) - F(evidence) at tau = 0: the latent structured SVM."""
-    evidence = np.full(tables.cost.shape, -np.inf)  # no label is evidence for a reject
-    evidence[:, : tables.evidence.shape[1]] = tables.evidence
-    evidence[MISSING] = 0
-    return Loss("hinge", Term(tables.cost), Term(evidence))
+    evidence = widened(tables.evidence, tables.cost.shape[1])
+    return Loss("hinge", Term(tables.cost), Term(evidence), margin=0.3 * cost_unit(tables))
 
 
 def likelihood(tables: Tables) -> Loss:
@@ -78,7 +76,22 @@ def additive(tables: Tables, surrogate: str = "softmax") -> Loss:
         targets = cost.max(axis=1, keepdims=True) - cost
     else:
         targets = cost
-    return Loss("additive", Term(targets), surrogate=surrogate)
+    margin = {"softmax": 1.0, "square": 0.1, "hinge": 0.5}[surrogate]
+    pull = 1.0 if surrogate == "square" else cost_unit(tables)
+    return Loss("additive", Term(targets), surrogate=surrogate, margin=margin, pull=pull)
+
+
+def cost_unit(tables: Tables) -> float:
+    """The typical spread of a class's costs: 1 for the Hamming loss."""
+    return float(np.ptp(tables.task_cost, axis=1).mean()) or 1.0
+
+
+def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]:
+    """Evidence over all decisions: a label rules out those that are not classes."""
+    table = np.full((len(evidence), n_states), -np.inf)
+    table[:, : evidence.shape[1]] = evidence
+    table[MISSING] = 0
+    return table
 
 
 def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:

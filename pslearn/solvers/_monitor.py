@@ -92,6 +92,10 @@ class Monitor:
     def _elapsed(self) -> float:
         return time.perf_counter() - self._began
 
+    def _for_trials(self) -> "Monitor":
+        """A silent monitor for trial fits, which may take a third of the time."""
+        return Monitor(max_time=None if self._max_time is None else self._max_time / 3)
+
     @contextmanager
     def stage(
         self,

@@ -72,16 +72,19 @@ def sgd(
     tol: float,
     max_iter: int,
     min_iter: int = 2,
+    settle: bool = True,
     monitor: Monitor | None = None,
 ) -> Result:
-    """Go on with ``descent`` until an epoch gains less than ``tol`` of the objective.
+    """Go on with ``descent`` until epochs gain less than ``tol`` of the objective.
 
-    The result's weights are a view of ``descent.weights`` unless validation chose earlier ones.
+    With ``settle`` the descent ends at its average, and the result's weights are a view of it.
+    Without, averaging can go on, and they are the last iterate. Validation may choose earlier ones.
     """
     check_settings(alpha, tol, max_iter)
     watch = monitor or Monitor()
     best = objective = math.inf
-    reason = "max_iter"
+    reason, n_flat = "max_iter", 0
+    patience = 1 if tol >= 0.02 else 3  # small gains drown in the noise of a single epoch
     with watch.stage("sgd", max_iter):
         for epoch in range(1, max_iter + 1):
             # The first pass from zero is far off, and averaging would slow it down.
@@ -93,9 +96,11 @@ def sgd(
             if watch.record(descent.average, objective):
                 reason = watch.reason or reason
                 break
-            if epoch >= min_iter and tol > 0 and best - objective <= tol * abs(objective):
+            n_flat = n_flat + 1 if best - objective <= tol * abs(objective) else 0
+            if epoch >= min_iter and tol > 0 and n_flat >= patience:
                 reason = "converged"
                 break
             best = min(best, objective)
-        result = Result(descent.settle(), objective, None, reason == "converged", epoch, reason)
+        weights = descent.settle() if settle else descent.weights.ravel()
+        result = Result(weights, objective, None, reason == "converged", epoch, reason)
         return best_validated(watch, result)

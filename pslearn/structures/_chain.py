@@ -17,5 +17,9 @@ class Chain(CompiledStructure):
     def n_pairwise_rows(self) -> int:
         return self.n_states + 2
 
+    @property
+    def n_pairwise_blocks(self) -> int:
+        return 1
+
     def oracle(self, data: Packed, dtype: DTypeLike) -> ChainOracle:
         return ChainOracle(self.n_states, dtype)

@@ -50,12 +50,42 @@ class CompiledStructure:
         return 0
 
     @property
+    def n_pairwise_blocks(self) -> int:
+        """How many from-to tables of ``n_states`` rows the pairwise rows begin with."""
+        return 0
+
+    @property
     def nonnegative(self) -> NDArray[np.int64]:
         """Flat indices of the weights that must not be negative."""
         return np.empty(0, np.int64)
 
     def evaluators(self, data: Packed, loss: Loss, dtype: DTypeLike, n: int) -> list[Evaluator]:
         return evaluators(loss, [self.oracle(data, dtype) for _ in range(n)])
+
+    def work_per_part(self, data: Packed) -> int:
+        """Roughly the multiply-adds of training on one part. It sizes calls and budgets."""
+        width = data.rows.n_dense + len(data.rows.indices) // max(len(data.rows), 1)
+        return self.stride * (64 + width + self.n_pairwise_rows)
+
+    def complete_start(self, data: Packed, w: NDArray) -> None:
+        """Fill in the pairwise weights of an additive start, which leaves them zero."""
+
+    def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
+        """Copy an earlier model's weight matrix, whose state k is now ``states[k]``, to ``new``.
+
+        Pairwise rows are taken to come in blocks of one row per state, then single rows.
+        """
+        k, n_pairwise = len(states), self.n_pairwise_rows
+        n_blocks = self.n_pairwise_blocks
+        places = np.concatenate(
+            [
+                (np.arange(n_blocks)[:, None] * self.n_states + states).ravel(),
+                np.arange(n_blocks * self.n_states, n_pairwise),
+            ]
+        )
+        new[np.ix_(places, states)] = old[:n_old_pairwise, :k]
+        columns = slice(k) if np.array_equal(states, np.arange(k)) else states
+        new[n_pairwise : n_pairwise + len(old) - n_old_pairwise, columns] = old[n_old_pairwise:, :k]
 
     @property
     def stride(self) -> int:
@@ -144,7 +174,7 @@ class CompiledStructure:
         pairwise: NDArray | None = None,
         n_threads: int = 1,
     ) -> NDArray:
-        """The stacked (parts, n_states) marginals."""
+        """The stacked (parts, n_states) marginals; approximate without ``has_marginals``."""
         scores = self.split(w)[0] if pairwise is None else pairwise
 
         def marginals(oracle: Oracle, chunk: Examples, unary: NDArray) -> NDArray:

@@ -1,0 +1,181 @@
+"""The mean loss of a built-in structure over packed examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._core import passes
+from pslearn._core.epoch import Stepper
+from pslearn._core.evaluator import Evaluator
+from pslearn._threads import thread_map
+from pslearn.data._packed import Examples, Packed
+from pslearn.losses._formula import Loss, padded
+from pslearn.solvers._risk import Risk, Vector
+from pslearn.solvers._sgd import Descent
+from pslearn.structures._compiled import CompiledStructure, aligned_zeros
+
+# The step of a row that has seen no gradient is _RATE / sqrt(_CAUTION * |features|^2). Both were
+# chosen on development splits of chunking, entity, part-of-speech and handwriting data.
+_RATE = 5.0
+_CAUTION = 6.0
+_NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smaller
+_CHUNKS_PER_THREAD = 8
+_WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
+
+
+@dataclass(frozen=True, eq=False)
+class PackedRisk:
+    """A ``Risk`` with majorisers and stochastic epochs."""
+
+    structure: CompiledStructure
+    data: Packed
+    examples: Examples
+    loss: Loss
+    convex: bool
+    n_threads: int = 1
+    frozen: NDArray[np.int32] | None = None  # stands in for the subtracted term's argmax
+
+    affine_majorizers = True
+
+    @property
+    def n_weights(self) -> int:
+        return self.structure.n_weights
+
+    @property
+    def exact(self) -> bool:
+        return self.structure.exact or self.loss.surrogate is not None
+
+    @property
+    def smooth(self) -> bool:
+        return self.loss.smooth
+
+    @property
+    def nonnegative(self) -> NDArray[np.int64]:
+        return self.structure.nonnegative
+
+    def value(self, w: Vector) -> float:
+        return float(self.losses(w).sum()) / len(self.examples)
+
+    def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
+        gradient = aligned_zeros((self.n_weights,), np.float64)
+        total = self.losses(np.ascontiguousarray(w, np.float64), gradient).sum()
+        # Scaled last, so that counts which cancel give exact zeros and planes stay sparse.
+        gradient *= 1 / len(self.examples)
+        return float(total) / len(self.examples), gradient
+
+    def losses(self, w: NDArray, gradient: NDArray | None = None) -> NDArray[np.float64]:
+        """Each example's weighted loss. The gradient of their sum is added to ``gradient``.
+
+        Threads first share out the chunks, then the weight rows. Every sum is thus taken in one
+        order, and the result is the same for any number of threads.
+        """
+        structure, data = self.structure, self.data
+        chunks = self._chunks
+        n_threads = max(1, min(self.n_threads, len(chunks)))
+        idle = structure.evaluators(data, self.loss, w.dtype, n_threads)
+        wave = 1 if n_threads == 1 else n_threads * _CHUNKS_PER_THREAD
+        values = [np.empty(0)]
+
+        def scatter(done: list[tuple], rows: NDArray, owner: int) -> None:
+            for chunk, _, residual, norms, _ in done:
+                passes.scatter(
+                    data.features, data.batch, chunk, residual, norms, rows, owner, n_threads
+                )
+
+        with thread_map(n_threads) as each:
+            for first in range(0, len(chunks), wave):
+                done = each(partial(self._residuals, idle, w), chunks[first : first + wave])
+                values += [result[1] for result in done]
+                if gradient is not None:
+                    pairwise, rows = structure.split(gradient)
+                    each(partial(scatter, done, rows), range(n_threads))
+                    for result in done:
+                        pairwise += result[4]
+        return np.concatenate(values)
+
+    @cached_property
+    def _chunks(self) -> list[Examples]:
+        return self.structure.chunks(self.data, self.examples)
+
+    def _residuals(self, idle: list[Evaluator], w: NDArray, chunk: Examples) -> tuple:
+        evaluator = idle.pop()
+        try:
+            unary = self.structure.unary(self.data, chunk, w, evaluator.skips_missing)
+            pairwise = self.structure.split(w)[0]
+            residual, norms = np.empty_like(unary), np.empty(len(unary), np.float32)
+            counts = np.zeros(pairwise.shape)
+            values = passes.evaluate(
+                evaluator, self.data.batch, chunk, unary, pairwise, residual, norms, counts,
+                self.frozen,
+            )  # fmt: skip
+        finally:
+            idle.append(evaluator)
+        return chunk, values, residual, norms, counts
+
+    def majorize(self, w: Vector) -> Risk:
+        """The convex risk in which the subtracted term gives way to its tangent at ``w``."""
+        minus = self.loss.minus
+        if self.convex or minus is None:
+            return self
+        if minus.tau > 0:
+            kept, dropped = (
+                replace(self, loss=Loss(self.loss.name, term), convex=True)
+                for term in (self.loss.plus, minus)
+            )
+            return LessTangent(kept, dropped, w)
+        table = None if minus.table is None else padded(minus.table, w.dtype)
+        frozen = np.zeros(self.data.offsets[-1], np.int32)
+        frozen[self.data.parts(self.examples)] = self.structure.decode(
+            self.data, w, self.examples, table=table, n_threads=self.n_threads
+        )
+        return replace(self, convex=True, frozen=frozen)
+
+    def descent(self, start: NDArray | None) -> Descent:
+        weights = aligned_zeros(self.structure.shape, np.float32)
+        if start is not None:
+            weights.ravel()[:] = start
+        rate = _RATE * self.loss.margin / np.sqrt(1 + self.data.rows.mean_squared_norm)
+        return Descent.at(weights, float(rate), _CAUTION * self.loss.pull**2)
+
+    def epoch(
+        self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Callable[[], bool]
+    ) -> float:
+        stepper = Stepper(descent, alpha, self.nonnegative)
+        total, n_seen = self.steps(stepper, rng.permutation(self.examples), expired)
+        return total / max(n_seen, 1) + alpha / 2 * stepper.finish()
+
+    def steps(
+        self, stepper: Stepper, order: Examples, expired: Callable[[], bool]
+    ) -> tuple[float, int]:
+        """One step per example of ``order``. Returns their total loss and their number."""
+        structure, data = self.structure, self.data
+        (evaluator,) = structure.evaluators(data, self.loss, np.float32, 1)
+        negligible = _NEGLIGIBLE * self.loss.pull
+        total, n_seen = 0.0, 0
+        for chunk in data.chunks(order, _WORK_PER_CALL // structure.work_per_part(data)):
+            total += stepper.run(evaluator, data.features, data.batch, chunk, negligible)
+            n_seen += len(chunk)
+            if expired():
+                break
+        return total, n_seen
+
+
+class LessTangent:
+    """A convex risk less the tangent of another at one point."""
+
+    def __init__(self, kept: Risk, dropped: Risk, w: Vector) -> None:
+        self._kept = kept
+        value, self._slope = dropped.value_and_grad(w)
+        self._intercept = value - float(self._slope @ w)
+        self.n_weights = kept.n_weights
+        for name in ("exact", "smooth", "nonnegative"):
+            if hasattr(kept, name):
+                setattr(self, name, getattr(kept, name))
+
+    def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
+        value, gradient = self._kept.value_and_grad(w)
+        gradient -= self._slope
+        return value - self._intercept - float(self._slope @ w), gradient

@@ -1,0 +1,224 @@
+"""Choose alpha, the ramp's schedule and the temperature, by trial fits on a bounded sample.
+
+Trials are compared by the partial loss on examples that they did not see, never by objective.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+
+from pslearn._training._problem import Problem
+from pslearn._training._settings import Settings
+from pslearn._training._stages import (
+    EXPECTED,
+    FIRM,
+    LARGE_PASS,
+    NARROW,
+    WIDE,
+    Schedule,
+    Stage,
+    Stages,
+    partial_loss,
+    sgd_limits,
+)
+from pslearn.solvers import Monitor
+
+_SAMPLE_WORK = 0.3 * LARGE_PASS
+_FEWEST_SAMPLED = 24  # examples, however large each is
+_N_FOLDS = 4
+_STRENGTH_STEP = 5.0
+_MOST_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Way:
+    """A schedule that did no worse than its start on held-back examples."""
+
+    schedule: Schedule
+    rise: float | None = None  # of the partial loss on its own training examples, if tried
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    strength: float  # alpha times the number of examples, which changes little with that number
+    temperature: float = 1.0  # of the last stage before the ramp
+    bridged: bool = False  # whether the latent hinge follows the first stage
+    ways: tuple[Way, ...] = ()  # to the ramp, best first
+
+
+def default_strength(problem: Problem) -> float:
+    """A Gaussian prior under which a part's scores have a standard deviation of about 8."""
+    return 0.015 * problem.squared_norm
+
+
+def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator) -> Plan:
+    """The plan for ``problem``. ``monitor`` only limits the time."""
+    n, tables = problem.n_examples, problem.tables
+    plan = Plan(default_strength(problem) if settings.tunes_alpha else settings.alpha * n)
+    if settings.loss == "ramp":
+        # The additive start of a structure without marginals knows nothing of pairs.
+        same_states = tables.task_cost.shape[0] == tables.task_cost.shape[1]
+        bridged = problem.has_pairwise and not problem.has_marginals and same_states
+        plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW)))
+    gives_chances = settings.decides_by_probability or settings.per_part == "softmax"
+    if n < _N_FOLDS or len(tables.task_cost) == 1 or (gives_chances and not settings.tunes_alpha):
+        return plan
+
+    trials = _Trials(problem, settings, monitor, rng)
+    best = trials.first(plan.strength)
+    if settings.tunes_alpha:
+        best = trials.climb(best)
+    plan = replace(plan, strength=best.strength)
+    if monitor.expired:
+        return plan
+    if plan.bridged:
+        bridged_trial = trials.following(best, None)
+        plan = replace(plan, bridged=bool(bridged_trial.errors.sum() <= best.errors.sum()))
+        best = bridged_trial if plan.bridged else best
+    if settings.loss == "ramp" and (ways := trials.ways(best)) is not None:
+        plan = replace(plan, ways=ways)
+    if settings.per_part == "square":
+        return plan
+    return replace(plan, temperature=trials.temperature(best))
+
+
+def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> float:
+    """The temperature at which marginals best predict held-back labels; 1 if that does as well."""
+
+    def log_loss(log_temperature: float) -> float:
+        return sum(problem.log_loss(w, math.exp(log_temperature)) for problem, w in fits)
+
+    # The walk finds the right valley: far from it the loss is flat.
+    at_one = lowest = log_loss(0.0)
+    at = 0.0
+    for step in (-0.7, 0.7):
+        while abs(at) < 4 and (value := log_loss(at + step)) < lowest:
+            at, lowest = at + step, value
+        if at:
+            break
+    found = minimize_scalar(
+        log_loss, bounds=(at - 0.7, at + 0.7), method="bounded", options={"xatol": 0.05}
+    )
+    return math.exp(found.x) if found.fun < at_one - 2 else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    strength: float
+    stages: list[Stage]  # one per fold
+    errors: NDArray[np.float64]  # one per held-back example
+
+    def lead(self, other: "_Trial") -> float:
+        """How far this trial is ahead of ``other``, in standard errors."""
+        gains = other.errors - self.errors
+        return float(gains.sum() / math.sqrt(gains @ gains)) if gains.any() else 0.0
+
+
+class _Trials:
+    def __init__(
+        self, problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator
+    ) -> None:
+        n = problem.n_examples
+        size = min(n, max(_FEWEST_SAMPLED, int(n * _SAMPLE_WORK / problem.work)))
+        sample = problem.sample(np.sort(rng.choice(n, size, replace=False)))
+        order = rng.permutation(size)
+        n_folds = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
+        self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
+        self.anneals = problem.has_marginals and settings.solver != "bmrm"
+        tol = max(sgd_limits(problem)["tol"], 0.02)
+        self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
+        self.monitor = monitor
+        self.seed = int(rng.integers(2**63))
+
+    def _stages(self, strength: float) -> list[Stages]:
+        # Every trial meets the examples in one order, so that their differences are not noise.
+        rng = np.random.default_rng(self.seed)
+        return [
+            Stages(rest, self.settings, strength / rest.n_examples, self.monitor, rng)
+            for rest, _ in self.folds
+        ]
+
+    def _held_back(self, stages: list[Stage]) -> list[tuple[Problem, NDArray]]:
+        return [(held, stage.weights) for (_, held), stage in zip(self.folds, stages, strict=True)]
+
+    def _judged(self, strength: float, stages: list[Stage]) -> _Trial:
+        errors = [held.errors(w) for held, w in self._held_back(stages)]
+        return _Trial(strength, stages, np.concatenate(errors))
+
+    def first(self, strength: float) -> _Trial:
+        """Everything before the ramp and its bridge."""
+        done = []
+        for stages in self._stages(strength):
+            stage = stages.start()
+            latent = self.settings.loss == "hinge" and stage.name != "hinge"
+            done.append(stages.hinge(stage) if latent else stage)
+        return self._judged(strength, done)
+
+    def following(self, start: _Trial, schedule: Schedule | None) -> _Trial:
+        """The ramp after ``start``, or with no schedule the latent hinge."""
+        pairs = zip(self._stages(start.strength), start.stages, strict=True)
+        done = [s.hinge(at) if schedule is None else s.ramp(at, schedule) for s, at in pairs]
+        return self._judged(start.strength, done)
+
+    def climb(self, best: _Trial) -> _Trial:
+        """Step away from the default strength for as long as that clearly helps."""
+        origin = best
+        for factor in (_STRENGTH_STEP, 1 / _STRENGTH_STEP):
+            trial = best
+            for _ in range(_MOST_STEPS):
+                if self.monitor.expired:
+                    return best
+                trial = self.first(trial.strength * factor)
+                lead = trial.lead(best)
+                if lead > 1 or (
+                    lead > -0.5 and self._surrogate(trial) < self._surrogate(best) * 0.97
+                ):
+                    best = trial
+                elif lead <= 0:
+                    break
+            if best is not origin:
+                break
+        return best
+
+    def _surrogate(self, trial: _Trial) -> float:
+        """A smoother measure than the errors, for when those are too close to call."""
+        if self.settings.per_part in ("square", "hinge") or self.settings.loss == "hinge":
+            return 1.0
+        return sum(held.log_loss(w, 1.0) for held, w in self._held_back(trial.stages))
+
+    def _training_loss(self, trial: _Trial) -> float:
+        pairs = zip(self.folds, trial.stages, strict=True)
+        return float(np.mean([partial_loss(rest, stage.weights) for (rest, _), stage in pairs]))
+
+    def ways(self, start: _Trial) -> tuple[Way, ...] | None:
+        """The best two schedules that do no worse than ``start``; None if time ran out."""
+        fitted = self._training_loss(start)
+        unseen = np.mean([partial_loss(held, w) for held, w in self._held_back(start.stages)])
+        # Where the start fits its own labels, the other schedules have nothing left to move,
+        # and wider margins are given the benefit of the doubt: one standard error.
+        memorised = fitted < 0.25 * unseen
+        ranked: list[tuple[float, Schedule, _Trial]] = []
+        for schedule in (WIDE, FIRM, NARROW, EXPECTED)[: 4 if self.anneals else 3]:
+            schedule = schedule if self.anneals else replace(schedule, taus=())
+            trial = self.following(start, schedule)
+            if self.monitor.expired:
+                return None
+            benefit = memorised and schedule.scale == WIDE.scale
+            lead = trial.lead(start) + benefit
+            if lead >= 0:
+                gain = start.errors.sum() - trial.errors.sum()
+                ranked.append((math.inf if benefit else gain, schedule, trial))
+                ranked = sorted(ranked, key=lambda entry: -entry[0])[:2]
+                if benefit and not start.lead(trial) > 0:
+                    break
+        return tuple(
+            Way(schedule, max(self._training_loss(trial) - fitted, 0), self.temperature(trial))
+            for _, schedule, trial in ranked
+        )
+
+    def temperature(self, trial: _Trial) -> float:
+        return fit_temperature(self._held_back(trial.stages))

@@ -1,0 +1,351 @@
+"""The sequence tagger."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn import _schemes
+from pslearn._core import nbest, passes
+from pslearn._core.oracle import Oracle
+from pslearn._threads import thread_count
+from pslearn._training._settings import check_choice
+from pslearn.annotation._codebook import Codebook
+from pslearn.data._packed import Examples, Packed
+from pslearn.data._tables import Tables
+from pslearn.estimators._base import document
+from pslearn.estimators._model import Model, Query
+from pslearn.estimators._packed import PackedEstimator
+from pslearn.features._encoder import Encoder
+from pslearn.losses._formula import padded
+from pslearn.structures._chain import Chain
+
+_SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
+
+
+@document
+class SequenceTagger(PackedEstimator):
+    """A linear-chain tagger that learns from partial and weak labels.
+
+    X is a list of sequences. A sequence is a list of words, of tuples of columns (with
+    ``templates``), of lists of feature names or of feature dicts; or a 2-D array or sparse matrix.
+    y has a list of labels per sequence. A label may be None (missing), a set of candidates,
+    ``Not(label)`` or a dict of probabilities.
+
+    Parameters
+    ----------
+    {shared_parameters}
+    templates : list of str, optional
+        Window templates over columns, such as ``["columns: word pos", "word[-1..1]", "pos[0]"]``.
+        Without them, words get built-in features.
+    min_count : int, default 1
+        Named features that occur less often are dropped.
+    hash_size : int, optional
+        Hash named features into this many columns, which bounds the model.
+    scheme : {"auto", "IOB1", "IOB2", "BIOES", "BILOU", None}, default "auto"
+        Predictions are valid under this scheme. "auto" detects it from the training labels.
+
+    Attributes
+    ----------
+    {shared_attributes}
+    scheme_ : str or None
+
+    Examples
+    --------
+    >>> from pslearn import SequenceTagger
+    >>> X = [["Ada", "lives", "in", "Paris"], ["Rome", "is", "far"], ["ask", "Ada"]]
+    >>> y = [["B-PER", "O", None, {"B-LOC", "B-ORG"}], ["B-LOC", "O", "O"], ["O", None]]
+    >>> SequenceTagger().fit(X, y).predict([["Ada", "lives", "in", "Paris"]])
+    [['B-PER', 'O', 'O', 'B-LOC']]
+    """
+
+    _unit = "sequence"
+    templates: str | Iterable[str] | None
+    min_count: int
+    hash_size: int | None
+    scheme: str | None
+    scheme_: str | None
+
+    def __init__(
+        self,
+        loss: str = "ramp",
+        *,
+        surrogate: str = "softmax",
+        solver: str = "auto",
+        alpha: float | str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        cost: Any = None,
+        reject_cost: float | None = None,
+        reject_label: Any = None,
+        class_weight: Any = None,
+        annotation: Any = None,
+        missing_label: Any = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 5,
+        max_time: float | None = None,
+        callback: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+        templates: str | Iterable[str] | None = None,
+        min_count: int = 1,
+        hash_size: int | None = None,
+        scheme: str | None = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        validation: tuple[Any, Any] | None = None,
+    ) -> Self:
+        """Learn from the labels that y has. If this fails, an earlier model stays as it was.
+
+        Parameters
+        ----------
+        X, y : see the class
+        sample_weight : array of shape (n_sequences,), optional
+        lengths : array of shape (n_sequences,), optional
+            Cuts X into sequences if it is one stacked matrix. y may then be flat too.
+        validation : (X, y), optional
+            Examples to stop early on. Their labels may be partial.
+        """
+        return self._fit(X, y, sample_weight, validation, lengths=lengths)
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        classes: Any = None,
+    ) -> Self:
+        """Make one stochastic pass over a batch, which may bring new labels and features.
+
+        The ramp learns nothing from a label that it gets wrong, so under ``loss="ramp"`` this
+        trains the ramp's start, as ``stage_`` says. ``classes`` declares labels that are yet to
+        come, which matters to ``Not`` and to annotation channels.
+        """
+        return self._partial_fit(X, y, sample_weight, classes, lengths=lengths)
+
+    def predict(
+        self, X: Any, *, lengths: Any = None, pinned: Any = None, decoding: str = "auto"
+    ) -> list[list[Any]]:
+        """One list of labels per sequence.
+
+        Parameters
+        ----------
+        X, lengths : as in ``fit``
+        pinned : like y, optional
+            Labels, sets or ``Not`` that the prediction must respect; None leaves an item free.
+        decoding : {"auto", "posterior"}, default "auto"
+            "auto" is the rule that the loss was trained for: as a rule the best path (Viterbi).
+            "posterior" takes the path with the least expected cost under the marginals.
+        """
+        check_choice("decoding", decoding, ("auto", "posterior"))
+        model = self._fitted()
+        query = self._query(model, X, pinned, lengths=lengths)
+        with _explained(model, query):
+            decided = self._decide(model, query, decoding == "posterior")
+        return _cut(_values(model, decided), query.data)
+
+    def predict_marginals(
+        self, X: Any, *, lengths: Any = None, pinned: Any = None
+    ) -> list[NDArray[np.float64]]:
+        """One (length, n_classes) array of probabilities per sequence, columns as ``classes_``."""
+        model = self._fitted()
+        query = self._query(model, X, pinned, lengths=lengths)
+        with _explained(model, query):
+            return _cut(model.probabilities(query), query.data)
+
+    def predict_nbest(
+        self, X: Any, n: int = 5, *, lengths: Any = None, pinned: Any = None
+    ) -> list[list[tuple[list[Any], float]]]:
+        """For each sequence, up to ``n`` pairs (labels, probability of that path), best first."""
+        model = self._fitted()
+        if model.rule == "projection":
+            raise ValueError(
+                "The square surrogate gives each item's probabilities but no scores of paths. "
+                "Use predict_marginals, or another loss."
+            )
+        _check_count(n)
+        query = self._query(model, X, pinned, lengths=lengths)
+        data, tau = query.data, model.temperature
+        nbest.check_size(n, int(data.offsets[-1]))
+
+        def paths(oracle: Oracle, chunk: Examples, unary: NDArray) -> list:
+            arguments: Any = oracle, data.batch, chunk, unary, query.pairwise
+            labels, scores = nbest.nbest(*arguments, n)
+            totals = passes.marginalize(*arguments, tau, np.empty_like(unary))
+            chances = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()
+            ends = np.cumsum(data.lengths[chunk]).tolist()
+            return [
+                [
+                    (_values(model, labels[k, start:stop]), chances[i][k])
+                    for k in range(np.isfinite(scores[i]).sum())
+                ]
+                for i, (start, stop) in enumerate(pairwise([0, *ends]))
+            ]
+
+        table = model.pin_table(query, model.structure.n_states, tau)
+        with _explained(model, query):
+            found = model.structure.map_scores(
+                paths, data, model.weights, table=table, n_threads=query.n_threads
+            )
+        return [sequence for chunk in found for sequence in chunk]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
+        """The accuracy on the labels that y has.
+
+        Under an annotation channel it is corrected for the channel, and with ``cost`` or
+        ``reject_cost`` it is one less the mean cost.
+        """
+        return self._score(X, y, sample_weight, lengths=lengths)
+
+    @property
+    def transitions_(self) -> NDArray[np.float64]:
+        """From-to scores, in the order of ``classes_`` and then any other decisions."""
+        return self._pairwise_weights()[:-2]
+
+    @property
+    def boundaries_(self) -> NDArray[np.float64]:
+        """Two rows like those of ``transitions_``: the scores of starting and of ending."""
+        return self._pairwise_weights()[-2:]
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """The names of the columns of ``coef_``."""
+        model = self._fitted()
+        return list(model.encoder.names(range(model.structure.n_features)))
+
+    def top_features(self, n: int = 10) -> dict[Any, list[tuple[str, float]]]:
+        """For each class, the ``n`` features that speak most for it, as (name, weight).
+
+        They are ranked by their effect at a typical value, so that units do not matter.
+        """
+        model = self._fitted()
+        _check_count(n)
+        rows, scale = model.structure.split(model.weights)[1][1:], model.encoder.scale
+        found = {}
+        for k, label in enumerate(model.decisions[: model.n_classes].tolist()):
+            best = _largest(rows[:, k], n)
+            weights = (rows[best, k] * scale[best]).tolist()
+            found[label] = list(zip(model.encoder.names(best), weights, strict=True))
+        return found
+
+    def top_transitions(self, n: int = 10) -> list[tuple[Any, Any, float]]:
+        """The ``n`` highest-scoring transitions, as (from, to, score)."""
+        _check_count(n)
+        labels, scores = self._fitted().decisions.tolist(), self.transitions_
+        pairs = (divmod(int(at), len(scores)) for at in _largest(scores.ravel(), n))
+        return [(labels[a], labels[b], float(scores[a, b])) for a, b in pairs]
+
+    def _pairwise_weights(self) -> NDArray[np.float64]:
+        model = self._fitted()
+        structure = model.structure
+        return structure.split(model.weights)[0][:, : structure.n_states].astype(np.float64)
+
+    def _new_encoder(self) -> Encoder:
+        return Encoder(self.templates, self.min_count, self.hash_size)
+
+    def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
+        encode = encoder.fit_transform if grow else encoder.transform
+        return Packed(*encode(X, layout.get("lengths"), thread_count(self.n_jobs)))
+
+    def _structure(self, n_states: int, n_features: int, data: Packed) -> Chain:
+        return Chain(n_states, n_features)
+
+    def _extras(self, data: Packed, codebook: Codebook, tables: Tables, old: Model | None) -> dict:
+        """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
+        check_choice("scheme", self.scheme, _SCHEMES)
+        classes = codebook.classes.tolist()
+        sure = (tables.evidence == 0).sum(axis=1) == 1
+        known = np.where(sure, tables.evidence.argmax(axis=1), -1)[data.codes]
+        counts = np.vstack(_schemes.count_neighbours(known, data.offsets, len(classes)))
+        if old is not None:
+            place = {value: k for k, value in enumerate(classes)}
+            at = [place[value] for value in old.codebook.classes.tolist()]
+            counts[np.ix_([*at, -2, -1], at)] += old.extras["neighbours"]
+        scheme = self.scheme
+        if scheme == "auto":
+            scheme = _schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1])
+        elif scheme is not None:
+            _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
+        return {"scheme": scheme, "neighbours": counts}
+
+    def _own_attributes(self, model: Model) -> dict[str, Any]:
+        return {"scheme_": model.extras["scheme"]}
+
+    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
+        structure = model.structure
+        scores = structure.split(model.weights)[0] + _barriers(model, structure.n_states)
+        return replace(super()._query(model, X, pinned, **layout), pairwise=scores)
+
+    def _decide(self, model: Model, query: Query, posterior: bool = False) -> NDArray[np.integer]:
+        if model.rule == "argmax" and not posterior:
+            return model.argmax(query)
+        gains, data = model.gains(query), query.data
+        n_decisions = gains.shape[1]
+        return passes.decode(
+            Chain(n_decisions, 0).oracle(data, np.float32),
+            data.batch,
+            data.everything,
+            padded(gains, np.float32, -np.inf),
+            _barriers(model, n_decisions),
+        )
+
+
+def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
+    """Pairwise rows with -inf where the scheme forbids a step. A reject may go anywhere."""
+    table = np.zeros((n_states + 2, n_states))
+    if (scheme := model.extras["scheme"]) is not None:
+        k = model.n_classes
+        allowed = np.vstack(_schemes.allowed_transitions(model.decisions[:k].tolist(), scheme))
+        table[[*range(k), -2, -1], :k] = np.where(allowed, 0, -np.inf)
+    return padded(table, np.float32)
+
+
+@contextmanager
+def _explained(model: Model, query: Query) -> Iterator[None]:
+    try:
+        yield
+    except passes.NoPathError as error:
+        if query.pins is None or model.extras["scheme"] is None:
+            cause = "its features are so large that the scores overflow. Check their scale"
+        else:
+            cause = (
+                f"the pinned labels break the {model.extras['scheme']} scheme. Change them, or "
+                "fit with scheme=None"
+            )
+        raise ValueError(f"Sequence {error.example} has no valid labelling: {cause}.") from None
+
+
+def _values(model: Model, decided: NDArray[np.integer]) -> list[Any]:
+    return list(model.decisions.astype(object)[decided].tolist())
+
+
+def _cut(stacked: Any, data: Packed) -> list[Any]:
+    return [stacked[start:stop] for start, stop in pairwise(data.offsets.tolist())]
+
+
+def _check_count(n: int) -> None:
+    if not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"n must be a positive integer, got {n!r}")
+
+
+def _largest(values: NDArray, n: int) -> NDArray[np.intp]:
+    """The places of the ``n`` largest values, largest first."""
+    top = np.argpartition(-values, n)[:n] if n < len(values) else np.arange(len(values))
+    return top[np.lexsort((top, -values[top]))]
