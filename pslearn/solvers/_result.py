@@ -9,6 +9,7 @@ _REMEDIES = {
     "max_iter": "reached max_iter. Raise max_iter, tol or alpha",
     "max_time": "ran out of time. Raise max_time",
     "stalled": "can make no more progress at this precision. Raise tol or alpha",
+    "not_convex": "met a plane above the risk. Check that it is convex and its gradient is right",
 }
 
 
@@ -28,8 +29,8 @@ class Result:
         Whether the tolerance was met.
     n_iter : int
     reason : str
-        ``"converged"``, ``"max_iter"``, ``"max_time"``, ``"stalled"``, ``"callback"`` or
-        ``"early_stopping"``.
+        ``"converged"``, ``"max_iter"``, ``"max_time"``, ``"stalled"``, ``"callback"``,
+        ``"early_stopping"``, or ``"not_convex"`` if the risk's values contradict its gradients.
     """
 
     weights: Vector

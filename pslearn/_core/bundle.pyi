@@ -1,0 +1,19 @@
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array = NDArray[np.float64]
+
+class Plane:
+    @property
+    def size(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def __init__(self, vector: _Array, minus: Plane | None = None) -> None: ...
+
+def products(planes: Iterable[Plane], vector: _Array) -> _Array: ...
+def combine(
+    planes: Iterable[Plane], factors: _Array, scale: float, base: _Array, out: _Array
+) -> float: ...
+def solve_simplex(gram: _Array, linear: _Array, x: _Array, tol: float) -> None: ...

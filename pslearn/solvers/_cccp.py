@@ -1,0 +1,110 @@
+"""The concave-convex procedure: descend through a sequence of convex upper bounds."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from pslearn.solvers._level import MAX_BYTES, LevelSearch
+from pslearn.solvers._monitor import Monitor, best_validated
+from pslearn.solvers._result import Result, warn_if_short
+from pslearn.solvers._risk import Risk, Vector, check_settings, feasible_start, nonnegative_indices
+
+_MIN_PLANES = 10  # per convex step, since a new majoriser costs about three passes
+
+
+class _Step:
+    """The majoriser of a risk at ``w``, under the risk's own constraints."""
+
+    def __init__(self, risk: Any, w: Vector) -> None:
+        self._majorizer = risk.majorize(w)
+        self.n_weights = risk.n_weights
+        self.nonnegative = nonnegative_indices(risk)
+        self.exact = getattr(risk, "exact", True) and getattr(self._majorizer, "exact", True)
+
+    def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
+        return self._majorizer.value_and_grad(w)
+
+
+def cccp(
+    risk: Risk,
+    alpha: float,
+    start: ArrayLike | None = None,
+    *,
+    tol: float = 1e-3,
+    max_iter: int = 1000,
+    max_bytes: int = MAX_BYTES,
+    monitor: Monitor | None = None,
+    warn: bool = True,
+) -> Result:
+    """Lower ``alpha / 2 * |w|^2 + risk(w)`` for a risk that has convex majorisers.
+
+    Each step replaces the risk by ``risk.majorize(w)`` and lowers that as :func:`bmrm` does. With
+    an exact oracle the objective never rises. The result is a local solution, so the start matters.
+
+    Parameters
+    ----------
+    risk : Risk
+        With a ``majorize`` method.
+    alpha, start, max_bytes, monitor, warn
+        As in :func:`bmrm`. Within a step, the history holds the majoriser's objective, which is
+        at least the true one. The result holds the true one.
+    tol : float
+        Stop at weights whose own majoriser cannot be lowered by more than ``tol * |objective|``.
+    max_iter : int
+        The most cutting-plane iterations, over all steps together.
+
+    Returns
+    -------
+    Result
+        Its ``gap`` concerns the majoriser at ``weights``, not the global minimum.
+
+    Examples
+    --------
+    The risk ``-|w|`` lies below its tangent, and has a local solution on each side of zero.
+
+    >>> import numpy as np
+    >>> from types import SimpleNamespace
+    >>> from pslearn.solvers import cccp
+    >>> class Peak:
+    ...     n_weights, convex = 1, False
+    ...     def value_and_grad(self, w):
+    ...         return -abs(w[0]), -np.sign(w)
+    ...     def majorize(self, at):
+    ...         slope = -np.sign(at)
+    ...         return SimpleNamespace(n_weights=1, value_and_grad=lambda w: (slope @ w, +slope))
+    >>> cccp(Peak(), alpha=0.5, start=[-0.1], tol=1e-8).weights.round(2)
+    array([-2.])
+    """
+    check_settings(alpha, tol, max_iter)
+    if not hasattr(risk, "majorize"):
+        raise ValueError("cccp needs a risk with a majorize method; for a convex risk use bmrm")
+    monitor = monitor or Monitor()
+    with monitor.stage("cccp", max_iter):
+        weights = feasible_start(risk, start)
+        search = LevelSearch(_Step(risk, weights), alpha, weights, max_bytes)
+        turn = search.shift if getattr(risk, "affine_majorizers", False) else search.restart
+        touching, n_planes = search.objective, 0  # the true objective where this step began
+        moved = False  # whether the best weights have left the point of touching
+        for n_iter in range(1, max_iter + 1):
+            moved |= n_iter > 1 and search.step()
+            n_planes += 1
+            # Solving a step finely is wasted while the next one will move the target.
+            ripe = n_planes >= _MIN_PLANES and search.spread <= touching - search.objective
+            ending = n_iter == max_iter or monitor.expired or search.verdict(tol) is not None
+            if turned := moved and (ripe or ending):
+                turn(_Step(risk, search.weights))
+                touching, n_planes, moved = search.objective, 0, False
+            fresh = search.weights if turned or n_iter == 1 else None
+            monitor.record(fresh, search.objective, search.gap)
+            if reason := search.verdict(tol) or monitor.reason:
+                break
+        reason = reason or "max_iter"
+        if moved:  # stopped from outside in the middle of a step
+            turn(_Step(risk, search.weights))
+        result = Result(
+            search.weights, search.objective, search.gap, reason == "converged", n_iter, reason
+        )
+        result = best_validated(monitor, result)
+    if warn:
+        warn_if_short(result, "CCCP")
+    return result
