@@ -63,7 +63,7 @@ def train(
         else:
             stage, temperature = _ramp(stages, stage, plan, unseen)
     if unseen is not None and settings.per_part != "square":
-        temperature = fit_temperature([(unseen, stage.weights)])
+        temperature = fit_temperature([(unseen, stage.weights)])[0]
 
     result = stage.result
     if monitor.reason == "max_time":

@@ -5,6 +5,7 @@ Trials are compared by the partial loss on examples that they did not see, never
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,8 +52,8 @@ class Plan:
 
 
 def default_strength(problem: Problem) -> float:
-    """A Gaussian prior under which a part's scores have a standard deviation of about 8."""
-    return 0.015 * problem.squared_norm
+    """A Gaussian prior under which a part's scores have a standard deviation of about 12."""
+    return 0.007 * problem.squared_norm
 
 
 def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator) -> Plan:
@@ -83,11 +84,14 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
         plan = replace(plan, ways=ways)
     if settings.per_part == "square":
         return plan
-    return replace(plan, temperature=trials.temperature(best))
+    return replace(plan, temperature=best.calibration[0])
 
 
-def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> float:
-    """The temperature at which marginals best predict held-back labels; 1 if that does as well."""
+def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> tuple[float, float]:
+    """The temperature at which marginals best predict held-back labels, and the log loss there.
+
+    The temperature stays 1 if that does about as well.
+    """
 
     def log_loss(log_temperature: float) -> float:
         return sum(problem.log_loss(w, math.exp(log_temperature)) for problem, w in fits)
@@ -101,16 +105,36 @@ def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> float:
         if at:
             break
     found = minimize_scalar(
-        log_loss, bounds=(at - 0.7, at + 0.7), method="bounded", options={"xatol": 0.05}
+        log_loss, bounds=(at - 0.7, at + 0.7), method="bounded", options={"xatol": 0.1}
     )
-    return math.exp(found.x) if found.fun < at_one - 2 else 1.0
+    return math.exp(found.x) if found.fun < at_one - 2 else 1.0, float(found.fun)
 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
     strength: float
+    folds: list[tuple[Problem, Problem]]  # training and held-back examples
     stages: list[Stage]  # one per fold
-    errors: NDArray[np.float64]  # one per held-back example
+
+    def _fits(self, side: int) -> list[tuple[Problem, NDArray]]:
+        return [(fold[side], at.weights) for fold, at in zip(self.folds, self.stages, strict=True)]
+
+    @cached_property
+    def errors(self) -> NDArray[np.float64]:
+        """One per held-back example."""
+        return np.concatenate([held.errors(w) for held, w in self._fits(1)])
+
+    @cached_property
+    def training_loss(self) -> float:
+        return float(np.mean([partial_loss(*fit) for fit in self._fits(0)]))
+
+    @cached_property
+    def memorises(self) -> bool:
+        return self.training_loss < 0.25 * float(np.mean([partial_loss(*f) for f in self._fits(1)]))
+
+    @cached_property
+    def calibration(self) -> tuple[float, float]:
+        return fit_temperature(self._fits(1))
 
     def lead(self, other: "_Trial") -> float:
         """How far this trial is ahead of ``other``, in standard errors."""
@@ -142,13 +166,6 @@ class _Trials:
             for rest, _ in self.folds
         ]
 
-    def _held_back(self, stages: list[Stage]) -> list[tuple[Problem, NDArray]]:
-        return [(held, stage.weights) for (_, held), stage in zip(self.folds, stages, strict=True)]
-
-    def _judged(self, strength: float, stages: list[Stage]) -> _Trial:
-        errors = [held.errors(w) for held, w in self._held_back(stages)]
-        return _Trial(strength, stages, np.concatenate(errors))
-
     def first(self, strength: float) -> _Trial:
         """Everything before the ramp and its bridge."""
         done = []
@@ -156,13 +173,13 @@ class _Trials:
             stage = stages.start()
             latent = self.settings.loss == "hinge" and stage.name != "hinge"
             done.append(stages.hinge(stage) if latent else stage)
-        return self._judged(strength, done)
+        return _Trial(strength, self.folds, done)
 
     def following(self, start: _Trial, schedule: Schedule | None) -> _Trial:
         """The ramp after ``start``, or with no schedule the latent hinge."""
         pairs = zip(self._stages(start.strength), start.stages, strict=True)
         done = [s.hinge(at) if schedule is None else s.ramp(at, schedule) for s, at in pairs]
-        return self._judged(start.strength, done)
+        return _Trial(start.strength, self.folds, done)
 
     def climb(self, best: _Trial) -> _Trial:
         """Step away from the default strength for as long as that clearly helps."""
@@ -173,52 +190,40 @@ class _Trials:
                 if self.monitor.expired:
                     return best
                 trial = self.first(trial.strength * factor)
-                lead = trial.lead(best)
-                if lead > 1 or (
-                    lead > -0.5 and self._surrogate(trial) < self._surrogate(best) * 0.97
-                ):
+                if self._beats(trial, best):
                     best = trial
-                elif lead <= 0:
+                elif trial.lead(best) <= 0.5:
                     break
-            if best is not origin:
+            # A weaker penalty has nothing to give a model that already fits its labels.
+            if best is not origin or origin.memorises:
                 break
         return best
 
-    def _surrogate(self, trial: _Trial) -> float:
-        """A smoother measure than the errors, for when those are too close to call."""
-        if self.settings.per_part in ("square", "hinge") or self.settings.loss == "hinge":
-            return 1.0
-        return sum(held.log_loss(w, 1.0) for held, w in self._held_back(trial.stages))
-
-    def _training_loss(self, trial: _Trial) -> float:
-        pairs = zip(self.folds, trial.stages, strict=True)
-        return float(np.mean([partial_loss(rest, stage.weights) for (rest, _), stage in pairs]))
+    def _beats(self, trial: _Trial, other: _Trial) -> bool:
+        """By its errors; or, where those are too close to call, by its smoother log loss."""
+        lead = trial.lead(other)
+        if not -0.5 < lead < 2 or self.settings.per_part == "square":
+            return lead > 1
+        return trial.calibration[1] < 0.99 * other.calibration[1] or (
+            lead > 1 and trial.calibration[1] <= other.calibration[1]
+        )
 
     def ways(self, start: _Trial) -> tuple[Way, ...] | None:
         """The best two schedules that do no worse than ``start``; None if time ran out."""
-        fitted = self._training_loss(start)
-        unseen = np.mean([partial_loss(held, w) for held, w in self._held_back(start.stages)])
-        # Where the start fits its own labels, the other schedules have nothing left to move,
-        # and wider margins are given the benefit of the doubt: one standard error.
-        memorised = fitted < 0.25 * unseen
-        ranked: list[tuple[float, Schedule, _Trial]] = []
+        ranked: list[tuple[Schedule, _Trial]] = []
         for schedule in (WIDE, FIRM, NARROW, EXPECTED)[: 4 if self.anneals else 3]:
-            schedule = schedule if self.anneals else replace(schedule, taus=())
-            trial = self.following(start, schedule)
+            trial = self.following(start, schedule if self.anneals else replace(schedule, taus=()))
             if self.monitor.expired:
                 return None
-            benefit = memorised and schedule.scale == WIDE.scale
-            lead = trial.lead(start) + benefit
-            if lead >= 0:
-                gain = start.errors.sum() - trial.errors.sum()
-                ranked.append((math.inf if benefit else gain, schedule, trial))
-                ranked = sorted(ranked, key=lambda entry: -entry[0])[:2]
-                if benefit and not start.lead(trial) > 0:
-                    break
+            # Where the start fits its own labels, only wider margins can change anything. They
+            # helped on every clean development set, so a loss within the noise is not held
+            # against them.
+            if schedule is WIDE and start.memorises and trial.lead(start) > -1.5:
+                ranked = [(schedule, trial)]
+                break
+            if trial.lead(start) >= 0:
+                ranked = sorted([*ranked, (schedule, trial)], key=lambda e: e[1].errors.sum())[:2]
         return tuple(
-            Way(schedule, max(self._training_loss(trial) - fitted, 0), self.temperature(trial))
-            for _, schedule, trial in ranked
+            Way(schedule, max(trial.training_loss - start.training_loss, 0), trial.calibration[0])
+            for schedule, trial in ranked
         )
-
-    def temperature(self, trial: _Trial) -> float:
-        return fit_temperature(self._held_back(trial.stages))
