@@ -7,7 +7,10 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `pslearn.inference` needs NumPy alone and `--help` is quick.
 _HOMES = {
+    "GraphLabeler": "pslearn.estimators._graph",
+    "StructuredModel": "pslearn.estimators._structured",
     "SequenceTagger": "pslearn.estimators._tagger",
+    "GridSegmenter": "pslearn.estimators._segmenter",
 }
 __all__ = list(_HOMES)
 

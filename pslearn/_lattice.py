@@ -17,6 +17,12 @@ def edge_ends(pixels: np.ndarray, diagonals: bool) -> list[tuple[np.ndarray, np.
     return ends
 
 
+def edge_shapes(height: int, width: int, diagonals: bool) -> list[tuple[int, int]]:
+    """For each direction, the rows and columns of its edges."""
+    above, beside = max(height - 1, 0), max(width - 1, 0)
+    return [(above, width), (height, beside)] + [(above, beside)] * (2 * diagonals)
+
+
 def pixel_pairs(height: int, width: int, diagonals: bool) -> NDArray[np.int32]:
     """(E, 2): the ends of every edge, with pixels numbered row by row."""
     numbers = np.arange(height * width, dtype=np.int32).reshape(height, width)

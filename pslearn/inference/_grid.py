@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core.grid import MAX_COUPLING, MAX_PIXELS, Potts
+from pslearn._lattice import edge_shapes
 
 _NAMES = ("vertical", "horizontal", "diagonals[0]", "diagonals[1]")
 _BOUND_SWEEPS = 60
@@ -114,8 +115,7 @@ def grid_arrays(
     if diagonals is not None and (not hasattr(diagonals, "__len__") or len(diagonals) != 2):
         raise ValueError("diagonals must be a pair: the down-right and the down-left penalties")
     dtype = np.float32 if scores.dtype == np.float32 else np.float64
-    above, beside = max(height - 1, 0), max(width - 1, 0)
-    shapes = [(above, width), (height, beside), (above, beside), (above, beside)]
+    shapes = edge_shapes(height, width, diagonals is not None)
     given = [vertical, horizontal, *(() if diagonals is None else diagonals)]
     couplings = []
     for name, penalties, shape in zip(_NAMES, given, shapes, strict=False):
