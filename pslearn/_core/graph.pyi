@@ -42,3 +42,7 @@ class GraphOracle(Oracle):
     def posterior(
         self, example: int, unary: ArrayLike, pairwise: ArrayLike, tau: float = 1.0
     ) -> tuple[NDArray, float, NDArray[np.float64] | None]: ...
+
+def pairwise_features(
+    oracle: Oracle, example: int, labels: NDArray[np.int32]
+) -> NDArray[np.float64]: ...

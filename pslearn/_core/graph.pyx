@@ -380,6 +380,16 @@ cdef class GraphOracle(Oracle):
         return marginals, value, gradient
 
 
+def pairwise_features(Oracle oracle not None, Py_ssize_t example, const int32_t[::1] labels):
+    """The pairwise features of a labelling, under any oracle. It must have one label per part."""
+    cdef double[:, ::1] features = np.zeros((oracle.n_pairwise_rows, oracle.stride))
+    if len(labels):
+        if not 0 <= np.min(labels) <= np.max(labels) < oracle.n_states:
+            raise ValueError(f"labels must be states from 0 to {oracle.n_states - 1}")
+        oracle.add_difference(example, len(labels), &labels[0], NULL, 1, &features[0, 0])
+    return np.asarray(features)
+
+
 cdef _raise_for(Status status, Py_ssize_t example):
     if status == NO_MEMORY:
         raise MemoryError(f"no room for the marginals of graph {example}")

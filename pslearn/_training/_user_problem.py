@@ -11,19 +11,11 @@ from numpy.typing import NDArray
 from pslearn._training._user_risk import Example, UserRisk
 from pslearn.data._tables import Tables
 from pslearn.losses._formula import Loss
-from pslearn.solvers._risk import Vector
 from pslearn.structures._checked import Checked
 
 _WORK_PER_EXAMPLE = 5e5  # a few NumPy calls take as long as this many compiled multiply-adds
 _WORK_PER_SCORE = 500
 _PROBES = 64
-
-
-def chances_of(
-    structure: Checked, x: Any, unary: NDArray, w: Vector, temperature: float
-) -> NDArray:
-    """Each part's marginals at a temperature."""
-    return structure.marginals(x, unary / temperature, w / temperature)[1]
 
 
 def _squared_norm(structure: Checked, examples: Sequence[Example]) -> float:
@@ -107,8 +99,8 @@ class UserProblem:
             unary = self.structure.scores(e.x, w)
             unary[:, evidence.shape[1] :] = -np.inf
             known, width = e.codes != 0, min(unary.shape[1], evidence.shape[1])
-            chances = chances_of(self.structure, e.x, unary, w, temperature)[known, :width]
-            seen = np.sum(chances * np.exp(evidence[e.codes[known], :width]), axis=1)
+            chances = self.structure.marginals(e.x, unary / temperature, w / temperature)[1]
+            seen = np.sum(chances[known, :width] * np.exp(evidence[e.codes[known], :width]), axis=1)
             total -= e.weight * np.log(seen + 1e-6).sum()
         return float(total)
 
