@@ -91,6 +91,12 @@ def scheme_of(sequences: Iterable[Iterable[Any]]) -> str | None:
     return detect_scheme(index, *count_neighbours(labels, offsets, len(index)))
 
 
+def look_like_tags(classes: Iterable[Any]) -> bool:
+    """Whether spans can be read from these classes, going by their names alone."""
+    distinct = set(classes)
+    return distinct <= {"O", "B", "I"} or bool(_schemes_by_name(list(distinct)))
+
+
 def allowed_transitions(classes: Iterable[Any], scheme: str) -> tuple[Mask, Mask, Mask]:
     """Return what may follow what (K, K; from, to), what may start (K,) and what may end (K,).
 
