@@ -1,0 +1,77 @@
+"""CoNLL-U and CoNLL-U Plus, the formats of Universal Dependencies."""
+
+import re
+from collections.abc import Iterator
+
+from pslearn.io._columns import Columns
+from pslearn.io._conll import split_blanks, split_tabs
+from pslearn.io._record import Options, Record
+from pslearn.io._source import Source, show
+
+_NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
+# In FEATS and MISC an underscore is an empty list, which is a label like any other.
+_UNDERSCORE_IS_MISSING = ("LEMMA", "UPOS", "XPOS", "HEAD", "DEPREL", "DEPS")
+_DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)")
+_ID = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
+
+
+def matches(sample: list[str]) -> bool:
+    if any(_DECLARATION.match(line) for line in sample[:3]):
+        return True
+    rows = [_split(line) for line in sample[:200] if line.strip() and line[0] != "#"]
+    ids = [row[0] for row in rows if len(row) == len(_NAMES) and _ID.fullmatch(row[0])]
+    return 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1")
+
+
+def read(source: Source, options: Options) -> Iterator[Record]:
+    declared = next(filter(None, map(_DECLARATION.match, source.sample[:3])), None)
+    names = declared[1].split() if declared else _NAMES
+    label = names.index("UPOS") if "UPOS" in names else None
+    columns = Columns(source, options, max(len(names), 1), names, label=label)
+    if columns.label is not None and names[columns.label] in _UNDERSCORE_IS_MISSING:
+        columns.labels.missing.add("_")
+    id_column = names.index("ID") if "ID" in names else None
+    rows: list[list[str]] = []
+    numbers: list[int] = []
+    text, started = None, False
+    for number, line in source.lines():
+        if not line.strip(" \t"):
+            if rows:
+                yield columns.record(rows, numbers)._replace(text=text)
+            rows, numbers, text = [], [], None
+            continue
+        if line[0] == "#" and (id_column == 0 or "\t" not in line):
+            key, _, value = line[1:].partition("=")
+            text = value.strip() if key.strip() == "text" else text
+            continue
+        cells = _split(line)
+        is_id = id_column is None or (len(cells) > id_column and _ID.fullmatch(cells[id_column]))
+        if not is_id and not started:
+            if [cell.upper() for cell in cells] != names:
+                source.note(number, "a line above the data is skipped as a title", line)
+            continue
+        started = True
+        if len(cells) != len(names) or not is_id:
+            raise source.error(
+                number,
+                f"{show(line)} is no CoNLL-U line, which has {len(names)} tab-separated fields, "
+                "an ID such as 3, 3-4 or 3.1, and _ for an empty field",
+            )
+        if id_column is not None:
+            if not cells[id_column].isdigit():
+                continue  # A multiword token or an empty node.
+            if int(cells[id_column]) != len(rows) + 1:
+                raise source.error(
+                    number,
+                    f"the ID is {cells[id_column]} where {len(rows) + 1} should follow; restore "
+                    "the lost word, or the blank line between the sentences",
+                )
+        rows.append(cells)
+        numbers.append(number)
+    if rows:
+        yield columns.record(rows, numbers)._replace(text=text)
+    columns.labels.finish()
+
+
+def _split(line: str) -> list[str]:
+    return split_tabs(line) if "\t" in line.rstrip(" \t") else split_blanks(line)

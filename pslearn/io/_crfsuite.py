@@ -1,0 +1,84 @@
+"""CRFsuite's text format: a label, then tab-separated attributes with optional weights."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pslearn.io._record import Labels, Options, Record, is_tag
+from pslearn.io._source import Source, show
+
+_NAME = re.compile(r"(?:[^:\\]|\\[:\\]?)*+")
+_ESCAPE = re.compile(r"\\([:\\])")
+_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|inf|nan)", re.I)
+
+
+def matches(sample: list[str]) -> bool:
+    lines = [line.rstrip(" \t") for line in sample[:500] if line[:1] not in ("#", "@")]
+    rows = [line.split("\t") for line in lines if "\t" in line]
+    cells = [cell for row in rows for cell in row[1:]]
+    if not rows or 2 * len(rows) < sum(map(bool, lines)):
+        return False
+    if all(is_tag(row[-1]) for row in rows):
+        return False
+    named = sum(len(cell) > 2 and ("=" in cell or ":" in cell) for cell in cells)
+    if all(is_tag(row[0]) or not row[0] for row in rows):
+        return named > 0 or len(set(map(len, rows))) > 1
+    # A word followed by UD feature strings has names too, but there the first column varies most.
+    varied = len({row[0] for row in rows}) <= len({tuple(row[1:]) for row in rows})
+    return 2 * named > len(cells) > len(rows) and varied
+
+
+def read(source: Source, options: Options) -> Iterator[Record]:
+    labels = Labels(source, options)
+    items: list[Any] = []
+    cells: list[str] = []
+    numbers: list[int] = []
+    for number, line in source.lines():
+        if not line.strip(" \t"):
+            if items:
+                yield Record(items, labels(cells, numbers), numbers[0])
+            items, cells, numbers = [], [], []
+            continue
+        label, *attributes = line.rstrip(" \t").split("\t")
+        if not attributes and label.startswith("@weight:"):
+            source.note(number, "sequence weights are not read; pass sample_weight to fit", line)
+            continue
+        if not attributes and " " in label.strip():
+            if label[0] == "#":
+                continue
+            raise source.error(
+                number, f"{show(line)} has no tab; put one before each attribute, or set format="
+            )
+        if "" in attributes:
+            attributes = list(filter(None, attributes))
+        plain = ":" not in line and "\\" not in line
+        items.append(attributes if plain else _weighted(attributes, source, number))
+        cells.append(label if plain else _ESCAPE.sub(r"\1", label))
+        numbers.append(number)
+    if items:
+        yield Record(items, labels(cells, numbers), numbers[0])
+    labels.finish()
+
+
+def _weighted(attributes: list[str], source: Source, line: int) -> list[str] | dict[str, float]:
+    """Return the names if all weights are 1, and otherwise a dict from name to weight."""
+    pairs = []
+    for attribute in attributes:
+        end = _NAME.match(attribute).end()  # type: ignore[union-attr]
+        name, weight = attribute[:end], attribute[end + 1 :]
+        if end < len(attribute) and not _NUMBER.fullmatch(weight):
+            kind = r"a colon with no number after it is kept in the name; write \: to say so"
+            source.note(line, kind, attribute)
+            name, weight = attribute, ""
+        if weight and not math.isfinite(float(weight)):
+            raise source.error(
+                line, rf"the weight in {show(attribute)} is not finite; write \: if it is a name"
+            )
+        pairs.append((_ESCAPE.sub(r"\1", name), float(weight or 1)))
+    if all(value == 1 for _, value in pairs):
+        return [name for name, _ in pairs]
+    weights: dict[str, float] = {}
+    for name, value in pairs:
+        weights[name] = weights.get(name, 0.0) + value
+    return weights

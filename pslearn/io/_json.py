@@ -1,0 +1,138 @@
+"""The records of a JSON file, one at a time, whether it is JSON Lines or one long list."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pslearn.io._source import MAX_LINE, Source, show
+
+MAX_NESTING = 100
+
+_BETWEEN = re.compile(r"(?:[ \t\n\ufeff]++|//[^\n]*+\n|```\w*+(?:\n|\Z))*+")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.S)
+_BRACKET = re.compile(r"[][{}]")
+_OPENING = re.compile(r'\{\s*+["}]|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{)')
+
+
+def matches(sample: list[str], suffix: str) -> bool:
+    text = "\n".join(sample[:100])
+    start = _BETWEEN.match(text).end()  # type: ignore[union-attr]
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return text[start : start + 1] in ("", "[", "{")
+    return _OPENING.match(text, start) is not None
+
+
+def values(source: Source) -> Iterator[tuple[int, Any]]:
+    """Yield the line and value of each record. A list of records at the top is unpacked."""
+    text = _Text(source)
+    while first := text.peek():
+        if first == "[" and text.peek_inside() in ("{", "[", "]"):
+            text.step()
+            while (mark := text.peek()) != "]":
+                if not mark:
+                    raise source.error(text.line, "the JSON list has no closing ]; export it again")
+                yield text.line, text.value()
+                if text.peek() == ",":
+                    text.step()
+            text.step()
+        elif first == ",":
+            text.step()
+        else:
+            yield text.line, text.value()
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        for key, value in pairs:
+            if result[key] != value:
+                raise ValueError(f"the key {show(key)} occurs twice in one object")
+    return result
+
+
+class _Text:
+    """A window on the source that grows until it holds one whole value."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._chunks = source, source.chunks()
+        self._decoder = json.JSONDecoder(object_pairs_hook=_unique)
+        self._text, self._at = "", 0
+        self.line = 1
+
+    def peek(self) -> str:
+        """Skip blanks and comments, and return the next character, or "" at the end."""
+        while True:
+            self._move(_BETWEEN.match(self._text, self._at).end())  # type: ignore[union-attr]
+            mark = self._text[self._at : self._at + 1]
+            unfinished = mark in ("/", "`") and self._text.find("\n", self._at) < 0
+            if (mark and not unfinished) or not self._grow():
+                return mark
+
+    def peek_inside(self) -> str:
+        """Return the first character inside the list that opens here."""
+        while True:
+            at = _BETWEEN.match(self._text, self._at + 1).end()  # type: ignore[union-attr]
+            if at < len(self._text) or not self._grow():
+                return self._text[at : at + 1]
+
+    def step(self) -> None:
+        self._at += 1
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._at)
+                break
+            except json.JSONDecodeError as error:
+                # A string cannot span lines, so an error with a line end after it is final.
+                if self._text.find("\n", error.pos) < 0 and self._grow():
+                    continue
+                line = self.line + self._text.count("\n", self._at, error.pos)
+                near = self._text[max(self._at, error.pos - 20) : error.pos + 20]
+                begun = f" in the record from line {self.line}" * (line != self.line)
+                raise self._source.error(
+                    line, f"this is not valid JSON{begun} ({error.msg}) near {show(near)}"
+                ) from None
+            except RecursionError:
+                raise self._too_deep() from None
+            except ValueError as error:
+                raise self._source.error(self.line, f"this is not valid JSON: {error}") from None
+        self._check_nesting(self._text[self._at : end])
+        self._move(end)
+        return value
+
+    def _check_nesting(self, text: str) -> None:
+        if text.count("[") + text.count("{") > MAX_NESTING:
+            depth = 0
+            for bracket in _BRACKET.findall(_STRING.sub("", text)):
+                depth += 1 if bracket in "[{" else -1
+                if depth > MAX_NESTING:
+                    raise self._too_deep()
+
+    def _too_deep(self) -> Exception:
+        return self._source.error(
+            self.line, f"the record is nested over the limit of {MAX_NESTING} levels"
+        )
+
+    def _move(self, to: int) -> None:
+        self.line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _grow(self) -> bool:
+        """Double the window, so that a long value is parsed only a few times over."""
+        pieces = [self._text[self._at :]]
+        held, added = len(pieces[0]), 0
+        if held > MAX_LINE:
+            raise self._source.error(
+                self.line,
+                f"the record is over the limit of {MAX_LINE:,} characters; split its text",
+            )
+        for chunk in self._chunks:
+            pieces.append(chunk)
+            added += len(chunk)
+            if added > (min(held, MAX_LINE - held) if held > 1 << 16 else 0):
+                break
+        if added:
+            self._text, self._at = "".join(pieces), 0
+        return added > 0
