@@ -1,0 +1,294 @@
+"""What every annotation channel offers, to users and to the codebook."""
+
+import copy
+import inspect
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pslearn.annotation._labels import (
+    LABEL,
+    NOT,
+    NOTHING,
+    SET,
+    SOFT,
+    VOTES,
+    Key,
+    LabelError,
+    in_order,
+    named,
+    parse,
+    plain,
+    show,
+    unparse,
+)
+from pslearn.annotation._layout import is_container
+from pslearn.annotation._statements import Rows, Statements, label_error
+from pslearn.annotation._stored import restore, same, store
+
+_KIND_NAMES = {
+    LABEL: "a plain label",
+    SET: "a set",
+    NOT: "a Not",
+    SOFT: "a dict",
+    VOTES: "a dict",
+    NOTHING: "no label",
+}
+EMPTY_SET = "is an empty set, which leaves no class. Write None for no label."
+
+
+class Channel:
+    """How the labels that you have arose from the true ones.
+
+    A channel holds parameters only, and fitting never changes it: an estimator learns into a
+    copy, its ``annotation_``. In every method, `classes` is a list of labels, or a number c for
+    the classes 0 to c - 1.
+    """
+
+    _kinds: ClassVar[tuple[str, ...]] = (LABEL,)  # the kinds of label that it produces
+    _expects: ClassVar[str] = "one label per part"
+    _registry: ClassVar[dict[str, type["Channel"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(__package__):
+            Channel._registry[cls.__name__] = cls
+
+    def weak_labels(self, classes: Any) -> list[Any]:
+        """The d labels that the channel can produce, in the order of its matrices."""
+        return [unparse(key) for key in self._matrix(self._ready(classes))[0]]
+
+    def mixing_matrix(self, classes: Any) -> np.ndarray:
+        """The (d, c) matrix ``M[z, y] = P(weak label z | class y)``."""
+        return self._matrix(self._ready(classes))[1]
+
+    def virtual_labels(
+        self, classes: Any, labels: Iterable[Any] | None = None, *, proper: bool = True
+    ) -> np.ndarray:
+        """Virtual labels, one column per weak label.
+
+        Parameters
+        ----------
+        classes : int or list of labels
+        labels : list of weak labels, optional
+            The columns wanted; by default all of `weak_labels`. With it, no matrix is built, so
+            set-valued channels work with any number of classes.
+        proper : bool
+            If false, give virtual labels that need none of the channel's parameters and are only
+            classification-calibrated, where there are such.
+
+        Returns
+        -------
+        ndarray of shape (c, d)
+        """
+        classes = self._ready(classes)
+        keys = self._matrix(classes)[0] if labels is None else self._read(labels, classes)
+        used = np.array([key[0] != NOTHING or self._reads_blanks() for key in keys], dtype=bool)
+        said = Statements([key for key, use in zip(keys, used, strict=True) if use], classes)
+        virtual = np.zeros((len(classes), len(keys)))
+        virtual[:, used] = self._virtual(said, proper).T
+        return virtual
+
+    def sample(self, y: Any, classes: Any = None, random_state: Any = None) -> list[Any]:
+        """Simulate the channel.
+
+        Parameters
+        ----------
+        y : list of labels, or list of lists of labels
+            The true labels. Missing ones stay missing.
+        classes : int or list of labels, optional
+            By default those of `y`.
+        random_state : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        list
+            Weak labels, nested as `y` is.
+        """
+        flat: list[Key] = []
+        nesting = _collect(y, flat)
+        known = [key[1] for key in flat if key[0] == LABEL]
+        if classes is None:
+            classes = in_order({*known, *self._own_classes()})
+        classes = self._ready(classes)
+        column = {value: k for k, value in enumerate(classes)}
+        for value in set(known) - column.keys():
+            raise ValueError(f"y holds {show(value)}, which is not in classes {show(classes)}.")
+        truth = np.array([column[value] for value in known], dtype=np.intp)
+        drawn = iter(self._draw(truth, classes, np.random.default_rng(random_state)))
+        return _rebuild(nesting, [next(drawn) if key[0] == LABEL else None for key in flat])
+
+    # What a subclass supplies. `_matrix` and `_rows` are required.
+
+    def _validate(self) -> None:
+        """Check the parameters, as far as that is possible without the classes."""
+
+    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+        raise ValueError(f"{type(self).__name__} has no single mixing matrix.")
+
+    def _rows(self, said: Statements) -> Rows:
+        raise NotImplementedError
+
+    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
+        return self._rows(said).virtual
+
+    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
+        keys, matrix = self._matrix(classes)
+        return [unparse(keys[z]) for z in draw_rows(matrix, truth, rng)]
+
+    def _own_classes(self) -> Sequence[Any]:
+        """Classes that exist even if no label names them."""
+        return ()
+
+    def _reads_blanks(self) -> bool:
+        """Whether the absence of a label says something about the class."""
+        return False
+
+    def _classes_in(self, key: Key) -> Iterable[Any]:
+        """The classes that a label names. Raises LabelError if the channel cannot produce it."""
+        if key[0] not in self._kinds:
+            raise LabelError(
+                f"is {_KIND_NAMES[key[0]]}, which {type(self).__name__} cannot produce. It expects "
+                f"{self._expects}. To mix kinds of annotation, use Sources."
+            )
+        return named(key)
+
+    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+        """Set the attributes that depend on the data. Their names end in an underscore."""
+
+    def _fitted(self, said: Statements, counts: np.ndarray) -> Self:
+        fitted = copy.copy(self)
+        fitted._learn(said, counts)
+        return fitted
+
+    def _ready(self, classes: Any) -> list[Any]:
+        self._validate()
+        return class_list(classes)
+
+    def _read(self, labels: Iterable[Any], classes: list[Any]) -> list[Key]:
+        keys, known = [], set(classes)
+        for row, label in enumerate(labels):
+            try:
+                keys.append(key := parse(label, votes=VOTES in self._kinds))
+                if key[0] != NOTHING and not known.issuperset(self._classes_in(key)):
+                    raise LabelError(f"names a class that is not in {show(classes)}.")
+            except LabelError as error:
+                raise label_error(f"row {row}", label, error) from None
+        return keys
+
+    # The conventions of scikit-learn, so that `clone` and "annotation__rate" work.
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change arguments of the constructor, and forget anything learned."""
+        for name in params.keys() - self.get_params().keys():
+            raise ValueError(f"{type(self).__name__} has no parameter {name!r}.")
+        self.__dict__ = vars(type(self)(**{**self.get_params(), **params}))
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Channel) or type(other) is not type(self):
+            return False
+        return same(store(self.get_params()), store(other.get_params()))
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        arguments = []
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            value = getattr(self, name)
+            if parameter.default is parameter.empty or not same(store(value), parameter.default):
+                value = value.tolist() if isinstance(value, np.ndarray) else value
+                arguments.append(f"{name}={show(value)}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _state(self) -> dict[str, Any]:
+        learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        return {
+            "channel": type(self).__name__,
+            "parameters": {name: store(value) for name, value in self.get_params().items()},
+            "learned": {name: store(value) for name, value in learned.items()},
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Channel":
+        try:
+            kind = Channel._registry[state["channel"]]
+            parameters, learned = (
+                {name: restore(value, Channel._from_state) for name, value in state[part].items()}
+                for part in ("parameters", "learned")
+            )
+            channel = kind(**parameters)
+            for name, value in learned.items():
+                if name.startswith("_") or not name.endswith("_"):
+                    raise KeyError(name)
+                setattr(channel, name, value)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise ValueError(f"The stored annotation channel is damaged: {error!r}") from None
+        return channel
+
+
+def classes_in(channel: Channel | None, key: Key) -> Iterable[Any]:
+    """`Channel._classes_in`, for labels that may have no channel."""
+    if channel is not None:
+        return channel._classes_in(key)
+    if key[0] == SET and not key[1]:
+        raise LabelError(EMPTY_SET)
+    return named(key)
+
+
+def class_list(classes: Any) -> list[Any]:
+    """Distinct plain labels, from a count or a collection."""
+    if isinstance(classes, Integral):
+        classes = range(int(classes))
+    if isinstance(classes, set | frozenset):
+        classes = in_order(classes)
+    try:
+        values = [plain(value) for value in classes] if is_container(type(classes)) else []
+    except LabelError as error:
+        raise ValueError(f"classes is {show(classes)}, and one of them {error}") from None
+    if not values or len(set(values)) < len(values):
+        raise ValueError(f"classes must be a list of distinct labels, not {show(classes)}.")
+    return values
+
+
+def check_chance(name: str, value: Any, *, zero: bool = True, one: bool = True) -> None:
+    """Refuse anything but a probability; `zero` and `one` say whether the ends are allowed."""
+    number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (number and 0 <= value <= 1 and (zero or value > 0) and (one or value < 1)):
+        interval = f"{'[' if zero else '('}0, 1{']' if one else ')'}"
+        raise ValueError(f"{name} must be a number in {interval}, not {show(value)}.")
+
+
+def draw_rows(matrix: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each true class y, a row drawn with the chances in column y."""
+    uniform = rng.random(len(truth))
+    drawn = np.empty(len(truth), dtype=np.intp)
+    order = np.argsort(truth, kind="stable")
+    for y, parts in enumerate(np.split(order, np.cumsum(np.bincount(truth))[:-1])):
+        edges = np.cumsum(matrix[:, y])
+        drawn[parts] = np.searchsorted(edges / edges[-1], uniform[parts], side="right")
+    return drawn
+
+
+def _collect(y: Any, flat: list[Key]) -> Any:
+    """Append the true labels to `flat`, and return `y` with their indices in their place."""
+    if is_container(type(y)):
+        return [_collect(item, flat) for item in (y.tolist() if hasattr(y, "tolist") else y)]
+    try:
+        key = parse(y)
+        if key[0] not in (LABEL, NOTHING):
+            raise LabelError("is already weak. A channel is simulated on true labels.")
+    except LabelError as error:
+        raise label_error(f"part {len(flat)}", y, error) from None
+    flat.append(key)
+    return len(flat) - 1
+
+
+def _rebuild(nesting: Any, flat: list[Any]) -> Any:
+    return [_rebuild(i, flat) for i in nesting] if isinstance(nesting, list) else flat[nesting]

@@ -1,0 +1,435 @@
+"""Number the distinct things that annotators said, and build the tables for those codes."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pslearn.annotation import _doubts
+from pslearn.annotation._channel import Channel, class_list, classes_in
+from pslearn.annotation._costs import build_tables, class_weights, task_cost
+from pslearn.annotation._labels import (
+    BLANK,
+    LABEL,
+    NOT,
+    SET,
+    SOFT,
+    VOTES,
+    Key,
+    LabelError,
+    as_array,
+    in_order,
+    is_blank,
+    parse,
+    plain,
+    set_key,
+    show,
+    unparse,
+)
+from pslearn.annotation._layout import Flat, Layout, distinct, is_container
+from pslearn.annotation._statements import Rows, Statements, label_error
+from pslearn.annotation._stored import restore, store
+from pslearn.data._tables import MISSING, Tables
+
+MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
+Codes = NDArray[np.int32]
+
+
+class Codebook:
+    """Labels to codes, and codes to `Tables`.
+
+    Parameters
+    ----------
+    missing_label : label or list of labels, optional
+        Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries.
+    annotation : Channel, optional
+    classes : int or list of labels, optional
+        If given, any other class is an error.
+
+    Attributes
+    ----------
+    fitted_annotation : Channel or None
+        The channel with what the last call of `tables` learned.
+    """
+
+    def __init__(self, missing_label: Any = None, annotation: Any = None, classes: Any = None):
+        if annotation is not None and not isinstance(annotation, Channel):
+            raise ValueError(
+                "annotation must be None or a channel from pslearn.annotation, such as "
+                f"Noisy(0.2) or Crowd(). It is {show(annotation)}."
+            )
+        if annotation is not None:
+            annotation._validate()
+        self.annotation: Channel | None = copy.deepcopy(annotation)
+        self.fitted_annotation: Channel | None = None
+        self._missing = _missing_values(missing_label)
+        self._keys: list[Key] = [BLANK]
+        self._places: list[str] = [""]  # where each code was first seen, for later errors
+        self._code: dict[Key, int] = {}
+        self._dtypes: dict[Any, str] = {}  # class -> the NumPy type it came in, if numeric
+        self._closed = False
+        if classes is not None:
+            self.add_classes(classes)
+        if annotation is not None:
+            for value in annotation._own_classes():
+                if classes is not None and value not in self._dtypes:
+                    raise ValueError(f"{annotation!r} has {show(value)}, which is not a class.")
+                self._dtypes.setdefault(value, _dtype_of(value))
+        self._closed = classes is not None
+
+    @property
+    def n_codes(self) -> int:
+        return len(self._keys)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The classes so far, sorted. A new class can move the index of an old one."""
+        dtypes = set(self._dtypes.values())
+        dtype = np.result_type(*dtypes) if dtypes and "" not in dtypes else None
+        return as_array(in_order(self._dtypes), dtype)
+
+    def add_classes(self, classes: Any) -> None:
+        """Declare classes that no label has named yet."""
+        for value in class_list(classes):
+            given = classes.dtype.type(value) if isinstance(classes, np.ndarray) else value
+            self._dtypes.setdefault(value, _dtype_of(given))
+
+    def label(self, code: int) -> Any:
+        """What was said, as a user would write it."""
+        return unparse(self._keys[code])
+
+    def copy(self, codes: bool = True) -> "Codebook":
+        """An independent book. Without `codes` it keeps only the classes and the channel."""
+        book = copy.copy(self)
+        book._dtypes = dict(self._dtypes)
+        n_codes = self.n_codes if codes else 1
+        book._keys, book._places = self._keys[:n_codes], self._places[:n_codes]
+        book._code = dict(self._code) if codes else {}
+        return book
+
+    def encode(
+        self, y: Any, lengths: ArrayLike | None = None, unit: str = "sequence", first: int = 0
+    ) -> Codes:
+        """One code per part. The book grows, keeps its old codes, and is unchanged on error.
+
+        `lengths` holds each example's number of parts, or its shape. Errors count the examples
+        from `first`.
+        """
+        layout = Layout(lengths, unit, first)
+        return self._grow(layout.flatten(y), layout)
+
+    def encode_masks(self, masks: ArrayLike) -> Codes:
+        """Codes for the rows of a (parts, classes) 0/1 array of candidates."""
+        masks, classes = np.asarray(masks), self.classes.tolist()
+        if masks.ndim != 2 or masks.shape[1] != len(classes):
+            raise ValueError(
+                f"Candidate masks have shape {masks.shape}, not (parts, {len(classes)} classes)."
+            )
+        for row, k in np.argwhere((masks != 0) & (masks != 1))[:1]:
+            raise ValueError(f"Candidate masks hold {masks[row, k]} in row {row}, not 0 or 1.")
+        packed = np.ascontiguousarray(np.packbits(masks != 0, axis=1))
+        rows = packed.view(f"V{packed.shape[1]}").ravel()
+        _, where, inverse = np.unique(rows, return_index=True, return_inverse=True)
+        labels: list[Any] = [{classes[k] for k in np.flatnonzero(masks[i])} for i in where]
+        if self.annotation is None or SET not in self.annotation._kinds:
+            labels = [None if len(s) == len(classes) > 1 else s for s in labels]
+        return self._grow(labels, _Renumbered(Layout(None, "row"), where.__getitem__))[inverse]
+
+    def _grow(self, labels: Flat, layout: Any, strangers: bool = False) -> Codes:
+        if isinstance(labels, np.ndarray):
+            values, index = distinct(labels)
+            blanks = [None] if self._reads_blanks() and not index.all() else []
+            offset = 1 - len(blanks)
+            layout = _Renumbered(layout, lambda i: np.argmax(index == i + offset))
+            found = self._grow([*blanks, *values], layout, strangers)
+            return np.concatenate([np.zeros(offset, np.int32), found])[index]
+        n_codes, n_classes = self.n_codes, len(self._dtypes)
+        try:
+            codes = self._look_up(labels, layout, strangers)
+        except BaseException:
+            for key in self._keys[n_codes:]:
+                self._code.pop(key, None)
+            del self._keys[n_codes:]
+            self._dtypes = dict(list(self._dtypes.items())[:n_classes])
+            raise
+        # Codes are issued in order, so each first appears where the running maximum reaches it.
+        starts = np.searchsorted(np.maximum.accumulate(codes), np.arange(n_codes, self.n_codes))
+        # Without a channel only a `Not` can prove wrong later, and finding a place takes time.
+        self._places += [
+            layout.place(i) if self.annotation is not None or key[0] == NOT else ""
+            for i, key in zip(starts, self._keys[n_codes:], strict=True)
+        ]
+        return codes
+
+    def _look_up(self, labels: list[Any], layout: Any, strangers: bool) -> Codes:
+        cache = _Cache(lambda label: self._register(label, strangers))
+        try:
+            return np.fromiter(map(cache.__getitem__, labels), np.int32, len(labels))
+        except (TypeError, LabelError):
+            pass  # a set or a dict, which cannot be hashed; or a fault, whose place is wanted
+        codes: list[int] = []
+        by_identity: dict[int, int] = {}  # `labels` keeps the objects alive
+        try:
+            for label in labels:
+                if label is None or type(label) in (str, int):
+                    code = cache[label]
+                elif (code := by_identity.get(id(label), -1)) < 0:
+                    code = by_identity[id(label)] = self._register(label, strangers)
+                codes.append(code)
+        except LabelError as error:
+            raise label_error(layout.place(len(codes)), labels[len(codes)], error) from None
+        return np.array(codes, dtype=np.int32)
+
+    def _reads_blanks(self) -> bool:
+        return self.annotation is not None and self.annotation._reads_blanks()
+
+    def _register(self, label: Any, strangers: bool) -> int:
+        votes = self.annotation is not None and VOTES in self.annotation._kinds
+        key = parse(label, self._missing or frozenset(), votes)
+        if key is BLANK and not self._reads_blanks():
+            return MISSING
+        if key in self._code:
+            return self._code[key]
+        for value in classes_in(self.annotation, key):
+            if value not in self._dtypes and not strangers:
+                if self._closed:
+                    which = "is" if key[0] == LABEL else f"names {show(value)}, which is"
+                    raise LabelError(f"{which} not among the classes {show(self._class_list())}.")
+                self._dtypes[value] = _dtype_of(label if key[0] == LABEL else value)
+        self._code[key] = len(self._keys)
+        self._keys.append(key)
+        return self._code[key]
+
+    def _class_list(self) -> list[Any]:
+        return self.classes.tolist()
+
+    def check(self, counts: ArrayLike) -> None:
+        """Refuse training data with no label, and warn about classes that look like mistakes."""
+        counts, classes = self._counts(counts), self._class_list()
+        if not counts[1:].any() or not classes:
+            raise ValueError(
+                "y has no label anywhere: every one is missing. Label some parts, or check "
+                "missing_label."
+            )
+        doubts = list(_doubts.look_alikes(classes))
+        if self._missing is None:
+            doubts += _doubts.missing_spellings(classes)
+        if self.annotation is None and counts[MISSING]:
+            doubts += _doubts.only_entities(classes)
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=3)
+
+    def _counts(self, counts: ArrayLike | None) -> np.ndarray:
+        if counts is None:
+            return np.ones(self.n_codes)
+        given = np.asarray(counts, dtype=np.float64)
+        return np.pad(given, (0, self.n_codes - len(given)))
+
+    def statements(self) -> Statements:
+        """Everything that was said: row i is code i + 1."""
+        n_classes = len(self._dtypes)
+        if not n_classes:
+            raise ValueError("y has no label anywhere: every one is missing.")
+        if max(self.n_codes, n_classes) * n_classes > MAX_TABLE_ENTRIES:
+            size = 24 * max(self.n_codes, n_classes) * n_classes / 2**30
+            raise ValueError(
+                f"y has {n_classes} classes and {self.n_codes - 1} distinct labels, whose tables "
+                f"would take {size:.1f} GiB; the limit is 3 GiB. Check that y holds classes and "
+                "not measurements, merge rare classes, or round soft labels so that they repeat."
+            )
+        return Statements(self._keys[1:], self._class_list(), self._places[1:].__getitem__)
+
+    def tables(
+        self,
+        counts: ArrayLike | None = None,
+        cost: Any = None,
+        reject_cost: float | None = None,
+        class_weight: Any = None,
+        reject_label: Any = None,
+        fitted: Channel | None = None,
+    ) -> Tables:
+        """Tables for training, given ``counts = np.bincount(codes)``.
+
+        The channel learns its unknown parameters from the counts, unless `fitted` is given to
+        stand in for it.
+        """
+        said, counts = self.statements(), self._counts(counts)[1:]
+        matrix, _ = task_cost(said.classes, cost, reject_cost, reject_label)
+        if fitted is None and self.annotation is not None:
+            fitted = self.annotation._fitted(said, counts)
+        rows = said.at_face_value() if fitted is None else fitted._rows(said)
+        matrix *= class_weights(class_weight, said.classes, rows, counts)[:, None]
+        self.fitted_annotation = fitted
+        return build_tables(rows, matrix)
+
+    def class_weights(self, counts: ArrayLike, class_weight: Any) -> np.ndarray:
+        """The (classes,) weights that `tables` put on the rows of the task cost."""
+        said, channel = self.statements(), self.fitted_annotation
+        rows = said.at_face_value() if channel is None else channel._rows(said)
+        return class_weights(class_weight, said.classes, rows, self._counts(counts)[1:])
+
+    def decisions(
+        self, cost: Any = None, reject_cost: float | None = None, reject_label: Any = None
+    ) -> np.ndarray:
+        """What each column of the cost table stands for: the classes, then the other decisions."""
+        classes = self._class_list()
+        _, extra = task_cost(classes, cost, reject_cost, reject_label)
+        return as_array(classes + extra) if extra else self.classes
+
+    def for_pins(
+        self, y: Any, lengths: ArrayLike | None = None, unit: str = "sequence"
+    ) -> tuple[Codes, Tables]:
+        """Codes and tables for labels that a prediction must respect. No channel applies."""
+        book = self.copy(codes=False)
+        book.annotation, book._closed = None, True
+        return book.encode(y, lengths, unit), book.tables()
+
+    def for_scoring(
+        self,
+        y: Any,
+        lengths: ArrayLike | None = None,
+        unit: str = "sequence",
+        task_cost: np.ndarray | None = None,
+        clean: bool = False,
+    ) -> tuple[Codes, Tables]:
+        """Codes and tables for held-back labels, under the fitted channel unless `clean`.
+
+        `task_cost` is a (K, T) matrix, by default the Hamming loss. A class that training never
+        saw is wrong whatever the decision. Plain classes that the channel could not have
+        produced are true labels.
+        """
+        layout = Layout(lengths, unit)
+        labels = layout.flatten(y)
+        book = self.copy(codes=False)
+        channel = book.annotation = None if clean else self.fitted_annotation or self.annotation
+        try:
+            codes = book._grow(labels, layout, strangers=True)
+        except ValueError as error:
+            book.annotation = channel = None
+            try:
+                codes = book._grow(labels, layout, strangers=True)
+            except ValueError:
+                raise error from None
+            if not book._all_plain() or not self._dtypes.keys() & {k[1] for k in book._keys}:
+                raise
+        if channel is not None and VOTES in channel._kinds and book._all_plain():
+            channel = None
+        said = book.statements()
+        known = [_restrict(key, channel, said.column.keys()) for key in said.keys]
+        kept = np.flatnonzero([key is not None for key, _ in known])
+        keys = [key for key, _ in known if key is not None]
+        usable = Statements(keys, said.classes, lambda row: said.place(kept[row]))
+        found = usable.at_face_value() if channel is None else channel._rows(usable)
+        shape = len(said), len(said.classes)
+        rows = Rows(np.zeros(shape), np.ones(shape), np.zeros(len(said), dtype=bool))
+        for table, part in zip(rows, found, strict=True):
+            if table is not None and part is not None:
+                table[kept] = part
+        matrix = 1 - np.eye(shape[1]) if task_cost is None else task_cost
+        return codes, build_tables(rows, matrix, np.array([lost for _, lost in known]))
+
+    def _all_plain(self) -> bool:
+        return all(kind == LABEL for kind, _ in self._keys[1:])
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "missing": store(self._missing),
+            "annotation": store(self.annotation),
+            "fitted_annotation": store(self.fitted_annotation),
+            "classes": store(self._dtypes),
+            "closed": self._closed,
+            "labels": [store(unparse(key)) for key in self._keys[1:]],
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Codebook":
+        try:
+            annotation = restore(state["annotation"], Channel._from_state)
+            book = cls(restore(state["missing"]), annotation)
+            book._dtypes = {plain(v): dtype for v, dtype in restore(state["classes"]).items()}
+            if not all(d == "" or np.dtype(d).kind in "biuf" for d in book._dtypes.values()):
+                raise ValueError("a class has an unknown type")
+            book._closed = True
+            codes = book.encode(restore(state["labels"]))
+            if not np.array_equal(codes, np.arange(1, len(codes) + 1)):
+                raise ValueError("a label is listed twice")
+            book._places = [""] * book.n_codes
+            book._closed = bool(state["closed"])
+            book.fitted_annotation = restore(state["fitted_annotation"], Channel._from_state)
+            if book.fitted_annotation is not None and book.annotation is None:
+                raise ValueError("a fitted channel has no parameters")
+            if not isinstance(book.fitted_annotation, Channel | None):
+                raise ValueError("the fitted channel is not a channel")
+            book._class_list()
+        except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+            raise ValueError(f"The stored labels are damaged: {error}") from None
+        return book
+
+
+class _Cache(dict[Any, int]):
+    """Raw label to code, so that the loop over parts runs in C."""
+
+    def __init__(self, register: Callable[[Any], int]) -> None:
+        self.register = register
+
+    def __missing__(self, label: Any) -> int:
+        code = self.register(label)
+        if not (isinstance(label, float | np.floating) and label != label):  # NaNs never match
+            self[label] = code
+        return code
+
+
+class _Renumbered:
+    """Places of labels that each stand for some part of another layout."""
+
+    def __init__(self, layout: Any, part: Callable[[int], Any]) -> None:
+        self.layout, self.part = layout, part
+
+    def place(self, i: int) -> str:
+        return self.layout.place(int(self.part(i)))
+
+
+def _dtype_of(value: Any) -> str:
+    if isinstance(value, np.bool_ | np.number):
+        return value.dtype.name
+    if isinstance(value, int) and not isinstance(value, bool):
+        return "int64" if -(2**63) <= value < 2**63 else ""
+    return "bool" if isinstance(value, bool) else "float64" if isinstance(value, float) else ""
+
+
+def _missing_values(missing_label: Any) -> frozenset[Any] | None:
+    if missing_label is None:
+        return None
+    several = is_container(type(missing_label)) or isinstance(missing_label, Set)
+    values: Iterable[Any] = missing_label if several else [missing_label]
+    try:
+        return frozenset(plain(value) for value in values if not is_blank(value))
+    except LabelError:
+        raise ValueError(
+            f"missing_label must be a string, a number or a list of them: {show(missing_label)}."
+        ) from None
+
+
+def _restrict(key: Key, channel: Channel | None, classes: Set[Any]) -> tuple[Key | None, float]:
+    """What is left of a label among `classes`, and the weight that it put on other classes."""
+    if all(value in classes for value in classes_in(channel, key)):
+        return key, 0.0
+    kind, payload = key
+    if kind == NOT and channel is None:
+        return (NOT, frozenset(payload & classes)), 0.0
+    if kind == SET and payload & classes:
+        return set_key(payload & classes), 0.0
+    if kind == SOFT and (mass := sum(p for value, p in payload if value in classes)):
+        return (SOFT, tuple((v, p / mass) for v, p in payload if v in classes)), 1 - mass
+    if kind == VOTES:
+        votes = tuple(
+            vote
+            for vote in payload
+            if all(value in classes for value in classes_in(channel, (VOTES, (vote,))))
+        )
+        if votes:
+            return (VOTES, votes), 1 - len(votes) / len(payload)
+    return None, 1.0

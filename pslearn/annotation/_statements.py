@@ -1,0 +1,101 @@
+"""Distinct labels set against a list of classes: what a channel turns into table rows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pslearn.annotation._labels import LABEL, NOT, SET, SOFT, VOTES, Key, named, show, unparse
+
+
+class Rows(NamedTuple):
+    """One row per statement, one column per class."""
+
+    virtual: np.ndarray
+    likelihood: np.ndarray  # P(statement | class), up to a factor per row
+    candidates: np.ndarray | None = None  # marks the rows that cost as their best candidate does
+
+
+class Votes(NamedTuple):
+    """What one annotator or source said."""
+
+    rows: np.ndarray  # the statements that it took part in
+    said: "Statements"  # the distinct things that it said
+    which: np.ndarray  # for each of `rows`, an index into `said`
+
+
+class Statements:
+    """Keys, none of them a missing label, with the place where each was first seen."""
+
+    def __init__(
+        self,
+        keys: Sequence[Key],
+        classes: Sequence[Any],
+        place: Callable[[int], str] = lambda row: "",
+    ) -> None:
+        self.keys, self.classes, self.place = keys, list(classes), place
+        self.column = {value: k for k, value in enumerate(self.classes)}
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def refuse(self, bad: np.ndarray, reason: str) -> None:
+        """Raise for the first statement that `bad` marks, if there is one."""
+        for row in np.flatnonzero(bad)[:1]:
+            raise label_error(self.place(row), unparse(self.keys[row]), reason)
+
+    def are(self, *kinds: str) -> np.ndarray:
+        return np.fromiter((kind in kinds for kind, _ in self.keys), bool, len(self))
+
+    def mask(self) -> np.ndarray:
+        """(statements, classes): which classes each label, set or `Not` leaves open."""
+        mask = np.zeros((len(self), len(self.classes)), dtype=bool)
+        for row, key in enumerate(self.keys):
+            if key[0] in (LABEL, SET, NOT):
+                mask[row, [self.column[value] for value in named(key)]] = True
+        mask[self.are(NOT)] ^= True
+        return mask
+
+    def at_face_value(self) -> Rows:
+        """The rows when there is no channel."""
+        weights = self.mask().astype(np.float64)
+        for row in np.flatnonzero(self.are(SOFT)):
+            pairs = self.keys[row][1]
+            weights[row, [self.column[value] for value, _ in pairs]] = [p for _, p in pairs]
+        total = weights.sum(axis=1, keepdims=True)
+        self.refuse(total[:, 0] == 0, f"rules out every class; they are {show(self.classes)}.")
+        return Rows(weights / total, weights, self.are(SET, NOT))
+
+    def by_source(self) -> dict[Any, Votes]:
+        """Split dicts of votes by who gave them. Labels given bare come under None."""
+        found: dict[Any, tuple[list[int], dict[Key, int], list[int]]] = {}
+        for row, key in enumerate(self.keys):
+            for name, said in key[1] if key[0] == VOTES else [(None, key)]:
+                if name not in found:
+                    found[name] = [], {}, []
+                rows, index, which = found[name]
+                rows.append(row)
+                which.append(index.setdefault(said, len(index)))
+        return {name: self._votes(*parts) for name, parts in found.items()}
+
+    def _votes(self, rows: list[int], index: dict[Key, int], which: list[int]) -> Votes:
+        said = Statements(list(index), self.classes, lambda i: self.place(rows[which.index(i)]))
+        return Votes(np.array(rows), said, np.array(which))
+
+
+def label_error(place: str, label: Any, reason: object) -> ValueError:
+    return ValueError(f"The label {show(label)}{f' at {place}' if place else ''} {reason}")
+
+
+def class_prior(likelihood: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The class shares that best explain these counts, by EM. One pseudo-count keeps them > 0."""
+    n_classes = likelihood.shape[1]
+    seen = (counts > 0) & likelihood.any(axis=1)
+    likelihood, counts = likelihood[seen], counts[seen]
+    prior = np.full(n_classes, 1 / n_classes)
+    for _ in range(200):
+        mass = prior * ((counts / (likelihood @ prior)) @ likelihood) + 1 / n_classes
+        previous, prior = prior, mass / mass.sum()
+        if np.abs(prior - previous).max() < 1e-6:
+            break
+    return prior
