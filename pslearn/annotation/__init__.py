@@ -1,5 +1,30 @@
 """What annotators said, and the channels through which true labels became weak ones."""
 
+from pslearn.annotation._channel import Channel
+from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._labels import Not
+from pslearn.annotation._matrices import MissingAtRandom, MixingMatrix, Noisy, Superclasses
+from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
+from pslearn.annotation._sources import Sources
+from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
+from pslearn.annotation._unmarked import Specialist, Unmarked
 
-__all__ = ["Not"]
+__all__ = [
+    "Channel",
+    "Complementary",
+    "Crowd",
+    "Independent",
+    "MissingAtRandom",
+    "MixingMatrix",
+    "Noisy",
+    "Not",
+    "QuasiIndependent",
+    "Sources",
+    "Specialist",
+    "Superclasses",
+    "Unmarked",
+    "calibration",
+    "equivalent_loss",
+    "virtual_labels",
+    "weak_loss",
+]

@@ -107,7 +107,8 @@ class Channel:
             Weak labels, nested as `y` is.
         """
         flat: list[Key] = []
-        nesting = _collect(y, flat)
+        breaks = {0}
+        nesting = _collect(y, flat, breaks)
         known = [key[1] for key in flat if key[0] == LABEL]
         if classes is None:
             classes = in_order({*known, *self._own_classes()})
@@ -116,7 +117,11 @@ class Channel:
         for value in set(known) - column.keys():
             raise ValueError(f"y holds {show(value)}, which is not in classes {show(classes)}.")
         truth = np.array([column[value] for value in known], dtype=np.intp)
-        drawn = iter(self._draw(truth, classes, np.random.default_rng(random_state)))
+        starts = [
+            i in breaks or flat[i - 1][0] != LABEL for i, key in enumerate(flat) if key[0] == LABEL
+        ]
+        rng = np.random.default_rng(random_state)
+        drawn = iter(self._draw_runs(truth, np.array(starts, dtype=bool), classes, rng))
         return _rebuild(nesting, [next(drawn) if key[0] == LABEL else None for key in flat])
 
     # What a subclass supplies. `_matrix` and `_rows` are required.
@@ -136,6 +141,12 @@ class Channel:
     def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
         keys, matrix = self._matrix(classes)
         return [unparse(keys[z]) for z in draw_rows(matrix, truth, rng)]
+
+    def _draw_runs(
+        self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
+    ) -> list[Any]:
+        """`_draw` for parts in order. `starts` marks those that do not follow the one before."""
+        return self._draw(truth, classes, rng)
 
     def _own_classes(self) -> Sequence[Any]:
         """Classes that exist even if no label names them."""
@@ -203,7 +214,11 @@ class Channel:
         for name, parameter in inspect.signature(type(self)).parameters.items():
             value = getattr(self, name)
             if parameter.default is parameter.empty or not same(store(value), parameter.default):
-                value = value.tolist() if isinstance(value, np.ndarray) else value
+                value = (
+                    value.round(4).tolist()
+                    if name == "matrix" and hasattr(value, "round")
+                    else value
+                )
                 arguments.append(f"{name}={show(value)}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
@@ -276,10 +291,12 @@ def draw_rows(matrix: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -
     return drawn
 
 
-def _collect(y: Any, flat: list[Key]) -> Any:
-    """Append the true labels to `flat`, and return `y` with their indices in their place."""
+def _collect(y: Any, flat: list[Key], breaks: set[int]) -> Any:
+    """`y` with indices into `flat` for its labels. `breaks` gets the start of each list."""
     if is_container(type(y)):
-        return [_collect(item, flat) for item in (y.tolist() if hasattr(y, "tolist") else y)]
+        breaks.add(len(flat))
+        items = y.tolist() if hasattr(y, "tolist") else y
+        return [_collect(item, flat, breaks) for item in items]
     try:
         key = parse(y)
         if key[0] not in (LABEL, NOTHING):

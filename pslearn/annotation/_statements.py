@@ -39,7 +39,7 @@ class Statements:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def refuse(self, bad: np.ndarray, reason: str) -> None:
+    def refuse(self, bad: Any, reason: str) -> None:
         """Raise for the first statement that `bad` marks, if there is one."""
         for row in np.flatnonzero(bad)[:1]:
             raise label_error(self.place(row), unparse(self.keys[row]), reason)
@@ -59,7 +59,7 @@ class Statements:
     def at_face_value(self) -> Rows:
         """The rows when there is no channel."""
         weights = self.mask().astype(np.float64)
-        for row in np.flatnonzero(self.are(SOFT)):
+        for row in np.flatnonzero(self.are(SOFT)).tolist():
             pairs = self.keys[row][1]
             weights[row, [self.column[value] for value, _ in pairs]] = [p for _, p in pairs]
         total = weights.sum(axis=1, keepdims=True)
