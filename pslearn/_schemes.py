@@ -54,9 +54,12 @@ def count_neighbours(
 
 
 def detect_scheme(
-    classes: Iterable[Any], pairs: ArrayLike, first: ArrayLike, last: ArrayLike
+    classes: Iterable[Any], pairs: ArrayLike, first: ArrayLike, last: ArrayLike, noisy: bool = False
 ) -> str | None:
-    """Name the scheme that the counts of `count_neighbours` follow, or return None."""
+    """Name the scheme that the counts of `count_neighbours` follow, or return None.
+
+    Labels known to be ``noisy`` break any scheme, so tags with types then get the nearest one.
+    """
     classes = list(classes)
     candidates = _schemes_by_name(classes)
     if not candidates:
@@ -74,6 +77,8 @@ def detect_scheme(
         return sum(count[~mask].sum() for count, mask in zip(counts, masks, strict=True))
 
     best = min(candidates, key=violations)
+    if noisy and any(types):
+        return best
     one_slip = 1 if evidence >= 10 else 0
     return best if violations(best) <= _TOLERANCE * evidence + one_slip else None
 

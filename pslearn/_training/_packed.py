@@ -108,7 +108,7 @@ class PackedProblem:
 
     def adjust_start(self, w: NDArray, offsets: NDArray[np.float64] | None) -> None:
         if offsets is None:
-            self.structure.complete_start(self.data, w)
+            self.structure.complete_start(w, self.errors)
         else:
             self.structure.split(w)[1][0, : len(offsets)] += offsets
 

@@ -107,7 +107,7 @@ def train_more(
 def _check(problem: Problem, settings: Settings) -> None:
     settings.check_structure(problem.has_marginals)
     if not problem.n_examples:
-        raise ValueError("No labelled example has a sample_weight above zero.")
+        raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
 
 
 def _hold_back(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Problem, Problem]:
@@ -123,7 +123,7 @@ def _ramp(stages: Stages, start: Stage, plan: Plan, unseen: Problem | None) -> t
     before = partial_loss(judge, start.weights)
     if plan.bridged:
         bridge = stages.hinge(start)
-        if (after := partial_loss(judge, bridge.weights)) <= before:
+        if (after := partial_loss(judge, bridge.weights)) < before:
             start, before = bridge, after
     for way in plan.ways:
         if stages.monitor.expired:

@@ -34,6 +34,8 @@ WIDE = Schedule(3.5, (1.0, 1.0, 0.5), 0.7)  # widens the margins of data that th
 FIRM = Schedule(1.0)  # moves the boundary past wrong labels
 NARROW = Schedule(0.3)  # for nearly tied classes, which a larger cost would merge
 EXPECTED = Schedule(0.1, (1.0,) * 4 + (0.5, 0.25), 10.0)  # close to minimising the expected cost
+# On a grid one label can flip a whole region, so gradients dwarf those that set the start's steps.
+GENTLE = Schedule(3.5, (), 0.04)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,37 +86,37 @@ class Stages:
         return self._minimise("hinge start", loss, "auto", weights)
 
     def ramp(self, start: Stage, schedule: Schedule) -> Stage:
+        """Anneal from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         tables, solver = self.problem.tables, self.settings.solver
         scale = schedule.scale / _formula.cost_unit(tables)
         loss = partial(_formula.ramp, tables, scale)
         taus = schedule.taus if self.problem.has_marginals else ()
-        if solver == "bmrm":
-            stage = self._minimise("ramp", loss(), solver, start.weights)
-        elif solver == "lbfgs":
+        if solver == "lbfgs":
             stage = start
             for tau in (*dict.fromkeys(taus), 0.1 * min(schedule.scale, 1)):
                 stage = self._minimise("smoothed ramp", loss(tau), solver, stage.weights)
                 if self.monitor.expired:
                     break
-        else:
-            descent = self.problem.risk(loss()).descent(start.weights)
-            if start.descent is not None:
-                descent.rows[:], descent.rate = start.descent.rows, start.descent.rate
-                descent.n_steps = start.descent.n_steps
-            rate = descent.rate
-            descent.rate = rate * schedule.pace
-            with self.monitor.stage("smoothed ramp", len(taus)) if taus else nullcontext():
-                for tau in taus[: self.settings.max_iter]:
-                    result = sgd(
-                        self.problem.risk(loss(tau)), self.alpha, descent, rng=self.rng, tol=0,
-                        max_iter=1, settle=False, monitor=self.monitor,
-                    )  # fmt: skip
-                    if self.monitor.expired:
-                        result = replace(result, weights=descent.settle())
-                        return Stage("smoothed ramp", "sgd", result, None, scale)
-            descent.rate = rate * min(schedule.pace, 1)
-            stage = self._minimise("ramp", loss(), "sgd", descent)
-        return replace(stage, cost_scale=scale)
+            return replace(stage, cost_scale=scale)
+
+        descent = self.problem.risk(loss()).descent(start.weights)
+        if start.descent is not None:
+            descent.rows[:], descent.rate = start.descent.rows, start.descent.rate
+            descent.n_steps = start.descent.n_steps
+        rate = descent.rate
+        descent.rate = rate * schedule.pace
+        with self.monitor.stage("smoothed ramp", len(taus)) if taus else nullcontext():
+            for tau in taus[: self.settings.max_iter]:
+                result = sgd(
+                    self.problem.risk(loss(tau)), self.alpha, descent, rng=self.rng, tol=0,
+                    max_iter=1, settle=False, monitor=self.monitor,
+                )  # fmt: skip
+                if self.monitor.expired:
+                    result = replace(result, weights=descent.settle())
+                    return Stage("smoothed ramp", "sgd", result, None, scale)
+        descent.rate = rate * min(schedule.pace, 1)
+        begin = descent.settle() if solver == "bmrm" else descent
+        return replace(self._minimise("ramp", loss(), solver, begin), cost_scale=scale)
 
     def _minimise(self, name: str, loss: Loss, solver: str, start: Any) -> Stage:
         problem, settings = self.problem, self.settings

@@ -16,6 +16,7 @@ from pslearn._training._settings import Settings
 from pslearn._training._stages import (
     EXPECTED,
     FIRM,
+    GENTLE,
     LARGE_PASS,
     NARROW,
     WIDE,
@@ -60,11 +61,13 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
     """The plan for ``problem``. ``monitor`` only limits the time."""
     n, tables = problem.n_examples, problem.tables
     plan = Plan(default_strength(problem) if settings.tunes_alpha else settings.alpha * n)
+    # Few examples of such a structure fit in the trials, so their verdict is not the last word.
+    fallback = (Way(GENTLE),) if problem.has_pairwise and not problem.has_marginals else ()
     if settings.loss == "ramp":
         # The additive start of a structure without marginals knows nothing of pairs.
         same_states = tables.task_cost.shape[0] == tables.task_cost.shape[1]
         bridged = problem.has_pairwise and not problem.has_marginals and same_states
-        plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW)))
+        plan = replace(plan, bridged=bridged, ways=(*fallback, Way(FIRM), Way(NARROW)))
     gives_chances = settings.decides_by_probability or settings.per_part == "softmax"
     if n < _N_FOLDS or len(tables.task_cost) == 1 or (gives_chances and not settings.tunes_alpha):
         return plan
@@ -81,7 +84,7 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
         plan = replace(plan, bridged=bool(bridged_trial.errors.sum() <= best.errors.sum()))
         best = bridged_trial if plan.bridged else best
     if settings.loss == "ramp" and (ways := trials.ways(best)) is not None:
-        plan = replace(plan, ways=ways)
+        plan = replace(plan, ways=(*ways, *fallback))
     if settings.per_part == "square":
         return plan
     return replace(plan, temperature=best.calibration[0])
@@ -105,7 +108,7 @@ def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> tuple[float, float]:
         if at:
             break
     found = minimize_scalar(
-        log_loss, bounds=(at - 0.7, at + 0.7), method="bounded", options={"xatol": 0.1}
+        log_loss, bounds=(at - 0.7, at + 0.7), method="bounded", options={"xatol": 0.04}
     )
     return math.exp(found.x) if found.fun < at_one - 2 else 1.0, float(found.fun)
 
@@ -152,7 +155,7 @@ class _Trials:
         order = rng.permutation(size)
         n_folds = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
-        self.anneals = problem.has_marginals and settings.solver != "bmrm"
+        self.schedules = (WIDE, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
         tol = max(sgd_limits(problem)["tol"], 0.02)
         self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
         self.monitor = monitor
@@ -202,8 +205,12 @@ class _Trials:
     def _beats(self, trial: _Trial, other: _Trial) -> bool:
         """By its errors; or, where those are too close to call, by its smoother log loss."""
         lead = trial.lead(other)
-        if not -0.5 < lead < 2 or self.settings.per_part == "square":
+        if self.settings.per_part == "square":
             return lead > 1
+        # A stronger penalty flatters the log loss of a memorising start, and then hampers the
+        # wide margins that suit it.
+        if not -0.5 < lead < 2 or (self.settings.loss == "ramp" and other.memorises):
+            return lead >= 2
         return trial.calibration[1] < 0.99 * other.calibration[1] or (
             lead > 1 and trial.calibration[1] <= other.calibration[1]
         )
@@ -211,8 +218,8 @@ class _Trials:
     def ways(self, start: _Trial) -> tuple[Way, ...] | None:
         """The best two schedules that do no worse than ``start``; None if time ran out."""
         ranked: list[tuple[Schedule, _Trial]] = []
-        for schedule in (WIDE, FIRM, NARROW, EXPECTED)[: 4 if self.anneals else 3]:
-            trial = self.following(start, schedule if self.anneals else replace(schedule, taus=()))
+        for schedule in self.schedules:
+            trial = self.following(start, schedule)
             if self.monitor.expired:
                 return None
             # Where the start fits its own labels, only wider margins can change anything. They
@@ -222,7 +229,8 @@ class _Trials:
                 ranked = [(schedule, trial)]
                 break
             if trial.lead(start) >= 0:
-                ranked = sorted([*ranked, (schedule, trial)], key=lambda e: e[1].errors.sum())[:2]
+                ranked.append((schedule, trial))
+                ranked = sorted(ranked, key=lambda e: (e[1].errors.sum(), e[0] is not FIRM))[:2]
         return tuple(
             Way(schedule, max(trial.training_loss - start.training_loss, 0), trial.calibration[0])
             for schedule, trial in ranked

@@ -20,6 +20,7 @@ from pslearn.data._packed import Packed
 from pslearn.data._tables import Tables
 from pslearn.estimators._base import Estimator, checked_weights
 from pslearn.estimators._model import Model, Query
+from pslearn.estimators._pruning import pruned
 from pslearn.solvers import Monitor
 from pslearn.structures._compiled import CompiledStructure
 
@@ -83,6 +84,15 @@ class PackedEstimator(Estimator):
     def intercept_(self) -> NDArray[np.float64]:
         """The constant score of each row of ``coef_``."""
         return self._fitted().linear_weights()[1]
+
+    def prune(self, tolerance: float = 0.01) -> Self:
+        """Drop the weakest weights of sparse features, so that ``save`` writes a small file.
+
+        The weights that go hold at most ``tolerance`` of the sum of squares of them all. Named
+        features that lose every weight are forgotten. Dense features are left as they are.
+        """
+        self._model = pruned(self._fitted(), tolerance)
+        return self
 
     def _fit(
         self, X: Any, y: Any, sample_weight: Any, validation: Any = None, **layout: Any
@@ -160,10 +170,12 @@ class PackedEstimator(Estimator):
         counts = np.bincount(codes, minlength=codebook.n_codes)
         if old is not None:
             counts[: len(old.counts)] += old.counts
+        n_classes, n_features = len(codebook.classes), encoder.n_dense + encoder.n_sparse
+        # Before the tables, which take long for as many classes as would be refused.
+        check_memory(n_classes * n_features, n_classes, n_features, settings.solver)
         tables = self._tables(codebook, counts)
-        n_states, n_features = settings.n_states(tables), encoder.n_dense + encoder.n_sparse
-        structure = self._structure(n_states, n_features, data)
-        check_memory(structure.n_weights, n_states, n_features, settings.solver)
+        structure = self._structure(settings.n_states(tables), n_features, data)
+        check_memory(structure.n_weights, n_classes, n_features, settings.solver)
         problem = PackedProblem.of(structure, data, tables, n_threads)
         extras = self._extras(data, codebook, tables, old)
         return Prepared(encoder, codebook, structure, problem, counts, extras)

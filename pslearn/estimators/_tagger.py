@@ -280,7 +280,8 @@ class SequenceTagger(PackedEstimator):
             counts[np.ix_([*at, -2, -1], at)] += old.extras["neighbours"]
         scheme = self.scheme
         if scheme == "auto":
-            scheme = _schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1])
+            noisy = codebook.annotation is not None
+            scheme = _schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
             _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
         return {"scheme": scheme, "neighbours": counts}
