@@ -74,10 +74,13 @@ class MatrixEncoder:
     ----------
     dense : bool
         Always give dense rows. Otherwise a sparse or mostly zero matrix gives sparse rows.
+    centre : bool
+        Give the columns of dense rows a mean of zero.
     """
 
-    def __init__(self, dense: bool = False) -> None:
+    def __init__(self, dense: bool = False, centre: bool = False) -> None:
         self.dense = dense
+        self.centre = centre
         self.width: int | None = None
         self._is_sparse = False
         self._scaling = Scaling()
@@ -118,6 +121,9 @@ class MatrixEncoder:
                 and np.count_nonzero(X) < _SPARSE_BELOW * X.size
             )
         self.width = width
+        if self.centre and not self._is_sparse and n_rows:
+            mean = self._encode(X, place).dense.mean(axis=0, dtype=np.float64)
+            self._scaling = Scaling(self._sources(), self.scale, self.shift + mean / self.scale)
         return self._encode(X, place)
 
     def transform(self, X: Any, place: Place = _row) -> Rows:
