@@ -1,5 +1,6 @@
 """Pixels joined to their four or eight neighbours. The data's geometry is a ``Grids``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from pslearn.data._packed import Packed
 from pslearn.structures._compiled import CompiledStructure
 from pslearn.structures._graph import Loopy
 
-_START_COUPLING = 1.0
+_START_COUPLINGS = (0.0, 0.3, 1.0, 3.0, 10.0, 30.0)  # beside scores that are log-probabilities
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,27 @@ class Cut(CompiledStructure):
 
     def work_per_part(self, data: Packed) -> int:
         n_cuts = 1 if self.n_states <= 2 else 3 * self.n_states
-        return self.stride * (64 + data.rows.n_dense) + 800 * n_cuts * (1 + data.geometry.diagonals)
+        return self.stride * (16 + data.rows.n_dense) + 200 * n_cuts * (1 + data.geometry.diagonals)
 
-    def complete_start(self, data: Packed, w: NDArray) -> None:
-        w[self.nonnegative[1:]] = _START_COUPLING
+    def complete_start(self, w: NDArray, errors: Callable[[NDArray], NDArray]) -> None:
+        """Give the edge features one weight: the one that makes the fewest errors.
+
+        Scribbles that the pixels' own scores get right tie many weights. The middle one is taken.
+        """
+        shared = self.nonnegative[1:] if self.n_edge_features > 1 else self.nonnegative
+        losses: list[float] = []
+        for coupling in _START_COUPLINGS:
+            w[shared] = coupling
+            losses.append(float(errors(w).sum()))
+            if losses[-1] > 1.1 * min(losses) + 2:
+                break
+        best = np.flatnonzero(np.equal(losses, min(losses)))
+        w[shared] = _START_COUPLINGS[best[len(best) // 2]]
+
+    def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
+        super().carry(old, n_old_pairwise, states, new)
+        new[:n_old_pairwise] = 0
+        new[:n_old_pairwise, 0] = old[:n_old_pairwise, 0]  # couplings belong to no state
 
 
 @dataclass(frozen=True)
