@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
+from pslearn._archive import PathLike
 from pslearn._training._recipe import Trained
 from pslearn._training._settings import Settings
 from pslearn.annotation._codebook import Codebook
 from pslearn.data._tables import Tables
+from pslearn.estimators import _stored
 from pslearn.solvers import Monitor
 
 # The numpydoc text of the shared parameters and attributes, for `document`.
@@ -39,7 +42,8 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     reject_label : label, optional
         What ``predict`` returns for a reject; None by default.
     class_weight : dict or "balanced", optional
-        Multiplies the cost of errors on each true class.
+        Multiplies the cost of errors on each true class. Under ``loss="hinge"`` a cost only
+        widens margins, and need not move a decision.
     annotation : channel from :mod:`pslearn.annotation`, optional
         How the labels arose from the true ones. By default they are right where they are given.
     missing_label : label or list of labels, optional
@@ -120,6 +124,15 @@ class Estimator(BaseEstimator):
     cost_scale_: float
     temperature_: float
     annotation_: Any
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which :func:`pslearn.load` reads.
+
+        If writing fails, an earlier file at ``path`` stays whole. ``callback``, and a
+        ``random_state`` that is not an integer, are saved as None.
+        """
+        check_is_fitted(self)
+        _stored.write(self, path)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         for name, value in arguments.items():
