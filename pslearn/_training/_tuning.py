@@ -204,6 +204,9 @@ class _Trials:
 
     def _beats(self, trial: _Trial, other: _Trial) -> bool:
         """By its errors; or, where those are too close to call, by its smoother log loss."""
+        # A probability model of independent parts is best judged as one: its errors are noisier.
+        if self.settings.loss == "likelihood" and not self.folds[0][0].has_pairwise:
+            return trial.calibration[1] < other.calibration[1]
         lead = trial.lead(other)
         if self.settings.per_part == "square":
             return lead > 1
