@@ -11,6 +11,9 @@ from pslearn.images._colour import Floats, Palette, blur, lab_colours
 
 _N_FEATURES = 32
 _NEAR, _FAR = 0.012, 0.05  # radii, as shares of the image's size
+# Couplings follow the contrast of all features. Plain colour marks boundaries best, so the other
+# features that jump from pixel to pixel are kept small.
+_QUIET = 0.25
 
 
 def pixel_features(image: ArrayLike) -> Floats:
@@ -49,13 +52,13 @@ def _planes(lab: Floats) -> Iterator[np.ndarray]:
     near, far = (share * np.sqrt(height * width) for share in (_NEAR, _FAR))
     colour = [(lab[..., 0] - 50) / 25, lab[..., 1] / 15, lab[..., 2] / 15]
     yield from colour
-    yield from (first * second for first, second in combinations_with_replacement(colour, 2))
-    yield np.hypot(colour[1], colour[2])
+    yield from (_QUIET / 2 * first * second for first, second in combinations_with_replacement(colour, 2))
+    yield _QUIET * np.hypot(colour[1], colour[2])
     yield from (blur(plane, radius) for plane in colour for radius in (near, far))
 
     for axis in (0, 1):
         slope = np.abs(ndimage.sobel(colour[0], axis))
-        yield from (np.log(np.abs(blur(slope, radius)) + 0.1) for radius in (near, far))
+        yield from (np.log(np.abs(blur(slope, radius)) + 0.1) / 2 for radius in (near, far))
 
     y = ((2 * np.arange(height, dtype=np.float32) + 1) / height - 1)[:, None]
     x = (2 * np.arange(width, dtype=np.float32) + 1) / width - 1
@@ -63,6 +66,6 @@ def _planes(lab: Floats) -> Iterator[np.ndarray]:
 
     palette, outwards = Palette(lab), np.maximum(np.abs(x), np.abs(y))
     border, middle = (palette.log_density(part) for part in (outwards > 0.85, outwards < 0.5))
-    yield from (border / 2, middle / 2)
+    yield from (_QUIET / 3 * (density + 7) for density in (border, middle))
     central = np.tanh((middle - border) / 2)
-    yield from (central, blur(central, near), blur(central, far))
+    yield from (_QUIET * central, blur(central, near), blur(central, far))
