@@ -84,7 +84,8 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
         plan = replace(plan, bridged=bool(bridged_trial.errors.sum() <= best.errors.sum()))
         best = bridged_trial if plan.bridged else best
     if settings.loss == "ramp" and (ways := trials.ways(best)) is not None:
-        plan = replace(plan, ways=(*ways, *fallback))
+        last = [replace(way, temperature=best.calibration[0]) for way in fallback]
+        plan = replace(plan, ways=(*ways, *last))
     if settings.per_part == "square":
         return plan
     return replace(plan, temperature=best.calibration[0])
