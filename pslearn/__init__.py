@@ -7,10 +7,14 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `pslearn.inference` needs NumPy alone and `--help` is quick.
 _HOMES = {
+    "Corpus": "pslearn.estimators._corpus",
+    "MultiLabelClassifier": "pslearn.estimators._multilabel",
+    "WeakLabelClassifier": "pslearn.estimators._weak_label",
     "GraphLabeler": "pslearn.estimators._graph",
     "StructuredModel": "pslearn.estimators._structured",
     "SequenceTagger": "pslearn.estimators._tagger",
     "GridSegmenter": "pslearn.estimators._segmenter",
+    "load": "pslearn.estimators._stored",
 }
 __all__ = list(_HOMES)
 

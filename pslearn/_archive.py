@@ -114,6 +114,13 @@ def read(
             raise ArchiveError(f"{name} is not a well-formed {kind} file: {error!r:.200}") from None
 
 
+def checksum(path: PathLike) -> str:
+    """The checksum that ends the file at `path`. It tells one sound file from another."""
+    with open(path, "rb") as file:
+        file.seek(-_DIGEST_BYTES, os.SEEK_END)
+        return file.read().hex()
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a new file that takes the place of `path` only once it is whole and on disk."""

@@ -19,6 +19,19 @@ def _sum_by_example(values: NDArray, lengths: NDArray[np.int64]) -> NDArray:
     return np.diff(np.concatenate([[0], np.cumsum(values)])[offsets_of(lengths)])
 
 
+def labelled_examples(data: Packed) -> Examples:
+    """The examples that have a label and a weight."""
+    assert data.codes is not None
+    filled = np.flatnonzero(data.lengths).astype(np.int64)
+    examples = filled[np.maximum.reduceat(data.codes, data.offsets[filled]) != MISSING]
+    return examples if data.sample_weight is None else examples[data.sample_weight[examples] > 0]
+
+
+def with_unit_mean(weights: NDArray[np.float64], examples: Examples) -> NDArray[np.float64]:
+    weights = weights / weights[examples].max()
+    return weights / weights[examples].mean()
+
+
 @dataclass(frozen=True, eq=False)
 class PackedProblem:
     """See ``Problem``."""
@@ -34,14 +47,10 @@ class PackedProblem:
         cls, structure: CompiledStructure, data: Packed, tables: Tables, n_threads: int = 1
     ) -> Self:
         """The problem of the examples that count, with their weights scaled to a mean of 1."""
-        assert data.codes is not None
-        counts = _sum_by_example(data.codes != MISSING, data.lengths) > 0
-        if data.sample_weight is not None:
-            counts &= data.sample_weight > 0
-            if counts.any():
-                weights = data.sample_weight / data.sample_weight[counts].max()
-                data = replace(data, sample_weight=weights / weights[counts].mean())
-        return cls(structure, data, tables, np.flatnonzero(counts).astype(np.int64), n_threads)
+        examples = labelled_examples(data)
+        if data.sample_weight is not None and len(examples):
+            data = replace(data, sample_weight=with_unit_mean(data.sample_weight, examples))
+        return cls(structure, data, tables, examples, n_threads)
 
     @cached_property
     def codes(self) -> NDArray[np.int32]:
@@ -117,9 +126,14 @@ class PackedProblem:
         return rest, replace(self, examples=self.examples[held])
 
     def sample(self, positions: NDArray[np.int64]) -> Self:
-        examples, rows = self.examples[positions], self.data.rows
-        if self.data.geometry is not None or not rows.n_sparse or len(examples) == len(self.data):
-            return replace(self, examples=examples, n_threads=1)
-        data = self.data.compact(examples)
+        chosen = replace(self, examples=self.examples[positions], n_threads=1)
+        return chosen if len(positions) == len(self.data) else chosen.compact()
+
+    def compact(self) -> Self:
+        """The same on one thread, with weights only for the features that its examples use."""
+        rows = self.data.rows
+        if self.data.geometry is not None or not rows.n_sparse:
+            return replace(self, n_threads=1)
+        data = self.data.compact(self.examples)
         structure = replace(self.structure, n_features=rows.n_dense + data.rows.n_sparse)
         return replace(self, structure=structure, data=data, examples=data.everything, n_threads=1)

@@ -11,6 +11,7 @@ from pslearn._core import passes
 from pslearn._core.epoch import Stepper
 from pslearn._core.evaluator import Evaluator
 from pslearn._threads import thread_map
+from pslearn._training._epoch import descend
 from pslearn.data._packed import Examples, Packed
 from pslearn.losses._formula import Loss, padded
 from pslearn.solvers._risk import Risk, Vector
@@ -134,18 +135,13 @@ class PackedRisk:
         return replace(self, convex=True, frozen=frozen)
 
     def descent(self, start: NDArray | None) -> Descent:
-        weights = aligned_zeros(self.structure.shape, np.float32)
-        if start is not None:
-            weights.ravel()[:] = start
-        rate = _RATE * self.loss.margin / np.sqrt(1 + self.data.rows.mean_squared_norm)
-        return Descent.at(weights, float(rate), _CAUTION * self.loss.pull**2)
+        return new_descent(self.structure, self.loss, 1 + self.data.rows.mean_squared_norm, start)
 
     def epoch(
         self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Callable[[], bool]
     ) -> float:
-        stepper = Stepper(descent, alpha, self.nonnegative)
-        total, n_seen = self.steps(stepper, rng.permutation(self.examples), expired)
-        return total / max(n_seen, 1) + alpha / 2 * stepper.finish()
+        run = self, rng.permutation(self.examples)
+        return descend(descent, alpha, [run], self.n_threads, expired).objective(alpha)
 
     def steps(
         self, stepper: Stepper, order: Examples, expired: Callable[[], bool]
@@ -161,6 +157,16 @@ class PackedRisk:
             if expired():
                 break
         return total, n_seen
+
+
+def new_descent(
+    structure: CompiledStructure, loss: Loss, squared_norm: float, start: NDArray | None
+) -> Descent:
+    weights = aligned_zeros(structure.shape, np.float32)
+    if start is not None:
+        weights.ravel()[:] = start
+    rate = _RATE * loss.margin / np.sqrt(squared_norm)
+    return Descent.at(weights, float(rate), _CAUTION * loss.pull**2)
 
 
 class LessTangent:

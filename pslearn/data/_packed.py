@@ -1,6 +1,6 @@
 """A batch of examples, packed into flat arrays."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -70,19 +70,25 @@ class Packed:
         cuts = [0, *(np.flatnonzero(np.diff(bins)) + 1).tolist(), len(examples)]
         return [examples[start:stop] for start, stop in pairwise(cuts) if stop > start]
 
-    def compact(self, examples: Examples) -> "Packed":
-        """A copy of these examples with only the sparse features that they use, renumbered."""
+    def take(self, examples: Examples) -> "Packed":
+        """A copy of these examples, without geometry."""
         parts, offsets = _ranges(self.offsets, examples)
         rows = self.rows
         entries, indptr = _ranges(rows.indptr, parts)
-        indices = rows.indices[entries]
-        used = np.zeros(rows.n_sparse, bool)
-        used[indices] = True
-        numbers = np.cumsum(used, dtype=np.int32) - np.int32(1)
         values = None if rows.values is None else rows.values[entries]
         return Packed(
-            Rows(indptr, numbers[indices], values, rows.dense[parts], int(used.sum())),
+            Rows(indptr, rows.indices[entries], values, rows.dense[parts], rows.n_sparse),
             offsets,
             None if self.codes is None else self.codes[parts],
             None if self.sample_weight is None else self.sample_weight[examples],
         )
+
+    def compact(self, examples: Examples) -> "Packed":
+        """A copy of these examples with only the sparse features that they use, renumbered."""
+        taken = self.take(examples)
+        rows = taken.rows
+        used = np.zeros(rows.n_sparse, bool)
+        used[rows.indices] = True
+        numbers = np.cumsum(used, dtype=np.int32) - np.int32(1)
+        rows = replace(rows, indices=numbers[rows.indices], n_sparse=int(used.sum()))
+        return replace(taken, rows=rows)

@@ -1,5 +1,6 @@
 """Fitting and scoring for the estimators whose examples pack into feature rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._threads import thread_count
+from pslearn._training._checkpoint import journaled
 from pslearn._training._memory import check_memory
 from pslearn._training._packed import PackedProblem
 from pslearn._training._problem import Problem
@@ -95,12 +97,23 @@ class PackedEstimator(Estimator):
         return self
 
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any, validation: Any = None, **layout: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Any = None,
+        *,
+        checkpoint: Any = None,
+        spread: Callable[[Any], Problem] | None = None,
+        **layout: Any,
     ) -> Self:
+        """``spread`` turns the problem into one that runs on a cluster."""
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         old = getattr(self, "_model", None) if self.warm_start else None
         prepared = self._prepare(settings, old, X, y, sample_weight, None, **layout)
-        return self._train(prepared, settings, monitor, rng, old, validation)
+        if spread is not None:
+            prepared = replace(prepared, problem=spread(prepared.problem))
+        return self._train(prepared, settings, monitor, rng, old, validation, checkpoint)
 
     def _train(
         self,
@@ -110,8 +123,14 @@ class PackedEstimator(Estimator):
         rng: np.random.Generator,
         old: Model | None,
         validation: Any,
+        checkpoint: Any = None,
     ) -> Self:
         held = None if validation is None else self._validation(prepared, validation)
+        if checkpoint is not None:
+            problem, held = journaled(
+                checkpoint, prepared.problem, held, settings, self.random_state, rng, monitor
+            )
+            prepared = replace(prepared, problem=problem)
         start = None
         if old is not None:
             start = old.carried(prepared.structure, self._decisions(prepared.codebook)).ravel()
@@ -168,6 +187,21 @@ class PackedEstimator(Estimator):
         weights = checked_weights(sample_weight, len(data), self._unit)
         data = replace(data, codes=codes, sample_weight=weights)
         counts = np.bincount(codes, minlength=codebook.n_codes)
+        tables, structure = self._layout(settings, old, encoder, codebook, counts, data)
+        problem = PackedProblem.of(structure, data, tables, n_threads)
+        extras = self._extras(data, codebook, tables, old)
+        return Prepared(encoder, codebook, structure, problem, counts, extras)
+
+    def _layout(
+        self,
+        settings: Settings,
+        old: Model | None,
+        encoder: Any,
+        codebook: Codebook,
+        counts: NDArray[np.int64],
+        data: Any,
+    ) -> tuple[Tables, CompiledStructure]:
+        """The tables and structure of a model that fits in memory. ``counts`` gains the old."""
         if old is not None:
             counts[: len(old.counts)] += old.counts
         n_classes, n_features = len(codebook.classes), encoder.n_dense + encoder.n_sparse
@@ -176,9 +210,7 @@ class PackedEstimator(Estimator):
         tables = self._tables(codebook, counts)
         structure = self._structure(settings.n_states(tables), n_features, data)
         check_memory(structure.n_weights, n_classes, n_features, settings.solver)
-        problem = PackedProblem.of(structure, data, tables, n_threads)
-        extras = self._extras(data, codebook, tables, old)
-        return Prepared(encoder, codebook, structure, problem, counts, extras)
+        return tables, structure
 
     def _validation(self, prepared: Prepared, validation: Any) -> Problem:
         if not (isinstance(validation, tuple | list) and len(validation) == 2):
@@ -204,12 +236,13 @@ class PackedEstimator(Estimator):
         codebook, costs = prepared.codebook, prepared.problem.tables.task_cost
         classes = codebook.classes.tolist()
         is_hamming = np.array_equal(costs, costs.max() * (1 - np.eye(len(costs))))
+        streaming = trained.descent is not None and trained.descent.lag is not None
         rule = "argmax"
         if settings.per_part == "square":
             rule = "projection"
         elif settings.loss == "likelihood" and not is_hamming:
             rule = "marginals"
-        elif trained.descent is not None and trained.stage == "likelihood start" and not is_hamming:
+        elif streaming and trained.stage == "likelihood start" and not is_hamming:
             rule = "marginals"  # a stream's start has not been shifted towards the costs
         model = Model(
             prepared.encoder,

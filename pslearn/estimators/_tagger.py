@@ -1,5 +1,6 @@
 """The sequence tagger."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +15,15 @@ from pslearn import _schemes
 from pslearn._core import nbest, passes
 from pslearn._core.oracle import Oracle
 from pslearn._threads import thread_count
-from pslearn._training._settings import check_choice
+from pslearn._training._settings import Settings, check_choice
+from pslearn._training._sharded import ShardedProblem
 from pslearn.annotation._codebook import Codebook
 from pslearn.data._packed import Examples, Packed
 from pslearn.data._tables import Tables
-from pslearn.estimators._base import document
+from pslearn.estimators._base import checked_weights, document
+from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._model import Model, Query
-from pslearn.estimators._packed import PackedEstimator
+from pslearn.estimators._packed import PackedEstimator, Prepared
 from pslearn.features._encoder import Encoder
 from pslearn.losses._formula import padded
 from pslearn.structures._chain import Chain
@@ -104,24 +107,46 @@ class SequenceTagger(PackedEstimator):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         lengths: Any = None,
         validation: tuple[Any, Any] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Learn from the labels that y has. If this fails, an earlier model stays as it was.
 
         Parameters
         ----------
         X, y : see the class
+            Or a :class:`Corpus` as X, and no y.
         sample_weight : array of shape (n_sequences,), optional
         lengths : array of shape (n_sequences,), optional
             Cuts X into sequences if it is one stacked matrix. y may then be flat too.
         validation : (X, y), optional
             Examples to stop early on. Their labels may be partial.
+        checkpoint : path, optional
+            A folder that records each finished pass. If the fit is stopped or killed, the same
+            call goes on from there and ends with the same model.
         """
-        return self._fit(X, y, sample_weight, validation, lengths=lengths)
+        return self._fit(X, y, sample_weight, validation, checkpoint=checkpoint, lengths=lengths)
+
+    def encode(self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]) -> Corpus:
+        """Write a stream of examples to disk, for a ``fit`` on more than memory holds.
+
+        It uses this tagger's feature and label parameters, and leaves the tagger as it is.
+
+        Parameters
+        ----------
+        examples : iterable of (sequence, labels)
+            Read once, a few thousand at a time.
+        folder : path
+            New or empty.
+        """
+        old = getattr(self, "_model", None) if self.warm_start else None
+        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        codebook = Codebook(self.missing_label, self.annotation)
+        return write_corpus(examples, folder, encoder, codebook, thread_count(self.n_jobs))
 
     def partial_fit(
         self,
@@ -267,13 +292,49 @@ class SequenceTagger(PackedEstimator):
     def _structure(self, n_states: int, n_features: int, data: Packed) -> Chain:
         return Chain(n_states, n_features)
 
+    def _prepare(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        if not isinstance(X, Corpus):
+            return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        if y is not None or layout.get("lengths") is not None:
+            raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
+        encoder = X._encoder_for(self._new_encoder(), old and old.encoder)
+        codebook = (
+            Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
+        )
+        if classes is not None:
+            codebook.add_classes(classes)
+        codes, counts = X._recode(codebook)
+        tables, structure = self._layout(settings, old, encoder, codebook, counts, None)
+        shards = X._shards(codes, checked_weights(sample_weight, len(X), self._unit))
+        problem = ShardedProblem.of(structure, tables, shards, thread_count(self.n_jobs))
+        extras = self._scheme((shard.load() for shard in shards), codebook, tables, old)
+        return Prepared(encoder, codebook, structure, problem, counts, extras)
+
     def _extras(self, data: Packed, codebook: Codebook, tables: Tables, old: Model | None) -> dict:
+        return self._scheme([data], codebook, tables, old)
+
+    def _scheme(
+        self, batches: Iterable[Packed], codebook: Codebook, tables: Tables, old: Model | None
+    ) -> dict[str, Any]:
         """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
         check_choice("scheme", self.scheme, _SCHEMES)
         classes = codebook.classes.tolist()
         sure = (tables.evidence == 0).sum(axis=1) == 1
-        known = np.where(sure, tables.evidence.argmax(axis=1), -1)[data.codes]
-        counts = np.vstack(_schemes.count_neighbours(known, data.offsets, len(classes)))
+        known = np.where(sure, tables.evidence.argmax(axis=1), -1)
+        counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
+        for data in batches:
+            counts += np.vstack(
+                _schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
+            )
         if old is not None:
             place = {value: k for k, value in enumerate(classes)}
             at = [place[value] for value in old.codebook.classes.tolist()]

@@ -76,6 +76,26 @@ class Encoder:
         """The names of an item's strings, if templates read it."""
         return self._templates and list(self._templates.columns)  # type: ignore[return-value]
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "templates": self._templates and self._templates.lines,
+            "min_count": self.min_count,
+            "hash_size": self.hash_size,
+        }
+
+    def extends(self, earlier: "Encoder") -> bool:
+        """Whether the first columns mean what all those of ``earlier`` do."""
+        n = earlier.n_dense + earlier.n_sparse
+        return (
+            (self.kind, self.n_dense, self.hash_size)
+            == (earlier.kind, earlier.n_dense, earlier.hash_size)
+            and self.n_sparse >= earlier.n_sparse
+            and np.array_equal(self.scale[:n], earlier.scale)
+            and np.array_equal(self.shift[:n], earlier.shift)
+            and self._inner.identity().startswith(earlier._inner.identity())
+        )
+
     def names(self, columns: Iterable[int]) -> list[str]:
         ids = np.fromiter(columns, np.int64)
         if ids.size and not 0 <= ids.min() <= ids.max() < self.n_dense + self.n_sparse:
@@ -154,13 +174,7 @@ class Encoder:
         return Rows(np.zeros(1, np.int64), np.empty(0, np.int32), None, dense, self.n_sparse)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "templates": self._templates and self._templates.lines,
-            "min_count": self.min_count,
-            "hash_size": self.hash_size,
-            "kind": self.kind,
-            "features": self._inner._state(),
-        }
+        return {**self.settings, "kind": self.kind, "features": self._inner._state()}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Encoder":

@@ -105,6 +105,10 @@ class MatrixEncoder:
     def names(self, columns: Any) -> list[str]:
         return [f"x{j}" for j in (columns if self._kept is None else self._kept[columns])]
 
+    def identity(self) -> bytes:
+        """Bytes that differ if the columns do."""
+        return repr((self.width, self._kept is None or self._kept.tolist())).encode()
+
     def fit_transform(self, X: Any, place: Place = _row) -> Rows:
         if self.width is not None:
             return self.transform(X, place)

@@ -61,6 +61,12 @@ class NamedEncoder:
         named = iter(self._sparse_names(sparse if self._kept is None else self._kept[sparse]))
         return [dense[i] if i < 0 else next(named) for i in ids.tolist()]
 
+    def identity(self) -> bytes:
+        """Bytes that differ if the columns do. Growth only adds to their end."""
+        kept = self._kept is None or self._kept.tolist()
+        fixed = self.templates and self.templates.lines, self._embeddings, kept
+        return repr(fixed).encode() + self._dictionary.names()
+
     def fit_transform(
         self, joined: Joined, n_threads: int, min_count: int, tally: Tally | None
     ) -> Rows:

@@ -1,0 +1,130 @@
+"""Packed examples in pieces, each of which can be loaded alone: from a mapped file, or memory."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn import _archive
+from pslearn.data._packed import Packed, offsets_of
+from pslearn.data._rows import Rows
+
+KIND, VERSION = "shard", 1
+
+
+class Shard(Protocol):
+    def load(self) -> Packed: ...
+
+    def fingerprint(self) -> list[Any]:
+        """Values that tell this shard from others."""
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryShard:
+    data: Packed
+
+    def load(self) -> Packed:
+        return self.data
+
+    def fingerprint(self) -> list[Any]:
+        data, rows = self.data, self.data.rows
+        features = rows.indptr, rows.indices, rows.values, rows.dense
+        return [*features, data.offsets, data.codes, data.sample_weight]
+
+
+@dataclass(eq=False)
+class FileShard:
+    """A shard file, with what its corpus knows about it. The first load checks every byte."""
+
+    path: str
+    digest: str
+    n_dense: int
+    n_sparse: int
+    codes: NDArray[np.int32]  # stored code -> the code to train with
+    sample_weight: NDArray[np.float64] | None = None
+    verified: bool = False
+
+    def load(self) -> Packed:
+        try:
+            state = _archive.read(
+                self.path, kind=KIND, version=VERSION, mmap=True, verify=not self.verified
+            )
+            if _archive.checksum(self.path) != self.digest:
+                raise self._refusal("belongs to another corpus, or to another place in this one")
+        except FileNotFoundError:
+            raise self._refusal("is missing") from None
+        try:
+            data = self._packed(state)
+            if not self.verified:
+                data.features, data.batch  # noqa: B018 (building them checks every index)
+        except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
+            raise self._refusal(f"is malformed ({error!r:.200})") from None
+        self.verified = True
+        return data
+
+    def fingerprint(self) -> list[Any]:
+        return [self.digest, self.codes, self.sample_weight]
+
+    def _packed(self, state: dict[str, Any]) -> Packed:
+        rows = Rows(*(state[k] for k in ("indptr", "indices", "values", "dense")), self.n_sparse)
+        codes, offsets = state["codes"], state["offsets"]
+        if rows.n_dense != self.n_dense or not len(rows) == len(codes) == offsets[-1] + offsets[0]:
+            raise ValueError("its arrays differ in size")
+        if codes.dtype.kind != "u":
+            raise ValueError("its codes are signed")
+        return Packed(rows, offsets, self.codes[codes], self.sample_weight)
+
+    def _refusal(self, problem: str) -> ValueError:
+        return _archive.ArchiveError(
+            f"The shard {self.path!r} {problem}. Copy it again, or encode the corpus anew."
+        )
+
+
+def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
+    """Returns the file's digest."""
+    rows, codes = data.rows, data.codes
+    assert codes is not None
+    state = {
+        "indptr": rows.indptr,
+        "indices": rows.indices,
+        "values": rows.values,
+        "dense": rows.dense,
+        "offsets": data.offsets,
+        "codes": codes.astype(np.min_scalar_type(int(codes.max(initial=0)))),
+    }
+    _archive.write(path, state, kind=KIND, version=VERSION)
+    return _archive.checksum(path)
+
+
+def n_bytes(data: Packed) -> int:
+    rows = data.rows
+    arrays = rows.indptr, rows.indices, rows.values, rows.dense, data.offsets, data.codes
+    return sum(array.nbytes for array in arrays if array is not None)
+
+
+def concatenate(pieces: Sequence[Packed]) -> Packed:
+    """One batch of all these labelled examples, whose features are numbered alike."""
+    rows = [piece.rows for piece in pieces]
+    n_dense = max(r.n_dense for r in rows)  # an encoder that has seen no item has no width yet
+    values = None
+    if any(r.values is not None for r in rows):
+        values = np.concatenate(
+            [np.ones(len(r.indices), np.float32) if r.values is None else r.values for r in rows]
+        )
+    joined = Packed(
+        Rows(
+            offsets_of(np.concatenate([np.diff(r.indptr) for r in rows])),
+            np.concatenate([r.indices for r in rows]),
+            values,
+            np.concatenate([r.dense.reshape(len(r), n_dense) for r in rows]),
+            max(r.n_sparse for r in rows),
+        ),
+        offsets_of(np.concatenate([piece.lengths for piece in pieces])),
+        np.concatenate([piece.codes for piece in pieces]),
+    )
+    if pieces[0].sample_weight is None:
+        return joined
+    return replace(joined, sample_weight=np.concatenate([piece.sample_weight for piece in pieces]))

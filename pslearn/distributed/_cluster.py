@@ -1,0 +1,113 @@
+"""Keep shards on Dask workers, map a function over them, and add the results up in a tree."""
+
+import operator
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from typing import Any
+
+from pslearn.data._shards import FileShard, MemoryShard, Shard
+
+_ATTEMPTS = 5
+_WAIT_FOR_WORKERS = 120  # seconds
+
+
+class Cluster:
+    """Shards in a fixed number of lanes, each resident on one worker.
+
+    A lost worker's lanes move to the others. Lanes and the order of their sum stay as they were,
+    so the result does not depend on what happened to the workers.
+    """
+
+    def __init__(self, client: Any, shards: Sequence[Shard], n_lanes: int) -> None:
+        self._client, self._shards = client, shards
+        self.lanes = [range(k, len(shards), n_lanes) for k in range(min(n_lanes, len(shards)))]
+        self._resident: dict[int, tuple[str, list[Any]]] = {}  # lane -> worker, futures of shards
+
+    def sum(self, function: Callable[..., Any], shared: Any, own: dict[int, Any]) -> Any:
+        """The sum of ``function(shards, shared, own[lane])`` over the lanes in ``own``."""
+        from distributed import KilledWorker
+
+        for attempt in range(1, _ATTEMPTS + 1):
+            workers = live_workers(self._client)
+            try:
+                return self._try_sum(function, shared, own, workers)
+            except (CancelledError, KilledWorker, OSError) as error:
+                if attempt == _ATTEMPTS:
+                    raise RuntimeError(
+                        f"One pass lost a Dask worker {attempt} times. The workers may be short "
+                        "of memory: see their logs."
+                    ) from error
+                time.sleep(0.2 * attempt)  # until the scheduler has noticed
+
+    def _try_sum(
+        self, function: Callable[..., Any], shared: Any, own: dict[int, Any], workers: list[str]
+    ) -> Any:
+        client = self._client
+        self._settle(workers)
+        # Sent once; the other workers fetch it from their peers.
+        sent = _send(client, shared, self._resident[min(own)][0])
+        level = []
+        for lane, argument in own.items():
+            worker, shards = self._resident[lane]
+            task = _submit(client, worker, function, shards, sent, _send(client, argument, worker))
+            level.append((worker, task))
+        while len(level) > 1:
+            pairs = zip(level[::2], level[1::2], strict=False)
+            added = [(at, _submit(client, at, operator.add, a, b)) for (at, a), (_, b) in pairs]
+            level = added + level[2 * len(added) :]
+        return level[0][1].result()
+
+    def _settle(self, workers: list[str]) -> None:
+        self._resident = {
+            lane: (worker, futures)
+            for lane, (worker, futures) in self._resident.items()
+            if worker in workers and all(future.status == "finished" for future in futures)
+        }
+        for lane, numbers in enumerate(self.lanes):
+            if lane not in self._resident:
+                taken = [worker for worker, _ in self._resident.values()]
+                worker = min(workers, key=taken.count)
+                self._resident[lane] = worker, self._place(numbers, worker)
+
+    def _place(self, numbers: range, worker: str) -> list[Any]:
+        """A worker that sees a shard's file maps it. Any other is sent the contents."""
+        shards = [self._shards[i] for i in numbers]
+        sent = [_send(self._client, shard, worker) for shard in shards]
+        checks = [_submit(self._client, worker, _can_load, future) for future in sent]
+        return [
+            future if loads else _send(self._client, MemoryShard(shard.load()), worker)
+            for shard, future, loads in zip(shards, sent, self._client.gather(checks), strict=True)
+        ]
+
+
+def live_workers(client: Any) -> list[str]:
+    if not (workers := client.nthreads()):
+        try:
+            client.wait_for_workers(1, _WAIT_FOR_WORKERS)
+        except TimeoutError:
+            raise RuntimeError(
+                f"The Dask cluster has had no worker for {_WAIT_FOR_WORKERS} seconds. Start some."
+            ) from None
+        workers = client.nthreads()
+    return sorted(workers)
+
+
+def _send(client: Any, value: Any, worker: str) -> Any:
+    return client.scatter([value], workers=[worker], hash=False, timeout=5)[0]
+
+
+def _submit(client: Any, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    # A task that insisted on a dead worker would wait for ever.
+    return client.submit(
+        function, *arguments, workers=[worker], allow_other_workers=True, pure=False
+    )
+
+
+def _can_load(shard: Shard) -> bool:
+    try:
+        (replace(shard, verified=False) if isinstance(shard, FileShard) else shard).load()
+    except (OSError, ValueError):
+        return False
+    return True

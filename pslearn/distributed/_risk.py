@@ -1,0 +1,173 @@
+"""A sharded problem whose passes run on a cluster."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._training._epoch import Expired, Progress
+from pslearn._training._packed import PackedProblem
+from pslearn._training._sharded import Choice, ShardedProblem, ShardedRisk
+from pslearn.data._shards import MemoryShard, Shard
+from pslearn.distributed._cluster import Cluster, live_workers
+from pslearn.losses._formula import Loss
+from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
+from pslearn.solvers._sgd import Descent
+from pslearn.structures._compiled import aligned_zeros
+
+_SHARDS_PER_LANE = 4  # with fewer, lanes differ too much in size, so the examples are dealt anew
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterProblem(ShardedProblem):
+    """Trial fits and checks on held-back examples are small, and stay with the client."""
+
+    cluster: Cluster = field(kw_only=True)
+
+    def risk(self, loss: Loss) -> "ClusterRisk":
+        return ClusterRisk(self, loss, loss.is_convex(self.counts))
+
+
+def spread(problem: PackedProblem | ShardedProblem, client: Any) -> ClusterProblem:
+    """``problem`` with one lane of shards for each of the client's workers."""
+    n_lanes = len(live_workers(client))
+    if isinstance(problem, PackedProblem):
+        problem = _dealt(problem, [problem], n_lanes)
+    elif len(problem.shards) < _SHARDS_PER_LANE * n_lanes and len(problem.shards) % n_lanes:
+        problem = _dealt(problem, list(problem.pieces()), n_lanes)
+    state = {f.name: getattr(problem, f.name) for f in fields(problem)}
+    return ClusterProblem(**state, cluster=Cluster(client, problem.shards, n_lanes))
+
+
+def _dealt(problem: Any, pieces: list[PackedProblem], n_lanes: int) -> ShardedProblem:
+    shards = [
+        _Slice(MemoryShard(piece.data), examples)
+        for piece in pieces
+        for examples in np.array_split(piece.examples, n_lanes)
+    ]
+    return ShardedProblem.of(problem.structure, problem.tables, shards, problem.n_threads)
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    """Some examples of a shard. Only they travel to a worker."""
+
+    shard: Shard
+    examples: NDArray[np.int64]
+
+    def load(self) -> Any:
+        return self.shard.load().take(self.examples)
+
+    def fingerprint(self) -> list[Any]:
+        return MemoryShard(self.load()).fingerprint()
+
+    def __reduce__(self) -> tuple:
+        return MemoryShard, (self.load(),)
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterRisk(ShardedRisk):
+    problem: ClusterProblem
+
+    def total(self, w: NDArray, gradient: NDArray | None) -> float:
+        structure = self.problem.structure
+        sent = _Sparse.of(w.reshape(structure.shape))
+        summed: _Total = self._sum(_total, (sent, gradient is not None))
+        if gradient is not None and summed.gradient is not None:
+            summed.gradient.add_to(gradient)
+        return summed.value
+
+    def descend(
+        self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Expired
+    ) -> Progress:
+        """Each lane makes a whole pass from the same weights, and then they are mixed."""
+        # Forks start their own lag, and need only know whether there is one.
+        sent = replace(descent, lag=None if descent.lag is None else np.empty(0))
+        summed: _Epoch = self._sum(_epoch, (sent, alpha, int(rng.integers(2**63))))
+        squared_norm = join_rows(descent, [summed.moves], self.nonnegative)
+        join_counters(descent, [summed.moves])
+        return Progress(summed.total, summed.moves.n_steps, squared_norm)
+
+    def _sum(self, function: Any, arguments: tuple) -> Any:
+        p = self.problem
+        empty = ShardedProblem(
+            p.structure, p.tables, (), (), p.counts, p.work_per_part, p.squared_norm, p.n_threads
+        )
+        lanes = [_Lane(k, [p.choices[i] for i in lane]) for k, lane in enumerate(p.cluster.lanes)]
+        busy = {lane.number: lane for lane in lanes if any(c.n_examples for c in lane.choices)}
+        call = _Call(ShardedRisk(empty, self.loss, self.convex), arguments)
+        return p.cluster.sum(function, call, busy)
+
+
+@dataclass(frozen=True, eq=False)
+class _Lane:
+    number: int
+    choices: list[Choice]
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    without_shards: ShardedRisk
+    arguments: tuple
+
+    def risk(self, shards: list[Shard], lane: _Lane) -> ShardedRisk:
+        risk = self.without_shards
+        return replace(risk, problem=replace(risk.problem, shards=shards, choices=lane.choices))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sparse:
+    """An array without its zeros: padding, unseen features, and all that a max-oracle got right."""
+
+    size: int
+    present: NDArray[np.uint8]  # one bit per entry
+    values: NDArray
+
+    @classmethod
+    def of(cls, array: NDArray) -> "_Sparse":
+        present = array.ravel() != 0
+        return cls(array.size, np.packbits(present), array.ravel()[present])
+
+    def add_to(self, array: NDArray) -> NDArray:
+        array[np.unpackbits(self.present, count=self.size).view(bool)] += self.values
+        return array
+
+    def dense(self) -> NDArray:
+        return self.add_to(aligned_zeros((self.size,), self.values.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class _Total:
+    value: float
+    gradient: _Sparse | None
+
+    def __add__(self, other: "_Total") -> "_Total":
+        if self.gradient is None or other.gradient is None:
+            return _Total(self.value + other.value, None)
+        gradient = _Sparse.of(other.gradient.add_to(self.gradient.dense()))
+        return _Total(self.value + other.value, gradient)
+
+
+@dataclass(frozen=True, eq=False)
+class _Epoch:
+    total: float
+    moves: Moves
+
+    def __add__(self, other: "_Epoch") -> "_Epoch":
+        return _Epoch(self.total + other.total, self.moves + other.moves)
+
+
+def _total(shards: list[Shard], call: _Call, lane: _Lane) -> _Total:
+    risk, (w, with_gradient) = call.risk(shards, lane), call.arguments
+    gradient = aligned_zeros((risk.n_weights,), np.float64) if with_gradient else None
+    value = risk.total(w.dense(), gradient)
+    return _Total(value, None if gradient is None else _Sparse.of(gradient))
+
+
+def _epoch(shards: list[Shard], call: _Call, lane: _Lane) -> _Epoch:
+    descent, alpha, seed = call.arguments
+    forked = fork(descent, aligned_zeros(descent.weights.shape, descent.weights.dtype))
+    rng = np.random.default_rng([seed, lane.number])
+    progress = call.risk(shards, lane).descend(forked, alpha, rng, lambda: False)
+    return _Epoch(progress.total, Moves.of(forked, descent, alpha))

@@ -1,0 +1,245 @@
+"""Labelled sequences, encoded once into a folder of shards."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn import _archive
+from pslearn._training._packed import labelled_examples, with_unit_mean
+from pslearn.annotation._codebook import Codebook
+from pslearn.data._packed import Packed, offsets_of
+from pslearn.data._shards import FileShard, concatenate, n_bytes, write_shard
+from pslearn.features._encoder import Encoder
+from pslearn.features._sequences import shown
+from pslearn.features._tally import Tally
+
+KIND, VERSION = "corpus", 1
+_INDEX = "corpus.index"
+_OWN_FILE = re.compile(r"\d{6,}\.shard|\.(\d{6,}\.shard|corpus\.index)\.[0-9a-f]+\.part")
+_BATCH_ITEMS = 1 << 15
+_SHARD_BYTES = 1 << 25
+
+
+class Corpus:
+    """Encoded sequences and labels on disk, which ``SequenceTagger.fit`` takes in place of X, y.
+
+    ``SequenceTagger.encode`` writes one. Training maps a few shards at a time, so its memory
+    depends on the model and not on the corpus.
+
+    Parameters
+    ----------
+    folder : path
+
+    Attributes
+    ----------
+    folder : pathlib.Path
+    n_items, n_labelled : int
+        Items in all sequences, and those with a label. ``len(corpus)`` counts the sequences.
+    n_features : int
+    classes : ndarray
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from pslearn import Corpus, SequenceTagger
+    >>> examples = iter([(["Ada", "runs"], ["NAME", "VERB"]), (["Go"], [None])])
+    >>> with TemporaryDirectory() as folder:
+    ...     _ = SequenceTagger().encode(examples, folder)
+    ...     corpus = Corpus(folder)
+    ...     tagger = SequenceTagger().fit(corpus)
+    >>> len(corpus), corpus.n_labelled, tagger.predict([["Ada", "runs"]])
+    (2, 2, [['NAME', 'VERB']])
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).absolute()
+        index = self.folder / _INDEX
+        if self.folder.exists() and not index.is_file():
+            raise ValueError(
+                f"{os.fspath(folder)!r} has no {_INDEX}: it is not a corpus, or its encoding was "
+                "cut short. Make one with SequenceTagger.encode."
+            )
+        state = _archive.read(index, kind=KIND, version=VERSION)
+        try:
+            self._encoder = Encoder._from_state(state["encoder"])
+            self._codebook = Codebook._from_state(state["codebook"])
+            self._digests = [str(digest) for digest in state["digests"]]
+            self._sizes = _counts(state["sizes"], len(self._digests))
+            self._counts = _counts(state["counts"], self._codebook.n_codes)
+        except (KeyError, TypeError, ValueError) as error:
+            raise _archive.ArchiveError(f"{str(index)!r} is malformed: {error!r:.200}") from None
+        self.n_items = int(self._counts.sum())
+        self.n_labelled = int(self._counts[1:].sum())
+        self.n_features = self._encoder.n_dense + self._encoder.n_sparse
+        self.classes = self._codebook.classes
+
+    def __len__(self) -> int:
+        return int(self._sizes.sum())
+
+    def __repr__(self) -> str:
+        return f"Corpus({str(self.folder)!r})"
+
+    def _recode(self, codebook: Codebook) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """What each stored code is in ``codebook``, which grows; and how often its codes occur."""
+        stored = self._codebook
+        try:
+            codes = codebook.encode([stored.label(code) for code in range(stored.n_codes)])
+        except ValueError as error:
+            raise ValueError(f"Among the distinct labels of {self!r}: {error}") from None
+        counts = np.zeros(codebook.n_codes, np.int64)
+        np.add.at(counts, codes, self._counts)
+        return codes, counts
+
+    def _shards(self, codes: NDArray[np.int32], weights: NDArray | None) -> list[FileShard]:
+        """``weights`` are scaled to a mean of 1 over the labelled sequences."""
+        widths = self._encoder.n_dense, self._encoder.n_sparse
+        shards = [
+            FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes)
+            for i, digest in enumerate(self._digests)
+        ]
+        if weights is not None:
+            starts = offsets_of(self._sizes)
+            pairs = zip(shards, starts, strict=False)
+            counted = np.concatenate([labelled_examples(s.load()) + start for s, start in pairs])
+            if len(counted := counted[weights[counted] > 0]):
+                weights = with_unit_mean(weights, counted)
+            for shard, own in zip(shards, np.split(weights, starts[1:-1]), strict=True):
+                shard.sample_weight = own
+        return shards
+
+    def _encoder_for(self, asked: Encoder, fitted: Encoder | None) -> Encoder:
+        """The corpus's encoder, unless it goes against a tagger's parameters or fitted features."""
+        own, defaults = self._encoder.settings, Encoder().settings
+        for name, value in asked.settings.items():
+            if value not in (own[name], defaults[name]):
+                raise ValueError(
+                    f"{self!r} was encoded with {name}={shown(own[name])}, but the tagger has "
+                    f"{shown(value)}. Leave {name} at its default, or encode the corpus anew."
+                )
+        if fitted is not None and not self._encoder.extends(fitted):
+            raise ValueError(
+                f"{self!r} numbers its features differently from the fitted model, so training "
+                "cannot go on from it. Encode the corpus with this tagger and warm_start=True."
+            )
+        return self._encoder
+
+
+def write_corpus(
+    examples: Iterable[tuple[Any, Any]],
+    folder: str | os.PathLike[str],
+    encoder: Encoder,
+    codebook: Codebook,
+    n_threads: int,
+) -> Corpus:
+    """The index is written last, so a folder that has one is complete."""
+    folder = _emptied(Path(folder))
+    digests: list[str] = []
+    sizes: list[int] = []
+    counts = np.zeros(0, np.int64)
+    for shard in _shards(_encoded(examples, encoder, codebook, n_threads)):
+        digests.append(write_shard(folder / _shard_name(len(digests)), shard))
+        sizes.append(len(shard))
+        counts = np.pad(counts, (0, codebook.n_codes - len(counts)))
+        counts += np.bincount(shard.codes, minlength=len(counts))  # type: ignore[arg-type]
+    if encoder.kind is None or not counts.any():
+        raise ValueError("The examples have no item. Give pairs of a sequence and its labels.")
+    state = {
+        "encoder": encoder._state(),
+        "codebook": codebook._state(),
+        "digests": digests,
+        "sizes": np.array(sizes, np.int64),
+        "counts": counts,
+    }
+    _archive.write(folder / _INDEX, state, kind=KIND, version=VERSION)
+    return Corpus(folder)
+
+
+def _shard_name(number: int) -> str:
+    return f"{number:06}.shard"
+
+
+def _counts(array: Any, length: int) -> NDArray[np.int64]:
+    array = np.asarray(array)
+    if array.dtype != np.int64 or array.shape != (length,) or (array < 0).any():
+        raise ValueError(f"expected {length} counts")
+    return array
+
+
+def _emptied(folder: Path) -> Path:
+    """Remove what an unfinished encoding left, and refuse a folder with anything else."""
+    if folder.is_file():
+        raise ValueError(f"{str(folder)!r} is a file. Give a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = sorted(os.listdir(folder))
+    if _INDEX in names:
+        raise ValueError(
+            f"{str(folder)!r} already holds a corpus. Open it with Corpus(folder), or delete it."
+        )
+    for name in names:
+        if not _OWN_FILE.fullmatch(name):
+            raise ValueError(f"{str(folder)!r} holds {name!r}. Give a new or empty folder.")
+    for name in names:
+        (folder / name).unlink()
+    return folder
+
+
+def _batches(examples: Iterable[tuple[Any, Any]]) -> Iterator[tuple[list[Any], list[Any]]]:
+    if not isinstance(examples, Iterable):
+        raise ValueError(f"examples must yield (sequence, labels) pairs, got {shown(examples)}.")
+    X: list[Any] = []
+    y: list[Any] = []
+    size = 0
+    for number, example in enumerate(examples):
+        if not (isinstance(example, tuple | list) and len(example) == 2):
+            raise ValueError(
+                f"Example {number} is {shown(example)}, not a pair (sequence, labels). With "
+                "separate X and y, pass zip(X, y, strict=True)."
+            )
+        sequence, labels = example
+        if type(sequence) is list:
+            size += len(sequence) + 1
+        else:
+            sequence = list(sequence) if isinstance(sequence, Iterator) else sequence
+            size += _length(sequence) + 1
+        X.append(sequence)
+        y.append(labels)
+        if size >= _BATCH_ITEMS:
+            yield X, y
+            X, y, size = [], [], 0
+    if X:
+        yield X, y
+
+
+def _length(sequence: Any) -> int:
+    if shape := getattr(sequence, "shape", ()):
+        return int(shape[0])
+    return len(sequence) if hasattr(sequence, "__len__") else 0
+
+
+def _encoded(
+    examples: Iterable[tuple[Any, Any]], encoder: Encoder, codebook: Codebook, n_threads: int
+) -> Iterator[Packed]:
+    tally, first = Tally() if encoder.min_count > 1 else None, 0
+    for X, y in _batches(examples):
+        data = Packed(*encoder.fit_transform(X, None, n_threads, first=first, tally=tally))
+        yield replace(data, codes=codebook.encode(y, data.lengths, "sequence", first))
+        first += len(X)
+
+
+def _shards(batches: Iterator[Packed]) -> Iterator[Packed]:
+    waiting: list[Packed] = []
+    size = 0
+    for batch in batches:
+        waiting.append(batch)
+        size += n_bytes(batch) if len(batch.rows) else 0  # a shard needs a row to have a width
+        if size >= _SHARD_BYTES:
+            shard, waiting, size = concatenate(waiting), [], 0
+            yield shard
+    if waiting:
+        yield concatenate(waiting)
