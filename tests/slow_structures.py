@@ -59,8 +59,19 @@ def built_in(name, rng, n_states=3):
     kind, _, variant = name.partition(" ")
     if kind in ("Independent", "Chain"):
         return getattr(structures, kind)(n_states, 2), [nodes(4), nodes(1), nodes(3)]
+    if kind == "Grid":
+        images = [nodes(2, 2), nodes(1, 3), nodes(3, 1)]
+        if variant == "edges":
+            images = [(nodes(2, 2), rng.random((1, 2, 1)), rng.random((2, 1, 1)))] * 3
+        options = {
+            "edges": {"n_edge_features": 1},
+            "diagonal": {"neighbours": 8},
+            "directional": {"pairwise": "directional"},
+        }
+        return structures.Grid(n_states, 2, **options.get(variant, {})), images
     structure = getattr(structures, kind)(n_states, 2, 1, directed=variant != "undirected")
     return structure, forests if kind == "Tree" else [*loops, forests[0]]
 
 
 BUILT_IN = ["Independent", "Chain", "Tree", "Tree undirected", "Graph", "Graph undirected"]
+BUILT_IN += ["Grid", "Grid edges", "Grid diagonal", "Grid directional"]

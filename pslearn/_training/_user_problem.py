@@ -13,8 +13,8 @@ from pslearn.data._tables import Tables
 from pslearn.losses._formula import Loss
 from pslearn.structures._checked import Checked
 
-_WORK_PER_EXAMPLE = 5e5  # a few NumPy calls take as long as this many compiled multiply-adds
-_WORK_PER_SCORE = 500
+_WORK_PER_EXAMPLE = 2e6  # a few NumPy calls take as long as this many compiled multiply-adds
+_WORK_PER_SCORE = 2000
 _PROBES = 64
 
 

@@ -11,9 +11,10 @@ from pslearn._core import passes
 from pslearn._core.graph import pairwise_features
 from pslearn.data._packed import Packed, offsets_of
 from pslearn.features._matrix import MatrixEncoder, is_sparse
+from pslearn.features._pixels import PixelEncoder
 from pslearn.features._scaling import Scaling
 from pslearn.losses._formula import Loss, Term, padded
-from pslearn.structures import _chain, _graph, _independent
+from pslearn.structures import _chain, _graph, _grid, _independent
 from pslearn.structures._compiled import CompiledStructure
 from pslearn.structures._graph_input import GraphEncoder, examples_of, n_rows, stack
 
@@ -241,3 +242,58 @@ class Tree(Graph):
         for i in np.flatnonzero(~data.geometry.is_forest)[:1]:
             raise ValueError(f"graph {i} has a loop, so it is no Tree. Use Graph for it.")
         return data
+
+
+@dataclass(frozen=True)
+class Grid(BuiltIn):
+    """Pixels and their neighbours. There are no marginals; two Potts states are cut exactly.
+
+    An example is an (H, W, n_features) image, or a tuple of it and its edge features, as for
+    :class:`~pslearn.GridSegmenter`. Parts are numbered row by row.
+
+    Parameters
+    ----------
+    n_states, n_features : int
+    n_edge_features : int, default 0
+        With none of its own, an edge gets the similarities of its two pixels.
+    neighbours : {4, 8}, default 4
+    pairwise : {"potts", "directional"}, default "potts"
+        A non-negative penalty for neighbours that differ, or a table for each direction.
+
+    Examples
+    --------
+    >>> from pslearn.structures import Grid
+    >>> Grid(n_states=2, n_features=3).exact, Grid(n_states=5, n_features=3).exact
+    (True, False)
+    """
+
+    n_edge_features: int = 0
+    neighbours: int = 4
+    pairwise: str = "potts"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.neighbours not in (4, 8):
+            raise ValueError(f"neighbours must be 4 or 8, got {self.neighbours!r}")
+        if self.pairwise not in ("potts", "directional"):
+            raise ValueError(f"pairwise must be 'potts' or 'directional', got {self.pairwise!r}")
+
+    def _encoder(self) -> PixelEncoder:
+        return PixelEncoder._from_state(
+            {
+                "diagonals": self.neighbours == 8,
+                "signed": self.pairwise == "directional",
+                "edge_scale": np.ones(self.n_edge_features) if self.n_edge_features else None,
+                "pixels": _unscaled(self.n_features)._state(),
+            }
+        )
+
+    @property
+    def _compiled(self) -> CompiledStructure:
+        sizes, per_edge = (self.n_states, self.n_features), self._encoder().n_edge_features
+        if self.pairwise == "directional":
+            return _grid.Directional(*sizes, self.neighbours // 2 * per_edge)
+        return _grid.potts_grid(*sizes, per_edge)
+
+    def _pack(self, X: Any) -> Packed:
+        return self._encoder().transform(X)
