@@ -130,10 +130,10 @@ class Model:
     ) -> Descent:
         """A copy of this model's descent for more classes and features; ``fresh`` is at zero."""
         old = self.descent
+        iterate = None if old is None or old.lag is None else old.weights
+        fresh.weights[:] = self.carried(structure, decisions, iterate)
         if old is None:
-            fresh.weights[:] = self.carried(structure, decisions)
             return fresh
-        fresh.weights[:] = self.carried(structure, decisions, old.weights)
         lag = None if old.lag is None else self.carried(structure, decisions, old.lag)
         # Pairwise rows move when a class arrives, and then start again with full steps.
         before, now = self.structure.n_pairwise_rows, structure.n_pairwise_rows

@@ -82,8 +82,12 @@ def additive(tables: Tables, surrogate: str = "softmax") -> Loss:
 
 
 def cost_unit(tables: Tables) -> float:
-    """The typical spread of a class's costs: 1 for the Hamming loss."""
-    return float(np.ptp(tables.task_cost, axis=1).mean()) or 1.0
+    """The typical spread of a class's costs: 1 for the Hamming loss.
+
+    The mean is harmonic, since the dearest classes tend to be the rarest.
+    """
+    spreads = np.ptp(tables.task_cost, axis=1)
+    return float(1 / np.mean(1 / spreads[spreads > 0])) if spreads.any() else 1.0
 
 
 def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]:

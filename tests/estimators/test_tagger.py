@@ -229,16 +229,15 @@ def test_partial_fit_takes_new_labels_and_features(loss):
     assert model.stage_ == ("likelihood start" if loss in ("ramp", "hinge") else loss)
 
 
-def test_a_new_class_keeps_what_was_learned(tagger):
-    for grow in (
-        lambda m, *d: m.partial_fit(*d),
-        lambda m, *d: m.set_params(warm_start=True).fit(*d),
-    ):
-        model = pickle.loads(pickle.dumps(tagger)).set_params(alpha=1e-5)
-        grow(model, [["1999"]] * 20 + [["met", "the"]] * 20, [["B-DATE"]] * 20 + [["O", "O"]] * 20)
-        assert model.classes_[0] == "B-DATE"
-        assert model.predict([["1999"]]) == [["B-DATE"]]
-        assert model.score(X_NEW, Y_NEW) > 0.9
+@pytest.mark.parametrize("method", ["partial_fit", "fit"])
+def test_a_new_class_keeps_what_was_learned(tagger, method):
+    model = pickle.loads(pickle.dumps(tagger))
+    model.set_params(warm_start=True, solver="sgd", alpha=1e-6, callback=lambda record: True)
+    getattr(model, method)([["1999"]], [["B-DATE"]])
+    assert model.classes_[0] == "B-DATE"
+    assert model.coef_[0, len(tagger.feature_names_) :].min() > 0
+    np.testing.assert_allclose(model.transitions_[1:, 1:], tagger.transitions_, atol=1e-4)
+    assert model.score(X_NEW, Y_NEW) > 0.97
 
 
 @pytest.mark.parametrize("solver", ["sgd", "bmrm", "lbfgs"])
