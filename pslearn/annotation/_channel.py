@@ -83,8 +83,12 @@ class Channel:
         ndarray of shape (c, d)
         """
         classes = self._ready(classes)
-        keys = self._matrix(classes)[0] if labels is None else self._read(labels, classes)
+        keys, matrix = (
+            self._matrix(classes) if labels is None else (self._read(labels, classes), None)
+        )
         used = np.array([key[0] != NOTHING or self._reads_blanks() for key in keys], dtype=bool)
+        if matrix is not None:
+            used &= matrix.any(axis=1)
         said = Statements([key for key, use in zip(keys, used, strict=True) if use], classes)
         virtual = np.zeros((len(classes), len(keys)))
         virtual[:, used] = self._virtual(said, proper).T
