@@ -1,14 +1,25 @@
-"""The best labelling of a pixel grid whose neighbours pay for differing."""
+"""The best labelling and the marginals of pixel grids whose neighbours pay for differing."""
 
-from typing import Literal, overload
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core.grid import MAX_COUPLING, MAX_PIXELS, Potts
 from pslearn._lattice import edge_shapes
+from pslearn.inference._checks import (
+    check_scores,
+    first,
+    laid_out,
+    numbers,
+    positive,
+    working_type,
+)
 
-_NAMES = ("vertical", "horizontal", "diagonals[0]", "diagonals[1]")
+T = TypeVar("T")
+
+COUPLING_NAMES = ("vertical", "horizontal", "diagonals[0]", "diagonals[1]")
 _BOUND_SWEEPS = 60
 
 
@@ -29,7 +40,7 @@ def grid_argmax(
     *,
     diagonals: tuple[ArrayLike, ArrayLike] | None = ...,
     return_gap: Literal[True],
-) -> tuple[NDArray[np.int32], float, float]: ...
+) -> tuple[NDArray[np.int32], Any, Any]: ...
 def grid_argmax(
     unary: ArrayLike,
     vertical: ArrayLike,
@@ -37,7 +48,7 @@ def grid_argmax(
     *,
     diagonals: tuple[ArrayLike, ArrayLike] | None = None,
     return_gap: bool = False,
-) -> NDArray[np.int32] | tuple[NDArray[np.int32], float, float]:
+) -> NDArray[np.int32] | tuple[NDArray[np.int32], Any, Any]:
     """Label a grid so as to maximise the pixels' scores less the penalties of unlike neighbours.
 
     With two labels the answer is exact (a minimum cut), and ties go to label 0. With more, it is
@@ -46,8 +57,9 @@ def grid_argmax(
     Parameters
     ----------
     unary : (H, W, K) array
-        The score of each label at each pixel; ``-inf`` forbids it. float32 scores are solved in
-        float32, and all others in float64.
+        The score of each label at each pixel; ``-inf`` forbids it. float32 and float16 scores are
+        solved in float32, and all others in float64. For a batch, give (B, H, W, K): then each
+        result has that first axis too, and each array of penalties may have it.
     vertical : (H - 1, W) array or float
         The penalty, at least 0, when pixels ``(i, j)`` and ``(i + 1, j)`` differ.
     horizontal : (H, W - 1) array or float
@@ -76,16 +88,18 @@ def grid_argmax(
     >>> grid_argmax(unary, 0, 1.0, return_gap=True)[1:]
     (6.0, 0.0)
     """
-    scores, couplings = grid_arrays(unary, vertical, horizontal, diagonals)
+    scores = numbers("unary", unary)
+    solve = _with_gap if return_gap else lambda *grid: (Potts(*grid).argmax(), 0.0, 0.0)
+    found = map_grids(lambda _, *grid: solve(*grid), scores, vertical, horizontal, diagonals)
+    if scores.ndim == 3:
+        return found[0] if return_gap else found[0][0]
+    labels = np.array([f[0] for f in found], np.int32).reshape(scores.shape[:3])
+    return (labels, *np.reshape([f[1:] for f in found], (-1, 2)).T) if return_gap else labels
+
+
+def _with_gap(scores: NDArray, *couplings: NDArray) -> tuple[NDArray[np.int32], float, float]:
     model = Potts(scores, *couplings)
-    try:
-        labels = model.argmax()
-    except ValueError:
-        # The kernel checks the values as it reads them, so a fault is looked for only now.
-        check_grid_values(scores, couplings)
-        raise
-    if not return_gap:
-        return labels
+    labels = model.argmax()
     score = model.score(labels)
     if scores.shape[2] <= 2:
         return labels, score, 0.0
@@ -95,31 +109,102 @@ def grid_argmax(
     return labels, score, gap if gap > rounding else 0.0
 
 
-def grid_arrays(
+def grid_marginals(
     unary: ArrayLike,
     vertical: ArrayLike,
     horizontal: ArrayLike,
+    *,
+    diagonals: tuple[ArrayLike, ArrayLike] | None = None,
+    temperature: float = 1.0,
+) -> NDArray:
+    """Approximate each pixel's label probabilities, by loopy belief propagation.
+
+    They are exact on a single row or column. Elsewhere take them as a measure of confidence.
+
+    Parameters
+    ----------
+    unary, vertical, horizontal, diagonals
+        As in `grid_argmax`.
+    temperature : float
+        A labelling's probability is proportional to ``exp(score / temperature)``.
+
+    Returns
+    -------
+    array shaped like ``unary``
+
+    Examples
+    --------
+    >>> from pslearn.inference import grid_marginals
+    >>> grid_marginals([[[0, 2], [0, 0]]], 0, 1.0).round(2).tolist()
+    [[[0.12, 0.88], [0.32, 0.68]]]
+    """
+    scores, tau = numbers("unary", unary), positive("temperature", temperature)
+    found = map_grids(
+        lambda _, *grid: Potts(*grid).marginals(tau), scores, vertical, horizontal, diagonals
+    )
+    if scores.ndim == 3:
+        return found[0]
+    return np.array(found, working_type(scores)).reshape(scores.shape)
+
+
+def map_grids(
+    function: Callable[..., T],
+    unary: NDArray,
+    vertical: ArrayLike,
+    horizontal: ArrayLike,
     diagonals: tuple[ArrayLike, ArrayLike] | None,
-) -> tuple[NDArray, list[NDArray]]:
-    """The scores and the two or four couplings, with checked shapes, as the kernels read them."""
-    scores = _numbers("unary", unary)
-    if scores.ndim != 3 or scores.shape[2] == 0:
+) -> list[T]:
+    """``function(index, scores, *couplings)`` for one grid, or for each of a batch."""
+    if unary.ndim not in (3, 4) or unary.shape[-1] == 0:
         raise ValueError(
-            f"unary has shape {scores.shape}; give (height, width, labels) with at least one label"
+            f"unary has shape {unary.shape}; give (height, width, labels) with at least one label, "
+            "or a batch of those"
         )
+    given = given_couplings(vertical, horizontal, diagonals)
+
+    def run(index: int, scores: NDArray, penalties: list[NDArray]) -> T:
+        scores, couplings = _grid_arrays(scores, penalties)
+        try:
+            return function(index, scores, *couplings)
+        except ValueError:
+            # The kernels check the values as they read them, so a fault is looked for only now.
+            check_grid_values(scores, couplings)
+            raise
+
+    if unary.ndim == 3:
+        return [run(0, unary, given)]
+    for name, array in zip(COUPLING_NAMES, given, strict=False):
+        if array.ndim == 3 and len(array) != len(unary):
+            raise ValueError(f"{name} is for {len(array)} grids, but unary has {len(unary)}")
+    found = []
+    for index, scores in enumerate(unary):
+        try:
+            found.append(run(index, scores, [a[index] if a.ndim == 3 else a for a in given]))
+        except ValueError as error:
+            raise ValueError(f"In grid {index}, {error}") from None
+    return found
+
+
+def given_couplings(
+    vertical: ArrayLike, horizontal: ArrayLike, diagonals: tuple[ArrayLike, ArrayLike] | None
+) -> list[NDArray]:
+    if diagonals is not None and (not hasattr(diagonals, "__len__") or len(diagonals) != 2):
+        raise ValueError("diagonals must be a pair: the down-right and the down-left penalties")
+    given = [vertical, horizontal, *(() if diagonals is None else diagonals)]
+    return [numbers(name, values) for name, values in zip(COUPLING_NAMES, given, strict=False)]
+
+
+def _grid_arrays(scores: NDArray, given: list[NDArray]) -> tuple[NDArray, list[NDArray]]:
+    """The scores and the two or four couplings, with checked shapes, as the kernels read them."""
     height, width, _ = scores.shape
     if height * width > MAX_PIXELS:
         raise ValueError(
             f"unary has {height} x {width} pixels, and the limit is {MAX_PIXELS}; cut it into tiles"
         )
-    if diagonals is not None and (not hasattr(diagonals, "__len__") or len(diagonals) != 2):
-        raise ValueError("diagonals must be a pair: the down-right and the down-left penalties")
-    dtype = np.float32 if scores.dtype == np.float32 else np.float64
-    shapes = edge_shapes(height, width, diagonals is not None)
-    given = [vertical, horizontal, *(() if diagonals is None else diagonals)]
+    dtype = working_type(scores)
+    shapes = edge_shapes(height, width, len(given) == 4)
     couplings = []
-    for name, penalties, shape in zip(_NAMES, given, shapes, strict=False):
-        array = _numbers(name, penalties)
+    for name, array, shape in zip(COUPLING_NAMES, given, shapes, strict=False):
         if array.ndim == 0:
             array = np.broadcast_to(array, shape)
         elif array.shape != shape:
@@ -127,44 +212,21 @@ def grid_arrays(
                 f"{name} has shape {array.shape}, but a {height} x {width} grid needs {shape}; "
                 "give that or one number"
             )
-        couplings.append(_laid_out(array, dtype))
-    return _laid_out(scores, dtype), couplings
+        couplings.append(laid_out(array, dtype))
+    return laid_out(scores, dtype), couplings
 
 
 def check_grid_values(unary: NDArray, couplings: list[NDArray]) -> None:
     """Raise an error that names the first value that a cut cannot take, if there is one."""
-    if (place := _first(~(unary < np.inf))) is not None:
-        raise ValueError(
-            f"unary{list(place)} is {unary[place]}; give a finite score, or -inf to forbid a label"
-        ) from None
-    if (place := _first(np.isneginf(unary).all(axis=2))) is not None:
+    check_scores("unary", unary)
+    if (place := first(np.isneginf(unary).all(axis=2))) is not None:
         raise ValueError(
             f"every label of pixel {place} has the score -inf; allow at least one"
         ) from None
-    for name, coupling in zip(_NAMES, couplings, strict=False):
+    for name, coupling in zip(COUPLING_NAMES, couplings, strict=False):
         valid = (coupling >= 0) & (coupling <= np.float64(MAX_COUPLING))
-        if (place := _first(~valid)) is not None:
+        if (place := first(~valid)) is not None:
             raise ValueError(
                 f"{name}{list(place)} is {coupling[place]}; a cut needs penalties from 0 to "
                 f"{MAX_COUPLING:g}. It cannot reward neighbours for differing: GraphLabeler can"
             ) from None
-
-
-def _numbers(name: str, values: ArrayLike) -> NDArray:
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; fill them with numbers")
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} holds values of type {array.dtype}; give real numbers")
-    return array
-
-
-def _laid_out(array: NDArray, dtype: type) -> NDArray:
-    with np.errstate(over="ignore"):  # an overflow becomes inf, which is refused by name
-        return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
-
-
-def _first(faults: NDArray) -> tuple[int, ...] | None:
-    if not faults.any():
-        return None
-    return tuple(int(i) for i in np.unravel_index(faults.argmax(), faults.shape))

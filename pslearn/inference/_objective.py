@@ -1,0 +1,238 @@
+"""From the choice of a loss, and labels that are class indices, to codes and a formula."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn.annotation import Channel, Crowd, QuasiIndependent, Sources, Superclasses, Unmarked
+from pslearn.annotation._codebook import Codebook
+from pslearn.annotation._labels import NOT, SET, VOTES, Not, show
+from pslearn.data._tables import Tables
+from pslearn.inference._checks import first, positive
+from pslearn.losses import _formula
+from pslearn.losses._formula import Loss
+
+Codes = NDArray[np.int32]
+Place = Callable[[int], str]  # a part's number, in the caller's terms
+
+_LOSSES = ("likelihood", "ramp", "hinge", "additive")
+_SURROGATES = ("softmax", "square", "hinge")
+_MAX_CLASSES = 10_000  # the tables have a row and a column for each
+
+
+@dataclass(frozen=True)
+class _Places:
+    place: Place
+
+
+class Objective:
+    """A loss over the classes 0 to ``n_classes - 1``. Scores have ``n_states`` columns."""
+
+    def __init__(
+        self,
+        n_classes: int,
+        loss: str,
+        surrogate: str = "softmax",
+        annotation: Any = None,
+        cost: Any = None,
+        reject_cost: float | None = None,
+        missing_label: int = -100,
+    ) -> None:
+        for name, value, choices in ("loss", loss, _LOSSES), ("surrogate", surrogate, _SURROGATES):
+            if not (isinstance(value, str) and value in choices):
+                raise ValueError(f"{name} must be one of {choices}, got {show(value)}")
+        if not _is_whole(n_classes) or not 1 <= n_classes <= _MAX_CLASSES:
+            raise ValueError(
+                f"the number of labels must be from 1 to {_MAX_CLASSES}, got {show(n_classes)}"
+            )
+        if not _is_whole(missing_label) or 0 <= missing_label < n_classes:
+            raise ValueError(
+                f"missing_label must be an integer that is not a class, got {show(missing_label)}"
+            )
+        self.n_classes, self.loss, self.surrogate = int(n_classes), loss, surrogate
+        self.missing_label = int(missing_label)
+        self.is_square = loss == "additive" and surrogate == "square"
+        if (loss == "likelihood" or self.is_square) and not (cost is None and reject_cost is None):
+            raise ValueError(
+                "the likelihood and the square surrogate learn class probabilities, so costs play "
+                "no part in them. Apply the costs to the marginals, or use the ramp or the softmax "
+                "surrogate"
+            )
+        self._book = Codebook(missing_label, annotation, self.n_classes)
+        self._costs: dict[str, Any] = {"cost": cost, "reject_cost": reject_cost}
+        self._costs["reject_label"] = "reject"
+        self.n_states = len(self._book.decisions(**self._costs))
+        # A channel that is fixed gives an example the same loss in any batch.
+        self.learns = _has_unknowns(self._book.annotation)
+        self._fixed = None if self.learns else self._book.annotation
+
+    def refuse_marginals(self, temperature: float = 0.0) -> None:
+        if self.loss == "likelihood" or temperature:
+            raise ValueError(
+                "the likelihood and the smoothed ramp need exact marginals, which grids lack. "
+                "Use 'ramp', 'hinge' or 'additive'"
+            )
+
+    def formula(self, tables: Tables, temperature: float = 0.0, cost_scale: float = 1.0) -> Loss:
+        if self.loss == "ramp":
+            tau = 0.0 if temperature == 0 else positive("temperature", temperature)
+            return _formula.ramp(tables, positive("cost_scale", cost_scale), tau)
+        if temperature != 0 or cost_scale != 1:
+            raise ValueError(f"temperature and cost_scale shape the ramp, not loss={self.loss!r}")
+        if self.loss == "additive":
+            return _formula.additive(tables, self.surrogate)
+        return _formula.hinge(tables) if self.loss == "hinge" else _formula.likelihood(tables)
+
+    def learn(self, labels: NDArray | list[Any], place: Place) -> Channel | None:
+        """Fix the channel at what it learns from these labels."""
+        book, codes = self._read(labels, place)
+        if not codes.any():
+            raise ValueError("there is no label to learn from: every one is missing")
+        book.tables(np.bincount(codes), **self._costs)
+        self._fixed, self.learns = book.fitted_annotation, False
+        return self._fixed
+
+    def encode(self, labels: NDArray | list[Any], place: Place) -> tuple[Codes, Tables]:
+        """``labels`` has one entry or one row for each part."""
+        if (
+            self._book.annotation is None
+            and isinstance(labels, np.ndarray)
+            and _are_indices(labels)
+        ):
+            known = labels != self.missing_label
+            if not (known & ((labels < 0) | (labels >= self.n_classes))).any():
+                return (labels.astype(np.int32) + 1) * known, self._plain_tables
+        book, codes = self._read(labels, place)
+        if not codes.any():
+            return codes, self._plain_tables
+        return codes, book.tables(np.bincount(codes), fitted=self._fixed, **self._costs)
+
+    def _read(self, labels: NDArray | list[Any], place: Place) -> tuple[Codebook, Codes]:
+        book = self._book.copy(codes=False)
+        if isinstance(labels, np.ndarray) and labels.ndim == 2:
+            where, inverse = _distinct_rows(labels)
+            places = _Places(lambda i: place(int(where[i])))
+            codes = book._grow(self._read_rows(labels[where], places.place), places)[inverse]
+        else:
+            codes = book._grow(self._read_entries(labels), _Places(place))
+        return book, codes
+
+    @cached_property
+    def _plain_tables(self) -> Tables:
+        """For labels at face value, with class k as code k + 1."""
+        book = Codebook()
+        book.encode(np.arange(self.n_classes))
+        return book.tables(**self._costs)
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        return () if self._book.annotation is None else self._book.annotation._kinds
+
+    def _read_entries(self, labels: NDArray | list[Any]) -> NDArray | list[Any]:
+        if not isinstance(labels, np.ndarray):
+            return labels
+        if labels.dtype.kind not in "biuf":
+            return labels.tolist()
+        if _are_indices(labels) and self._kinds == (NOT,):
+            values, inverse = np.unique(labels, return_inverse=True)
+            said = [None if k == self.missing_label else Not(k) for k in values.tolist()]
+            return [said[i] for i in inverse.tolist()]
+        return labels
+
+    def _read_rows(self, rows: NDArray, place: Place) -> list[Any]:
+        """Votes, probabilities or candidate masks, as the labels that a codebook takes."""
+        missing = rows == self.missing_label
+        if rows.dtype.kind == "f":
+            missing |= np.isnan(rows)
+        channel = self._book.annotation
+        if VOTES in self._kinds:
+            names = list(channel.channels if isinstance(channel, Sources) else range(rows.shape[1]))
+            if len(names) != rows.shape[1] or rows.dtype == bool:
+                raise ValueError(
+                    f"labels has {rows.shape[1]} entries of type {rows.dtype} for each part; give "
+                    f"a class index from each annotator or source, in the order {show(names)}"
+                )
+            return [
+                {names[who]: row[who] for who in np.flatnonzero(~absent)}
+                for row, absent in zip(rows.tolist(), missing, strict=True)
+            ]
+        if rows.shape[1] != self.n_classes:
+            raise ValueError(
+                f"labels has {rows.shape[1]} entries for each part, but a candidate mask or a "
+                f"distribution needs one for each of the {self.n_classes} classes"
+            )
+        blank = missing.all(axis=1)
+        read: Callable[[NDArray], Any]
+        if rows.dtype.kind == "f" and SET not in self._kinds:
+            read = _distribution
+        else:
+            if (at := first((rows != 0) & (rows != 1) & ~blank[:, None])) is not None:
+                raise ValueError(
+                    f"the candidate mask at {place(at[0])} holds {rows[at]}; give 0 or 1. Votes "
+                    "need annotation=Crowd()"
+                )
+            read = _excluded if self._kinds == (NOT,) else _candidates
+            # A mask of all classes says nothing, unless it is one of the channel's weak labels.
+            if self.n_classes > 1 and (SET not in self._kinds or type(channel) is QuasiIndependent):
+                blank |= rows.all(axis=1)
+        return [None if skip else read(row) for row, skip in zip(rows, blank, strict=True)]
+
+
+def count_classes(n_columns: int, cost: Any, reject_cost: float | None) -> int:
+    """How many of the scores' columns are classes, and not other decisions."""
+    if cost is None:
+        return n_columns - (reject_cost is not None)
+    if np.ndim(cost) != 2:
+        raise ValueError(f"cost must be a (classes, decisions) matrix, got {show(cost)}")
+    return len(cost)
+
+
+def _has_unknowns(channel: Channel | None) -> bool:
+    """Whether the channel has parameters that only labels can give."""
+    if channel is None or any(name.endswith("_") for name in vars(channel)):
+        return False
+    if isinstance(channel, Sources):
+        return any(map(_has_unknowns, channel.channels.values()))
+    return (
+        isinstance(channel, Crowd)
+        or (isinstance(channel, Unmarked) and channel.share is not None)
+        or (isinstance(channel, Superclasses) and channel.rate is None)
+    )
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _are_indices(labels: NDArray) -> bool:
+    return labels.ndim == 1 and labels.dtype.kind in "iu" and not np.ma.isMaskedArray(labels)
+
+
+def _distinct_rows(table: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each distinct row first occurs, and each row's index among those."""
+    if table.dtype.kind not in "biuf" or not table.shape[1] or np.ma.is_masked(table):
+        raise ValueError(
+            f"labels has rows of {table.shape[1]} values of type {table.dtype}; give numbers, "
+            "none of them masked"
+        )
+    table = np.ascontiguousarray(np.packbits(table, axis=1) if table.dtype == bool else table)
+    rows = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
+    return np.unique(rows, return_index=True, return_inverse=True)[1:]
+
+
+def _distribution(row: NDArray) -> dict[int, float]:
+    support = np.flatnonzero(row)
+    return dict(zip(support.tolist(), row[support].tolist(), strict=True))
+
+
+def _candidates(row: NDArray) -> set[int]:
+    return set(np.flatnonzero(row).tolist())
+
+
+def _excluded(row: NDArray) -> Not:
+    return Not(_candidates(row == 0))
