@@ -1,0 +1,14 @@
+"""Structured losses as PyTorch modules. Needs the ``torch`` extra."""
+
+from importlib.util import find_spec as _find_spec
+
+if _find_spec("torch") is None:
+    raise ModuleNotFoundError(
+        'pslearn.torch needs PyTorch: run pip install ".[torch]" in a checkout of pslearn',
+        name="torch",
+    )
+
+from pslearn.torch._chain import ChainLoss
+from pslearn.torch._grid import GridLoss
+
+__all__ = ["ChainLoss", "GridLoss"]

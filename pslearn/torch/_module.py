@@ -1,0 +1,103 @@
+"""What the loss modules share: the choice of loss, the ramp's schedule and the reduction."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pslearn._training._decisions import onto_simplex
+from pslearn.data._tables import Tables
+from pslearn.inference._objective import Codes, Objective, Place
+from pslearn.losses._formula import Loss
+from pslearn.torch._bridge import KernelLoss
+from pslearn.torch._schedule import scheduled
+
+MISSING_LABEL = -100
+_REDUCTIONS = ("mean", "sum", "none", "token_mean")
+
+
+class StructuredLoss(torch.nn.Module):
+    _has_marginals: ClassVar[bool]
+    steps: Tensor
+
+    def __init__(self, objective: Objective, reduction: str, schedule: int | None) -> None:
+        super().__init__()
+        _check_reduction(reduction)
+        if schedule is not None:
+            if objective.loss != "ramp":
+                raise ValueError(f"schedule leads to loss='ramp', and loss is {objective.loss!r}")
+            if isinstance(schedule, bool) or not isinstance(schedule, Integral) or schedule < 1:
+                raise ValueError(f"schedule must be a positive number of batches, got {schedule!r}")
+            self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+        self.reduction, self.schedule, self.stage = reduction, schedule, objective.loss
+        self._objective = objective
+        self._starts_unchecked = objective.loss == "ramp" and schedule is None
+
+    def extra_repr(self) -> str:
+        objective = self._objective
+        schedule = "" if self.schedule is None else f", schedule={self.schedule}"
+        return f"{objective.n_classes}, loss={objective.loss!r}{schedule}"
+
+    def _encode(self, labels: NDArray | list[Any], place: Place) -> tuple[Codes, Tables]:
+        if self._objective.learns:
+            warnings.warn(
+                "The annotation channel has unknown parameters, and learns them anew from each "
+                "batch. Call learn_annotation(labels) once with all the training labels.",
+                stacklevel=2,
+            )
+        return self._objective.encode(labels, place)
+
+    def _probabilities(self, marginals: NDArray, unary: NDArray) -> NDArray:
+        """The square surrogate trains the scores themselves to be probabilities."""
+        if not self._objective.is_square:
+            return marginals
+        rows = onto_simplex(unary.reshape(-1, unary.shape[-1]))
+        return rows.reshape(unary.shape).astype(marginals.dtype)
+
+    def _loss(
+        self,
+        evaluate: Callable[[list[NDArray], Loss, Codes, NDArray | None], Any],
+        scores: list[Tensor],
+        codes: Codes,
+        tables: Tables,
+    ) -> Tensor:
+        _check_reduction(self.reduction)
+        if self.schedule is None:
+            loss = self._objective.formula(tables)
+        else:
+            progress = int(self.steps) / self.schedule
+            self.stage, loss = scheduled(tables, progress, self._has_marginals)
+        values = KernelLoss.apply(lambda arrays, w: evaluate(arrays, loss, codes, w), *scores)
+        if self.training and torch.is_grad_enabled():
+            if self.schedule is not None:
+                self.steps += 1
+            if self._starts_unchecked and codes.any():
+                self._starts_unchecked = False
+                _warn_if_cold(float(values.detach().sum()), codes, tables)
+        if self.reduction == "none":
+            return values
+        if self.reduction == "sum":
+            return values.sum()
+        count = len(values) if self.reduction == "mean" else np.count_nonzero(codes)
+        return values.sum() / max(int(count), 1)
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in _REDUCTIONS:
+        raise ValueError(f"reduction must be one of {_REDUCTIONS}, got {reduction!r}")
+
+
+def _warn_if_cold(total: float, codes: Codes, tables: Tables) -> None:
+    """Scores that know nothing have a ramp loss of about the mean cost or more."""
+    guessing = tables.cost.mean(axis=1)[codes].sum()
+    if np.count_nonzero(codes) >= 50 and total > guessing > 0:
+        warnings.warn(
+            "The ramp learns nothing from a label that it gets wrong, and these scores look "
+            "untrained. Pass schedule=<the number of training batches> to warm it up.",
+            stacklevel=2,
+        )
