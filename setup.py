@@ -1,4 +1,4 @@
-"""Compile every Cython module under ``pslearn/_core``.
+"""Compile every Cython module of the package.
 
 A module names its own C files in a ``# distutils: sources = ...`` line.
 """
@@ -36,8 +36,10 @@ class BuildExt(build_ext):
 
 def extensions(pattern: str = "*") -> list[Extension]:
     modules = [
-        Extension(f"pslearn._core.{path.stem}", [path.as_posix()], include_dirs=[CORE.as_posix()])
-        for path in sorted(CORE.glob(f"{pattern}.pyx"))
+        Extension(
+            ".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=[CORE.as_posix()]
+        )
+        for path in sorted(CORE.parent.rglob(f"{pattern}.pyx"))
     ]
     return cythonize(modules, compiler_directives=DIRECTIVES, build_dir="build/cython")
 
