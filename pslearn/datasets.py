@@ -1,7 +1,6 @@
 """Data that needs no download, and a way to hide labels."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
 from itertools import cycle, pairwise
 from numbers import Integral, Real
 from typing import Any
@@ -52,36 +51,36 @@ def hide_labels(y: Any, keep: float, random_state: _Seed = 0) -> list[Any]:
 
 
 def load_digit_strings(
-    n_train: int = 150, n_test: int = 300, random_state: _Seed = 0
+    n_train: int = 240, n_test: int = 400, random_state: _Seed = 0
 ) -> tuple[list[NDArray], list[list[int]], list[NDArray], list[list[int]]]:
-    """Dates from 1990 to 2029, written YYYYMMDD in real handwriting.
+    """The ten five-digit postcodes of a made-up town, in real handwriting.
 
-    The digits are scikit-learn's 1,797 images of 8 x 8 pixels, from the UCI set of Alpaydin and
-    Kaynak (1998). The first 1,200 write the training dates and the others the test dates, so no
-    image is in both. Within a split, an image returns only once all of its class were used.
+    The seed draws the codes, in which all digits are equally common. The images are
+    scikit-learn's 1,797 digits of 8 x 8 pixels, from the UCI set of Alpaydin and Kaynak (1998).
+    The first 1,200 write the training strings and the others the test strings, so no image is in
+    both. Within a split, an image returns only once all of its class were used.
 
     Returns
     -------
     X_train, y_train, X_test, y_test : list
-        For each date, an (8, 64) array of pixels from 0 to 1, and its eight digits.
+        For each string, a (5, 64) array of pixels from 0 to 1, and its five digits.
 
     Examples
     --------
     >>> X_train, y_train, X_test, y_test = load_digit_strings()
     >>> X_train[0].shape, len(y_train[0])
-    ((8, 64), 8)
+    ((5, 64), 5)
     """
     from sklearn.datasets import load_digits
 
     _check_counts(n_train=n_train, n_test=n_test)
     images, digits = load_digits(return_X_y=True)
     rng = np.random.default_rng(random_state)
-    first, last = date(1990, 1, 1).toordinal(), date(2030, 1, 1).toordinal()
+    postcodes = rng.permutation(np.arange(50) % 10).reshape(10, 5)
 
     def write(n: int, pool: NDArray) -> tuple[list[NDArray], list[list[int]]]:
         supply = [cycle(rng.permutation(pool[digits[pool] == digit])) for digit in range(10)]
-        days = map(date.fromordinal, rng.integers(first, last, n).tolist())
-        y = [[int(digit) for digit in f"{day:%Y%m%d}"] for day in days]
+        y = postcodes[rng.integers(len(postcodes), size=n)].tolist()
         return [images[[next(supply[digit]) for digit in row]] / 16 for row in y], y
 
     return *write(n_train, np.arange(1200)), *write(n_test, np.arange(1200, len(digits)))

@@ -1,5 +1,3 @@
-from datetime import datetime
-
 import numpy as np
 import pytest
 
@@ -28,10 +26,9 @@ def test_images_become_masked_arrays_and_stay_unchanged():
     assert image.count() == 1960
 
 
-def test_digit_strings_are_dates_and_share_no_image_between_splits():
+def test_digit_strings_are_ten_codes_and_share_no_image_between_splits():
     X_train, y_train, X_test, y_test = load_digit_strings(400, 400)
-    years = {datetime.strptime("".join(map(str, y)), "%Y%m%d").year for y in y_train + y_test}
-    assert (min(years), max(years)) == (1990, 2029)
+    assert len(set(map(tuple, y_train + y_test))) == 10
     train, test = ({row.tobytes() for x in X for row in x} for X in (X_train, X_test))
     assert len(train) > 1000
     assert not train & test
