@@ -1,0 +1,41 @@
+"""The docs site: ``python -m sphinx docs build/site``, with the ``docs`` extra."""
+
+from importlib.util import find_spec
+
+import pslearn
+
+project = "pslearn"
+release = pslearn.__version__
+html_theme = "furo"
+html_title = f"pslearn {release}"
+html_show_copyright = False
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+myst_heading_anchors = 3
+default_role = "code"
+
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,Module,tuple,BaseException,_MetadataRequester",
+    "exclude-members": ",".join(
+        f"set_{method}_request"
+        for method in (
+            "fit",
+            "partial_fit",
+            "predict",
+            "predict_proba",
+            "score",
+            "decision_function",
+        )
+    ),
+}
+autodoc_member_order = "groupwise"
+autodoc_typehints = "none"
+autodoc_mock_imports = [
+    name for name in ("torch", "spacy", "distributed", "matplotlib") if find_spec(name) is None
+]
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_param = False
+napoleon_use_rtype = False
