@@ -21,7 +21,7 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept 
     # Separate sums let the compiler use vectors without leave to reorder additions.
     cdef double s0 = 0, s1 = 0, s2 = 0, s3 = 0, s4 = 0, s5 = 0, s6 = 0, s7 = 0
     cdef Py_ssize_t i
-    for i in range(n // 8):
+    for _ in range(n // 8):
         s0 += a[0] * b[0]
         s1 += a[1] * b[1]
         s2 += a[2] * b[2]

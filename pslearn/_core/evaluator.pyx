@@ -112,7 +112,7 @@ cdef class Evaluator:
             minus = found
 
         if self.plus.tau == 0:
-            if soft_minus or not self.minus.present:
+            if minus == NULL and (soft_minus or not self.minus.present):
                 return UNSUPPORTED
             status = self.oracle.argmax(
                 example, n, self.augmented(&self.plus, n, unary, codes, scores), plus

@@ -1,0 +1,127 @@
+"""What the two classifiers share: one row of a matrix per example, on scikit-learn's terms."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import validate_data
+
+from pslearn._training._settings import Settings
+from pslearn._training._stages import LARGE_PASS
+from pslearn.data._packed import Packed
+from pslearn.estimators._model import Model, Query
+from pslearn.estimators._packed import PackedEstimator, Prepared
+from pslearn.features._matrix import MatrixEncoder
+
+# Up to here hundreds of passes cost little, and they reach an optimum that SGD stops short of.
+_SMALL_PASS = 0.04 * LARGE_PASS
+
+
+class Classifier(ClassifierMixin, PackedEstimator):
+    """A subclass supplies ``_structure``, ``_read`` and the public methods."""
+
+    _unit = "row"
+
+    def __init__(
+        self,
+        loss: str = "likelihood",
+        *,
+        surrogate: str = "softmax",
+        solver: str = "auto",
+        alpha: float | str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        cost: Any = None,
+        reject_cost: float | None = None,
+        reject_label: Any = None,
+        class_weight: Any = None,
+        annotation: Any = None,
+        missing_label: Any = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 5,
+        max_time: float | None = None,
+        callback: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        """The columns of X."""
+        return self._fitted().encoder.width
+
+    @property
+    def feature_names_in_(self) -> NDArray:
+        """The names of the columns of X, if it was a data frame that had them."""
+        names = self._fitted().extras.get("feature_names")
+        if names is None:
+            raise AttributeError("feature_names_in_ is set only by an X with named columns")
+        return np.array(names, dtype=object)
+
+    def _read(
+        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
+    ) -> Prepared:
+        """``_prepare``, less the handling of column names."""
+        return super()._prepare(settings, old, X, y, *rest, **layout)
+
+    def _prepare(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        if old is None:
+            names = list(getattr(X, "columns", ()))
+            named = names and all(isinstance(name, str) for name in names)
+            extras = {"feature_names": [str(name) for name in names] if named else None}
+        else:
+            self._check_columns(X)
+            extras = old.extras
+        prepared = self._read(settings, old, X, y, sample_weight, classes, **layout)
+        return replace(prepared, extras=extras | prepared.extras)
+
+    def _train(self, prepared: Prepared, settings: Settings, *rest: Any, **named: Any) -> Self:
+        smooth = settings.loss == "likelihood" or settings.per_part in ("softmax", "square")
+        if settings.solver == "auto" and smooth and prepared.problem.work <= _SMALL_PASS:
+            settings = replace(settings, solver="lbfgs")
+        return super()._train(prepared, settings, *rest, **named)
+
+    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
+        self._check_columns(X)
+        return super()._query(model, X, pinned, **layout)
+
+    def _check_columns(self, X: Any) -> None:
+        if hasattr(X, "columns") or len(getattr(X, "shape", ())) == 2:
+            validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _new_encoder(self) -> MatrixEncoder:
+        # A common mean slows stochastic steps, and makes the penalty on the bias matter.
+        return MatrixEncoder(centre=True)
+
+    def _pack(self, encoder: MatrixEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
+        if not np.ma.is_masked(X):  # check_array would drop the mask, which the encoder refuses
+            X = check_array(
+                X,
+                accept_sparse=True,
+                dtype=None,
+                ensure_all_finite=False,
+                ensure_min_samples=int(grow),
+                estimator=self,
+            )
+        rows = encoder.fit_transform(X) if grow else encoder.transform(X)
+        return Packed(rows, np.arange(len(rows) + 1, dtype=np.int64))

@@ -1,0 +1,280 @@
+"""The classifier for many yes-or-no labels per row."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import expit
+from sklearn.utils import Tags
+
+from pslearn._threads import thread_count
+from pslearn._training._memory import check_memory
+from pslearn._training._multilabel import MultiLabelProblem, prior_scores
+from pslearn._training._settings import Settings
+from pslearn.annotation._codebook import Codebook, _missing_values
+from pslearn.annotation._indicators import NO, YES, read_indicators
+from pslearn.data._label_table import LabelTable
+from pslearn.data._packed import Packed
+from pslearn.data._tables import MISSING, Tables
+from pslearn.estimators._base import checked_weights, document
+from pslearn.estimators._classifier import Classifier
+from pslearn.estimators._model import Model
+from pslearn.estimators._packed import Prepared
+from pslearn.structures._multilabel import MultiLabel
+
+_ENTRIES = [0, 1]  # what NO and YES stand for
+
+
+@document
+class MultiLabelClassifier(Classifier):
+    """A linear classifier for many labels per row, of which any may be unknown.
+
+    X is an (n_rows, n_features) array, sparse matrix or data frame. y is (n_rows, n_labels), dense
+    or sparse, of 0, 1 and NaN (unknown). If only some of the true labels were marked, write 0 for
+    the rest and pass ``annotation=Unmarked(recall)``. In ``cost``, ``class_weight`` and
+    ``annotation`` the classes are 0 and 1, alike for every label. The default loss is the
+    likelihood, and on small data ``solver="auto"`` is L-BFGS.
+
+    Parameters
+    ----------
+    {shared_parameters}
+
+    Attributes
+    ----------
+    {shared_attributes}
+
+    Notes
+    -----
+    ``classes_`` holds the column numbers of y.
+
+    Examples
+    --------
+    >>> from numpy import nan
+    >>> from pslearn import MultiLabelClassifier
+    >>> X = [[1, 1], [1, -1], [-1, 1], [-1, -1], [2, 2], [-2, -2]]
+    >>> y = [[1, nan], [1, 0], [0, 1], [nan, 0], [nan, 1], [0, nan]]
+    >>> MultiLabelClassifier().fit(X, y).predict([[2, -2], [2, 2]])
+    array([[1, 0],
+           [1, 1]])
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_class = False
+        tags.target_tags.multi_output = tags.target_tags.two_d_labels = True
+        tags.target_tags.single_output = False
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        mask: Any = None,
+        validation: tuple[Any, Any] | None = None,
+    ) -> Self:
+        """Learn from the known entries of y. If this fails, an earlier model stays as it was.
+
+        Parameters
+        ----------
+        X, y : see the class
+        sample_weight : array of shape (n_rows,), optional
+        mask : array or sparse matrix of shape (n_rows, n_labels), optional
+            True where y is known. With it, a sparse y need not store its unknown entries.
+        validation : (X, y), optional
+            Examples to stop early on, with NaN for their unknown entries.
+        """
+        return self._fit(X, y, sample_weight, validation, mask=mask)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, mask: Any = None
+    ) -> Self:
+        """Make one stochastic pass over a batch. New labels may come as further columns of y.
+
+        ``classes`` is there for scikit-learn's sake, and is not used.
+        """
+        return self._partial_fit(X, y, sample_weight, None, mask=mask)
+
+    def predict(self, X: Any) -> Any:
+        """The (n_rows, n_labels) decisions, 0 or 1; sparse if y was.
+
+        A reject is ``reject_label``, or NaN if that is None.
+        """
+        model = self._fitted()
+        values = model.decisions
+        if values.dtype == object:
+            names = [np.nan if name is None else name for name in values.tolist()]
+            values = np.array(names, object if any(isinstance(n, str) for n in names) else None)
+        if not model.extras["sparse_output"] or values.dtype == object:
+            return np.concatenate(self._map(model, X, lambda u: values[_decide(model, u)]))
+        blocks = self._map(model, X, lambda u: sparse.csr_array(values[_decide(model, u)]))
+        return sparse.vstack(blocks, format="csr")
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The (n_rows, n_labels) probabilities that each label is truly present."""
+        model = self._fitted()
+        return np.concatenate(self._map(model, X, lambda unary: _chances(model, unary)))
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """The (n_rows, n_labels) scores of 1 over 0: ``X @ coef_.T + intercept_``."""
+        model = self._fitted()
+        return np.concatenate(self._map(model, X, _layout(model).margins), dtype=np.float64)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> float:
+        """The accuracy over the known entries of y: one less the Hamming loss.
+
+        Under an annotation channel it is corrected for the channel, and with ``cost`` or
+        ``reject_cost`` it is one less the mean cost.
+        """
+        model = self._fitted()
+        data = self._query(model, X).data
+        problem = self._held_back(
+            _layout(model), model.codebook, model.score_cost, data, y, mask, sample_weight
+        )
+        cost = problem.tables.cost + problem.tables.cost_offset[:, None]
+        total = problem.totals(model.weights, lambda codes, u: cost[codes, _decide(model, u)])
+        return float(1 - total.sum() / problem.weight_known)
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """The (n_labels, n_features) weights, in the units of X."""
+        return super().coef_[_layout(self._fitted()).yes]
+
+    @property
+    def intercept_(self) -> NDArray[np.float64]:
+        """The (n_labels,) constant scores."""
+        return _layout(self._fitted()).margins(super().intercept_[None])[0]
+
+    def _map(self, model: Model, X: Any, function: Callable[[NDArray], Any]) -> list[Any]:
+        """``function`` of the scores of each chunk of rows; of one empty chunk if X has none."""
+        query, structure = self._query(model, X), model.structure
+        found = structure.map_scores(
+            lambda oracle, chunk, unary: function(unary),
+            query.data,
+            model.weights,
+            n_threads=query.n_threads,
+        )
+        return found or [function(np.empty((0, structure.stride), np.float32))]
+
+    def _own_attributes(self, model: Model) -> dict[str, Any]:
+        return {"classes_": np.arange(_layout(model).n_labels)}
+
+    def _read(
+        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
+    ) -> Prepared:
+        if y is None:
+            raise ValueError(
+                "MultiLabelClassifier requires y to be passed, but the target y is None."
+            )
+        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        data = self._pack(encoder, X, True)
+        table = self._table(y, layout["mask"], len(data))
+        if old is None and not table.counts(3)[NO] and table.counts(3)[YES]:
+            warnings.warn(
+                "Every known entry of y is 1, so every label will be predicted. If only positives "
+                "were marked, write 0 for the rest and pass annotation=Unmarked(recall).",
+                stacklevel=5,
+            )
+        codebook = Codebook(None, self._channel(), _ENTRIES) if old is None else old.codebook.copy()
+        table = table.recoded(np.append(np.int32(MISSING), codebook.encode(_ENTRIES)))
+        counts = table.counts(codebook.n_codes) + (0 if old is None else old.counts)
+        tables = self._tables(codebook, counts)
+        n_decisions, n_features = settings.n_states(tables), encoder.n_dense + encoder.n_sparse
+        n_states = table.n_labels * (n_decisions - 1)
+        check_memory(n_states * (n_features + 1), table.n_labels, n_features, settings.solver)
+        prior = tuple(prior_scores(table, tables, settings).tolist())
+        if old is not None:
+            _check_continues(_layout(old), table.n_labels, n_decisions)
+            prior = _layout(old).prior + prior[_layout(old).n_labels :]
+        structure = MultiLabel(n_states, n_features, prior)
+        problem = self._problem(structure, data, table, tables, rest[0])
+        extras = {"sparse_output": sparse.issparse(y)}
+        return Prepared(encoder, codebook, structure, problem, counts, extras)
+
+    def _channel(self) -> Any:
+        """``annotation``, with 0 as the background that it calls "O" by default."""
+        if getattr(self.annotation, "background", None) == "O":
+            return type(self.annotation)(**self.annotation.get_params() | {"background": 0})
+        return self.annotation
+
+    def _table(self, y: Any, mask: Any, n_rows: int) -> LabelTable:
+        table = read_indicators(y, mask, _missing_values(self.missing_label) or frozenset())
+        if len(table) != n_rows:
+            raise ValueError(f"X has {n_rows} rows but y has {len(table)}. They must match.")
+        return table
+
+    def _problem(
+        self, structure: MultiLabel, data: Packed, y: LabelTable, tables: Tables, sample_weight: Any
+    ) -> MultiLabelProblem:
+        weights = checked_weights(sample_weight, len(data), self._unit)
+        labelled = (y.n_known > 0).astype(np.int32)
+        data = replace(data, codes=labelled, sample_weight=weights, geometry=y)
+        return MultiLabelProblem.of(structure, data, tables, thread_count(self.n_jobs))
+
+    def _held_back(
+        self,
+        structure: Any,
+        codebook: Codebook,
+        task_cost: NDArray,
+        data: Packed,
+        y: Any,
+        mask: Any = None,
+        sample_weight: Any = None,
+    ) -> MultiLabelProblem:
+        table = self._table(y, mask, len(data))
+        if table.n_labels != structure.n_labels:
+            raise ValueError(
+                f"y has {table.n_labels} columns, but the model has {structure.n_labels} labels."
+            )
+        codes, tables = codebook.for_scoring(_ENTRIES, task_cost=task_cost)
+        table = table.recoded(np.append(np.int32(MISSING), codes))
+        problem = self._problem(structure, data, table, tables, sample_weight)
+        if not problem.n_examples:
+            raise ValueError("y has no label to score against: each is missing or has no weight.")
+        return problem
+
+    def _validation(self, prepared: Prepared, validation: Any) -> MultiLabelProblem:
+        if not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
+        costs = prepared.problem.tables.task_cost
+        try:
+            data = self._pack(prepared.encoder, validation[0], False)
+            return self._held_back(
+                prepared.structure, prepared.codebook, costs, data, validation[1]
+            )
+        except ValueError as error:
+            raise ValueError(f"In validation: {error}") from None
+
+
+def _layout(model: Model) -> MultiLabel:
+    assert isinstance(model.structure, MultiLabel)
+    return model.structure
+
+
+def _chances(model: Model, unary: NDArray) -> NDArray[np.float64]:
+    margins = _layout(model).margins(unary).astype(np.float64)
+    if model.rule == "projection":
+        return np.clip((1 + margins) / 2, 0, 1)
+    return expit(margins / model.temperature)
+
+
+def _decide(model: Model, unary: NDArray) -> NDArray[np.integer]:
+    if model.rule == "argmax":
+        return _layout(model).decide(unary)
+    no, yes = model.task_cost
+    return (no + _chances(model, unary)[..., None] * (yes - no)).argmin(axis=2)
+
+
+def _check_continues(old: MultiLabel, n_labels: int, n_decisions: int) -> None:
+    if n_decisions != old.n_decisions or n_labels < old.n_labels:
+        raise ValueError(
+            f"The fitted model has {old.n_labels} labels of {old.n_decisions} decisions, and "
+            f"cannot go on with {n_labels} of {n_decisions}. Keep its columns in y, with "
+            "NaN where unknown, or call fit with warm_start=False."
+        )

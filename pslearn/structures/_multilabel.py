@@ -1,0 +1,79 @@
+"""Many yes-or-no labels on one row of features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pslearn._core.chain import IndependentOracle
+from pslearn._core.evaluator import Evaluator
+from pslearn._core.multilabel import MultiLabelEvaluator
+from pslearn._core.oracle import Oracle
+from pslearn.data._packed import Packed
+from pslearn.losses._formula import Loss, evaluators
+from pslearn.structures._compiled import CompiledStructure
+
+
+@dataclass(frozen=True)
+class MultiLabel(CompiledStructure):
+    """Each example is one part, whose score columns hold all of its labels.
+
+    A label has ``n_decisions - 1`` adjacent columns: the scores of "yes" and of any further
+    decisions, less the score of "no". The data's geometry is a ``LabelTable``.
+
+    Each label's ``prior`` is a fixed part of its score of "yes". It spares the bias, which is
+    penalised, from explaining that a label is rare, which common features would otherwise share in.
+    """
+
+    prior: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not self.prior or self.n_states % len(self.prior) or not np.isfinite(self._prior).all():
+            raise ValueError("every label needs a finite prior and the same number of columns")
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.prior)
+
+    @property
+    def n_decisions(self) -> int:
+        return self.n_states // self.n_labels + 1
+
+    @property
+    def yes(self) -> slice:
+        """The columns of "yes"."""
+        return slice(0, self.n_states, self.n_decisions - 1)
+
+    @cached_property
+    def _prior(self) -> NDArray[np.float64]:
+        return np.array(self.prior, np.float64)
+
+    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+        """One that decides nothing: labels are read off the scores, by ``decide``."""
+        return Oracle(self.n_states, 0, dtype)
+
+    def evaluators(self, data: Packed, loss: Loss, dtype: DTypeLike, n: int) -> list[Evaluator]:
+        y = data.geometry
+        oracles: list[Oracle] = [IndependentOracle(self.n_decisions, dtype) for _ in range(n)]
+        return [
+            MultiLabelEvaluator(inner, self._prior, y.indptr, y.labels, y.codes, y.default)
+            for inner in evaluators(loss, oracles)
+        ]
+
+    def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
+        """New labels come after the old ones."""
+        new[: len(old), : old.shape[1]] = old
+
+    def margins(self, unary: NDArray) -> NDArray:
+        """Each label's score of "yes" over "no", (examples, labels)."""
+        return unary[:, self.yes] + self._prior.astype(unary.dtype)
+
+    def decide(self, unary: NDArray) -> NDArray[np.integer]:
+        """Each label's best decision, (examples, labels)."""
+        if self.n_decisions == 2:
+            return (self.margins(unary) > 0).view(np.int8)
+        scores = unary[:, : self.n_states].copy()
+        scores[:, self.yes] = self.margins(unary)
+        scores = scores.reshape(len(unary), self.n_labels, self.n_decisions - 1)
+        return np.where(scores.max(axis=2) > 0, scores.argmax(axis=2) + 1, 0)
