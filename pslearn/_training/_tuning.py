@@ -67,7 +67,7 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
         # The additive start of a structure without marginals knows nothing of pairs.
         same_states = tables.task_cost.shape[0] == tables.task_cost.shape[1]
         bridged = problem.has_pairwise and not problem.has_marginals and same_states
-        plan = replace(plan, bridged=bridged, ways=(*fallback, Way(FIRM), Way(NARROW)))
+        plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW), *fallback))
     gives_chances = settings.decides_by_probability or settings.per_part == "softmax"
     if n < _N_FOLDS or len(tables.task_cost) == 1 or (gives_chances and not settings.tunes_alpha):
         return plan
