@@ -87,7 +87,7 @@ class PackedEstimator(Estimator):
         """The constant score of each row of ``coef_``."""
         return self._fitted().linear_weights()[1]
 
-    def prune(self, tolerance: float = 0.01) -> Self:
+    def prune(self, tolerance: float = 3e-4) -> Self:
         """Drop the weakest weights of sparse features, so that ``save`` writes a small file.
 
         The weights that go hold at most ``tolerance`` of the sum of squares of them all. Named

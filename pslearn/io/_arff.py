@@ -62,25 +62,31 @@ def read_arff(
     >>> read_arff(StringIO(head + "@data\n0.5,1,?\n"), labels=2)
     (array([[0.5]]), array([[ 1., nan]]))
     """
+    with contextlib.closing(Source(path, encoding)) as source:
+        X, y, _ = read_source(source, labels)
+        source.warn(2)
+    return X, y
+
+
+def read_source(source: Source, labels: Any) -> tuple[Any, Any, list[str]]:
+    """Return X, y and the names of the label attributes."""
     from scipy import sparse
 
-    with contextlib.closing(Source(path, encoding)) as source:
-        lines = _statements(source)
-        relation, attributes = _read_header(source, lines)
-        targets, multi_label = _label_places(source, relation, attributes, labels)
-        data, is_sparse = _read_data(source, lines, attributes)
-        table = sparse.csr_matrix(data, shape=(len(data[2]) - 1, len(attributes)))
-        table.eliminate_zeros()
-        if table.shape[0] * len(targets) > MAX_LABEL_CELLS:
-            raise source.error(
-                None, f"examples times labels is over the limit of {MAX_LABEL_CELLS:,}; split it"
-            )
-        codes = table[:, targets].toarray()
-        chosen = [attributes[place] for place in targets]
-        y = _indicators(source, codes, chosen) if multi_label else _classes(codes[:, 0], chosen[0])
-        X = _features(source, table, attributes, set(targets))
-        source.warn(2)
-    return (X if is_sparse else X.toarray()), y
+    lines = _statements(source)
+    relation, attributes = _read_header(source, lines)
+    targets, multi_label = _label_places(source, relation, attributes, labels)
+    data, is_sparse = _read_data(source, lines, attributes)
+    table = sparse.csr_matrix(data, shape=(len(data[2]) - 1, len(attributes)))
+    table.eliminate_zeros()
+    if table.shape[0] * len(targets) > MAX_LABEL_CELLS:
+        raise source.error(
+            None, f"examples times labels is over the limit of {MAX_LABEL_CELLS:,}; split it"
+        )
+    codes = table[:, targets].toarray()
+    chosen = [attributes[place] for place in targets]
+    y = _indicators(source, codes, chosen) if multi_label else _classes(codes[:, 0], chosen[0])
+    X = _features(source, table, attributes, set(targets))
+    return (X if is_sparse else X.toarray()), y, [attribute.name for attribute in chosen]
 
 
 def _statements(source: Source) -> Iterator[tuple[int, list[str]]]:

@@ -10,6 +10,11 @@ from pslearn.io import _conll, _conllu, _crfsuite, _exports, _json, _table, _tex
 from pslearn.io._record import BLANKS, Column, Options, Record, is_tag
 from pslearn.io._source import File, Source
 
+
+def _refuse_arff(source: Source, options: Options) -> Iterator[Record]:
+    raise source.error(None, "ARFF holds rows of features, not sequences; use read_arff")
+
+
 READERS: dict[str, Callable[[Source, Options], Iterator[Record]]] = {
     "conll": _conll.read,
     "conllu": _conllu.read,
@@ -17,6 +22,7 @@ READERS: dict[str, Callable[[Source, Options], Iterator[Record]]] = {
     "csv": _table.read,
     "json": _exports.read,
     "text": _text.read,
+    "arff": _refuse_arff,
 }
 _ALIASES = {"tsv": "csv"} | dict.fromkeys(["jsonl", "doccano", "prodigy", "label-studio"], "json")
 
@@ -33,8 +39,9 @@ def choose_format(
     suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", source.name.lower())).suffix
     if _json.matches(sample, suffix):
         return "json"
-    if {"@relation", "@attribute"} <= {line.lower().partition(" ")[0] for line in sample[:200]}:
-        raise source.error(None, "ARFF holds no sequences; use pslearn.io.read_arff")
+    keywords = {line.lower().replace("\t", " ").partition(" ")[0] for line in sample[:2000]}
+    if suffix == ".arff" or {"@relation", "@attribute"} <= keywords:
+        return "arff"
     if suffix in (".conllu", ".conllup") or _conllu.matches(sample):
         return "conllu"
     if _table.matches(sample, options, suffix):
@@ -70,7 +77,7 @@ def _records(
     with contextlib.closing(Source(file, encoding)) as source:
         if name == "columns":
             name = choose_format(source, options, None)
-            name = name if name in ("conllu", "csv", "json") else "conll"
+            name = name if name in ("conllu", "csv", "json", "arff") else "conll"
         record = None
         for record in READERS[choose_format(source, options, name)](source, options):
             yield record.items, record.labels

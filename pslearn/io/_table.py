@@ -36,7 +36,10 @@ def matches(sample: list[str], options: Options, suffix: str) -> bool:
     header = next((row for row in rows[:_MAX_TITLE_ROWS] if is_header(row, options)), None)
     if delimiter != "\t":
         tags = sum(is_tag(row[-1]) and len(row) > 1 for row in rows)
-        return suffix == ".csv" or header is not None or 2 * tags > len(rows)
+        # "; O" is a token and its label, unless all of many lines are like that.
+        spaced = any(is_tag(line.split()[-1]) for line in lines)
+        tagged = tags == len(rows) > 3 if spaced else 2 * tags > len(rows)
+        return suffix == ".csv" or header is not None or tagged
     cells = [line.split("\t") for line in sample if '"' in line]
     if cells and not any('"' in row for row in cells):
         # A spreadsheet has doubled a quote token, or has quoted every cell.
