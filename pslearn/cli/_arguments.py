@@ -1,0 +1,164 @@
+"""The commands and their flags. This imports nothing heavy, so that --help answers at once."""
+
+import argparse
+from typing import Any, NoReturn
+
+from pslearn import __version__
+from pslearn.cli._terminal import safe
+
+_FORMATS = ["conll", "conllu", "crfsuite", "csv", "tsv", "json", "jsonl", "text", "arff"]
+_TOOLS = ["doccano", "prodigy", "label-studio"]
+_FILE = "a file, which may be compressed, or - for standard input"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pslearn: error: {safe(message)} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="pslearn", description="Train and use taggers on partly and weakly labelled files."
+    )
+    top.add_argument("--version", action="version", version=f"pslearn {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=purpose, description=f"{purpose.capitalize()}.", allow_abbrev=False
+        )
+
+    command("demo", "learn to read handwritten dates with most labels hidden")
+    _train(command("train", "train a model on labelled files"))
+    _tag(command("tag", "label a file or a pipe"))
+    _evaluate(command("evaluate", "score a model against a labelled file"))
+    _inspect(command("inspect", "describe a model, or what is read from a file"))
+    return top
+
+
+def _train(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILE)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    _reading(command)
+    add = command.add_argument_group("learning").add_argument
+    add(
+        "--annotation",
+        metavar="CHANNEL",
+        help="how the labels arose: noisy:RATE, unmarked:RECALL, unmarked:auto, "
+        "unmarked:share=SHARE, crowd, independent:RATE, quasi-independent, complementary "
+        "(default: crowd if there are several annotators, and otherwise right where given)",
+    )
+    add("--loss", choices=["ramp", "additive", "hinge", "likelihood"], help="default: ramp")
+    add("--surrogate", choices=["softmax", "square", "hinge"], help="of the additive loss")
+    add("--solver", choices=["auto", "sgd", "bmrm", "lbfgs"], help="default: auto")
+    add("--alpha", type=float, metavar="X", help="the L2 penalty (default: chosen from the data)")
+    add("--max-iter", type=_count, metavar="N", help="the most passes in each stage")
+    add("--max-time", type=float, metavar="SECONDS", help="stop then, and keep what there is")
+    add("--validation", metavar="FILE", help="examples for stopping early and for unmarked:auto")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    _threads(add)
+    add = command.add_argument_group("features and size").add_argument
+    add("--templates", metavar="FILE", help="window templates over --columns, one a line")
+    add("--min-count", type=_count, metavar="N", help="drop features that occur less often")
+    add("--hash-size", type=_count, metavar="N", help="hash the features into N columns")
+    add("--prune", action="store_true", help="drop the weakest weights, for a small model file")
+
+
+def _tag(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL")
+    add("file", nargs="?", default="-", metavar="FILE", help=f"{_FILE} (the default)")
+    add("--json", action="store_true", help="write JSON Lines, with spans and character offsets")
+    add("--confidence", action="store_true", help="add the probability of each label")
+    add("--uncertain", type=_count, metavar="N", help="list only the N least certain tokens")
+    add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
+    _threads(add)
+    _reading(command)
+
+
+def _evaluate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL")
+    add("file", metavar="FILE", help=_FILE)
+    add("--json", action="store_true", help="write one JSON object, with scores as fractions")
+    _threads(add)
+    _reading(command)
+
+
+def _inspect(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help="a model, or a file of examples")
+    add("--top", type=_count, default=5, metavar="N", help="features for each class (default: 5)")
+    add("--json", action="store_true", help="write one JSON object")
+    _reading(command)
+
+
+def _threads(add: Any) -> None:
+    add("--threads", type=int, metavar="N", help="default: 1; -1 is all cores")
+
+
+def _reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("reading", "Columns count from 0, or go by name.").add_argument
+    add(
+        "--format",
+        choices=_FORMATS + _TOOLS,
+        metavar="NAME",
+        help=f"one of {', '.join(_FORMATS + _TOOLS)} (default: detected)",
+    )
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
+    add(
+        "--columns",
+        type=_columns,
+        metavar="COLUMNS",
+        help="the column or JSON key of the words; several, such as 0,1, all give features",
+    )
+    add(
+        "--label-column",
+        type=_columns,
+        metavar="COLUMNS",
+        help="the column or JSON key of the labels; several, such as 2,3 or 2:, are annotators",
+    )
+    add("--sentence-column", type=_column, metavar="COLUMN", help="the sentence ids of a table")
+    add("--delimiter", type=_delimiter, metavar="CHARACTER", help="such as ; or tab or space")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a row names the columns")
+    add(
+        "--missing-label",
+        action="append",
+        metavar="LABEL",
+        help="a label that means 'not known', such as _ or ?; may be repeated",
+    )
+    add(
+        "--candidates",
+        nargs="?",
+        const="|",
+        metavar="SEPARATOR",
+        help="read B-PER|B-ORG as 'one of these' (default separator: |)",
+    )
+    add("--label-names", metavar="FILE", help="a JSON list or object that names numbered labels")
+    add("--labels", type=_column, metavar="N|XML", help="ARFF: the last N attributes, or Mulan's")
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def _column(text: str) -> int | str:
+    try:
+        return int(text)
+    except ValueError:
+        return text.strip()
+
+
+def _columns(text: str) -> Any:
+    ends = [_column(end) if end else None for end in text.split(":")]
+    if len(ends) == 2 and not any(isinstance(end, str) for end in ends):
+        return slice(*ends)
+    return [_column(each) for each in text.split(",") if each] if "," in text else _column(text)
+
+
+def _delimiter(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)

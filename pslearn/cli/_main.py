@@ -1,0 +1,77 @@
+"""Runs one command, and turns whatever goes wrong into one line and an exit status."""
+
+import contextlib
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from pslearn.cli._arguments import parser
+from pslearn.cli._terminal import say
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+_PARAMETER = re.compile(
+    r"\b(?:(columns|labels|encoding|format|delimiter|candidates|annotation|validation)(?==)"
+    r"|(?:label|sentence)_column|label_names|missing_label|min_count|hash_size|max_iter|max_time)"
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line on `argv`, by default the process's own, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        arguments = parser().parse_args(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            # Imported only now, so that --help does not wait for NumPy.
+            command = import_module(f"pslearn.cli._{arguments.command}")
+            command.run() if arguments.command == "demo" else command.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except KeyboardInterrupt:
+        say("pslearn: interrupted")
+        return _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("PSLEARN_TRACEBACK"):
+            raise
+        say(f"pslearn: error: {_explain(error)}")
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_output()
+        return 1
+    return 0
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again when it flushes the streams at exit."""
+    with contextlib.suppress(OSError, ValueError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory; --min-count or --hash-size makes a model smaller"
+    if isinstance(error, ValueError | OSError | ImportError):
+        return _with_flags(str(error))
+    return f"{error!r}, which is a fault in pslearn; PSLEARN_TRACEBACK=1 shows where"
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    say(f"pslearn: warning: {_with_flags(str(message))}")
+
+
+def _with_flags(message: str) -> str:
+    """Name flags where the library's message names its parameters."""
+    message = _PARAMETER.sub(lambda found: "--" + found[0].replace("_", "-"), message)
+    message = re.sub(r"(--[a-z-]+)=(?=[\s,;)?]|$)", r"\1", message)
+    return message.replace("header=False", "--no-header").replace("\n", " ")

@@ -1,0 +1,191 @@
+"""pslearn train: read files, say what is in them, fit a model and save it."""
+
+import os
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from pslearn import annotation
+from pslearn.cli import _tables
+from pslearn.cli._input import Input, read_text
+from pslearn.cli._summary import Summary, is_crowd
+from pslearn.cli._terminal import say
+from pslearn.estimators import _stored
+from pslearn.estimators._tagger import SequenceTagger
+from pslearn.io._record import Record
+
+# Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
+IN_MEMORY = 3_000_000
+
+_CHANNELS = {
+    "noisy": annotation.Noisy,
+    "unmarked": annotation.Unmarked,
+    "crowd": annotation.Crowd,
+    "independent": annotation.Independent,
+    "quasi-independent": annotation.QuasiIndependent,
+    "complementary": annotation.Complementary,
+}
+_SHARED = ("loss", "surrogate", "solver", "alpha", "max_iter", "max_time")
+
+
+def run(arguments: Namespace) -> None:
+    _check_output(arguments)
+    report = (lambda line: None) if arguments.quiet else say
+    settings = _given(arguments, _SHARED) | {
+        "annotation": arguments.annotation and _channel(arguments.annotation),
+        "random_state": arguments.seed,
+        "n_jobs": arguments.threads,
+        "verbose": int(sys.stderr.isatty() and not arguments.quiet),
+    }
+    started = time.perf_counter()
+    first = Input(arguments.files[0], arguments)
+    if first.format == "arff":
+        model, notes = _tables.train(first, arguments, settings, report)
+    else:
+        model, notes = _train_tagger(first, arguments, settings, report)
+    if arguments.prune:
+        model.prune()
+    _stored.write(model, arguments.output, notes)
+    report(
+        f"trained in {time.perf_counter() - started:.1f} s; wrote {arguments.output} "
+        f"({os.path.getsize(arguments.output) / 1e6:.1f} MB)"
+    )
+
+
+def _train_tagger(
+    first: Input, arguments: Namespace, settings: dict[str, Any], report: Any
+) -> tuple[SequenceTagger, dict[str, Any]]:
+    if isinstance(arguments.columns, slice):
+        first.source.close()
+        raise ValueError("list the columns that give features, as in --columns 0,1")
+    tagger = SequenceTagger(
+        templates=_templates(arguments), **settings, **_given(arguments, ("min_count", "hash_size"))
+    )
+    summary, notes = Summary(), first.remembered()
+    records = summary.counted(_records(first, arguments, summary))
+    held, size = [], 0
+    for record in records:
+        held.append(record)
+        size += sum(1 if isinstance(item, str) else len(item) for item in record.items)
+        if size > IN_MEMORY:
+            break
+    if summary.annotators and tagger.annotation is None:
+        tagger.set_params(annotation=annotation.Crowd())
+    validation = None
+    if arguments.validation:
+        validation = _validation(arguments)
+
+    def announce() -> None:
+        for line in summary.lines():
+            report(line)
+        if summary.missing == summary.tokens:
+            raise ValueError(
+                f"there is no label in {', '.join(summary.files)}; --format or --label-column "
+                "says where to find them"
+            )
+        channel = f", annotation {tagger.annotation!r}" if tagger.annotation is not None else ""
+        report(f"training with the {tagger.loss} loss{channel}")
+
+    if size <= IN_MEMORY:
+        announce()
+        X, y = [record.items for record in held], [record.labels for record in held]
+        return tagger.fit(X, y, validation=validation), notes
+    # Beside the model, since the system's temporary folder is often in memory.
+    beside = os.path.dirname(os.path.abspath(arguments.output))
+    with tempfile.TemporaryDirectory(prefix=".pslearn-", dir=beside) as folder:
+        report(f"encoding the examples into {folder}")
+        pairs = ((record.items, record.labels) for record in chain(_drained(held), records))
+        corpus = tagger.encode(pairs, os.path.join(folder, "corpus"))
+        announce()
+        return tagger.fit(corpus, validation=validation), notes
+
+
+def _records(first: Input, arguments: Namespace, summary: Summary) -> Iterator[Record]:
+    for file in chain([first], (Input(path, arguments) for path in arguments.files[1:])):
+        with file:
+            summary.files.append(f"{file.source.name} as {file.format}")
+            yield from file.records()
+
+
+def _drained(records: list[Record]) -> Iterator[Record]:
+    records.reverse()
+    while records:
+        yield records.pop()
+
+
+def _validation(arguments: Namespace) -> tuple[list[Any], list[Any]]:
+    with Input(arguments.validation, arguments) as file:
+        if file.options.has_annotators:  # Development data has one column, of true labels.
+            file.options = replace(file.options, label_column=None)
+        records = list(file.records())
+    if any(is_crowd(label) for record in records for label in record.labels):
+        raise ValueError(f"{arguments.validation} has several annotators; give one label a token")
+    return [record.items for record in records], [record.labels for record in records]
+
+
+def _templates(arguments: Namespace) -> list[str] | None:
+    if arguments.templates:
+        return read_text(arguments.templates).split("\n")
+    if not isinstance(arguments.columns, list):
+        return None
+    names = [f"column{place}" for place in range(1, len(arguments.columns))]
+    lines = [f"columns: word {' '.join(names)}", "word.builtin"]
+    for c in names:
+        lines += [f"{c}[-2..2]", f"{c}[-2..1]|{c}[-1..2]", f"{c}[-2..0]|{c}[-1..1]|{c}[0..2]"]
+    return lines
+
+
+def _channel(text: str) -> Any:
+    """Make a channel of "name:value,key=value"."""
+    name, _, rest = text.partition(":")
+    pairs = [part.rpartition("=") for part in rest.split(",") if part]
+    try:
+        return _CHANNELS[name.lower()](
+            *(_number(value) for key, _, value in pairs if not key),
+            **{
+                key: value if key == "background" else _number(value)
+                for key, _, value in pairs
+                if key
+            },
+        )
+    except (KeyError, TypeError):
+        raise ValueError(
+            f"--annotation {text} is none of noisy:RATE, unmarked:RECALL, unmarked:auto, "
+            "unmarked:share=SHARE, crowd, independent:RATE, quasi-independent and complementary"
+        ) from None
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    values = {name: getattr(arguments, name) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _check_output(arguments: Namespace) -> None:
+    """Fail now rather than after the training."""
+    output = arguments.output
+    folder = os.path.dirname(os.path.realpath(output))
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write {output}: {folder} is no folder that you can write to")
+    if output == "-" or (os.path.exists(output) and not os.path.isfile(output)):
+        raise ValueError(f"cannot write {output}: give -o the name of a file")
+    inputs = [*arguments.files, arguments.validation, arguments.templates, arguments.label_names]
+    for path in filter(None, inputs):
+        if (
+            path != "-"
+            and os.stat(path)
+            and os.path.exists(output)
+            and os.path.samefile(path, output)
+        ):
+            raise ValueError(f"-o {output} would overwrite an input; choose another name")
