@@ -165,6 +165,8 @@ def sgd_limits(problem: Problem) -> dict[str, Any]:
     tol = min(0.15 * (problem.work / LARGE_PASS) ** 2, problem.n_examples / 20_000)
     max_iter = int(np.clip(40 * LARGE_PASS / problem.work, 50, 1000))
     min_iter = int(np.clip(math.ceil(500 / problem.n_examples), 2, 10))
+    # On a single large example an epoch is one step, and the first few dozen are erratic.
+    min_iter = max(min_iter, int(min(50 / problem.n_examples, 10 * LARGE_PASS / problem.work)))
     return {"tol": float(np.clip(tol, 1e-3, 0.15)), "max_iter": max_iter, "min_iter": min_iter}
 
 
