@@ -105,7 +105,7 @@ def _share(runs: Sequence[Run], turn: int, n_turns: int) -> list[Run]:
 
 def _plan(descent: Descent, runs: Sequence[Run], n_threads: int) -> tuple[int, int]:
     """How many threads pay, and how often they can afford to join their weights."""
-    if n_threads == 1:
+    if n_threads == 1 or not descent.may_fork:
         return 1, 1
     work = sum(
         int(risk.data.lengths[order].sum()) * risk.structure.work_per_part(risk.data)

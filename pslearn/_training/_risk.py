@@ -127,7 +127,12 @@ class PackedRisk:
                 for term in (self.loss.plus, minus)
             )
             return LessTangent(kept, dropped, w)
-        table = None if minus.table is None else padded(minus.table, w.dtype)
+        return self.frozen_at(w)
+
+    def frozen_at(self, w: Vector) -> "PackedRisk":
+        """With the subtracted term's argmax fixed at what it is for ``w``."""
+        minus = self.loss.minus
+        table = None if minus is None or minus.table is None else padded(minus.table, w.dtype)
         frozen = np.zeros(self.data.offsets[-1], np.int32)
         frozen[self.data.parts(self.examples)] = self.structure.decode(
             self.data, w, self.examples, table=table, n_threads=self.n_threads

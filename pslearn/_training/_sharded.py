@@ -157,6 +157,7 @@ class ShardedRisk:
     problem: ShardedProblem
     loss: Loss
     convex: bool
+    anchor: Vector | None = None  # where the subtracted term's argmax is taken
 
     affine_majorizers = True
 
@@ -190,9 +191,11 @@ class ShardedRisk:
         return sum(float(risk.losses(w, gradient).sum()) for risk in self._risks())
 
     def majorize(self, w: Vector) -> Risk:
-        """Keeps the tangent, which has the size of the model, and not a label for every part."""
+        """Keeps ``w`` and decodes again in each pass, since labels for every part might not fit."""
         if self.convex or self.loss.minus is None:
             return self
+        if self.loss.minus.tau == 0:
+            return replace(self, convex=True, anchor=w.copy())
         kept, dropped = (
             replace(self, loss=Loss(self.loss.name, term), convex=True)
             for term in (self.loss.plus, self.loss.minus)
@@ -229,4 +232,5 @@ class ShardedRisk:
 
     def _risks(self, order: Any = None) -> Iterator[PackedRisk]:
         for p in self.problem.pieces(order):
-            yield PackedRisk(p.structure, p.data, p.examples, self.loss, self.convex, p.n_threads)
+            risk = PackedRisk(p.structure, p.data, p.examples, self.loss, self.convex, p.n_threads)
+            yield risk if self.anchor is None else risk.frozen_at(self.anchor)

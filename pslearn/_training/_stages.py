@@ -99,7 +99,7 @@ class Stages:
                     break
             return replace(stage, cost_scale=scale)
 
-        descent = self.problem.risk(loss()).descent(start.weights)
+        descent = self._descent(self.problem.risk(loss()), start.weights)
         if start.descent is not None:
             descent.rows[:], descent.rate = start.descent.rows, start.descent.rate
             descent.n_steps = start.descent.n_steps
@@ -117,6 +117,10 @@ class Stages:
         descent.rate = rate * min(schedule.pace, 1)
         begin = descent.settle() if solver == "bmrm" else descent
         return replace(self._minimise("ramp", loss(), solver, begin), cost_scale=scale)
+
+    def _descent(self, risk: Any, start: NDArray | None) -> Descent:
+        # A batch solver's result must not depend on n_jobs, so neither may its start.
+        return replace(risk.descent(start), may_fork=self.settings.solver in ("auto", "sgd"))
 
     def _minimise(self, name: str, loss: Loss, solver: str, start: Any) -> Stage:
         problem, settings = self.problem, self.settings
@@ -143,7 +147,7 @@ class Stages:
                     risk, self.alpha, start, monitor=self.monitor, warn=False, **limits
                 )
                 return Stage(name, solver, result)
-            descent = start if isinstance(start, Descent) else risk.descent(start)
+            descent = start if isinstance(start, Descent) else self._descent(risk, start)
             result = sgd(risk, self.alpha, descent, rng=self.rng, monitor=self.monitor, **limits)
             return Stage(name, solver, result, descent)
 

@@ -96,7 +96,7 @@ class ClusterRisk(ShardedRisk):
         )
         lanes = [_Lane(k, [p.choices[i] for i in lane]) for k, lane in enumerate(p.cluster.lanes)]
         busy = {lane.number: lane for lane in lanes if any(c.n_examples for c in lane.choices)}
-        call = _Call(ShardedRisk(empty, self.loss, self.convex), arguments)
+        call = _Call(ShardedRisk(empty, self.loss, self.convex, self.anchor), arguments)
         return p.cluster.sum(function, call, busy)
 
 

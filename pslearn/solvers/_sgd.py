@@ -29,6 +29,7 @@ class Descent:
     clock: float = 0.0
     n_steps: int = 0
     n_averaged: int = 0
+    may_fork: bool = True  # whether threads may share the steps, which changes the result a little
 
     @classmethod
     def at(cls, weights: NDArray, rate: float, least_squares: float) -> "Descent":
