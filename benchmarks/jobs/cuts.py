@@ -65,7 +65,7 @@ def time_cut(solver, height, width, n_labels, regime, repeats):
     return {"ms": 1e3 * seconds, "energy": energy(*arrays, solve(*arrays))}
 
 
-@job("Images", "Graph cuts", timing=True)
+@job("Images and graphs", "Graph cuts", timing=True)
 def cuts(bench):
     """From float64 arrays to labels, building the graph included; the best of several calls.
 

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._training._packed import PackedProblem
-from pslearn._training._settings import check_choice
+from pslearn._training._recipe import Trained
+from pslearn._training._settings import Settings, check_choice
+from pslearn._training._tuning import fit_temperature
 from pslearn.data._grids import labelled_tiles
 from pslearn.data._packed import Packed
 from pslearn.estimators._base import document
@@ -20,6 +22,7 @@ from pslearn.structures._grid import Directional, potts_grid
 
 _LARGEST_WHOLE = 1 << 18  # pixels
 _TILE_SIDE = 128
+_CALIBRATION_PIXELS = 1 << 18
 
 
 @document
@@ -123,7 +126,7 @@ class GridSegmenter(PackedEstimator):
         self._settings().check_structure(has_marginals=False)
         return self._fit(X, y, sample_weight, validation)
 
-    def predict(self, X: Any, *, pinned: Any = None) -> list[NDArray]:
+    def predict(self, X: Any, *, pinned: Any = None, decoding: str = "auto") -> list[NDArray]:
         """One (H, W) array of labels per image.
 
         Parameters
@@ -131,10 +134,15 @@ class GridSegmenter(PackedEstimator):
         X : as in ``fit``
         pinned : like y, optional
             Scribbles that the prediction must respect. They pull on their neighbours too.
+        decoding : {"auto", "posterior"}, default "auto"
+            "auto" is the rule that the loss was trained for: as a rule the best labelling.
+            "posterior" gives each pixel the least expected cost under ``predict_marginals``.
         """
+        check_choice("decoding", decoding, ("auto", "posterior"))
         model = self._fitted()
         query = self._query(model, X, pinned)
-        return _images(model.decisions[self._decide(model, query)], query.data)
+        decided = model.decide(query) if decoding == "auto" else model.gains(query).argmax(axis=1)
+        return _images(model.decisions[decided], query.data)
 
     def predict_marginals(self, X: Any, *, pinned: Any = None) -> list[NDArray[np.float64]]:
         """One (H, W, n_classes) array of confidences per image, last axis as ``classes_``.
@@ -207,6 +215,21 @@ class GridSegmenter(PackedEstimator):
             return prepared
         problem = PackedProblem.of(whole.structure, tiles, whole.tables, whole.n_threads)
         return replace(prepared, problem=problem)
+
+    def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
+        # The temperature must suit the strength of these couplings, which trial fits only roughly
+        # share. Training labels can set it when they far outnumber the weights and some are missed.
+        problem = prepared.problem
+        assert isinstance(problem, PackedProblem)
+        if settings.loss != "additive" and problem.counts[1:].sum() >= 10 * (
+            1 + prepared.structure.n_features
+        ):
+            step = -(-len(problem.codes) // _CALIBRATION_PIXELS)
+            sample = problem.sample(np.arange(0, problem.n_examples, step))
+            if sample.errors(trained.weights).sum() >= 20:
+                temperature, _ = fit_temperature([(sample, trained.weights)])
+                trained = replace(trained, temperature=temperature)
+        return super()._adopt(prepared, settings, trained)
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact or self.loss == "additive"}

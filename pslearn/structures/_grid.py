@@ -45,6 +45,8 @@ class Cut(CompiledStructure):
 
         Scribbles that the pixels' own scores get right tie many weights. The middle one is taken.
         """
+        if self.n_states == 1:
+            return
         shared = self.nonnegative[1:] if self.n_edge_features > 1 else self.nonnegative
         losses: list[float] = []
         for coupling in _START_COUPLINGS:
