@@ -36,6 +36,6 @@ autodoc_mock_imports = [
     name for name in ("torch", "spacy", "distributed", "matplotlib") if find_spec(name) is None
 ]
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_param = False
 napoleon_use_rtype = False
