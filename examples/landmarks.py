@@ -14,7 +14,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter
 
 from pslearn import StructuredModel
@@ -33,14 +32,14 @@ TEMPLATE = (2 * REACH // PITCH + 1) ** 2 * CHANNELS
 
 
 def describe(image):
-    """Histograms of gradient directions at every STEP pixels: (rows, columns, CHANNELS)."""
+    """Histograms of gradient directions at every STEP pixels, with a margin: (cells, CHANNELS)."""
     dy, dx = np.gradient(image.astype(np.float32))
     angles = np.linspace(0, 2 * np.pi, CHANNELS, endpoint=False, dtype=np.float32)
     along = np.maximum(dx[..., None] * np.cos(angles) + dy[..., None] * np.sin(angles), 0)
     strength = np.hypot(dx, dy)
     cells = gaussian_filter(along**3 / (strength[..., None] ** 2 + 1e-6), (1.5, 1.5, 0))
     cells = cells[::STEP, ::STEP] / (gaussian_filter(strength[::STEP, ::STEP], 3) + 1)[..., None]
-    return np.pad(np.sqrt(cells), ((REACH, REACH), (REACH, REACH), (0, 0)))
+    return np.pad(np.sqrt(cells), ((REACH, REACH), (REACH, REACH), (0, 0))).reshape(-1, CHANNELS)
 
 
 def soft_max(scores):
@@ -74,6 +73,9 @@ class Landmarks:
             STEP * np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
             for xs, ys in zip(self.xs, self.ys, strict=True)
         ]
+        side, taps = SIZE // STEP + 2 * REACH, np.arange(0, 2 * REACH + 1, PITCH)
+        around = (taps[:, None] * side + taps).ravel()
+        self.cells = [(xy // STEP @ [1, side])[:, None] + around for xy in self.positions]
         # For each edge and axis, (parent, child, 2) features: the stretch, and minus its square.
         self.stretches = [
             [self._stretch(self.ys, 1, *edge), self._stretch(self.xs, 0, *edge)] for edge in EDGES
@@ -89,10 +91,7 @@ class Landmarks:
 
     def _patches(self, x):
         """For each part, the (states, TEMPLATE) cells around each of its positions."""
-        side = 2 * REACH + 1
-        around = sliding_window_view(x, (side, side, CHANNELS))[:, :, 0, ::PITCH, ::PITCH]
-        for xs, ys in zip(self.xs, self.ys, strict=True):
-            yield around[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1].reshape(-1, TEMPLATE)
+        return [x.take(cells, axis=0).reshape(-1, TEMPLATE) for cells in self.cells]
 
     def _springs(self, w):
         """For each edge, its (parent, child) scores along y and along x. They add up."""
@@ -229,17 +228,18 @@ def main():
     parser.add_argument("folder", nargs="?", help="holds lfpw's .npz file; default: drawn faces")
     parser.add_argument("--picture", help="save test faces here (needs the plot extra)")
     arguments = parser.parse_args()
-    rng = np.random.default_rng(0)
+    rng, options = np.random.default_rng(0), {}
     if arguments.folder:
         train, test = (real_faces(arguments.folder, split) for split in ("train", "test"))
     else:
-        train, test = drawn_faces(60, rng), drawn_faces(30, rng)
+        train, test = drawn_faces(32, rng), drawn_faces(30, rng)
+        options = {"alpha": 0.01, "tol": 0.05}  # for a quick run
     X, X_test = ([describe(image) for image in images] for images in (train[0], test[0]))
 
     print("Mean error on the test faces, in pixels")
     print(f"  mean shape          {mean_error(train[1].mean(axis=0), test[1]):.2f}")
     for name, known in [("all points", train[1]), ("one side of each", one_side(train[1], rng))]:
-        model = fit(X, known)
+        model = fit(X, known, **options)
         found = model.structure.locate(model.predict(X_test))
         print(f"  {name:18}  {mean_error(found, test[1]):.2f}")
     if arguments.picture:

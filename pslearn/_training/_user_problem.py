@@ -93,6 +93,20 @@ class UserProblem:
             ]
         )
 
+    def chances(self, w: NDArray, temperature: float) -> tuple[NDArray[np.int32], NDArray]:
+        """The labelled parts' codes, and their class marginals, or else their scores' softmax."""
+        n_classes, found = len(self.tables.task_cost), []
+        for e in self.examples:
+            unary = self.structure.scores(e.x, w) / temperature
+            unary[:, n_classes:] = -np.inf
+            if self.has_marginals:
+                chances = self.structure.marginals(e.x, unary, w / temperature)[1]
+            else:
+                chances = np.exp(unary - unary.max(axis=1, keepdims=True))
+            chances = chances[e.codes != 0, :n_classes] / chances[e.codes != 0].sum(axis=1)[:, None]
+            found.append(np.pad(chances, [(0, 0), (0, n_classes - chances.shape[1])]))
+        return np.concatenate([e.codes[e.codes != 0] for e in self.examples]), np.concatenate(found)
+
     def log_loss(self, w: NDArray, temperature: float) -> float:
         total, evidence = 0.0, self.tables.evidence
         for e in self.examples if self.has_marginals else ():

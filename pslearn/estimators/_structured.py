@@ -1,6 +1,7 @@
 """The estimator for any structure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._threads import thread_count
+from pslearn._training._channels import learn_channel
 from pslearn._training._decisions import onto_simplex
 from pslearn._training._examples import CompiledExamples, UserExamples, examples_for
+from pslearn._training._memory import check_memory
 from pslearn._training._own_costs import own_cost_tables
 from pslearn._training._recipe import train
 from pslearn._training._settings import Settings
@@ -128,6 +131,9 @@ class StructuredModel(Estimator):
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         examples = examples_for(self.structure, X, thread_count(self.n_jobs))
         settings.check_structure(examples.has_marginals)
+        if isinstance(examples, CompiledExamples):
+            compiled = examples.compiled
+            check_memory(compiled.n_weights, compiled.n_states, compiled.n_features, self.solver)
         fit, codes, tables = self._learn_labels(settings, examples, y)
         problem = examples.problem(
             codes, tables, checked_weights(sample_weight, len(examples), _UNIT)
@@ -152,6 +158,11 @@ class StructuredModel(Estimator):
                 )
             start = examples.to_problem(self.coef_)
 
+        labels = fit.codebook, problem.counts
+        tables_for = partial(self._tables_for, *labels)
+        problem, held = learn_channel(problem, held, *labels, tables_for, settings, monitor, rng)
+        if fit.task_cost is not None:
+            fit = replace(fit, task_cost=problem.tables.task_cost)
         trained = train(problem, settings, monitor, rng, start, held)
         weights = examples.from_problem(trained.weights)
         vars(self).update(self._outcome(trained, fit.codebook), coef_=weights, _fit=fit)
