@@ -2,14 +2,16 @@
 
 import os
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pslearn.distributed._risk import spread
-from pslearn.estimators._tagger import SequenceTagger
+
+if TYPE_CHECKING:
+    from pslearn.estimators._tagger import SequenceTagger
 
 
 def fit(
-    tagger: SequenceTagger,
+    tagger: "SequenceTagger",
     X: Any,
     y: Any = None,
     sample_weight: Any = None,
@@ -18,7 +20,7 @@ def fit(
     lengths: Any = None,
     validation: tuple[Any, Any] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
-) -> SequenceTagger:
+) -> "SequenceTagger":
     """``tagger.fit``, with every pass over the data shared among the workers of a Dask cluster.
 
     The examples go to the workers once and stay there. Batch solvers see the same objective as
@@ -47,6 +49,9 @@ def fit(
     >>> with Client(scheduler_address) as client:  # doctest: +SKIP
     ...     tagger = fit(SequenceTagger(), Corpus("corpus"), client=client)
     """
+    # Workers import this package too, and have no use for scikit-learn.
+    from pslearn.estimators._tagger import SequenceTagger
+
     if not isinstance(tagger, SequenceTagger):
         raise ValueError(f"tagger must be a SequenceTagger, got {tagger!r:.80}.")
     if not all(hasattr(client, name) for name in ("submit", "scatter", "nthreads")):

@@ -41,10 +41,11 @@ def spread(problem: PackedProblem | ShardedProblem, client: Any) -> ClusterProbl
 
 
 def _dealt(problem: Any, pieces: list[PackedProblem], n_lanes: int) -> ShardedProblem:
+    n_cuts = min(n_lanes, -(-2 * _SHARDS_PER_LANE * n_lanes // max(len(pieces), 1)))
     shards = [
         _Slice(MemoryShard(piece.data), examples)
         for piece in pieces
-        for examples in np.array_split(piece.examples, n_lanes)
+        for examples in np.array_split(piece.examples, n_cuts)
     ]
     return ShardedProblem.of(problem.structure, problem.tables, shards, problem.n_threads)
 

@@ -1,0 +1,127 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from large_examples import in_small_shards, problem_of, text
+
+import pslearn.distributed
+from pslearn import SequenceTagger
+from pslearn.data._shards import FileShard, MemoryShard
+from pslearn.distributed._risk import spread
+from pslearn.losses import _formula
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+X, y = text(5000)
+SMALL = {"hash_size": 500, "alpha": 0.01}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=3,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address="127.0.0.1:0",
+            local_directory=str(tmp_path_factory.mktemp("dask")),
+            silence_logs=50,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return in_small_shards(SequenceTagger(**SMALL), X, y, tmp_path_factory.mktemp("corpus"), 400)
+
+
+@pytest.mark.parametrize("source", ["memory", "corpus", "two shards"])
+def test_the_risk_equals_the_local_one(client, corpus, source, tmp_path):
+    if source == "two shards":
+        corpus = in_small_shards(SequenceTagger(**SMALL), X, y, tmp_path, 3000)
+    data = (X, y) if source == "memory" else (corpus, None)
+    local = problem_of(SequenceTagger(**SMALL), *data, np.arange(len(X)) % 3)
+    problems = [p.split(np.arange(0, 90, 7))[0] for p in (spread(local, client), local)]
+    w = np.random.default_rng(0).normal(size=local.structure.shape)
+    w[:, local.structure.n_states :] = 0
+    risks = [problem.risk(_formula.ramp(local.tables)) for problem in problems]
+    assert risks[0].value(w.ravel()) == pytest.approx(risks[1].value(w.ravel()), rel=1e-12)
+    for pair in (risks, [risk.majorize(-w.ravel()) for risk in risks]):
+        (value, gradient), expected = (risk.value_and_grad(w.ravel()) for risk in pair)
+        assert value == pytest.approx(expected[0], rel=1e-9)
+        assert np.abs(gradient - expected[1]).max() < 1e-9
+
+
+@pytest.mark.parametrize(("loss", "solver"), [("likelihood", "lbfgs"), ("additive", "bmrm")])
+def test_batch_solvers_take_the_same_steps(client, corpus, loss, solver):
+    tagger = SequenceTagger(loss, solver=solver, max_iter=4, **SMALL)
+    expected = [record["objective"] for record in tagger.fit(X, y).history_]
+    history = pslearn.distributed.fit(tagger, corpus, client=client).history_
+    assert [record["objective"] for record in history] == pytest.approx(expected, rel=1e-6)
+
+
+def test_mixed_descent_is_as_good_as_the_local_one(client):
+    tagger, test = SequenceTagger(max_iter=8, **SMALL), text(5000, keep=1, seed=1)
+    expected = tagger.fit(X, y).score(*test)
+    assert pslearn.distributed.fit(tagger, X, y, client=client).score(*test) > expected - 0.01
+
+
+def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corpus):
+    problem = spread(problem_of(SequenceTagger(**SMALL), corpus), client)
+    first = problem.shards[0]
+    # Only this process has that descriptor, as only one machine may have a folder.
+    with open(first.path, "rb") as file:
+        first.path = f"/dev/fd/{file.fileno()}"
+        if not os.path.exists(first.path) or sys.platform != "linux":
+            pytest.skip("needs /dev/fd")
+        risk, w = problem.risk(_formula.hinge(problem.tables)), np.zeros(problem.n_weights)
+        value = risk.value(w)
+    placed = dict(problem.cluster._resident)
+    assert risk.value(w) == value
+    assert problem.cluster._resident == placed
+    assert len({worker for worker, _ in placed.values()}) == 3
+    assert [type(shard) for shard in client.gather(placed[0][1][:2])] == [MemoryShard, FileShard]
+
+
+def test_a_killed_worker_loses_nothing(client, monkeypatch):
+    psutil = pytest.importorskip("psutil")
+    settings = {"loss": "likelihood", "max_iter": 5, "tol": 0, **SMALL}
+    expected = pslearn.distributed.fit(SequenceTagger(**settings), X, y, client=client)
+    pids, submit = list(client.run(os.getpid).values()), client.submit
+    records = []
+
+    def submit_and_kill(*arguments, **options):
+        future = submit(*arguments, **options)
+        if len(records) == 3 and len(pids) == 2:  # in the middle of a pass
+            psutil.Process(pids.pop()).kill()
+        return future
+
+    def kill(record):
+        records.append(record)
+        if len(records) == 1:  # between two passes
+            psutil.Process(pids.pop()).kill()
+
+    monkeypatch.setattr(client, "submit", submit_and_kill)
+    tagger = pslearn.distributed.fit(SequenceTagger(callback=kill, **settings), X, y, client=client)
+    assert len(pids) == 1
+    assert np.array_equal(tagger.coef_, expected.coef_)
+
+
+def test_dask_is_not_imported_without_a_client():
+    script = (
+        "import sys, pslearn, pslearn.distributed\n"
+        "pslearn.SequenceTagger(n_jobs=2).fit([['a', 'b']], [['A', 'B']])\n"
+        "sys.exit(bool({'dask', 'distributed'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_something_else_than_a_client_is_refused():
+    with pytest.raises(ValueError, match=r"distributed\.Client"):
+        pslearn.distributed.fit(SequenceTagger(), X, y, client="127.0.0.1:8786")

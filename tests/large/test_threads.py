@@ -1,0 +1,125 @@
+import threading
+
+import numpy as np
+import pytest
+from large_examples import in_small_shards, problem_of, text
+
+from pslearn import SequenceTagger
+from pslearn._training import _epoch
+from pslearn._training._risk import PackedRisk
+from pslearn.losses import _formula
+from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
+from pslearn.solvers._sgd import Descent
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+X, y = text(20_000)
+NO_SIGNS = np.empty(0, np.int64)
+
+
+@pytest.fixture
+def always_threads(monkeypatch):
+    """Data of a test's size would not get threads."""
+    monkeypatch.setattr(_epoch, "_WORK_PER_WEIGHT", 0)
+    monkeypatch.setattr(_epoch, "_LEAST_WORK", 1)
+    monkeypatch.setattr(_epoch, "_FEWEST_STEPS", 8)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize(
+    ("loss", "solver"), [("likelihood", "lbfgs"), ("hinge", "bmrm"), ("ramp", "bmrm")]
+)
+def test_batch_solvers_and_prediction_do_not_depend_on_threads(
+    loss, solver, on_disk, tmp_path, always_threads
+):
+    data = X, y
+    if on_disk:
+        data = [in_small_shards(SequenceTagger(hash_size=2000), X, y, tmp_path, 12_000)]
+    results = []
+    for n_jobs in (1, 3):
+        tagger = SequenceTagger(
+            loss, solver=solver, alpha=0.01, max_iter=3, hash_size=2000, n_jobs=n_jobs
+        ).fit(*data)
+        marginals = np.concatenate(tagger.predict_marginals(X))
+        results.append((tagger.coef_.tobytes(), tagger.predict(X), marginals.tobytes()))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_threads):
+    data = X, y
+    if on_disk:
+        data = [in_small_shards(SequenceTagger(hash_size=2000), X, y, tmp_path, 5000)]
+    one, three, again = (
+        SequenceTagger("likelihood", alpha=0.01, tol=0, max_iter=8, hash_size=2000, n_jobs=n)
+        .fit(*data)
+        ._model.weights.astype(float)
+        for n in (1, 3, 3)
+    )
+    assert np.array_equal(three, again)
+    assert not np.array_equal(three, one)
+    problem = problem_of(SequenceTagger(hash_size=2000), X, y)
+    risk = problem.risk(_formula.likelihood(problem.tables))
+    objectives = [risk.value(w) + 0.005 * w @ w for w in (one, three)]
+    assert objectives[1] == pytest.approx(objectives[0], rel=0.02)
+
+
+def test_threads_take_each_example_once(always_threads, monkeypatch):
+    problem, steps, seen = problem_of(SequenceTagger(n_jobs=3), X, y), PackedRisk.steps, []
+
+    def watched(risk, stepper, order, expired):
+        seen.extend(order.tolist())
+        return steps(risk, stepper, order, expired)
+
+    monkeypatch.setattr(PackedRisk, "steps", watched)
+    risk = problem.risk(_formula.likelihood(problem.tables))
+    descent = risk.descent(None)
+    runs = [(risk, part) for part in np.split(problem.examples, [1, 1, 400])]
+    assert _epoch.descend(descent, 0.01, runs, 3, lambda: False).n_seen == descent.n_steps
+    assert sorted(seen) == problem.examples.tolist()
+
+
+def test_a_failure_in_one_thread_stops_the_others(always_threads, monkeypatch):
+    problem, turn = problem_of(SequenceTagger(n_jobs=2), X, y), iter(range(2))
+    both, stopped = threading.Barrier(2), []
+
+    def steps(risk, stepper, order, expired):
+        first = next(turn) == 0
+        both.wait(30)
+        if first:
+            raise KeyboardInterrupt
+        stopped.append(any(expired() or threading.Event().wait(0.01) for _ in range(3000)))
+        return 0.0, 0
+
+    monkeypatch.setattr(PackedRisk, "steps", steps)
+    risk = problem.risk(_formula.likelihood(problem.tables))
+    with pytest.raises(KeyboardInterrupt):
+        risk.epoch(risk.descent(None), 0.01, np.random.default_rng(0), lambda: False)
+    assert stopped == [True]
+
+
+def mixed(changes, gains, nonnegative=NO_SIGNS):
+    """Weights of 1 after forks that each changed and exposed the rows so."""
+    origin = Descent.at(np.ones((len(changes[0]), 8), np.float32), 1.0, 1.0)
+    moves = []
+    for change, gain in zip(changes, gains, strict=True):
+        forked = fork(origin, np.empty_like(origin.weights))
+        forked.weights += np.array(change, np.float32)[:, None]
+        forked.rows[:, 0] += gain
+        forked.n_steps += 1
+        moves.append(Moves.of(forked, origin, 1e-12))
+    join_rows(origin, [moves[0] + moves[1], *moves[2:]], nonnegative)
+    join_counters(origin, moves)
+    assert origin.n_steps == len(changes)
+    return origin.weights[:, 0].tolist()
+
+
+def test_mixing_keeps_lone_updates_adds_small_ones_and_averages_finished_ones():
+    changes = [[3, 0.01, 3, 0], [0, 0.01, 6, 0], [0, 0.01, 9, 0]]
+    gains = [[50, 1e-4, 1e4, 0], [0, 1e-4, 1e4, 0], [0, 1e-4, 1e4, 0]]
+    assert mixed(changes, gains) == pytest.approx([4, 1.03, 7, 1], abs=1e-4)
+
+
+def test_mixing_keeps_sign_constraints():
+    assert mixed([[-0.9, -0.9]] * 2, [[1e-4, 1e-4]] * 2, np.array([0])) == pytest.approx(
+        [0.1, -0.8], abs=1e-3
+    )
