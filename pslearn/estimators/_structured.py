@@ -14,6 +14,7 @@ from pslearn._training._decisions import onto_simplex
 from pslearn._training._examples import CompiledExamples, UserExamples, examples_for
 from pslearn._training._memory import check_memory
 from pslearn._training._own_costs import own_cost_tables
+from pslearn._training._problem import Problem
 from pslearn._training._recipe import train
 from pslearn._training._settings import Settings
 from pslearn.annotation._codebook import Codebook
@@ -135,21 +136,10 @@ class StructuredModel(Estimator):
             compiled = examples.compiled
             check_memory(compiled.n_weights, compiled.n_states, compiled.n_features, self.solver)
         fit, codes, tables = self._learn_labels(settings, examples, y)
-        problem = examples.problem(
-            codes, tables, checked_weights(sample_weight, len(examples), _UNIT)
-        )
-
-        held = start = None
-        if validation is not None:
-            if not (isinstance(validation, tuple | list) and len(validation) == 2):
-                raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
-            try:
-                unseen = self._examples(fit, validation[0])
-                held = unseen.problem(
-                    *_held_labels(fit, unseen, validation[1], fit.task_cost), None
-                )
-            except ValueError as error:
-                raise ValueError(f"In validation: {error}") from None
+        by_example = checked_weights(sample_weight, len(examples), _UNIT)
+        problem: Problem = examples.problem(codes, tables, by_example)
+        held = None if validation is None else self._validation(fit, validation)
+        start = None
         if self.warm_start and hasattr(self, "coef_"):
             if len(self.coef_) != self.structure.n_weights:
                 raise ValueError(
@@ -165,7 +155,7 @@ class StructuredModel(Estimator):
             fit = replace(fit, task_cost=problem.tables.task_cost)
         trained = train(problem, settings, monitor, rng, start, held)
         weights = examples.from_problem(trained.weights)
-        vars(self).update(self._outcome(trained, fit.codebook), coef_=weights, _fit=fit)
+        self.__dict__.update(self._outcome(trained, fit.codebook), coef_=weights, _fit=fit)
         return self
 
     def predict(self, X: Any, *, pinned: Any = None) -> list[list[Any]]:
@@ -239,6 +229,17 @@ class StructuredModel(Estimator):
         plain = task_cost(codebook.classes.tolist(), *options)[0]
         fit = _Fit(structure, n_states, codebook, codebook.decisions(*options), costs, plain, rule)
         return fit, codes, tables
+
+    def _validation(self, fit: _Fit, validation: Any) -> Problem:
+        if not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
+        try:
+            examples = self._examples(fit, validation[0])
+            return examples.problem(
+                *_held_labels(fit, examples, validation[1], fit.task_cost), None
+            )
+        except ValueError as error:
+            raise ValueError(f"In validation: {error}") from None
 
     def _examples(self, fit: _Fit, X: Any) -> CompiledExamples | UserExamples:
         return examples_for(fit.structure, X, thread_count(self.n_jobs), fit.n_states)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -121,10 +122,7 @@ def _pack(X: Any, nodes: MatrixEncoder, edges: MatrixEncoder) -> Packed:
     offsets = offsets_of(np.array([n_rows(graph[0]) for graph in graphs], np.int64))
 
     pairs = [_pairs(graph[1], i) for i, graph in enumerate(graphs)]
-    given = [
-        graph[2] if len(graph) == 3 and graph[2] is not None else np.empty((len(ends), 0))
-        for graph, ends in zip(graphs, pairs, strict=True)
-    ]
+    given = [_edge_features(graph, len(ends)) for graph, ends in zip(graphs, pairs, strict=True)]
     matrix, place = stack(given, edges.width, "graph", "edge")
     for i, (ends, block) in enumerate(zip(pairs, given, strict=True)):
         if len(ends) != n_rows(block):
@@ -143,6 +141,17 @@ def _pack(X: Any, nodes: MatrixEncoder, edges: MatrixEncoder) -> Packed:
     )
     _refuse_repeats(geometry)
     return Packed(rows, offsets, geometry=geometry)
+
+
+def _edge_features(graph: Sequence[Any], n_edges: int) -> Any:
+    """A matrix with no columns if the graph has none, and with one for a number per edge."""
+    given = graph[2] if len(graph) == 3 else None
+    if given is None:
+        return np.empty((n_edges, 0))
+    is_flat = isinstance(given, list | tuple) and all(isinstance(v, Real) for v in given)
+    if is_flat or (getattr(given, "ndim", 2) == 1 and not is_sparse(given)):
+        return np.asanyarray(given).reshape(-1, 1)
+    return given
 
 
 def _pairs(edges: Any, graph: int) -> NDArray[np.int64]:

@@ -109,6 +109,8 @@ def test_every_form_of_a_graph_gives_the_same_prediction():
         lambda n, e, f: [n.tolist(), e.tolist(), f.tolist()],
         lambda n, e, f: (sparse.csc_matrix(n), e.astype(float), sparse.csr_matrix(f)),
         lambda n, e, f: (np.asfortranarray(n), e.astype(np.uint8), f.astype(bool)),
+        lambda n, e, f: (n, e, f[:, 0]),
+        lambda n, e, f: (n, e, f[:, 0].tolist()),
         lambda n, e, f: (n, zip(*e.T, strict=True), f),
     ]:
         assert model.predict(change(*graph) for graph in X) == model.predict(X)

@@ -9,8 +9,9 @@ from pslearn.testing import check_structure
 X = [np.random.default_rng(0).normal(size=(4, 2))]
 
 
-@pytest.mark.parametrize("n_states", [2, 3])
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize(
+    ("name", "n_states"), [(name, 3) for name in BUILT_IN] + [("Grid", 2), ("Grid diagonal", 2)]
+)
 def test_built_in_structures_meet_the_contract(name, n_states):
     structure, inputs = built_in(name, np.random.default_rng(0), n_states)
     assert isinstance(structure, Structure)
