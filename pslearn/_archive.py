@@ -74,7 +74,7 @@ def write(
     digest = hashlib.sha256()
     with replacing(path) as file:
         prefix = _PREFIX.pack(MAGIC, LAYOUT_VERSION, len(header), size)
-        for piece in [prefix + header, *(block.data for block in blocks)]:
+        for piece in [memoryview(prefix + header), *(block.data for block in blocks)]:
             digest.update(piece)
             file.write(piece)
         file.write(digest.digest())

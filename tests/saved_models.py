@@ -86,4 +86,4 @@ if __name__ == "__main__":
             model.save(path)
             labels, chances = outputs(model, X)
             expected = {"labels": labels, "probabilities": [round(p, 5) for p in chances]}
-            path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+            path.with_suffix(".json").write_text(json.dumps(expected, default=int) + "\n")

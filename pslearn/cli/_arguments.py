@@ -57,6 +57,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--max-iter", type=_count, metavar="N", help="the most passes in each stage")
     add("--max-time", type=float, metavar="SECONDS", help="stop then, and keep what there is")
     add("--validation", metavar="FILE", help="examples for stopping early and for unmarked:auto")
+    add("--checkpoint", metavar="FOLDER", help="lets the same command resume a killed run")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
     add = command.add_argument_group("features and size").add_argument

@@ -4,9 +4,11 @@ import contextlib
 import io
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -26,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         arguments = parser().parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _tidy_on_sigterm():
             warnings.showwarning = _show_warning
             # Imported only now, so that --help does not wait for NumPy.
             command = import_module(f"pslearn.cli._{arguments.command}")
@@ -48,6 +50,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             _discard_output()
         return 1
     return 0
+
+
+@contextlib.contextmanager
+def _tidy_on_sigterm() -> Iterator[None]:
+    """Leave by an exception, so that half-written files and encoded examples are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _discard_output() -> None:

@@ -71,9 +71,7 @@ class Summary:
             rows.append(("scheme", facts["scheme"]))
         if self._first is not None:
             pairs = zip(self._first.items[:5], self._first.labels, strict=False)
-            shown = (
-                f"{item!s:.30}/{'?' if label is None else label!s:.30}" for item, label in pairs
-            )
+            shown = (f"{item!s:.30}/{_brief(label)}" for item, label in pairs)
             rows.append(("first tokens", " ".join(shown)))
         return [f"read {', '.join(self.files)}", *aligned(rows, "  ")]
 
@@ -103,3 +101,11 @@ def is_crowd(label: Any) -> bool:
 
 def _one_opinion(label: Any) -> Any:
     return next(iter(label.values()), None) if isinstance(label, dict) else label
+
+
+def _brief(label: Any) -> str:
+    if is_crowd(label):
+        return ",".join(dict.fromkeys(map(_brief, label.values())))
+    if isinstance(label, set | dict):
+        return "|".join(sorted(map(str, label)))
+    return "(missing)" if label is None else str(label)

@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
     _stored.write(model, arguments.output, notes)
     report(
         f"trained in {time.perf_counter() - started:.1f} s; wrote {arguments.output} "
-        f"({os.path.getsize(arguments.output) / 1e6:.1f} MB)"
+        f"({os.path.getsize(arguments.output):,} bytes)"
     )
 
 
@@ -76,9 +76,10 @@ def _train_tagger(
             break
     if summary.annotators and tagger.annotation is None:
         tagger.set_params(annotation=annotation.Crowd())
-    validation = None
-    if arguments.validation:
-        validation = _validation(arguments)
+    extras = {
+        "validation": _validation(arguments) if arguments.validation else None,
+        "checkpoint": arguments.checkpoint,
+    }
 
     def announce() -> None:
         for line in summary.lines():
@@ -94,7 +95,7 @@ def _train_tagger(
     if size <= IN_MEMORY:
         announce()
         X, y = [record.items for record in held], [record.labels for record in held]
-        return tagger.fit(X, y, validation=validation), notes
+        return tagger.fit(X, y, **extras), notes
     # Beside the model, since the system's temporary folder is often in memory.
     beside = os.path.dirname(os.path.abspath(arguments.output))
     with tempfile.TemporaryDirectory(prefix=".pslearn-", dir=beside) as folder:
@@ -102,7 +103,7 @@ def _train_tagger(
         pairs = ((record.items, record.labels) for record in chain(_drained(held), records))
         corpus = tagger.encode(pairs, os.path.join(folder, "corpus"))
         announce()
-        return tagger.fit(corpus, validation=validation), notes
+        return tagger.fit(corpus, **extras), notes
 
 
 def _records(first: Input, arguments: Namespace, summary: Summary) -> Iterator[Record]:

@@ -124,7 +124,14 @@ def read(path: PathLike, structure: Any = None) -> tuple[Any, dict[str, Any]]:
         vars(estimator).update(fitted)
         check_estimator(estimator)
         return estimator, dict(state["notes"])
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        MemoryError,
+    ) as error:
         cause = error if type(error) is ValueError else repr(error)
         shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cause)[:400])
         raise ArchiveError(f"cannot load the model {str(path)!r}: {shown}") from None
@@ -232,4 +239,5 @@ def _unpack_model(stored: dict[str, Any]) -> Model:
         raise ValueError(f"its weights have the shape {given.shape}, which is not its structure's")
     weights = aligned_zeros(structure.shape, np.float32)
     weights[:, : structure.n_states] = given
-    return Model(**values | {"weights": weights.ravel()})
+    values["weights"] = weights.ravel()
+    return Model(**values)

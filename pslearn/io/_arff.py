@@ -13,7 +13,7 @@ import numpy as np
 
 from pslearn.io._source import File, Source, show
 
-MAX_LABEL_CELLS = 1 << 31
+MAX_DENSE_CELLS = 1 << 29
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|[{{}}%'"]|[^\s,{{}}%'"][^\s,{{}}%]*+""")
@@ -78,9 +78,12 @@ def read_source(source: Source, labels: Any) -> tuple[Any, Any, list[str]]:
     data, is_sparse = _read_data(source, lines, attributes)
     table = sparse.csr_matrix(data, shape=(len(data[2]) - 1, len(attributes)))
     table.eliminate_zeros()
-    if table.shape[0] * len(targets) > MAX_LABEL_CELLS:
+    # Labels are dense, and so is the first value of a nominal attribute, which rows may leave out.
+    sizes = [len(each.codes or ()) for each in attributes if not each.is_text]
+    n_dense = sum(size > 2 for size in sizes) if is_sparse else sum(max(n, 1) for n in sizes)
+    if table.shape[0] * (len(targets) + n_dense) > MAX_DENSE_CELLS:
         raise source.error(
-            None, f"examples times labels is over the limit of {MAX_LABEL_CELLS:,}; split it"
+            None, f"its dense columns are over the limit of {MAX_DENSE_CELLS:,} cells; split it"
         )
     codes = table[:, targets].toarray()
     chosen = [attributes[place] for place in targets]
@@ -114,7 +117,8 @@ def _unquote(token: str) -> str:
 def _read_header(
     source: Source, lines: Iterator[tuple[int, list[str]]]
 ) -> tuple[str, list[_Attribute]]:
-    relation, attributes = "", []
+    relation = ""
+    attributes: list[_Attribute] = []
     for number, (keyword, *rest) in lines:
         keyword = keyword.lower()
         if keyword == "@data" and attributes and not rest:
@@ -151,7 +155,7 @@ def _label_places(
             source.note(None, "only the last attribute is the label; set labels= if there are more")
         return [total - 1], False
     if labels is None or isinstance(labels, int | np.integer):
-        count = -int(meka[1]) if labels is None and meka else int(labels)
+        count = -int(meka[1]) if labels is None and meka else int(labels or 0)
         if not 0 < abs(count) <= total or (labels is not None and count < 0):
             raise source.error(None, f"{count} labels do not fit {total} attributes; set labels=")
         return list(range(total - count, total) if count > 0 else range(-count)), abs(count) > 1

@@ -17,6 +17,8 @@ from pslearn.io._source import Source, show
 from pslearn.io._spans import Annotation, Span, to_tags
 from pslearn.io._text import are_offsets, locate, offsets_of
 
+MAX_VOTES = 1 << 26
+
 _TOKEN_KEYS = ("tokens", "str_words", "words", "sentence", "token", "text")
 _TAG_KEYS = ("labels", "tags", "ner_tags", "ner", "label", "tag", "ner_labels")
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
@@ -96,7 +98,7 @@ def _keyed(entries: Iterable[Record | _Task]) -> Iterator[tuple[Any, Record | _T
 
 def _survey(entries: Iterable[Record | _Task]) -> tuple[Counter[Any], bool]:
     counts: Counter[Any] = Counter()
-    names = defaultdict(set)
+    names: defaultdict[Any, set[Any]] = defaultdict(set)
     crowd = False
     for key, entry in _keyed(entries):
         if isinstance(entry, _Task):
@@ -129,6 +131,10 @@ class _Parser:
     def record(self, task: _Task, crowd: bool) -> Record:
         text, line = task.text, task.line
         offsets = offsets_of(text, self._options) if task.offsets is None else task.offsets
+        if len(task.said) * len(text) > MAX_VOTES:
+            raise self._source.error(
+                line, f"annotators times characters is over the limit of {MAX_VOTES:,}; split it"
+            )
         said = {
             name: to_tags(annotation, text, offsets, self._source, line)
             for name, annotation in task.said.items()

@@ -18,7 +18,8 @@ from typing import IO, Any
 MAX_LINE = 1 << 24
 SAMPLE = 1 << 18
 _CHUNK = 1 << 16
-_PATIENCE = 0.2  # Seconds of silence after which a live pipe counts as idle.
+# Seconds of silence on a live pipe that end the sample, and that count as a pause later on.
+_SAMPLE_PATIENCE, _PATIENCE = 0.25, 0.005
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _NOT_TEXT = {
@@ -145,17 +146,17 @@ class Source:
             self._ahead.append(chunk)
             size += len(chunk)
             has_line = has_line or "\n" in chunk.lstrip()
-            if size >= SAMPLE or (has_line and self._is_idle()):
+            if size >= SAMPLE or (has_line and self._is_idle(_SAMPLE_PATIENCE)):
                 ended = False
                 break
         lines = [line.removeprefix("\ufeff") for line in "".join(self._ahead).split("\n")]
         return lines if ended or len(lines) == 1 or lines[-1][:1] in ("[", "{") else lines[:-1]
 
-    def _is_idle(self) -> bool:
+    def _is_idle(self, seconds: float) -> bool:
         if self._when_idle is None:
             return False
         try:
-            return not select.select([self._file], [], [], _PATIENCE)[0]
+            return not select.select([self._file], [], [], seconds)[0]
         except (OSError, ValueError, TypeError):  # No descriptor, or a pipe on Windows.
             return False
 
@@ -163,7 +164,7 @@ class Source:
         read = getattr(self._file, "read1", self._file.read)
         while piece := read(_CHUNK):
             yield piece
-            if self._when_idle is not None and self._is_idle():
+            if self._when_idle is not None and self._is_idle(_PATIENCE):
                 self._when_idle()
 
     def _decoded(self) -> Iterator[str]:

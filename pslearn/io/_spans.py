@@ -32,7 +32,7 @@ def to_tags(
     """Return IOB2 tags. A token in several spans gets the set of its tags as candidates."""
     starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
     found: dict[int, set[str | None]] = {}
-    budget = MAX_OVERLAP * len(offsets)
+    budget = MAX_OVERLAP * len(text)
     for start, end, label, quote in _in_characters(annotation, text, starts, ends, source, line):
         if not 0 <= start <= end <= len(text):
             raise source.error(
@@ -40,6 +40,9 @@ def to_tags(
                 f"the span {start} to {end} does not fit a text of {len(text)} characters; "
                 "export the text and its spans together",
             )
+        budget -= end - start
+        if budget < 0:
+            raise source.error(line, f"the spans overlap over the limit of {MAX_OVERLAP} deep")
         covered = text[start:end]
         if quote is not None and _squeezed(quote) != _squeezed(covered):
             kind = "a span's offsets and its own text disagree; the offsets are used"
@@ -53,14 +56,11 @@ def to_tags(
         if starts[first] < start or ends[stop - 1] > end:
             whole = text[starts[first] : ends[stop - 1]]
             source.note(line, "a span cuts a token and is widened to cover it", (covered, whole))
-        budget -= stop - first
-        if budget < 0:
-            raise source.error(line, f"spans overlap over the limit of {MAX_OVERLAP} deep")
         overlaps = False
         for place in range(first, stop):
             tags = found.setdefault(place, set())
             tags.add(label and f"{'B' if place == first else 'I'}-{label}")
-            overlaps |= len(tags - {None}) > 1
+            overlaps |= len(tags) - (None in tags) > 1
         if overlaps:
             kind = "a span overlaps another; the shared tokens get both tags as candidates"
             source.note(line, kind, covered)
@@ -88,7 +88,7 @@ def _in_characters(
         return sum(
             (start in edges)
             + (end in edges)
-            + 3 * (quote == text[start:end])
+            + 3 * bool(quote and text.startswith(quote, start))
             - 9 * (end > len(text))
             for start, end, _, quote in candidates
         )

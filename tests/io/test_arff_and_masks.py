@@ -7,7 +7,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from pslearn.io import FormatError, FormatWarning, _mask, read_arff, read_mask
+from pslearn.io import FormatError, FormatWarning, _arff, _mask, read_arff, read_mask
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -71,6 +71,12 @@ def test_a_bad_arff_row_is_an_error_with_its_line(row):
 def test_labels_that_do_not_fit_are_refused(labels):
     with pytest.raises(FormatError, match="labels="):
         read_arff(io.StringIO(HEAD + DENSE), labels=labels)
+
+
+def test_a_small_file_cannot_ask_for_a_huge_table(monkeypatch):
+    monkeypatch.setattr(_arff, "MAX_DENSE_CELLS", 8)
+    with pytest.raises(FormatError, match="limit of 8 cells"):
+        read_arff(io.StringIO(HEAD + SPARSE), labels=2)
 
 
 VALUES = np.array([[0, 1, 255], [2, 2, 0]], np.uint8)

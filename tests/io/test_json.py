@@ -173,8 +173,9 @@ def test_offsets_that_a_browser_miscounted_are_corrected(text, start):
         ('{"text": "a", "label": [[0, 1', "not valid JSON"),
         ('{"x": ' + "[" * 101 + "]" * 101 + "}", "limit of 100"),
         ('{"x": ' + "[" * 100_000, "limit of 100"),
+        (lines({"text": "a", "label": [[0, 1, f"X{i}"] for i in range(101)]}), "limit of 100"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_record_is_an_error_with_its_line(text, message):
     with pytest.raises(FormatError, match=f"line 2: .*{message}"):
