@@ -38,13 +38,16 @@ def landmarks(bench):
     """
     n_faces = 60 if bench.quick else None
     full, half = (bench.seeds(fit_landmarks, half=h, n_faces=n_faces) for h in (False, True))
-    yield Row("Error, all points labelled", full["error"], {"mean shape": full["mean shape"]}, "px")
+    full_note, half_note = (f"Stage kept, by seed: {', '.join(r['stage'])}." for r in (full, half))
+    mean_shape = {"mean shape": full["mean shape"]}
+    yield Row("Error, all points labelled", full["error"], mean_shape, "px", note=full_note)
     yield Row(
         "Error, one side of each face labelled",
         half["error"],
         {"all points": full["error"], "mean shape": half["mean shape"]},
         "px",
         times_less(1 / 1.1),
+        half_note,
     )
 
 
