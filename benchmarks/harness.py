@@ -25,6 +25,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -147,6 +148,15 @@ def measure() -> Iterator[dict[str, float]]:
     yield used
     used["seconds"] = time.perf_counter() - start
     used["extra_mib"] = _memory.recent_peak() - before
+
+
+@contextmanager
+def cut_short(wanted: bool = True) -> Iterator[None]:
+    """Hide the warning of a fit that was given too few iterations on purpose."""
+    with warnings.catch_warnings():
+        if wanted:
+            warnings.filterwarnings("ignore", ".*it reached max_iter")
+        yield
 
 
 def best_time(call: Callable[[], object], repeats: int = 5) -> float:

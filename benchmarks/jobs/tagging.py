@@ -10,6 +10,7 @@ from benchmarks.harness import (
     at_least,
     at_most,
     best_time,
+    cut_short,
     job,
     measure,
     times_less,
@@ -52,7 +53,7 @@ def ours(corpus, quick, seed=0, share=1, strings=True, timed=False, settings=Non
     X, y, X_test, y_test = load(corpus, quick, strings)
     y = data.hide(y, share, seed)
     tagger = SequenceTagger(random_state=seed, **(settings or {}))
-    with measure() as used:
+    with cut_short(tagger.max_iter is not None), measure() as used:
         tagger.fit(X, y)
     error = calibration_error(y_test, tagger.predict_marginals(X_test), tagger.classes_)
     result = {"f1": f1(y_test, tagger.predict(X_test)), "calibration": 100 * error, **used}

@@ -16,12 +16,20 @@ from benchmarks.harness import (
     Row,
     Table,
     at_least,
+    cut_short,
     job,
     measure,
     times_less,
 )
 
 LOSSES = ["ramp", "additive", "hinge", "likelihood"]
+TRAINERS = {
+    "ramp": {},
+    "additive": {"loss": "additive"},
+    "hinge, minimised by BMRM": {"loss": "hinge", "solver": "bmrm", "alpha": 1e-3},
+    "hinge, SGD": {"loss": "hinge"},
+    "likelihood": {"loss": "likelihood"},
+}
 
 
 def words(split, quick):
@@ -44,7 +52,7 @@ def ours(quick, seed=0, share=1, wrong=0, **settings):
     X, y = words("train", quick)
     y = data.hide(corrupted(y, wrong, seed), share, seed)
     tagger = SequenceTagger(random_state=seed, **settings)
-    with measure() as used:
+    with cut_short(tagger.max_iter is not None), measure() as used:
         tagger.fit(X, y)
     times = [record["time"] for record in tagger.history_]
     return {
@@ -135,14 +143,14 @@ def excess_risks(sizes, seed):
     from pslearn import SequenceTagger
     from pslearn.datasets import make_chain
 
-    risks = {loss: [] for loss in LOSSES}
+    risks = {loss: [] for loss in TRAINERS}
     # One seed gives one distribution, whatever the size. The test inputs need no labels.
     X_test, _, chances = make_chain(5000, random_state=seed)
     for n in sizes:
         X, y, _ = make_chain(n, random_state=seed)
         y = data.hide(y, 0.5, seed + 100)
-        for loss in LOSSES:
-            predicted = SequenceTagger(loss, random_state=seed).fit(X, y).predict(X_test)
+        for loss, settings in TRAINERS.items():
+            predicted = SequenceTagger(random_state=seed, **settings).fit(X, y).predict(X_test)
             gained = np.take_along_axis(chances, np.array(predicted)[..., None], axis=2)
             risks[loss].append(100 * (chances.max(axis=2) - gained[..., 0]).mean())
     return risks
@@ -152,17 +160,22 @@ def excess_risks(sizes, seed):
 def consistency(bench):
     """`make_chain`: four positions, three classes with chances (0.44, 0.33, 0.23) in some order,
     and half of the labels hidden. The excess risk is the expected Hamming loss beyond that of the
-    best predictor, in points, computed from the true chances. Guessing has 10.7."""
-    sizes = [100, 1000] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    best predictor, in points, computed from the true chances. Guessing has 10.7.
+
+    No class has a majority, so the hinge is least where all scores tie. BMRM finds that minimum
+    and is left guessing. SGD stops short of it, and the noise of its steps happens to break the
+    ties the right way. The likelihood keeps some excess because its transitions, which all inputs
+    share, cannot match the true chain."""
+    sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000, 100_000]
     found = bench.seeds(excess_risks, sizes=sizes)
-    risks = {loss: np.transpose(found[loss]).tolist() for loss in LOSSES}
+    risks = {loss: np.transpose(found[loss]).tolist() for loss in TRAINERS}
     columns = ["Loss", *(f"{n:,} sequences" for n in sizes[::2])]
-    yield Table(columns, [[loss, *risks[loss][::2]] for loss in LOSSES])
+    yield Table(columns, [[loss, *risks[loss][::2]] for loss in TRAINERS])
     yield Curves(
         "excess-risk",
         "A known distribution, half labelled",
         "training sequences",
         "excess Hamming risk (points)",
-        {loss: (sizes, risks[loss]) for loss in LOSSES},
+        {loss: (sizes, risks[loss]) for loss in TRAINERS},
         logx=True,
     )
