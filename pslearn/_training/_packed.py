@@ -99,6 +99,14 @@ class PackedProblem:
         lengths = self.data.lengths[self.examples]
         return _sum_by_example(self.tables.cost[self.codes, states], lengths) * self._weights
 
+    def chances(self, w: NDArray, temperature: float) -> tuple[NDArray[np.int32], NDArray]:
+        """The labelled parts' codes, and their class marginals."""
+        known, n_classes = np.flatnonzero(self.codes), len(self.tables.task_cost)
+        marginals = class_marginals(
+            self.structure, self.data, w, n_classes, temperature, self.examples
+        )
+        return self.codes[known], marginals[known]
+
     def log_loss(self, w: NDArray, temperature: float) -> float:
         known = np.flatnonzero(self.codes)
         chances = np.exp(self.tables.evidence).astype(w.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn.annotation._labels import LabelError, plain, show
+from pslearn.annotation._labels import LabelError, is_blank, plain, show
 from pslearn.annotation._statements import Rows, class_prior
 from pslearn.data._tables import Tables
 
@@ -39,9 +39,15 @@ def task_cost(
             raise ValueError(f"reject_cost must be a finite number >= 0, not {show(reject_cost)}.")
         matrix = np.column_stack([matrix, np.full(n_classes, float(reject_cost))])
         extra.append(reject_label)
-    for i, name in enumerate(extra):
-        if name in classes or name in extra[:i]:
+    taken = set(classes)
+    for name in extra:
+        try:
+            key = None if is_blank(name) else plain(name)
+        except LabelError as error:
+            raise ValueError(f"reject_label={show(name)} {error}") from None
+        if key in taken:
             raise ValueError(f"Two decisions are named {show(name)}. Choose another reject_label.")
+        taken.add(key)
     return matrix, extra
 
 
@@ -73,7 +79,7 @@ def _from_labelled(cost: Mapping[Any, Any], classes: list[Any]) -> tuple[np.ndar
             raise ValueError(
                 f"cost[{show(true)}] must be a dict from decisions to numbers, not {show(row)}."
             )
-        for decided, price in row.items() if true in cost.keys() & classes else ():
+        for decided, price in row.items() if column.get(true, len(classes)) < len(classes) else ():
             if decided not in column and decided not in cost:
                 try:
                     extra.append(None if decided is None else plain(decided))

@@ -64,7 +64,8 @@ class Crowd(Channel):
 
     An annotator who skipped a part is left out of its dict. A class given bare, without a dict,
     is taken as true. Each annotator's mixing matrix is learned by EM from the majority vote, on
-    the assumption that annotators err independently given the class.
+    the assumption that annotators err independently given the class. An estimator then refines
+    the matrices with a model's probabilities, which also compares annotators who never overlap.
 
     Parameters
     ----------
@@ -74,6 +75,8 @@ class Crowd(Channel):
     smoothing : float
         Pseudo-counts per annotator and class, spread as the whole crowd's answers are. They keep
         the matrix of an annotator with few labels near the crowd's.
+    rounds : int
+        How often an estimator refines the matrices. Each round costs somewhat less than a fit.
 
     Attributes
     ----------
@@ -101,8 +104,10 @@ class Crowd(Channel):
     classes_: list[Any]
     prior_: np.ndarray
 
-    def __init__(self, matrices: Mapping[Any, Any] | None = None, smoothing: float = 1.0) -> None:
-        self.matrices, self.smoothing = matrices, smoothing
+    def __init__(
+        self, matrices: Mapping[Any, Any] | None = None, *, smoothing: float = 1.0, rounds: int = 2
+    ) -> None:
+        self.matrices, self.smoothing, self.rounds = matrices, smoothing, rounds
         self._validate()
 
     def fit(self, y: Any, missing_label: Any = None) -> "Crowd":
@@ -149,6 +154,8 @@ class Crowd(Channel):
             0 < self.smoothing < np.inf
         ):
             raise ValueError(f"smoothing must be a number above 0, not {show(self.smoothing)}.")
+        if not isinstance(self.rounds, int | np.integer) or self.rounds < 0:
+            raise ValueError(f"rounds must be a whole number from 0, not {show(self.rounds)}.")
         if not isinstance(self.matrices, Mapping | None):
             raise ValueError(f"matrices must be a dict by annotator, not {show(self.matrices)}.")
         self._given = {name: stochastic(m) for name, m in (self.matrices or {}).items()}
@@ -181,10 +188,30 @@ class Crowd(Channel):
             if counts @ np.abs(posterior - previous).sum(axis=1) <= 1e-4 * counts.sum():
                 break
 
-    def _relearned(self, said: Statements, mass: np.ndarray) -> Self:
-        """A copy after one M step. ``mass[i, y]`` counts the parts of class y with statement i."""
-        fitted = copy.copy(self)
-        fitted._maximise(_Ballots(said), said, mass)
+    def _with_model(
+        self, said: Statements, counts: np.ndarray, rows: np.ndarray, chances: np.ndarray
+    ) -> Self:
+        """A copy after EM in which some parts have a model's `chances` as their class prior.
+
+        `rows` holds the statement of each such part. They are among those that `counts` counts.
+        """
+        from scipy.sparse import csr_array
+
+        fitted, ballots = copy.copy(self), _Ballots(said)
+        parts = np.arange(len(rows))
+        gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(said), len(rows)))
+        others = counts - np.bincount(rows, minlength=len(said))
+        chances = chances + 1e-6  # no model may overrule every vote
+        # Blurred at first, since EM takes very long to leave a matrix that has zeros.
+        blurred = {name: 0.9 * m + 0.1 / len(m) for name, m in self.matrices_.items()}
+        fitted.matrices_, mass = {**blurred, **self._given}, None
+        for _ in range(_MAX_ROUNDS):
+            posterior, likelihood, _ = fitted._expect(ballots, said)
+            previous, mass = mass, gather @ _normalised(likelihood[rows] * chances)
+            mass += others[:, None] * posterior
+            fitted._maximise(ballots, said, mass)
+            if previous is not None and np.abs(mass - previous).sum() <= 1e-4 * counts.sum():
+                break
         return fitted
 
     def _maximise(self, ballots: _Ballots, said: Statements, mass: np.ndarray) -> None:

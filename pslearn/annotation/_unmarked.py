@@ -1,14 +1,15 @@
 """Channels in which an entity can be labelled as background."""
 
+import copy
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pslearn._schemes import split_tag
 from pslearn.annotation._channel import check_chance, class_list
-from pslearn.annotation._labels import LABEL, Key, show
+from pslearn.annotation._labels import Key, show
 from pslearn.annotation._matrices import MatrixChannel, label_keys
 from pslearn.annotation._statements import Rows, Statements
 
@@ -46,8 +47,8 @@ class Unmarked(MatrixChannel):
     recall : float, dict or "auto"
         The chance that an entity is marked. A dict gives one for each class or entity type
         (``"PER"`` covers ``"B-PER"`` and ``"I-PER"``); those left out have recall 1. With
-        ``"auto"``, the estimator tries several and keeps the best on its validation data, which
-        must then have true labels.
+        ``"auto"``, the estimator fits with several and keeps the best on its ``validation`` data,
+        which must then have true labels, and is not used to stop early.
     background : label
         The label that unmarked parts have.
     share : float, optional
@@ -57,6 +58,9 @@ class Unmarked(MatrixChannel):
     ----------
     recall_ : float or dict
         The recall that was used.
+    trials_ : dict
+        With ``"auto"``, each recall tried and its score on the validation data: the F1 of the
+        parts that are not background, or one less the mean cost if the estimator has costs.
 
     Examples
     --------
@@ -65,6 +69,7 @@ class Unmarked(MatrixChannel):
     """
 
     recall_: Any
+    trials_: dict[float, float]
 
     def __init__(
         self, recall: Any = None, background: Any = "O", *, share: float | None = None
@@ -90,6 +95,11 @@ class Unmarked(MatrixChannel):
 
     def _is_auto(self) -> bool:
         return isinstance(self.recall, str) and self.recall == "auto"
+
+    def _with_recall(self, recall: float, trials: dict[float, float] | None = None) -> Self:
+        fitted = copy.copy(self)
+        fitted.recall_, fitted.trials_ = recall, trials or {}
+        return fitted
 
     def _learn(self, said: Statements, counts: np.ndarray) -> None:
         if self.share is not None:
@@ -161,7 +171,7 @@ class Specialist(MatrixChannel):
     marks : list of labels
         The classes or entity types that it marks; ``"PER"`` covers ``"B-PER"`` and ``"I-PER"``.
     background : label
-        What it says for everything else. This need not be a class.
+        The class that it gives to everything else.
 
     Examples
     --------
@@ -177,11 +187,6 @@ class Specialist(MatrixChannel):
         class_list([self.background])
         single = isinstance(self.marks, str | int | np.generic)
         self._marks = set(class_list([self.marks] if single else self.marks))
-
-    def _classes_in(self, key: Key) -> Any:
-        values = super()._classes_in(key)
-        # A background of its own, such as "other", is no class. "O" is, in every tag scheme.
-        return () if key == (LABEL, self.background) and self.background != "O" else values
 
     def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
         marked = [v for v in classes if self._marks.intersection(_names(v))]

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._archive import PathLike
+from pslearn._training._channels import stand_in
 from pslearn._training._recipe import Trained
 from pslearn._training._settings import Settings
 from pslearn.annotation._codebook import Codebook
@@ -160,8 +161,11 @@ class Estimator(BaseEstimator):
 
     def _tables(self, codebook: Codebook, counts: NDArray[np.int64]) -> Tables:
         codebook.check(counts)
+        return self._tables_for(codebook, counts, stand_in(codebook))
+
+    def _tables_for(self, codebook: Codebook, counts: NDArray[np.int64], channel: Any) -> Tables:
         return codebook.tables(
-            counts, self.cost, self.reject_cost, self.class_weight, self.reject_label
+            counts, self.cost, self.reject_cost, self.class_weight, self.reject_label, channel
         )
 
     def _outcome(self, trained: Trained, codebook: Codebook) -> dict[str, Any]:

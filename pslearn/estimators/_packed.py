@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._threads import thread_count
+from pslearn._training._channels import chooses_recall, forget_recall, learn_channel
 from pslearn._training._checkpoint import journaled
 from pslearn._training._memory import check_memory
 from pslearn._training._packed import PackedProblem
@@ -125,7 +127,14 @@ class PackedEstimator(Estimator):
         validation: Any,
         checkpoint: Any = None,
     ) -> Self:
+        forget_recall(prepared.codebook)
         held = None if validation is None else self._validation(prepared, validation)
+        labels = prepared.codebook, prepared.counts
+        tables_for = partial(self._tables_for, *labels)
+        problem, held = learn_channel(
+            prepared.problem, held, *labels, tables_for, settings, monitor, rng
+        )
+        prepared = replace(prepared, problem=problem)
         if checkpoint is not None:
             problem, held = journaled(
                 checkpoint, prepared.problem, held, settings, self.random_state, rng, monitor
@@ -145,6 +154,11 @@ class PackedEstimator(Estimator):
                 f"{settings.solver!r}. With a batch solver, use warm_start=True and fit."
             )
         old = getattr(self, "_model", None)
+        if old is None and chooses_recall(self.annotation):
+            raise ValueError(
+                "partial_fit has no validation data on which to choose Unmarked's recall. Call fit "
+                "first, or give a recall or share."
+            )
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
         problem = prepared.problem
         if old is not None and not problem.n_examples:

@@ -191,7 +191,7 @@ def test_a_true_label_settles_a_part_and_other_votes_are_combined():
 
 
 def test_bare_labels_complete_a_source_that_cannot_stand_alone():
-    channel = Sources({"coarse": Specialist(["a"], background="other")})
+    channel = Sources({"coarse": Specialist(["a"], background="c")})
     truth = ["a"] * 5 + ["b"] * 3 + ["c"] * 2
     y = truth + channel.wrap("coarse", channel.channels["coarse"].sample(truth * 9))
     book, codes, tables = tables_of(y, channel)
@@ -252,8 +252,8 @@ def test_bad_parameters_are_refused_with_their_cause(make, message):
         (Sources({"s": Noisy(0.1)}), [{"s": {0, 1}}], "from 's', which is a set"),
         (Sources({"s": None, "t": None}), [0, {"s": 0, "t": 1}], "row 1 .*contradict"),
         (
-            Sources({"s": Superclasses({"x": ["a", "b", "c"]}), "t": Specialist(["a"], "no")}),
-            [{"s": "x"}, {"t": "no"}],
+            Sources({"s": Superclasses({"x": ["a", "b", "c"]}), "t": Specialist(["a"], "c")}),
+            [{"s": "x"}, {"t": "c"}],
             r"Even together, the sources cannot tell the classes \['b', 'c'\] apart",
         ),
         (Crowd(), [{"p": {0, 1}}], "one class from each annotator"),
