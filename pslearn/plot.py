@@ -177,9 +177,6 @@ def history(records: _Any, *, axes: _Sequence[Axes] | None = None) -> Figure:
         style = {"color": colours[stages.index(stage)], "marker": "." if len(time) < 60 else ""}
         panels[0].plot(time, objective, **style)
         if n_rows == 2:
-            panels[0].fill_between(
-                time, objective - gap, objective, color=style["color"], alpha=0.2
-            )
             panels[1].plot(time, np.where(gap > 0, gap, np.nan), **style)
     objectives = np.array([record["objective"] for record in records], float)
     if objectives.min() > 0 and objectives.max() > 30 * objectives.min():

@@ -41,26 +41,38 @@ class Cut(CompiledStructure):
         return self.stride * (16 + data.rows.n_dense) + 200 * n_cuts * (1 + data.geometry.diagonals)
 
     def complete_start(self, w: NDArray, errors: Callable[[NDArray], NDArray]) -> None:
-        """Give the edge features one weight: the one that makes the fewest errors.
+        """Couple by the edge features, all at one weight, or by the constant: whichever errs less.
 
-        Scribbles that the pixels' own scores get right tie many weights. The middle one is taken.
+        The constant wins where the contrast between neighbours is mostly noise.
         """
         if self.n_states == 1:
             return
-        shared = self.nonnegative[1:] if self.n_edge_features > 1 else self.nonnegative
-        losses: list[float] = []
-        for coupling in _START_COUPLINGS:
-            w[shared] = coupling
-            losses.append(float(errors(w).sum()))
-            if losses[-1] > 1.1 * min(losses) + 2:
-                break
-        best = np.flatnonzero(np.equal(losses, min(losses)))
-        w[shared] = _START_COUPLINGS[best[len(best) // 2]]
+        ways = [places for places in (self.nonnegative[1:], self.nonnegative[:1]) if len(places)]
+        found = [_best_coupling(w, places, errors) for places in ways]
+        best = int(np.argmin([loss for loss, _ in found]))
+        w[ways[best]] = found[best][1]
 
     def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
         super().carry(old, n_old_pairwise, states, new)
         new[:n_old_pairwise] = 0
         new[:n_old_pairwise, 0] = old[:n_old_pairwise, 0]  # couplings belong to no state
+
+
+def _best_coupling(
+    w: NDArray, places: NDArray[np.int64], errors: Callable[[NDArray], NDArray]
+) -> tuple[float, float]:
+    """The least loss with one value at these places of ``w``, and that value.
+
+    Scribbles that the pixels' own scores get right tie many values. The middle one is taken.
+    """
+    trial, losses = w.copy(), []
+    for coupling in _START_COUPLINGS:
+        trial[places] = coupling
+        losses.append(float(errors(trial).sum()))
+        if losses[-1] > 1.1 * min(losses) + 2:
+            break
+    tied = np.flatnonzero(np.equal(losses, min(losses)))
+    return min(losses), _START_COUPLINGS[tied[len(tied) // 2]]
 
 
 @dataclass(frozen=True)
