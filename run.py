@@ -15,12 +15,12 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-CORE = ROOT / "pslearn" / "_core"
+PACKAGE = ROOT / "pslearn"
 
 
 def fingerprint() -> str:
     """A digest of everything that an editable install does not pick up by itself."""
-    compiled = [path for path in CORE.iterdir() if path.suffix in (".pyx", ".pxd", ".c", ".h")]
+    compiled = [path for path in PACKAGE.rglob("*") if path.suffix in (".pyx", ".pxd", ".c", ".h")]
     digest = hashlib.sha256(str(ROOT).encode())
     for path in [ROOT / "pyproject.toml", ROOT / "setup.py", *sorted(compiled)]:
         digest.update(path.read_bytes())
@@ -39,8 +39,10 @@ def prepare(folder: Path, extras: set[str]) -> Path:
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
     stamp, wanted = folder / "pslearn-installed.txt", {fingerprint(), *extras}
     installed = set(stamp.read_text().split()) if stamp.exists() else set()
-    sources = list(CORE.glob("*.pyx"))
-    modules = {path.name.split(".")[0] for path in [*CORE.glob("*.so"), *CORE.glob("*.pyd")]}
+    sources = list(PACKAGE.rglob("*.pyx"))
+    modules = {
+        path.name.split(".")[0] for path in [*PACKAGE.rglob("*.so"), *PACKAGE.rglob("*.pyd")]
+    }
     if not (wanted <= installed and all(source.stem in modules for source in sources)):
         print(f"Building pslearn into {folder}. This takes a few minutes.", flush=True)
         target = f".[{','.join(sorted(extras))}]" if extras else "."
