@@ -10,6 +10,7 @@ from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, Vector, check_settings, feasible_start, nonnegative_indices
 
 _MIN_PLANES = 10  # per convex step, since a new majoriser costs about three passes
+_WINDOW = 5  # steps over which the gain is measured
 
 
 class _Step:
@@ -49,7 +50,8 @@ def cccp(
         As in :func:`bmrm`. Within a step, the history holds the majoriser's objective, which is
         at least the true one. The result holds the true one.
     tol : float
-        Stop at weights whose own majoriser cannot be lowered by more than ``tol * |objective|``.
+        Stop when five steps together gain less than ``tol * |objective|``, or when the gap
+        proves that the next one cannot gain that much.
     max_iter : int
         The most cutting-plane iterations, over all steps together.
 
@@ -82,21 +84,29 @@ def cccp(
     with monitor.stage("cccp", max_iter):
         weights = feasible_start(risk, start)
         search = LevelSearch(_Step(risk, weights), alpha, weights, max_bytes)
-        turn = search.shift if getattr(risk, "affine_majorizers", False) else search.restart
-        touching, n_planes = search.objective, 0  # the true objective where this step began
-        moved = False  # whether the best weights have left the point of touching
+        keeps_planes = getattr(risk, "affine_majorizers", False)
+        turn = search.shift if keeps_planes else search.restart
+        touched = [search.objective]  # the true objective where each step began
+        n_planes, moved = 0, False  # in this step
         for n_iter in range(1, max_iter + 1):
             moved |= n_iter > 1 and search.step()
             n_planes += 1
-            # Solving a step finely is wasted while the next one will move the target.
-            ripe = n_planes >= _MIN_PLANES and search.spread <= touching - search.objective
+            # Solving a step finely is wasted, since the next one moves the target. But a step
+            # that will lose its planes first takes half of what they can give.
+            ripe = n_planes >= _MIN_PLANES and (
+                keeps_planes or search.spread <= touched[-1] - search.objective
+            )
             ending = n_iter == max_iter or monitor.expired or search.verdict(tol) is not None
             if turned := moved and (ripe or ending):
                 turn(_Step(risk, search.weights))
-                touching, n_planes, moved = search.objective, 0, False
+                touched.append(search.objective)
+                n_planes, moved = 0, False
             fresh = search.weights if turned or n_iter == 1 else None
             monitor.record(fresh, search.objective, search.gap)
-            if reason := search.verdict(tol) or monitor.reason:
+            flat = len(touched) > _WINDOW and (
+                touched[-1 - _WINDOW] - touched[-1] < tol * abs(touched[-1])
+            )
+            if reason := search.verdict(tol) or ("converged" if flat else monitor.reason):
                 break
         reason = reason or "max_iter"
         if moved:  # stopped from outside in the middle of a step
