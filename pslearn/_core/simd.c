@@ -57,6 +57,15 @@ static int lowest_bit(uint64_t mask) {
             default: block(BLOCK, column, __VA_ARGS__);                     \
         }                                                                   \
     }
+/* `use body(stride, ...)`, where `use` is `return` or empty. On the wide paths the usual strides
+ * are compiled as constants, which unrolls every loop across a row. */
+#define IS_STRIDE(stride, fixed) (PATH >= 2 && fixed % LANES == 0 && (stride) == fixed)
+#define BY_STRIDE(use, stride, body, ...)                      \
+    if (IS_STRIDE(stride, 8)) use body(8, __VA_ARGS__);        \
+    else if (IS_STRIDE(stride, 16)) use body(16, __VA_ARGS__); \
+    else if (IS_STRIDE(stride, 24)) use body(24, __VA_ARGS__); \
+    else if (IS_STRIDE(stride, 32)) use body(32, __VA_ARGS__); \
+    else use body(stride, __VA_ARGS__);
 #define PASS(code) code /* MSVC's older preprocessor needs the extra expansion */
 
 static const double INVERSE_FACTORIALS[] = {

@@ -11,8 +11,7 @@ KERNEL void NAME(prepare_viterbi)(ps_chain *chain) {
 
 /* Part t's scores. Those of the first and last part get the start and end rows, in `spare`. */
 INLINE const real *NAME(part_scores)(const ps_chain *chain, const real *unary, ptrdiff_t t,
-                                     ptrdiff_t n, real *spare) {
-    const ptrdiff_t stride = chain->stride;
+                                     ptrdiff_t n, ptrdiff_t stride, real *spare) {
     const real *row = unary + t * stride;
     if (t > 0 && t < n - 1) return row;
     const real *start = (const real *)chain->pairwise + chain->n_states * stride;
@@ -45,25 +44,27 @@ INLINE void NAME(best_block)(const int width, ptrdiff_t j, const real *previous,
     VECTORS(v) AT(out + j + v * LANES) = (best[v] - top) + AT(scores + j + v * LANES);
 }
 
-KERNEL int NAME(viterbi)(const ps_chain *chain, const void *unary, ptrdiff_t n, void *work,
-                         int32_t *labels) {
-    const ptrdiff_t n_states = chain->n_states, stride = chain->stride;
+INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const real *unary,
+                           ptrdiff_t n, real *work, int32_t *labels) {
+    const ptrdiff_t n_states = chain->n_states;
+    const real *transitions = chain->pairwise, *transposed = chain->transposed;
     real *spare = work, *best = spare + stride;
-    NAME(part_scores)(chain, unary, 0, n, best);
+    NAME(part_scores)(chain, unary, 0, n, stride, best);
     for (ptrdiff_t t = 1; t < n; t++) {
         const real *previous = best + (t - 1) * stride;
-        /* Taking off the running maximum keeps float32 exact enough on any length. */
-        const real top = NAME(row_max)(previous, stride);
+        /* Taking off the running maximum keeps float32 exact enough on any length. The next step
+         * would have to wait for it, so it is taken every fourth step. */
+        const real top = t % 4 == 1 ? NAME(row_max)(previous, stride) : 0;
         if (!isfinite(top)) return 1;
-        const real *scores = NAME(part_scores)(chain, unary, t, n, spare);
-        IN_BLOCKS(NAME(best_block), previous, chain->pairwise, n_states, stride, top, scores,
+        const real *scores = NAME(part_scores)(chain, unary, t, n, stride, spare);
+        IN_BLOCKS(NAME(best_block), previous, transitions, n_states, stride, top, scores,
                   best + t * stride)
     }
     /* No back-pointers: one argmax per step on the way back is cheaper than keeping them all. */
     if (NAME(argmax)(best + (n - 1) * stride, 1, stride, labels + n - 1)) return 1;
     int32_t label = labels[n - 1];
     for (ptrdiff_t t = n - 2; t >= 0; t--) {
-        const real *into = (const real *)chain->transposed + label * stride;
+        const real *into = transposed + label * stride;
         vec top = NAME(splat)(-INFINITY);
         EACH(j) {
             AT(spare + j) = AT(best + t * stride + j) + AT(into + j);
@@ -74,6 +75,11 @@ KERNEL int NAME(viterbi)(const ps_chain *chain, const void *unary, ptrdiff_t n, 
         labels[t] = label;
     }
     return 0;
+}
+
+KERNEL int NAME(viterbi)(const ps_chain *chain, const void *unary, ptrdiff_t n, void *work,
+                         int32_t *labels) {
+    BY_STRIDE(return, chain->stride, NAME(best_path), chain, unary, n, work, labels)
 }
 
 KERNEL void NAME(prepare_marginals)(ps_chain *chain, double tau) {
@@ -97,9 +103,10 @@ INLINE void NAME(accumulate)(double *gradient, double weight, const real *row, p
  *
  * Whatever could underflow is rounded up to FLOOR, so every quantity is an upper bound, and the
  * mass invented at part t is at most FLOOR * backward / scale. That is checked against TRUSTED. */
-KERNEL int NAME(scaled_marginals)(const ps_chain *chain, const real *unary, ptrdiff_t n, real *work,
-                                  real *out, double *value, double weight, double *gradient) {
-    const ptrdiff_t n_states = chain->n_states, stride = chain->stride;
+INLINE int NAME(scaled_passes)(const ptrdiff_t stride, const ps_chain *chain, const real *unary,
+                               ptrdiff_t n, real *work, real *out, double *value, double weight,
+                               double *gradient) {
+    const ptrdiff_t n_states = chain->n_states;
     const vec zero = {0}, least = NAME(splat)(FLOOR);
     real *spare = work, *incoming = work + stride, *forward = work + 2 * stride;
     real *local = forward + n * stride, *inverse_scales = local + n * stride;
@@ -107,7 +114,7 @@ KERNEL int NAME(scaled_marginals)(const ps_chain *chain, const real *unary, ptrd
     log_product scales = {1, 0};
 
     for (ptrdiff_t t = 0; t < n; t++) {
-        const real *scores = NAME(part_scores)(chain, unary, t, n, spare);
+        const real *scores = NAME(part_scores)(chain, unary, t, n, stride, spare);
         const real top = NAME(row_max)(scores, stride);
         if (!isfinite(top)) return 0;
         NAME(row_exp)(scores, stride, top, (real)(1 / chain->tau), local + t * stride);
@@ -164,6 +171,12 @@ KERNEL int NAME(scaled_marginals)(const ps_chain *chain, const real *unary, ptrd
     return 1;
 }
 
+KERNEL int NAME(scaled_marginals)(const ps_chain *chain, const real *unary, ptrdiff_t n, real *work,
+                                  real *out, double *value, double weight, double *gradient) {
+    BY_STRIDE(return, chain->stride, NAME(scaled_passes), chain, unary, n, work, out, value,
+              weight, gradient)
+}
+
 /* out[i] = exp((previous[i] + transitions[i, label] - top) / tau). Returns the sum, or 0. */
 INLINE real NAME(predecessors)(const ps_chain *chain, const real *previous, ptrdiff_t label,
                                real *top, real *out) {
@@ -181,7 +194,7 @@ KERNEL int NAME(log_marginals)(const ps_chain *chain, const real *unary, ptrdiff
     double tops = 0;
     for (ptrdiff_t t = 0; t < n; t++) {
         real *row = forward + t * stride;
-        const real *scores = NAME(part_scores)(chain, unary, t, n, spare);
+        const real *scores = NAME(part_scores)(chain, unary, t, n, stride, spare);
         EACH(j) AT(row + j) = AT(scores + j);
         for (ptrdiff_t label = 0; t && label < n_states; label++) {
             if (row[label] == -INFINITY) continue;

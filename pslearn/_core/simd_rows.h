@@ -99,10 +99,10 @@ KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const
 }
 
 /* `gradient` is all zeros on entry, and `step` leaves it so. */
-KERNEL ptrdiff_t NAME(gather)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
-                              const float *norms, float threshold, ptrdiff_t stride,
-                              int32_t first_row, ps_row_state *state, int32_t *touched,
-                              void *gradient) {
+INLINE ptrdiff_t NAME(gather_rows)(const ptrdiff_t stride, const ps_rows *rows, int64_t start,
+                                   ptrdiff_t n, const void *residual, const float *norms,
+                                   float threshold, int32_t first_row, ps_row_state *state,
+                                   int32_t *touched, void *gradient) {
     const int32_t first_sparse = first_row + 1 + (int32_t)rows->n_dense;
     int32_t m = 0;
     for (; first_row + m < first_sparse; m++) touched[m] = first_row + m;
@@ -130,9 +130,16 @@ KERNEL ptrdiff_t NAME(gather)(const ps_rows *rows, int64_t start, ptrdiff_t n, c
     return m;
 }
 
-KERNEL void NAME(step)(const ps_descent *descent, const int32_t *touched, ptrdiff_t n,
-                       void *gradient) {
-    const ptrdiff_t stride = descent->stride;
+KERNEL ptrdiff_t NAME(gather)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
+                              const float *norms, float threshold, ptrdiff_t stride,
+                              int32_t first_row, ps_row_state *state, int32_t *touched,
+                              void *gradient) {
+    BY_STRIDE(return, stride, NAME(gather_rows), rows, start, n, residual, norms, threshold,
+              first_row, state, touched, gradient)
+}
+
+INLINE void NAME(step_rows)(const ptrdiff_t stride, const ps_descent *descent,
+                            const int32_t *touched, ptrdiff_t n, void *gradient) {
     const float slowness = (float)(1 / descent->rate), damping = (float)descent->damping;
     const real clock = (real)descent->clock;
     real *weights = descent->weights, *lag = descent->lag;
@@ -160,6 +167,11 @@ KERNEL void NAME(step)(const ps_descent *descent, const int32_t *touched, ptrdif
             }
         }
     }
+}
+
+KERNEL void NAME(step)(const ps_descent *descent, const int32_t *touched, ptrdiff_t n,
+                       void *gradient) {
+    BY_STRIDE(, descent->stride, NAME(step_rows), descent, touched, n, gradient)
 }
 
 KERNEL double NAME(decay)(const ps_descent *descent, ptrdiff_t n_rows, double penalty) {

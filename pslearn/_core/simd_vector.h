@@ -199,7 +199,7 @@ INLINE void NAME(product_block)(const int width, ptrdiff_t j, const real *x, ptr
 }
 
 /* out = the sum over k < n of x[k * skip] * rows[k] */
-KERNEL void NAME(product)(const real *x, ptrdiff_t skip, const real *rows, ptrdiff_t n,
+INLINE void NAME(product)(const real *x, ptrdiff_t skip, const real *rows, ptrdiff_t n,
                           ptrdiff_t stride, real *out) {
     IN_BLOCKS(NAME(product_block), x, skip, rows, n, stride, out)
 }
