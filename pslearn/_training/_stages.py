@@ -64,10 +64,10 @@ class Stages:
     rng: np.random.Generator
     validation: Problem | None = None  # stops each stage early
 
-    def start(self, weights: NDArray | None = None) -> Stage:
+    def start(self, weights: NDArray | None = None, additive: bool = False) -> Stage:
         """The first stage: the loss asked for if it can begin anywhere, or else its start."""
         problem, settings = self.problem, self.settings
-        loss = first_loss(problem, settings)
+        loss = _formula.additive(problem.tables) if additive else first_loss(problem, settings)
         if loss.name == settings.loss:
             return self._minimise(loss.name, loss, settings.solver, weights)
         stage = self._minimise(f"{loss.name} start", loss, "auto", weights)

@@ -48,6 +48,7 @@ class Way:
 class Plan:
     strength: float  # alpha times the number of examples, which changes little with that number
     temperature: float = 1.0  # of the last stage before the ramp
+    additive: bool = False  # whether the ramp starts from the additive loss where it need not
     bridged: bool = False  # whether the latent hinge follows the first stage
     ways: tuple[Way, ...] = ()  # to the ramp, best first
 
@@ -79,6 +80,12 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
     plan = replace(plan, strength=best.strength)
     if monitor.expired:
         return plan
+    if settings.loss == "ramp" and best.stages[0].name == "likelihood start" and not best.memorises:
+        # A wrong model misleads the likelihood for good, and the ramp moves only what is near its
+        # boundary. The additive loss is consistent whatever the model.
+        additive = trials.first(best.strength, additive=True)
+        if additive.lead(best) > 0.5:
+            plan, best = replace(plan, additive=True), additive
     if plan.bridged:
         bridged_trial = trials.following(best, None)
         plan = replace(plan, bridged=bool(bridged_trial.errors.sum() <= best.errors.sum()))
@@ -170,11 +177,11 @@ class _Trials:
             for rest, _ in self.folds
         ]
 
-    def first(self, strength: float) -> _Trial:
+    def first(self, strength: float, additive: bool = False) -> _Trial:
         """Everything before the ramp and its bridge."""
         done = []
         for stages in self._stages(strength):
-            stage = stages.start()
+            stage = stages.start(None, additive)
             latent = self.settings.loss == "hinge" and stage.name != "hinge"
             done.append(stages.hinge(stage) if latent else stage)
         return _Trial(strength, self.folds, done)
