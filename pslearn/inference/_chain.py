@@ -1,17 +1,20 @@
 """The best labellings and the marginals of stacked chains."""
 
-from collections.abc import Callable
-from typing import Any, Literal, TypeVar, overload
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core import arrays, nbest
 from pslearn._core.chain import ChainOracle
-from pslearn._core.evaluator import Evaluator
+from pslearn._core.oracle import padded_width
 from pslearn._core.passes import Batch, NoPathError
 from pslearn.inference._checks import (
     bad_score,
+    check_losses,
     check_scores,
     first,
     laid_out,
@@ -19,8 +22,7 @@ from pslearn.inference._checks import (
     positive,
     working_type,
 )
-
-T = TypeVar("T")
+from pslearn.losses._formula import Loss, evaluators
 
 _CHUNK_ENTRIES = 1 << 16  # scores padded at a time for n-best
 
@@ -48,21 +50,18 @@ class Chains:
         self.oracle = ChainOracle(scores.shape[1], self.unary.dtype)
 
     def place(self, item: int) -> str:
-        sequence = self.sequence_of(item)
+        sequence = np.searchsorted(self.offsets, item, side="right") - 1
         return f"sequence {sequence}, position {item - self.offsets[sequence]}"
 
-    def sequence_of(self, item: int) -> int:
-        return int(np.searchsorted(self.offsets, item, side="right")) - 1
-
     def argmax(self) -> NDArray[np.int32]:
-        return self._run(arrays.decode, self.oracle, Batch(self.offsets), self.unary, self.pairwise)
+        with self._explained():
+            return arrays.decode(self.oracle, Batch(self.offsets), self.unary, self.pairwise)
 
     def marginals(self, temperature: float) -> tuple[NDArray, NDArray[np.float64]]:
         """The marginals, and each sequence's log Z."""
         tau, batch = positive("temperature", temperature), Batch(self.offsets)
-        found, values = self._run(
-            arrays.marginalize, self.oracle, batch, self.unary, self.pairwise, tau
-        )
+        with self._explained():
+            found, values = arrays.marginalize(self.oracle, batch, self.unary, self.pairwise, tau)
         return found, values / tau
 
     def nbest(self, n: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
@@ -70,66 +69,71 @@ class Chains:
         nbest.check_size(n, max(len(self.unary), n_sequences))
         labels, scores = np.empty((n, len(self.unary)), np.int32), np.empty((n_sequences, n))
         batch, n_items = Batch(offsets), max(_CHUNK_ENTRIES // self.oracle.stride, 1)
-
-        def fill(examples: NDArray[np.int64]) -> None:
-            items = slice(offsets[examples[0]], offsets[examples[-1] + 1])
-            table = arrays.pad(self.unary[items])
-            found = nbest.nbest(self.oracle, batch, examples, table, self.pairwise, n)
-            labels[:, items], scores[examples] = found
-
-        if n_sequences:
-            cuts = np.flatnonzero(np.diff(offsets[:-1] // n_items)) + 1
-            for examples in np.split(np.arange(n_sequences, dtype=np.int64), cuts):
-                self._run(fill, examples)
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // n_items, prepend=-1))
+        with self._explained():
+            for begin, stop in itertools.pairwise([*firsts, n_sequences]):
+                items, examples = (
+                    slice(offsets[begin], offsets[stop]),
+                    np.arange(begin, stop, dtype=np.int64),
+                )
+                table = arrays.pad(self.unary[items])
+                found = nbest.nbest(self.oracle, batch, examples, table, self.pairwise, n)
+                labels[:, items], scores[begin:stop] = found
         return labels, scores
 
     def evaluate(
-        self, evaluator: Evaluator, codes: NDArray[np.int32], weights: NDArray[np.float64] | None
+        self, loss: Loss, codes: NDArray[np.int32], weights: NDArray[np.float64] | None
     ) -> tuple[NDArray[np.float64], list[NDArray]]:
-        """Each sequence's loss, and the gradients for unary, transitions, start and end."""
-        residual, batch = (
-            np.zeros(self.unary.shape, self.unary.dtype),
-            Batch(self.offsets, codes, weights),
-        )
-        values, padded = self._run(
-            arrays.evaluate, evaluator, batch, self.unary, self.pairwise, residual
-        )
+        """Each sequence's loss, and the weighted gradients for unary, transitions, start, end."""
+        (evaluator,), batch = evaluators(loss, [self.oracle]), Batch(self.offsets, codes, weights)
+        residual = np.zeros(self.unary.shape, self.unary.dtype)
+        evidence = None if loss.minus is None else loss.minus.table
+        with self._explained(None if evidence is None else (evidence, codes)):
+            values, padded = arrays.evaluate(evaluator, batch, self.unary, self.pairwise, residual)
+        check_losses(values, "sequence")
         rows = padded[:, : self.oracle.n_states].astype(self.unary.dtype)
         return values, [residual, rows[:-2], rows[-2], rows[-1]]
 
-    def _run(self, kernel: Callable[..., T], *arguments: Any) -> T:
+    @contextmanager
+    def _explained(self, evidence: tuple[NDArray, NDArray] | None = None) -> Iterator[None]:
+        """Look for the cause of a kernel's refusal. ``evidence`` is a table and its codes."""
         try:
-            return kernel(*arguments)
+            yield
         except NoPathError as error:
-            raise self._no_path(error.example) from None
+            raise ValueError(self._no_path(error.example, evidence)) from None
         except ValueError:
             if (at := first(~(self.unary < np.inf))) is None:
                 raise
             place = f"the score of label {at[1]} at {self.place(at[0])}"
             raise bad_score(place, self.unary[at]) from None
 
-    def _no_path(self, sequence: int) -> ValueError:
-        begin, stop = self.offsets[sequence : sequence + 2]
-        scores, k = self.unary[begin:stop], self.oracle.n_states
-        allowed = np.isfinite(self.pairwise[:, :k])
-        reached = allowed[k]
-        for t, row in enumerate(np.isfinite(scores)):
-            reached = reached & row & (allowed[k + 1] if t == len(scores) - 1 else True)
-            if not reached.any():
-                return ValueError(
-                    f"no allowed path reaches {self.place(begin + t)}: a score of -inf blocks "
-                    "every one. Allow more labels or transitions"
+    def _no_path(self, sequence: int, evidence: tuple[NDArray, NDArray] | None) -> str:
+        items = slice(*self.offsets[sequence : sequence + 2])
+        allowed = np.isfinite(self.unary[items])
+        if (t := self._dead_end(allowed)) is not None:
+            return (
+                f"no allowed path reaches {self.place(items.start + t)}: a score of -inf blocks "
+                "every one. Allow more labels or transitions"
+            )
+        if evidence is not None:
+            table, codes = evidence
+            if (t := self._dead_end(allowed & np.isfinite(table)[codes[items]])) is not None:
+                return (
+                    f"no allowed path fits the labels up to {self.place(items.start + t)}: they "
+                    "need a score that is -inf. Mend the labels, or forbid only when decoding"
                 )
-            reached = allowed[:k][reached].any(axis=0)
-        try:
-            whole = Batch(np.array([0, len(scores)], np.int64))
-            arrays.decode(self.oracle, whole, scores, self.pairwise)
-        except NoPathError:
-            return ValueError(f"the scores of sequence {sequence} overflow; scale them down")
-        return ValueError(
-            f"no allowed path of sequence {sequence} fits its labels: a score of -inf forbids a "
-            "label or transition that they need. Mend the labels, or forbid only when decoding"
-        )
+        return f"the scores of sequence {sequence} overflow; scale them down"
+
+    def _dead_end(self, allowed: NDArray[np.bool_]) -> int | None:
+        """The first item that no path of allowed labels and finite pairwise scores reaches."""
+        steps = np.isfinite(self.pairwise[:, : self.oracle.n_states])
+        reached = steps[-2]
+        for t, row in enumerate(allowed):
+            here = reached & row
+            if not here.any():
+                return t
+            reached = here @ steps[:-2]
+        return None if (here & steps[-1]).any() else t
 
 
 def _offsets(lengths: ArrayLike | None, n_items: int) -> NDArray[np.int64]:
@@ -170,7 +174,7 @@ def _pairwise(
             if array.shape != shape:
                 raise ValueError(f"{name} has shape {array.shape}, but {k} labels need {shape}")
             parts[name] = rows, laid_out(array, unary.dtype)
-    table = np.zeros((k + 2, -(-k // 8) * 8), unary.dtype)
+    table = np.zeros((k + 2, padded_width(k)), unary.dtype)
     for rows, array in parts.values():
         table[rows, :k] = array
     if not table.max() < np.inf:

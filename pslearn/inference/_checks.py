@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 
-def numbers(name: str, values: ArrayLike) -> NDArray:
+def numbers(name: str, values: Any) -> NDArray:
     if type(values) is not np.ndarray:
         if np.ma.is_masked(values):
             raise ValueError(f"{name} has masked entries; fill them with numbers")
@@ -32,7 +32,7 @@ def laid_out(array: NDArray, dtype: DTypeLike) -> NDArray:
         return np.array(array, dtype, order="C")
 
 
-def first(faults: NDArray) -> tuple[int, ...] | None:
+def first(faults: Any) -> tuple[int, ...] | None:
     if not faults.any():
         return None
     return tuple(int(i) for i in np.unravel_index(faults.argmax(), faults.shape))
@@ -45,6 +45,14 @@ def check_scores(name: str, scores: NDArray) -> None:
 
 def bad_score(place: str, value: float) -> ValueError:
     return ValueError(f"{place} is {value}; give a finite score, or -inf to forbid a label")
+
+
+def check_losses(values: NDArray[np.float64], unit: str) -> None:
+    if (at := first(~np.isfinite(values))) is not None:
+        raise ValueError(
+            f"the loss of {unit} {at[0]} is {values[at]}. A labelled part has a score of -inf, "
+            "which an additive loss cannot take, or scores so large that they overflow"
+        )
 
 
 def positive(name: str, value: Any) -> float:

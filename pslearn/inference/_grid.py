@@ -94,7 +94,8 @@ def grid_argmax(
     if scores.ndim == 3:
         return found[0] if return_gap else found[0][0]
     labels = np.array([f[0] for f in found], np.int32).reshape(scores.shape[:3])
-    return (labels, *np.reshape([f[1:] for f in found], (-1, 2)).T) if return_gap else labels
+    values, gaps = np.reshape([f[1:] for f in found], (-1, 2)).T
+    return (labels, values, gaps) if return_gap else labels
 
 
 def _with_gap(scores: NDArray, *couplings: NDArray) -> tuple[NDArray[np.int32], float, float]:

@@ -9,7 +9,7 @@ from pslearn._core import arrays
 from pslearn._core.passes import Batch, NoPathError
 from pslearn.annotation._layout import Layout
 from pslearn.inference._chain import Chains
-from pslearn.inference._checks import example_weights, first, numbers, working_type
+from pslearn.inference._checks import check_losses, example_weights, numbers, working_type
 from pslearn.inference._grid import check_grid_values, given_couplings, map_grids
 from pslearn.inference._objective import Codes, Objective, count_classes
 from pslearn.losses._formula import Loss, evaluators
@@ -93,7 +93,7 @@ def chain_loss(
     codes, tables = objective.encode(labels, chains.place)
     formula = objective.formula(tables, temperature, cost_scale)
     weights = example_weights(sample_weight, len(sizes))
-    values, gradients = evaluate_chains(chains, formula, codes, weights)
+    values, gradients = chains.evaluate(formula, codes, weights)
     names = "unary", "transitions", "start", "end"
     return values if weights is None else values * weights, dict(zip(names, gradients, strict=True))
 
@@ -174,15 +174,6 @@ def pixel_place(part: int, axes: tuple[int, ...]) -> str:
     return f"{f'grid {grid[0]}, ' if grid else ''}pixel ({row}, {column})"
 
 
-def evaluate_chains(
-    chains: Chains, loss: Loss, codes: Codes, weights: Values | None
-) -> tuple[Values, list[NDArray]]:
-    """Each sequence's loss, and the gradients of their weighted sum."""
-    values, gradients = chains.evaluate(evaluators(loss, [chains.oracle])[0], codes, weights)
-    _check_finite(values, "sequence")
-    return values, gradients
-
-
 def evaluate_grids(
     unary: NDArray, given: list[NDArray], loss: Loss, codes: Codes, weights: Values | None
 ) -> tuple[Values, list[NDArray]]:
@@ -201,7 +192,7 @@ def evaluate_grids(
         own = codes[index * n_pixels : (index + 1) * n_pixels]
         if loss.surrogate is not None or not own.any():  # then no cut looks at the values
             check_grid_values(scores, list(couplings))
-        pairwise = np.zeros((evaluator.n_pairwise_rows, evaluator.stride), dtype)
+        pairwise: NDArray = np.zeros((evaluator.n_pairwise_rows, evaluator.stride), dtype)
         ends = np.cumsum([coupling.size for coupling in couplings])
         np.concatenate(couplings, axis=None, out=pairwise.reshape(-1)[: ends[-1]])
         weight = None if weights is None else weights[index : index + 1]
@@ -223,7 +214,7 @@ def evaluate_grids(
 
     diagonals = (given[2], given[3]) if len(given) == 4 else None
     values = np.array(map_grids(evaluate, unary, given[0], given[1], diagonals), np.float64)
-    _check_finite(values, "grid")
+    check_losses(values, "grid")
     return values, gradients
 
 
@@ -243,11 +234,3 @@ def _objective(
             f"unary has {n_columns} columns, but the costs are for {objective.n_states} decisions"
         )
     return objective
-
-
-def _check_finite(values: Values, unit: str) -> None:
-    if (at := first(~np.isfinite(values))) is not None:
-        raise ValueError(
-            f"the loss of {unit} {at[0]} is {values[at]}. A labelled part has a score of -inf, "
-            "which an additive loss cannot take, or scores so large that they overflow"
-        )

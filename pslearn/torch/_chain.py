@@ -11,7 +11,6 @@ from torch import Tensor
 from pslearn._schemes import allowed_transitions
 from pslearn.annotation._layout import Layout
 from pslearn.inference._chain import Chains
-from pslearn.inference._losses import evaluate_chains
 from pslearn.inference._objective import Codes, Objective
 from pslearn.losses._formula import Loss
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
@@ -120,7 +119,7 @@ class ChainLoss(StructuredLoss):
         codes, tables = self._encode(flat, lambda item: _place(kept, item))
 
         def evaluate(arrays: list[NDArray], loss: Loss, codes: Codes, weights: Any) -> Any:
-            return evaluate_chains(_MaskedChains(arrays, kept), loss, codes, weights)
+            return _MaskedChains(arrays, kept).evaluate(loss, codes, weights)
 
         return self._loss(evaluate, scores, codes, tables).to(emissions.device)
 

@@ -195,7 +195,7 @@ def test_bad_labels_and_settings_are_named(labels, options, message):
 def test_labels_that_need_a_forbidden_transition_are_refused(loss, labels):
     pairwise = PAIRWISE.copy()
     pairwise[0, 1] = -np.inf
-    with pytest.raises(ValueError, match="no allowed path of sequence 1 fits its labels"):
+    with pytest.raises(ValueError, match="fits the labels up to sequence 1, position 1"):
         loss_of(labels, pairwise=pairwise, lengths=[2, 3], loss=loss)
 
 
