@@ -12,6 +12,7 @@ from pslearn.io._record import Options, Record, is_tag
 from pslearn.io._source import FormatError, Source, show
 
 _MAX_TITLE_LINES = 10
+_SURELY_COMPLETE = 20  # Lines that all have a label, after which one that lacks it is a title.
 _DOCUMENT_MARK = "-DOCSTART-"
 
 
@@ -200,13 +201,16 @@ class _Layout:
                 break
             if len(row) == width and look.maybe(last):
                 break
-            if len(row) == width == 2 and not look.spans and last == last.upper():
-                break
-            if len(row) < width and len(row) >= width - 1 - self.tabbed * width:
-                # It may be a token whose label is absent.
-                stands_alone = not sample[lines[count][0]].strip(" \t")
-                is_phrase = self.tabbed and "\t" not in lines[count][1] and " " in row[0].strip()
-                if any(len(each) < width for each in body) or not (stands_alone or is_phrase):
+            number, line = lines[count]
+            if len(row) == width - 1 or (len(row) < width and self.tabbed and "\t" in line):
+                # It may be a token whose label is absent: surely so if others are, too.
+                stands_alone = not sample[number].strip(" \t")
+                is_phrase = self.tabbed and "\t" not in line and " " in line.strip()
+                if any(len(each) < width for each in body):
+                    break
+                if not (stands_alone or is_phrase or len(body) >= _SURELY_COMPLETE):
+                    kind = "the first line is read as a token with no label; remove it if a title"
+                    self._source.note(number, kind, line)
                     break
             count += 1
         if count == _MAX_TITLE_LINES or (count > 1 and count == len(rows) - 2):

@@ -12,7 +12,9 @@ MAX_NESTING = 100
 _BETWEEN = re.compile(r"(?:[ \t\n\ufeff]++|//[^\n]*+\n|```\w*+(?:\n|\Z))*+")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.S)
 _BRACKET = re.compile(r"[][{}]")
-_OPENING = re.compile(r'\{\s*+["}]|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{)')
+_OPENING = re.compile(
+    r'\{\s*+["}]|\[{9}|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{)'
+)
 
 
 def matches(sample: list[str], suffix: str) -> bool:

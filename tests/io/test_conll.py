@@ -89,6 +89,19 @@ def test_a_title_is_skipped_above_labels_that_are_no_span_tags():
     assert words == [["Ada", "left"], ["She", "sang"]]
 
 
+@pytest.mark.parametrize("separator", [" ", "\t"])
+@pytest.mark.parametrize("title", ["Corpus\n", "Corpus 2024\n"])
+@pytest.mark.parametrize("line", ["Ada NNP\n", "Ada NNP B-PER\n"])
+def test_a_short_title_is_skipped_where_no_other_line_lacks_a_label(title, line, separator):
+    with pytest.warns(FormatWarning, match="title.*line 1"):
+        assert read(title + line.replace(" ", separator) * 40)[0] == [["Ada"] * 40]
+
+
+def test_in_a_short_file_it_may_be_a_token_and_is_kept_with_a_warning():
+    with pytest.warns(FormatWarning, match="read as a token"):
+        assert read("Ada\nleft O\nParis B-LOC\n")[1] == [[None, "O", "B-LOC"]]
+
+
 def test_tokens_that_look_like_a_header_or_comment_stay_tokens():
     text = "word O\n#tag B-X\n\n# O\nlabel O\n\n#hash I-X\n"
     assert read(text)[0] == [["word", "#tag"], ["#", "label"], ["#hash"]]
