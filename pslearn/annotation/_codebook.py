@@ -56,7 +56,7 @@ class Codebook:
     """
 
     def __init__(self, missing_label: Any = None, annotation: Any = None, classes: Any = None):
-        if annotation is not None and not isinstance(annotation, Channel):
+        if type(annotation) is Channel or not isinstance(annotation, Channel | None):
             raise ValueError(
                 "annotation must be None or a channel from pslearn.annotation, such as "
                 f"Noisy(0.2) or Crowd(). It is {show(annotation)}."

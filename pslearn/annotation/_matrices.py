@@ -244,6 +244,8 @@ def _paired(y_true: Any, y_weak: Any) -> list[tuple[Any, Key]]:
     y_true = [list(np.ravel(e)) if isinstance(e, np.ndarray) else e for e in y_true]
     nested = any(is_container(type(example)) for example in y_true)
     if nested:
+        if not all(is_container(type(example)) for example in y_true):
+            raise ValueError("y_true must hold a list of labels for every example, or only labels.")
         y_true = [list(example) for example in y_true]
     layout = Layout([len(example) for example in y_true] if nested else None, "sequence")
     try:

@@ -18,8 +18,8 @@ def _background_index(background: Any, classes: list[Any]) -> int:
     if background not in classes:
         raise ValueError(
             f"The background label {show(background)} is not among the classes {show(classes)}. "
-            "Give it to every part that was left unmarked (None means that nobody looked), or "
-            "name yours with background=."
+            "Give it to every part that was left unmarked (None means that nobody looked), name "
+            "yours with background=, or list it in classes= if these labels happen to lack it."
         )
     return classes.index(background)
 

@@ -15,6 +15,7 @@ from pslearn._threads import thread_count
 from pslearn._training._memory import check_memory
 from pslearn._training._multilabel import MultiLabelProblem, prior_scores
 from pslearn._training._settings import Settings
+from pslearn.annotation import Crowd, Sources
 from pslearn.annotation._codebook import Codebook, _missing_values
 from pslearn.annotation._indicators import NO, YES, read_indicators
 from pslearn.data._label_table import LabelTable
@@ -199,6 +200,12 @@ class MultiLabelClassifier(Classifier):
 
     def _channel(self) -> Any:
         """``annotation``, with 0 as the background that it calls "O" by default."""
+        if isinstance(self.annotation, Crowd | Sources):
+            raise ValueError(
+                f"{type(self.annotation).__name__} reads a dict of votes for each entry, but y "
+                "holds only 0, 1 and NaN. Merge the votes first, or fit one "
+                "WeakLabelClassifier per label."
+            )
         if getattr(self.annotation, "background", None) == "O":
             return type(self.annotation)(**self.annotation.get_params() | {"background": 0})
         return self.annotation

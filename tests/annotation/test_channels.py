@@ -222,6 +222,8 @@ def test_bare_labels_complete_a_source_that_cannot_stand_alone():
         (lambda: Crowd().sample(["a"]), "give its matrices"),
         (lambda: Noisy(0.1).sample([{"a", "b"}]), "already weak"),
         (lambda: Codebook(annotation="noisy"), "must be None or a channel"),
+        (lambda: Codebook(annotation=Channel()), "must be None or a channel"),
+        (lambda: MixingMatrix.estimate([["a"], None], [["a"], ["a"]]), "for every example"),
         (lambda: Not(None), "rules nothing out"),
     ],
 )

@@ -244,3 +244,9 @@ def test_cross_validation_under_a_channel_estimates_the_true_accuracy():
 def test_entity_tags_with_no_background_draw_the_warning():
     with pytest.warns(UserWarning, match="Unmarked"):
         SequenceTagger().fit([["Ada", "runs"]], [["B-PER", None]])
+
+
+@pytest.mark.parametrize("channel", [Crowd(), Sources({"s": None})])
+def test_votes_are_refused_where_y_cannot_hold_them(channel):
+    with pytest.raises(ValueError, match="dict of votes"):
+        MultiLabelClassifier(annotation=channel).fit(KINDS, KINDS)
