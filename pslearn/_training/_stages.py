@@ -138,6 +138,8 @@ class Stages:
         }
         if solver == "sgd":
             limits = sgd_limits(problem) | limits
+        elif solver == "cccp" or (solver == "bmrm" and problem.work > 0.1 * LARGE_PASS):
+            limits = {"tol": 0.01} | limits  # ten times finer takes about three times the passes
         validation = None if self.validation is None else partial(partial_loss, self.validation)
         patience = settings.n_iter_no_change
         with self.monitor.stage(name, None, validation=validation, patience=patience):

@@ -33,6 +33,9 @@ _FEWEST_SAMPLED = 24  # examples, however large each is
 _N_FOLDS = 4
 _STRENGTH_STEP = 5.0
 _MOST_STEPS = 4
+# SGD's few steps hold a margin loss back as a penalty would. BMRM reaches the minimum, so there the
+# penalty must do it all, whatever the trials, which use SGD, may say.
+_BMRM_STRENGTH = {"ramp": 5.0, "hinge": 25.0}
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
     """The plan for ``problem``. ``monitor`` only limits the time."""
     n, tables = problem.n_examples, problem.tables
     plan = Plan(default_strength(problem) if settings.tunes_alpha else settings.alpha * n)
+    if settings.tunes_alpha and settings.solver == "bmrm":
+        plan = replace(plan, strength=plan.strength * _BMRM_STRENGTH.get(settings.loss, 1))
     # Few examples of such a structure fit in the trials, so their verdict is not the last word.
     fallback = (Way(GENTLE),) if problem.has_pairwise and not problem.has_marginals else ()
     if settings.loss == "ramp":
@@ -165,6 +170,7 @@ class _Trials:
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
         self.schedules = (WIDE, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
         tol = max(sgd_limits(problem)["tol"], 0.02)
+        self.exact_margins = settings.solver == "bmrm" and settings.loss in _BMRM_STRENGTH
         self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
         self.monitor = monitor
         self.seed = int(rng.integers(2**63))
@@ -206,7 +212,7 @@ class _Trials:
                 elif trial.lead(best) <= 0.5:
                     break
             # A weaker penalty has nothing to give a model that already fits its labels.
-            if best is not origin or origin.memorises:
+            if best is not origin or origin.memorises or self.exact_margins:
                 break
         return best
 
@@ -239,7 +245,10 @@ class _Trials:
             if schedule is WIDE and start.memorises and trial.lead(start) > -1.5:
                 ranked = [(schedule, trial)]
                 break
-            if trial.lead(start) >= 0:
+            # At its true minimum a ramp with narrow margins overfits, so it must earn its place.
+            # The others are not blamed for a loss within the noise of a trial by another solver.
+            needed = 0 if not self.exact_margins else 1 if schedule.scale < 1 else -1.5
+            if trial.lead(start) >= needed:
                 ranked.append((schedule, trial))
                 ranked = sorted(ranked, key=lambda e: (e[1].errors.sum(), e[0] is not FIRM))[:2]
         return tuple(
