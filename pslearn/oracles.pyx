@@ -70,7 +70,7 @@ cdef Status prepare(
 
 cdef Status chain_argmax(const Chains* chains, int32_t* labels) noexcept nogil:
     cdef Prepared ready
-    cdef Status status = prepare(chains, labels, 1, &ready)
+    cdef Status status = prepare(chains, labels, 2, &ready)
     cdef Py_ssize_t i = 0, n, done = 0
     cdef const void* scores
     while status == OK and i < chains.n_sequences:

@@ -61,7 +61,7 @@ def decode(ChainOracle oracle not None, Batch batch not None, unary, pairwise):
             n = batch.offsets[example + 1] - start
             if n == 0:
                 continue
-            work = <char*> oracle.prepare((n + 1) * oracle.stride)
+            work = <char*> oracle.prepare((2 * n + 1) * oracle.stride)
             if work == NULL:
                 status = NO_MEMORY
                 break

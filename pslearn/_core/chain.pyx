@@ -55,7 +55,7 @@ cdef class ChainOracle(Oracle):
     ) noexcept nogil:
         if n == 0:
             return OK
-        cdef void* work = self.prepare((n + 1) * self.stride)
+        cdef void* work = self.prepare((2 * n + 1) * self.stride)
         if work == NULL:
             return NO_MEMORY
         return NO_PATH if self.kernels.viterbi(&self.chain, unary, n, work, labels) else OK

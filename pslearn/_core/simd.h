@@ -79,7 +79,7 @@ typedef struct {
     int (*softmax)(const void *unary, ptrdiff_t n, ptrdiff_t stride, double tau, void *out,
                    double *value);
     void (*prepare_viterbi)(ps_chain *chain);
-    /* `work` holds n + 1 rows. Row t + 1 is left with the scores of the best prefixes that end
+    /* `work` holds 2n + 1 rows. Row t + 1 is left with the scores of the best prefixes that end
      * at part t, less a constant for each row. */
     int (*viterbi)(const ps_chain *chain, const void *unary, ptrdiff_t n, void *work,
                    int32_t *labels);

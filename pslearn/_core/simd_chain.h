@@ -44,11 +44,34 @@ INLINE void NAME(best_block)(const int width, ptrdiff_t j, const real *previous,
     VECTORS(v) AT(out + j + v * LANES) = (best[v] - top) + AT(scores + j + v * LANES);
 }
 
+/* The same for a whole short row, with each label's best predecessor in `sources`. */
+INLINE void NAME(best_with_sources)(const int width, const real *previous, const real *transitions,
+                                    ptrdiff_t n_states, real top, const real *scores, real *out,
+                                    real *sources) {
+    vec best[BLOCK], source[BLOCK], i = NAME(splat)(0);
+    VECTORS(v) best[v] = previous[0] + AT(transitions + v * LANES), source[v] = i;
+    for (ptrdiff_t k = 1; k < n_states; k++) {
+        i += 1;
+        VECTORS(v) {
+            const vec score = previous[k] + AT(transitions + (k * width + v) * LANES);
+            source[v] = NAME(choose)(score, best[v], i, source[v]);
+            best[v] = NAME(larger)(best[v], score);
+        }
+    }
+    VECTORS(v) {
+        AT(out + v * LANES) = (best[v] - top) + AT(scores + v * LANES);
+        AT(sources + v * LANES) = source[v];
+    }
+}
+
 INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const real *unary,
                            ptrdiff_t n, real *work, int32_t *labels) {
     const ptrdiff_t n_states = chain->n_states;
     const real *transitions = chain->pairwise, *transposed = chain->transposed;
-    real *spare = work, *best = spare + stride;
+    real *spare = work, *best = spare + stride, *sources = best + n * stride;
+    /* Back-pointers double the work of a step. Only on a short row is that less than the wait for
+     * one argmax per step on the way back. */
+    const int keeps_sources = PATH >= 2 && stride <= 2 * LANES;
     NAME(part_scores)(chain, unary, 0, n, stride, best);
     for (ptrdiff_t t = 1; t < n; t++) {
         const real *previous = best + (t - 1) * stride;
@@ -57,13 +80,21 @@ INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const 
         const real top = t % 4 == 1 ? NAME(row_max)(previous, stride) : 0;
         if (!isfinite(top)) return 1;
         const real *scores = NAME(part_scores)(chain, unary, t, n, stride, spare);
-        IN_BLOCKS(NAME(best_block), previous, transitions, n_states, stride, top, scores,
-                  best + t * stride)
+        if (keeps_sources)
+            NAME(best_with_sources)((int)(stride / LANES), previous, transitions, n_states, top,
+                                    scores, best + t * stride, sources + t * stride);
+        else
+            IN_BLOCKS(NAME(best_block), previous, transitions, n_states, stride, top, scores,
+                      best + t * stride)
     }
-    /* No back-pointers: one argmax per step on the way back is cheaper than keeping them all. */
     if (NAME(argmax)(best + (n - 1) * stride, 1, stride, labels + n - 1)) return 1;
     int32_t label = labels[n - 1];
+    if (label >= n_states) return 1; /* only NaN or +inf scores lead into the padding */
     for (ptrdiff_t t = n - 2; t >= 0; t--) {
+        if (keeps_sources) {
+            labels[t] = label = (int32_t)sources[(t + 1) * stride + label];
+            continue;
+        }
         const real *into = transposed + label * stride;
         vec top = NAME(splat)(-INFINITY);
         EACH(j) {
@@ -71,7 +102,7 @@ INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const 
             top = NAME(larger)(top, AT(spare + j));
         }
         label = NAME(row_find)(spare, stride, NAME(lane_max)(top));
-        if (label >= n_states) return 1; /* only NaN or +inf scores lead into the padding */
+        if (label >= n_states) return 1;
         labels[t] = label;
     }
     return 0;

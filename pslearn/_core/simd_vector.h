@@ -63,6 +63,17 @@ INLINE vec NAME(splat)(real x) {
     return x - zero;
 }
 
+/* a > b ? yes : no */
+INLINE vec NAME(choose)(vec a, vec b, vec yes, vec no) {
+#if PATH == 2
+    return X86(_mm256, blendv)(no, yes, (vec)(a > b));
+#elif PATH == 0
+    return a > b ? yes : no;
+#else
+    return (vec)((bits)KEEP(yes, a > b) | (bits)KEEP(no, ~(a > b)));
+#endif
+}
+
 INLINE vec NAME(larger)(vec a, vec b) {
 #if PATH == 3
     return X86(_mm512, max)(a, b);
@@ -70,10 +81,8 @@ INLINE vec NAME(larger)(vec a, vec b) {
     return X86(_mm256, max)(a, b);
 #elif PATH == 1 && IS_X86
     return X86(_mm, max)(a, b);
-#elif PATH == 1
-    return (vec)((bits)KEEP(a, a > b) | (bits)KEEP(b, ~(a > b)));
 #else
-    return a > b ? a : b;
+    return NAME(choose)(a, b, a, b);
 #endif
 }
 
