@@ -44,12 +44,12 @@ INLINE void NAME(best_block)(const int width, ptrdiff_t j, const real *previous,
     VECTORS(v) AT(out + j + v * LANES) = (best[v] - top) + AT(scores + j + v * LANES);
 }
 
-/* The same for a whole short row, with each label's best predecessor in `sources`. */
+/* The same for a row of one or two vectors, with each label's best predecessor in `sources`. */
 INLINE void NAME(best_with_sources)(const int width, const real *previous, const real *transitions,
                                     ptrdiff_t n_states, real top, const real *scores, real *out,
                                     real *sources) {
-    vec best[BLOCK], source[BLOCK], i = NAME(splat)(0);
-    VECTORS(v) best[v] = previous[0] + AT(transitions + v * LANES), source[v] = i;
+    vec i = NAME(splat)(0), best[2] = {i, i}, source[2] = {i, i};
+    VECTORS(v) best[v] = previous[0] + AT(transitions + v * LANES);
     for (ptrdiff_t k = 1; k < n_states; k++) {
         i += 1;
         VECTORS(v) {
@@ -81,7 +81,7 @@ INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const 
         if (!isfinite(top)) return 1;
         const real *scores = NAME(part_scores)(chain, unary, t, n, stride, spare);
         if (keeps_sources)
-            NAME(best_with_sources)((int)(stride / LANES), previous, transitions, n_states, top,
+            NAME(best_with_sources)(stride > LANES ? 2 : 1, previous, transitions, n_states, top,
                                     scores, best + t * stride, sources + t * stride);
         else
             IN_BLOCKS(NAME(best_block), previous, transitions, n_states, stride, top, scores,
