@@ -125,7 +125,8 @@ class PackedProblem:
 
     def adjust_start(self, w: NDArray, offsets: NDArray[np.float64] | None) -> None:
         if offsets is None:
-            self.structure.complete_start(w, self.errors)
+            seen = np.maximum(self.counts @ self.tables.virtual, 1)
+            self.structure.complete_start(w, seen / seen.sum(), self.errors)
         else:
             self.structure.split(w)[1][0, : len(offsets)] += offsets
 

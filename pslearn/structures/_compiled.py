@@ -67,10 +67,13 @@ class CompiledStructure:
         width = data.rows.n_dense + len(data.rows.indices) // max(len(data.rows), 1)
         return self.stride * (64 + width + self.n_pairwise_rows)
 
-    def complete_start(self, w: NDArray, errors: Callable[[NDArray], NDArray]) -> None:
+    def complete_start(
+        self, w: NDArray, shares: NDArray, errors: Callable[[NDArray], NDArray]
+    ) -> None:
         """Fill in the pairwise weights of an additive start, which leaves them zero.
 
-        ``errors`` gives each training example's partial loss at some weights.
+        ``shares`` estimates how common each class is, and ``errors`` gives each training
+        example's partial loss at some weights.
         """
 
     def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:

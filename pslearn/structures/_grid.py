@@ -40,17 +40,23 @@ class Cut(CompiledStructure):
         n_cuts = 1 if self.n_states <= 2 else 3 * self.n_states
         return self.stride * (16 + data.rows.n_dense) + 200 * n_cuts * (1 + data.geometry.diagonals)
 
-    def complete_start(self, w: NDArray, errors: Callable[[NDArray], NDArray]) -> None:
-        """Couple by the edge features, all at one weight, or by the constant: whichever errs less.
+    def complete_start(
+        self, w: NDArray, shares: NDArray, errors: Callable[[NDArray], NDArray]
+    ) -> None:
+        """Take the best of a few ways to couple the pixels, by their errors.
 
-        The constant wins where the contrast between neighbours is mostly noise.
+        Each pixel's scores hold the classes' prior, so a coupled region counts it many times, and
+        rare classes vanish: two of the ways take it out. The last couples by the constant alone,
+        for images whose contrast is mostly noise.
         """
         if self.n_states == 1:
             return
-        ways = [places for places in (self.nonnegative[1:], self.nonnegative[:1]) if len(places)]
-        found = [_best_coupling(w, places, errors) for places in ways]
-        best = int(np.argmin([loss for loss, _ in found]))
-        w[ways[best]] = found[best][1]
+        level = w.copy()
+        self.split(level)[1][0, : len(shares)] -= np.log(shares * len(shares))
+        constant, others = self.nonnegative[:1], self.nonnegative[1:]
+        ways = [(w, others if len(others) else constant), (level, others), (level, constant)]
+        found = [_best_coupling(start, places, errors) for start, places in ways if len(places)]
+        w[:] = min(found, key=lambda pair: pair[0])[1]
 
     def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
         super().carry(old, n_old_pairwise, states, new)
@@ -60,8 +66,8 @@ class Cut(CompiledStructure):
 
 def _best_coupling(
     w: NDArray, places: NDArray[np.int64], errors: Callable[[NDArray], NDArray]
-) -> tuple[float, float]:
-    """The least loss with one value at these places of ``w``, and that value.
+) -> tuple[float, NDArray]:
+    """The least loss with one value at these places of ``w``, and those weights.
 
     Scribbles that the pixels' own scores get right tie many values. The middle one is taken.
     """
@@ -72,7 +78,8 @@ def _best_coupling(
         if losses[-1] > 1.1 * min(losses) + 2:
             break
     tied = np.flatnonzero(np.equal(losses, min(losses)))
-    return min(losses), _START_COUPLINGS[tied[len(tied) // 2]]
+    trial[places] = _START_COUPLINGS[tied[len(tied) // 2]]
+    return min(losses), trial
 
 
 @dataclass(frozen=True)

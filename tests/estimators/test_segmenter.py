@@ -68,6 +68,15 @@ def test_one_scribbled_image_is_enough():
     assert model.score([image], [truth]) > 0.97 > ((image > 0.5) == truth).mean() + 0.03
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_couplings_do_not_wipe_out_the_rarer_class_of_one_noisy_image(seed):
+    rng = np.random.default_rng(seed)
+    field = gaussian_filter(rng.normal(size=(50, 50)), 4)
+    truth = (field > np.quantile(field, 0.75)).astype(int)
+    image = truth + rng.normal(0, 0.8, truth.shape)
+    assert GridSegmenter().fit([image], hidden([truth], 0.08)).score([image], [truth]) > 0.88
+
+
 @pytest.mark.parametrize("neighbours", [4, 8])
 def test_predictions_are_the_best_under_the_published_weights(neighbours):
     X, y = blobs(6, size=8)
