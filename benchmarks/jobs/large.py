@@ -198,7 +198,7 @@ def on_dask(quick):
 
 
 def _pass_seconds(tagger, X, y):
-    """The part of an iteration that grows with the corpus: from its time on one copy and on three."""
+    """The part of an iteration that grows with the corpus, from one copy of it and three."""
     times = []
     for copies in (1, 3):
         history = tagger.set_params(callback=None).fit(X * copies, y * copies).history_[:6]

@@ -109,6 +109,12 @@ static inline PyObject **columns_of(PyObject **item, int32_t n_columns) {
     return columns;
 }
 
+static inline int any_may_compose(PyObject **columns, int32_t n_columns) {
+    for (int32_t c = 0; c < n_columns; c++)
+        if (may_compose(columns[c])) return 1;
+    return 0;
+}
+
 /* The hashed attributes of recent words: a row is a word's tag, then one hash per field. */
 typedef struct {
     uint64_t *rows;
@@ -217,6 +223,8 @@ static void read_columns(Share *share) {
             uint64_t *row = hashes + (j - base) * program->n_fields;
             if (j + 8 < n_items) DICT_PREFETCH(block->items[j + 8]);
             if (!columns) refuse(share, j);
+            else if (!block->composed && any_may_compose(columns, program->n_columns))
+                share->status = MAY_COMPOSE;
             else share->status = hash_fields(program, columns, &share->word, recent, row);
         }
         while (i < stop && !share->status) {

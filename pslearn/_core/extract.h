@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     Table *table;
     int grow, n_threads;
+    int composed;           /* whether the strings that templates read are known to be NFC */
     const Program *program; /* NULL when each item is a list or tuple of feature names */
     PyObject **items;       /* all of them, not only the block's */
     const int64_t *offsets; /* (n_sequences + 1,): where each sequence starts */
@@ -38,7 +39,9 @@ typedef struct {
     int64_t bad_item;       /* out, with MALFORMED */
 } Block;
 
-/* Returns 0, NO_MEMORY or MALFORMED. On MALFORMED the table is unchanged. */
+enum { MAY_COMPOSE = -4 };
+
+/* Returns 0 or NO_MEMORY; or, with the table unchanged, MALFORMED or MAY_COMPOSE. */
 int extract_block(Block *block);
 
 #endif

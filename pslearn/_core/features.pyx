@@ -12,13 +12,14 @@ from libc.stdlib cimport free
 
 from collections.abc import Mapping, Set
 from numbers import Real
+from unicodedata import normalize
 
 import numpy as np
 
 
 cdef extern from "extract.h":
     enum:
-        UNKNOWN, NO_MEMORY, MALFORMED
+        UNKNOWN, NO_MEMORY, MALFORMED, MAY_COMPOSE
 
     ctypedef struct Buffer:
         uint8_t *data
@@ -44,7 +45,7 @@ cdef extern from "extract.h":
 
     ctypedef struct Block:
         Table *table
-        int grow, n_threads
+        int grow, n_threads, composed
         const Program *program
         PyObject **items
         const int64_t *offsets
@@ -73,6 +74,7 @@ cdef extern from "extract.h":
 cdef enum:
     BLOCK = 1 << 19  # features per thread between two looks for Ctrl-C
     MAX_DEPTH = 32
+    MAX_OFFSET = 32  # of a template
 
 
 class ItemError(ValueError):
@@ -146,7 +148,7 @@ cdef class Dictionary:
 
 @cython.final
 cdef class Reader:
-    """Reads one flat list of items, which nobody else may change meanwhile.
+    """Reads one flat list of items, which it may change and nobody else may.
 
     ``indptr`` and ``indices`` are the result. Features whose value is not 1 are listed in
     ``places`` (into ``indices``) and ``values``. ``vectors`` maps the name of each embedding to
@@ -200,7 +202,13 @@ cdef class Reader:
     cdef bint extract(self, int64_t stop) except -1:
         """Read the items up to ``stop`` on the compiled path, if they all fit it."""
         self.block.start, self.block.stop = self.item, stop
+        self.block.composed = False
         cdef int status = extract_block(&self.block)
+        if status == MAY_COMPOSE:
+            for i in range(max(self.item - MAX_OFFSET, 0), min(stop + MAX_OFFSET, len(self.items))):
+                self.items[i] = composed(self.items[i])
+            self.block.composed = True
+            status = extract_block(&self.block)
         check(status)
         if status == MALFORMED:
             return False
@@ -343,6 +351,15 @@ cdef class Reader:
             self.emit(1)
             self.name.size = size
         return True
+
+
+cdef composed(item):
+    """A word or its columns in NFC, so that an accent is the same however it was typed."""
+    if is_text(item):
+        return normalize("NFC", item)
+    if isinstance(item, (list, tuple)):
+        return tuple([normalize("NFC", text) if is_text(text) else text for text in item])
+    return item
 
 
 cdef bint is_vector(value) except -1:

@@ -63,6 +63,21 @@ static inline Text text_of(PyObject *string, Buffer *scratch) {
     return (Text){scratch->data, scratch->size};
 }
 
+/* False if the string is surely in Unicode's composed form (NFC). The ranges are common ones in
+ * which no character changes or joins the one before it. */
+static inline int may_compose(PyObject *string) {
+    int kind = PyUnicode_KIND(string);
+    if (kind == PyUnicode_1BYTE_KIND) return 0;
+    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string); i++) {
+        Py_UCS4 c = PyUnicode_READ(kind, PyUnicode_DATA(string), i);
+        if (!(c < 0x300 || (c >= 0x388 && c < 0x483) || (c >= 0x2002 && c < 0x20D0) ||
+              (c >= 0x3041 && c < 0x3097) || (c >= 0x30A0 && c < 0xD7A4) ||
+              (c >= 0xFF00 && c < 0xFFF0) || (c >= 0x1F000 && c < 0x20000)))
+            return 1;
+    }
+    return 0;
+}
+
 /* Vowel signs, accents and joiners are not letters to Python, yet they are inside words. The
  * blocks from U+0300 to U+1DFF hold little else that can follow a letter. */
 static inline int continues_letter(Py_UCS4 c) {

@@ -42,29 +42,13 @@ def fingerprint(*values: Any) -> str:
     return digest.hexdigest()
 
 
-def journaled(
-    folder: Any,
-    problem: Any,
-    validation: Problem | None,
-    settings: Settings,
-    seed: Any,
-    rng: np.random.Generator,
-    monitor: Monitor,
-) -> tuple[Any, Any]:
-    """A packed or sharded ``problem`` and its ``validation``, with their passes in ``folder``."""
-    shards = problem.shards if isinstance(problem, ShardedProblem) else [MemoryShard(problem.data)]
-    data = fingerprint(*(value for shard in shards for value in shard.fingerprint()))
-    journal = Journal(folder, data, settings, seed, rng, monitor)
-    return JournaledProblem(problem, journal), validation and JournaledProblem(validation, journal)
-
-
 class Journal:
     """The folder of one fit. Opening it puts ``rng`` in the state that the fit began with."""
 
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        data: str,
+        problem: Any,  # packed or sharded
         settings: Settings,
         seed: Any,
         rng: np.random.Generator,
@@ -76,6 +60,9 @@ class Journal:
         self._n_steps = 0
         self._run: _Run | None = None
         seed = seed if isinstance(seed, int | np.integer) else type(rng.bit_generator).__name__
+        is_sharded = isinstance(problem, ShardedProblem)
+        shards = problem.shards if is_sharded else [MemoryShard(problem.data)]
+        data = fingerprint(*(value for shard in shards for value in shard.fingerprint()))
         fit = {"data": data, "parameters": fingerprint(*astuple(settings), seed)}
         index = self.folder / _INDEX
         if not index.exists():
@@ -97,6 +84,9 @@ class Journal:
         rng.bit_generator.state = stored["rng"]
         for leftover in self.folder.glob(".*.step.*.part"):
             leftover.unlink()
+
+    def attach(self, problem: Problem | None) -> Any:
+        return problem and JournaledProblem(problem, self)
 
     def next_step(self, origin: str) -> tuple[Path, Any]:
         """The next step's file, and its outcome if it has been taken from this origin."""

@@ -61,7 +61,11 @@ def descend(
     def work(turn: int, k: int) -> tuple[Progress, Moves]:
         forked = fork(descent, copies[k])
         share = _share(lanes[k], turn, n_rounds)
-        done = _lane(forked, alpha, share, lambda: abandoned.is_set() or expired())
+        try:
+            done = _lane(forked, alpha, share, lambda: abandoned.is_set() or expired())
+        except BaseException:
+            abandoned.set()
+            raise
         return done, Moves.of(forked, descent, alpha)
 
     with thread_map(n_lanes) as each:

@@ -33,11 +33,15 @@ class Cluster:
             workers = live_workers(self._client)
             try:
                 return self._try_sum(function, shared, own, workers)
-            except (CancelledError, KilledWorker, OSError) as error:
+            except Exception as error:
+                # A call that races with a worker's death fails in many ways, KeyError among them.
+                lost = isinstance(error, CancelledError | KilledWorker | OSError)
+                if not lost and set(workers) <= self._client.nthreads().keys():
+                    raise
                 if attempt == _ATTEMPTS:
                     raise RuntimeError(
-                        f"One pass lost a Dask worker {attempt} times. The workers may be short "
-                        "of memory: see their logs."
+                        f"One pass failed {attempt} times, last with {error!r:.200}. The Dask "
+                        "workers may be short of memory: see their logs."
                     ) from error
                 time.sleep(0.2 * attempt)  # until the scheduler has noticed
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pslearn._threads import thread_count
 from pslearn._training._channels import chooses_recall, forget_recall, learn_channel
-from pslearn._training._checkpoint import journaled
+from pslearn._training._checkpoint import Journal
 from pslearn._training._memory import check_memory
 from pslearn._training._packed import PackedProblem
 from pslearn._training._problem import Problem
@@ -131,15 +131,16 @@ class PackedEstimator(Estimator):
         held = None if validation is None else self._validation(prepared, validation)
         labels = prepared.codebook, prepared.counts
         tables_for = partial(self._tables_for, *labels)
+        journal = None
+        if checkpoint is not None:  # before the first use of rng, which it restores
+            seed = self.random_state
+            journal = Journal(checkpoint, prepared.problem, settings, seed, rng, monitor)
         problem, held = learn_channel(
             prepared.problem, held, *labels, tables_for, settings, monitor, rng
         )
+        if journal is not None:
+            problem, held = journal.attach(problem), journal.attach(held)
         prepared = replace(prepared, problem=problem)
-        if checkpoint is not None:
-            problem, held = journaled(
-                checkpoint, prepared.problem, held, settings, self.random_state, rng, monitor
-            )
-            prepared = replace(prepared, problem=problem)
         start = None
         if old is not None:
             start = old.carried(prepared.structure, self._decisions(prepared.codebook)).ravel()

@@ -1,3 +1,5 @@
+from unicodedata import is_normalized, normalize
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -69,6 +71,27 @@ def test_values_that_would_join_to_the_same_text_stay_apart():
 )
 def test_shapes_know_every_script(word, shape):
     assert features_of(word, "word[0].shape") == [shape]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_accent_is_the_same_however_it_was_typed(n_jobs):
+    words = ["Málaga", "서울", "がっこう", "Ёж", "Việt"]
+    X = [[("x", "y")] * 3000 + [(word, word) for word in words]]
+    apart = [[[normalize("NFD", text) for text in item] for item in X[0]]]
+    encoder = Encoder(["columns: a b", "a.builtin", "b[9]"])
+    rows = encoder.fit_transform(apart, n_jobs=n_jobs)[0]
+    assert np.array_equal(encoder.transform(X)[0].indices, rows.indices)
+    assert apart[0][-1][0] != "Việt"  # the caller's items are as they were
+
+
+def test_every_character_that_composing_changes_is_composed():
+    chars = map(chr, range(0x30000))
+    changed = {c: normalize("NFD", c) for c in chars if not is_normalized("NFD", c)}
+    encoder = Encoder(["word[0]"])
+    encoder.fit_transform([[normalize("NFC", c) for c in changed]])
+    for c, apart in changed.items():
+        if not 0xAC40 < ord(c) < 0xD7A4:  # a few hangul syllables stand for the rest
+            assert len(encoder.transform([[apart if is_normalized("NFC", c) else c]])[0].indices)
 
 
 def test_affixes_count_characters_not_bytes():

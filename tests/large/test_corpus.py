@@ -9,11 +9,12 @@ from scipy import sparse
 
 from pslearn import Corpus, SequenceTagger, _archive
 from pslearn._training import _sharded
-from pslearn.annotation import Crowd, Noisy, Not
+from pslearn.annotation import Crowd, Noisy, Not, Unmarked
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
 from pslearn.losses import _formula
 
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text()
 y[3] = [None] * len(y[3])
 X.insert(5, [])
@@ -120,6 +121,18 @@ def test_every_form_of_sequence_can_be_encoded(tmp_path, form):
     assert tagger.score(map(form, rows), labels) > 0.9
 
 
+@pytest.mark.parametrize("channel", [Crowd(), Unmarked("auto")])
+def test_a_channel_is_learned_from_a_corpus_as_from_lists(tmp_path, channel):
+    X, y = text(1500, keep=1)
+    options = {"validation": (X[:20], y[:20])}
+    if isinstance(channel, Crowd):
+        y, options = [[{"a": tag, "b": tag, "c": "O"} for tag in tags] for tags in y], {}
+    tagger = SequenceTagger(annotation=channel, hash_size=500, max_iter=4, **QUICK)
+    expected = np.concatenate(tagger.fit(X, y, **options).predict(X))
+    tagger.fit(in_small_shards(tagger, X, y, tmp_path, 600), **options)
+    assert np.mean(np.concatenate(tagger.predict(X)) == expected) > 0.95
+
+
 def test_min_count_and_hashing_bound_the_model(corpus, tmp_path):
     counted = in_small_shards(SequenceTagger(min_count=3), X, y, tmp_path / "a")
     whole = SequenceTagger(min_count=3, **QUICK).fit(X, y).coef_.shape[1]
@@ -149,7 +162,7 @@ def test_training_goes_on_only_with_a_corpus_that_extends_the_model(corpus, tmp_
         tagger.fit(corpus)
     grown = in_small_shards(tagger, X, y, tmp_path)
     assert "B-NEW" in tagger.fit(grown).classes_
-    assert tagger.partial_fit(grown, None).score(X, y) > 0.9
+    assert tagger.partial_fit(grown).score(X, y) > 0.9
 
 
 def test_arguments_that_a_corpus_would_ignore_are_refused(corpus):
