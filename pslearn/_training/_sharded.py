@@ -20,7 +20,7 @@ from pslearn.solvers._sgd import Descent
 from pslearn.structures._compiled import CompiledStructure, aligned_zeros
 
 # Stochastic steps alternate between several shards, since a stream is seldom shuffled.
-_SHARDS_AT_ONCE = 8
+_SHARDS_AT_ONCE = 8  # for each thread
 _TURNS = 32
 _GATHERED_PARTS = 1 << 19  # held-back examples are copied into memory up to this size
 
@@ -214,17 +214,18 @@ class ShardedRisk:
         self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Expired
     ) -> Progress:
         order = rng.permutation(np.flatnonzero([c.n_examples for c in self.problem.choices]))
-        progress = Progress()
-        for group in np.array_split(order, -(-len(order) // _SHARDS_AT_ONCE)):
+        n_threads = self.problem.n_threads if descent.may_fork else 1
+        n_turns, progress = max(_TURNS // n_threads, 1), Progress()
+        for group in np.array_split(order, -(-len(order) // (_SHARDS_AT_ONCE * n_threads))):
             risks = list(self._risks(group))
-            turns = [np.array_split(rng.permutation(risk.examples), _TURNS) for risk in risks]
+            turns = [np.array_split(rng.permutation(risk.examples), n_turns) for risk in risks]
             runs = [
                 (risk, own[turn])
-                for turn in range(_TURNS)
+                for turn in range(n_turns)
                 for risk, own in zip(risks, turns, strict=True)
                 if len(own[turn])
             ]
-            progress = progress.then(descend(descent, alpha, runs, self.problem.n_threads, expired))
+            progress = progress.then(descend(descent, alpha, runs, n_threads, expired))
             del risks, runs
             if expired():
                 break

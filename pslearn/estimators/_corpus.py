@@ -201,19 +201,21 @@ def _batches(examples: Iterable[tuple[Any, Any]]) -> Iterator[tuple[list[Any], l
                 f"Example {number} is {shown(example)}, not a pair (sequence, labels). With "
                 "separate X and y, pass zip(X, y, strict=True)."
             )
-        sequence, labels = example
-        if type(sequence) is list:
-            size += len(sequence) + 1
-        else:
-            sequence = list(sequence) if isinstance(sequence, Iterator) else sequence
-            size += _length(sequence) + 1
-        X.append(sequence)
-        y.append(labels)
+        X.append(_detached(example[0]))
+        y.append(_detached(example[1]))
+        size += _length(X[-1]) + 1
         if size >= _BATCH_ITEMS:
             yield X, y
             X, y, size = [], [], 0
     if X:
         yield X, y
+
+
+def _detached(value: Any) -> Any:
+    """A reader may refill the same list or array for its next example."""
+    if isinstance(value, list | np.ndarray):
+        return value.copy()
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def _length(sequence: Any) -> int:

@@ -133,6 +133,18 @@ def test_a_channel_is_learned_from_a_corpus_as_from_lists(tmp_path, channel):
     assert np.mean(np.concatenate(tagger.predict(X)) == expected) > 0.95
 
 
+def test_a_reader_may_refill_its_buffers(tmp_path):
+    def examples():
+        words, labels = [], np.zeros(1, int)
+        for label, word in enumerate(["ab", "cd", "ef"]):
+            words[:], labels[:] = [word], label
+            yield words, labels
+
+    tagger = SequenceTagger(**QUICK)
+    tagger.fit(tagger.encode(examples(), tmp_path))
+    assert tagger.predict([["ab"], ["cd"], ["ef"]]) == [[0], [1], [2]]
+
+
 def test_min_count_and_hashing_bound_the_model(corpus, tmp_path):
     counted = in_small_shards(SequenceTagger(min_count=3), X, y, tmp_path / "a")
     whole = SequenceTagger(min_count=3, **QUICK).fit(X, y).coef_.shape[1]
