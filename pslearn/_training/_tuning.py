@@ -146,6 +146,9 @@ class _Trial:
 
     @cached_property
     def memorises(self) -> bool:
+        # A corrected loss falls below zero by fitting the channel's errors, which is no virtue.
+        if self.folds[0][0].tables.virtual.min() < 0:
+            return False
         return self.training_loss < 0.25 * float(np.mean([partial_loss(*f) for f in self._fits(1)]))
 
     @cached_property
@@ -168,7 +171,10 @@ class _Trials:
         order = rng.permutation(size)
         n_folds = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
-        self.schedules = (WIDE, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
+        # A channel's correction magnifies each label's cost, and with it the margin asked for.
+        gain = float(problem.tables.virtual[1:].max(axis=1, initial=0).mean())
+        wide = replace(WIDE, scale=WIDE.scale / gain) if gain > 1 else WIDE
+        self.schedules = (wide, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
         tol = max(sgd_limits(problem)["tol"], 0.02)
         self.exact_margins = settings.solver == "bmrm" and settings.loss in _BMRM_STRENGTH
         self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
