@@ -149,6 +149,14 @@ def test_unmarked_recovers_the_chances_that_face_value_halves():
     assert channel == Unmarked(0.5)
 
 
+def test_the_recall_can_be_chosen_on_true_labels():
+    X, y, chances = tagged(1500)
+    marked = y * (np.random.default_rng(5).random(y.shape) < 0.5)
+    model = MultiLabelClassifier(annotation=Unmarked("auto"))
+    model.fit(X, marked, validation=tagged(500, 1)[:2])
+    assert np.mean(model.predict(X) == (chances > 0.5)) > 0.93
+
+
 def test_score_is_the_weighted_accuracy_of_the_known_entries():
     X, y, _ = tagged(100, known=0.5)
     model, weights = MultiLabelClassifier().fit(X, y), np.arange(100.0)
