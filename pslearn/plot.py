@@ -11,6 +11,8 @@ from typing import Any as _Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn.annotation._labels import is_blank
+
 try:
     from matplotlib import pyplot as plt
     from matplotlib.axes import Axes
@@ -131,7 +133,7 @@ def landmarks(
         ax.plot(*places[pair].T, color="tab:orange", linewidth=1)
     if truth is not None:
         ax.scatter(*np.asarray(truth, float).T, marker="+", color="cyan", label="true", zorder=3)
-    ax.scatter(*places.T, s=16, color="tab:orange", label="predicted", zorder=3)
+    ax.scatter(places[:, 0], places[:, 1], s=16, color="tab:orange", label="predicted", zorder=3)
     if truth is not None:
         ax.legend(loc="lower right", fontsize="x-small")
     return figure
@@ -228,8 +230,8 @@ def matrix(
             raise ValueError(f"{argument} has {len(names)} names; give {count}, one for each")
     height, width = np.clip(0.3 * np.array(table.shape) + 2, 3.5, 14)
     figure, (ax,) = _panels(None if ax is None else [ax], 1, 1, (width + 1.2, height))
-    signed = (table.filled(0) < 0).any()
-    top = np.abs(table.filled(0)).max() or 1
+    signed = bool((table.filled(0) < 0).any())
+    top = float(np.abs(table.filled(0)).max()) or 1.0
     colours = plt.get_cmap("RdBu_r" if signed else "Blues").with_extremes(bad="0.6")
     shown = ax.imshow(table, cmap=colours, vmin=-top * signed, vmax=top, aspect="auto")
     figure.colorbar(shown, ax=ax)
@@ -286,14 +288,14 @@ def _labels(
     name: str, labels: ArrayLike, shape: tuple[int, ...], missing_label: _Any
 ) -> tuple[list[_Any], NDArray]:
     """The labels that occur, and each pixel's place among them or -1."""
-    array = np.ma.asarray(labels)
+    array: np.ma.MaskedArray = np.ma.asarray(labels)
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}; give {shape}, as for the image")
     missing = missing_label if isinstance(missing_label, list | tuple | set) else [missing_label]
     shown = ~np.ma.getmaskarray(array)
     if array.dtype == object:
         seen: dict[_Any, int] = {}
-        keys = (frozenset(v) if isinstance(v, set) else v for v in array.data[shown])
+        keys = map(_key, array.data[shown])
         inverse = np.array([seen.setdefault(key, len(seen)) for key in keys], int)
         distinct = list(seen)
     else:
@@ -303,6 +305,15 @@ def _labels(
     codes = np.full(shape, -1, np.int32)
     codes[shown] = np.where(known, known.cumsum() - 1, -1)[inverse]
     return [label for label, keep in zip(distinct, known, strict=True) if keep], codes
+
+
+def _key(label: _Any) -> _Any:
+    """A hashable stand-in that is drawn as the label should be."""
+    if isinstance(label, dict):  # a soft label or a crowd's votes: too many to tell apart
+        return "(weak label)"
+    if isinstance(label, set):
+        return frozenset(label)
+    return None if is_blank(label) else label
 
 
 def _palette(n: int) -> NDArray:

@@ -2,6 +2,7 @@ import io
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 matplotlib = pytest.importorskip("matplotlib")
@@ -29,7 +30,7 @@ def legend_of(panel):
     return [text.get_text() for text in panel.get_legend().get_texts()]
 
 
-@pytest.mark.parametrize("blank", [-1, np.nan, None, np.ma.masked])
+@pytest.mark.parametrize("blank", [-1, np.nan, None, np.ma.masked, pd.NA])
 def test_only_scribbled_pixels_are_painted_in_the_masks_colours(blank):
     scribbles = np.ma.masked_all((4, 5), int) if blank is np.ma.masked else np.full((4, 5), blank)
     scribbles[1, 2] = 1
@@ -39,6 +40,13 @@ def test_only_scribbled_pixels_are_painted_in_the_masks_colours(blank):
     assert np.argwhere(paint[..., 3]).tolist() == [[1, 2]]
     np.testing.assert_array_equal((cover[..., :3] == paint[1, 2, :3]).all(2), mask == 1)
     assert [float(text) for text in legend_of(second)] == [0, 1, 2]
+
+
+def test_weak_scribbles_are_drawn_too():
+    scribbles = np.array([[{"a"}, {"a": 0.6, "b": 0.4}, None, {"a": 1.0}]])
+    panel = plot.segmentation(np.zeros((1, 4)), scribbles).axes[1]
+    assert panel.images[1].get_array()[0, :, 3].tolist() == [1, 1, 0, 1]
+    assert legend_of(panel) == ["(weak label)", "{'a'}"]
 
 
 def test_landmarks_are_drawn_at_x_y_and_joined():

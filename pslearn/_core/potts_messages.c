@@ -168,7 +168,8 @@ static void start_beliefs(const potts_grid *grid, double tau, const beliefs *sta
         for (ptrdiff_t m = 0; m < (ptrdiff_t)degree * n_labels; m++)
             state->messages[p * degree * n_labels + m] = 1.0f / n_labels;
         neighbour near[8];
-        for (int a = neighbours_of(grid, all, degree, p / grid->width, p % grid->width, near); a--;) {
+        const int count = neighbours_of(grid, all, degree, p / grid->width, p % grid->width, near);
+        for (int a = 0; a < count; a++) {
             const int d = near[a].direction;
             if (d & 1)
                 continue;

@@ -61,7 +61,9 @@ class PixelEncoder:
             return self.transform(X)
         examples = self._examples(X)
         if not any(image.size for image, _ in examples):
-            raise ValueError("X has no pixels. Give a list of (height, width, features) arrays.")
+            raise ValueError(
+                "X has no pixels, or no features. Give a list of (height, width, features) arrays."
+            )
         image, edges = examples[0]
         self._check_widths(
             examples, image.shape[2], edges[0].shape[2] if edges else None, "image 0"

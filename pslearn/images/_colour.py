@@ -15,6 +15,8 @@ _BIN = np.array([6, 4, 4], np.float32)  # lightness varies with shade, so its bi
 
 def lab_colours(image: ArrayLike, stretch: bool = False) -> Floats:
     """(H, W, 3) lightness and two colour axes. With `stretch`, the image's own range is used."""
+    if np.ma.is_masked(image):
+        raise ValueError("the image has masked pixels; fill them with a colour")
     pixels = np.asarray(image)
     if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):  # a Pillow image
         pixels = np.asarray(image.convert("RGB"))  # type: ignore[union-attr]

@@ -52,7 +52,9 @@ def _planes(lab: Floats) -> Iterator[np.ndarray]:
     near, far = (share * np.sqrt(height * width) for share in (_NEAR, _FAR))
     colour = [(lab[..., 0] - 50) / 25, lab[..., 1] / 15, lab[..., 2] / 15]
     yield from colour
-    yield from (_QUIET / 2 * first * second for first, second in combinations_with_replacement(colour, 2))
+    yield from (
+        _QUIET / 2 * first * second for first, second in combinations_with_replacement(colour, 2)
+    )
     yield _QUIET * np.hypot(colour[1], colour[2])
     yield from (blur(plane, radius) for plane in colour for radius in (near, far))
 

@@ -102,6 +102,7 @@ def test_one_row_one_label_and_a_flat_image_have_answers():
         (np.diag([1, np.nan, 1]), np.eye(3), r"pixel \(1, 1\) of the image is nan"),
         (np.zeros((3, 3, 7)), np.eye(3), r"shape \(3, 3, 7\)"),
         (np.zeros((0, 3)), np.eye(3), r"shape \(0, 3, 1\)"),
+        (np.ma.masked_equal(np.eye(3), 1), np.eye(3), "masked pixels"),
         ("photo.png", np.eye(3), "array of numbers"),
     ],
 )
