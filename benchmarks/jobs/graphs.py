@@ -73,7 +73,8 @@ def fit_superpixels(shares, n_images, seed):
 def superpixels(bench):
     """`examples/superpixels.py`: about 200 superpixels an image, with the first 200 images for
     training. The figure is pixel accuracy on the other 128. The baseline is the additive loss on
-    the same features, which has no pairwise scores.
+    the same features, which has no pairwise scores. Those features are already smoothed over
+    several superpixels, which leaves the edges little to add.
     """
     shares = [1, 0.1, 0.02]
     n_images = 30 if bench.quick else 200
