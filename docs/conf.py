@@ -15,20 +15,12 @@ exclude_patterns = ["_build"]
 myst_heading_anchors = 3
 default_role = "code"
 
+_ROUTED = ["fit", "partial_fit", "predict", "predict_proba", "score", "decision_function"]
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator,Module,tuple,BaseException,_MetadataRequester",
-    "exclude-members": ",".join(
-        f"set_{method}_request"
-        for method in (
-            "fit",
-            "partial_fit",
-            "predict",
-            "predict_proba",
-            "score",
-            "decision_function",
-        )
-    ),
+    # What comes from these bases is not repeated on each subclass.
+    "inherited-members": "BaseEstimator,_MetadataRequester,Channel,Module,tuple,BaseException",
+    "exclude-members": ",".join(["extra_repr", *(f"set_{name}_request" for name in _ROUTED)]),
 }
 autodoc_member_order = "groupwise"
 autodoc_typehints = "none"

@@ -159,15 +159,15 @@ def chunking_speed(bench):
 
 @job("Sequences", "Chunking from partial labels", data=["conll2000"])
 def chunking_accuracy(bench):
-    """`SequenceTagger()` on CoNLL-2000, with the features above. CRFsuite cannot read partial
-    labels. It either trains on the runs of labelled tokens, with features from the whole
-    sentence, or gets the same number of labels on whole sentences. It runs L-BFGS with c2 = 1 on
-    all labels, and with c2 = 0.1, which serves it better, on fewer. The calibration error is that
-    of `predict_marginals` on the test set, in 15 bins."""
+    """`SequenceTagger()` on CoNLL-2000, with a bias and CRFsuite's 19 chunking templates.
+    CRFsuite's F1 on all labels is with the speed rows. It cannot read partial labels, so it either
+    trains on the runs of labelled tokens, with features from the whole sentence, or gets the same
+    number of labels on whole sentences. There it runs L-BFGS with c2 = 0.1, which serves it better
+    than 1. The calibration error is that of `predict_marginals` on the test set, in 15 bins."""
     errors = []
     for share, target in ((1, 93.7), (0.3, 92.7), (0.1, 91.4)):
         mine = bench.seeds(ours, corpus="chunking", quick=bench.quick, share=share)
-        peers = peers_at(bench, "chunking", CHUNKING_LBFGS if share == 1 else {"c2": 0.1}, share)
+        peers = peers_at(bench, "chunking", {"c2": 0.1}, share) if share < 1 else {}
         yield Row(f"F1, {share:.0%} labelled", mine["f1"], peers, target=at_least(target))
         name = f"Calibration error, {share:.0%} labelled"
         errors.append(Row(name, mine["calibration"], unit="%", target=at_most(2)))

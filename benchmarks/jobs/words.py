@@ -165,12 +165,13 @@ def consistency(bench):
     No class has a majority, so the hinge is least where all scores tie. BMRM finds that minimum
     and is left guessing. SGD stops short of it, and the noise of its steps happens to break the
     ties the right way. The likelihood keeps some excess because its transitions, which all inputs
-    share, cannot match the true chain."""
-    sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    share, cannot match the true chain. Here the ramp mostly starts from the additive loss, and
+    often keeps that start, which its held-back examples do not let it improve on."""
+    sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000]
     found = bench.seeds(excess_risks, sizes=sizes)
     risks = {loss: np.transpose(found[loss]).tolist() for loss in TRAINERS}
-    columns = ["Loss", *(f"{n:,} sequences" for n in sizes[::2])]
-    yield Table(columns, [[loss, *risks[loss][::2]] for loss in TRAINERS])
+    columns = ["Loss", *(f"{n:,} sequences" for n in sizes[1::2])]
+    yield Table(columns, [[loss, *risks[loss][1::2]] for loss in TRAINERS])
     yield Curves(
         "excess-risk",
         "A known distribution, half labelled",
