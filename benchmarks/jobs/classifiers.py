@@ -11,7 +11,7 @@ SECTION = "Weak labels"
 N_LABELS = {"yeast": 14, "bibtex": 159}
 
 
-def candidates(name, method, seed):
+def cross_validated(name, method, seed):
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import KFold
     from sklearn.preprocessing import StandardScaler
@@ -31,7 +31,14 @@ def candidates(name, method, seed):
             model = WeakLabelClassifier(**{"loss": "ramp"} if method == "ramp" else {})
             model.fit(Z[train], y)
         predicted[test] = model.predict(Z[test])
-    return {"accuracy": 100 * float(np.mean(predicted == truth))}
+    return 100 * float(np.mean(predicted == truth))
+
+
+def candidates(name, n_seeds):
+    return {
+        method: [cross_validated(name, method, seed) for seed in range(n_seeds)]
+        for method in ("defaults", "averaging", "ramp", "truth")
+    }
 
 
 @job(SECTION, "Candidate sets", data=["lost", "msrcv2"])
@@ -41,10 +48,7 @@ def candidate_sets(bench):
     weight shared among its candidates. The last two are ours with `loss="ramp"`, and ours when
     given the true classes."""
     for name, title, target in (("lost", "Lost", 76), ("msrcv2", "MSRCv2", 46)):
-        found = {
-            method: bench.seeds(candidates, name=name, method=method)["accuracy"]
-            for method in ("defaults", "averaging", "ramp", "truth")
-        }
+        found = bench.run(candidates, name=name, n_seeds=1 if bench.quick else 3)
         others = {"averaging": found["averaging"], "ramp": found["ramp"], "truth": found["truth"]}
         yield Row(title, found["defaults"], others, "%", at_least(target))
 

@@ -123,7 +123,7 @@ class WeakLabelClassifier(Classifier):
 def _one_per_row(y: Any) -> Any:
     if not is_container(type(y)) and hasattr(y, "__array__"):
         y = np.asarray(y)
-    shape = getattr(y, "shape", ())
+    shape: Any = getattr(y, "shape", ())
     if len(shape) == 2 and (shape[1] != 1 or sparse.issparse(y)):
         raise ValueError(
             f"y has shape {shape}, but there should be one label per row. Write candidates as a "

@@ -95,7 +95,7 @@ class Bundle:
         mixture = self._solve(0.0, self._mixtures[0], tol)
         # Every mixture gives a valid bound, however roughly the dual was solved. Only rounding in
         # the sum of slopes, which nearly cancel, could spoil it.
-        length = mixture @ np.sqrt(np.abs(self._gram.diagonal()))
+        length = float(mixture @ np.sqrt(np.abs(self._gram.diagonal())))
         rounding = 8 * _EPSILON * length**2 / self._alpha
         return self._dual(0.0, mixture) / self._alpha - rounding
 
@@ -197,8 +197,8 @@ class Bundle:
                 Plane(average),
                 np.append(row, row @ weights),
                 weights @ self._signed_slopes,
-                weights @ self._offsets,
-                weights @ self._products,
+                float(weights @ self._offsets),
+                float(weights @ self._products),
                 total * np.eye(2)[side],
             )
         self._keep(~np.isin(np.arange(len(self)), group))

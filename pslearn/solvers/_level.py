@@ -1,7 +1,6 @@
 """The cutting-plane iteration that BMRM and CCCP share."""
 
 import math
-from numbers import Real
 
 import numpy as np
 
@@ -25,8 +24,13 @@ class LevelSearch:
     projections, which keeps the planes near the optimum, where they tighten both bounds.
     """
 
+    objective: float  # at `weights`
+    _last_objective: float  # at the bundle's point
+    _lower: float
+    _n_still: int
+
     def __init__(self, risk: Risk, alpha: float, start: Vector, max_bytes: int) -> None:
-        if not (isinstance(max_bytes, Real) and max_bytes > 0):
+        if not (isinstance(max_bytes, int | float | np.integer) and max_bytes > 0):
             raise ValueError(f"max_bytes must be a positive number, got {max_bytes!r}")
         self.weights = start  # the best so far; overwritten in place
         self.contradicted = False  # an exact risk gave a plane that is not below it

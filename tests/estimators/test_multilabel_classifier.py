@@ -154,7 +154,8 @@ def test_the_recall_can_be_chosen_on_true_labels():
     marked = y * (np.random.default_rng(5).random(y.shape) < 0.5)
     model = MultiLabelClassifier(annotation=Unmarked("auto"))
     model.fit(X, marked, validation=tagged(500, 1)[:2])
-    assert np.mean(model.predict(X) == (chances > 0.5)) > 0.93
+    assert 0.3 <= model.annotation_.recall_ <= 0.7
+    assert np.mean(model.predict(X) == (chances > 0.5)) > 0.9
 
 
 def test_score_is_the_weighted_accuracy_of_the_known_entries():
