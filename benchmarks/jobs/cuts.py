@@ -54,7 +54,7 @@ def with_gco(unary, vertical, horizontal):
     import gco
 
     costs, potts = unary.max(axis=2, keepdims=True) - unary, 1 - np.eye(unary.shape[2])
-    labels = gco.cut_grid_graph(costs, potts, vertical, horizontal, -1, "expansion")
+    labels = gco.cut_grid_graph(costs, potts, vertical, horizontal, n_iter=-1)
     return labels.reshape(unary.shape[:2])
 
 

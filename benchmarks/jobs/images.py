@@ -165,7 +165,7 @@ def large_image(side):
     truth = np.hypot(x, y) < 0.55 + 0.1 * np.sin(5 * np.arctan2(y, x))
     colours = np.array([[90, 130, 90], [130, 110, 90]], np.uint8)
     image = colours[truth * 1] + np.random.default_rng(0).integers(0, 80, (side, side, 3), np.uint8)
-    strokes = np.where((abs(y) < 0.01) & ((abs(x) < 0.4) | (abs(x) > 0.75)), truth, -1)
+    strokes = np.where((abs(y) < 0.02) & ((abs(x) < 0.4) | (abs(x) > 0.75)), truth, -1)
     with measure() as one_call:
         one_call["accuracy"] = 100 * (segment(image, strokes) == truth).mean()
     with measure() as learned:
