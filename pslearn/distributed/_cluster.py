@@ -25,14 +25,14 @@ class Cluster:
         self.lanes = [range(k, len(shards), n_lanes) for k in range(min(n_lanes, len(shards)))]
         self._resident: dict[int, tuple[str, list[Any]]] = {}  # lane -> worker, futures of shards
 
-    def sum(self, function: Callable[..., Any], shared: Any, own: dict[int, Any]) -> Any:
-        """The sum of ``function(shards, shared, own[lane])`` over the lanes in ``own``."""
+    def sum(self, function: Callable[..., Any], shared: Any, lanes: list[int]) -> Any:
+        """The sum of ``function(lane, its shards, shared)`` over ``lanes``."""
         from distributed import KilledWorker
 
         for attempt in range(1, _ATTEMPTS + 1):
             workers = live_workers(self._client)
             try:
-                return self._try_sum(function, shared, own, workers)
+                return self._try_sum(function, shared, lanes, workers)
             except Exception as error:
                 # A call that races with a worker's death fails in many ways, KeyError among them.
                 lost = isinstance(error, CancelledError | KilledWorker | OSError)
@@ -46,17 +46,16 @@ class Cluster:
                 time.sleep(0.2 * attempt)  # until the scheduler has noticed
 
     def _try_sum(
-        self, function: Callable[..., Any], shared: Any, own: dict[int, Any], workers: list[str]
+        self, function: Callable[..., Any], shared: Any, lanes: list[int], workers: list[str]
     ) -> Any:
         client = self._client
         self._settle(workers)
         # Sent once; the other workers fetch it from their peers.
-        sent = _send(client, shared, self._resident[min(own)][0])
+        sent = _send(client, shared, self._resident[lanes[0]][0])
         level = []
-        for lane, argument in own.items():
+        for lane in lanes:
             worker, shards = self._resident[lane]
-            task = _submit(client, worker, function, shards, sent, _send(client, argument, worker))
-            level.append((worker, task))
+            level.append((worker, _submit(client, worker, function, lane, shards, sent)))
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=False)
             added = [(at, _submit(client, at, operator.add, a, b)) for (at, a), (_, b) in pairs]
@@ -99,7 +98,7 @@ def live_workers(client: Any) -> list[str]:
 
 
 def _send(client: Any, value: Any, worker: str) -> Any:
-    return client.scatter([value], workers=[worker], hash=False, timeout=5)[0]
+    return client.scatter([value], workers=[worker], hash=False, timeout=_WAIT_FOR_WORKERS)[0]
 
 
 def _submit(client: Any, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:

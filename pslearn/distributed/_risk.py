@@ -95,26 +95,24 @@ class ClusterRisk(ShardedRisk):
         empty = ShardedProblem(
             p.structure, p.tables, (), (), p.counts, p.work_per_part, p.squared_norm, p.n_threads
         )
-        lanes = [_Lane(k, [p.choices[i] for i in lane]) for k, lane in enumerate(p.cluster.lanes)]
-        busy = {lane.number: lane for lane in lanes if any(c.n_examples for c in lane.choices)}
-        call = _Call(ShardedRisk(empty, self.loss, self.convex, self.anchor), arguments)
+        choices = [[p.choices[i] for i in lane] for lane in p.cluster.lanes]
+        busy = [lane for lane, own in enumerate(choices) if any(c.n_examples for c in own)]
+        call = _Call(ShardedRisk(empty, self.loss, self.convex, self.anchor), choices, arguments)
         return p.cluster.sum(function, call, busy)
 
 
 @dataclass(frozen=True, eq=False)
-class _Lane:
-    number: int
-    choices: list[Choice]
-
-
-@dataclass(frozen=True, eq=False)
 class _Call:
+    """All that the lanes need for one pass, beside the shards that they hold."""
+
     without_shards: ShardedRisk
+    choices: list[list[Choice]]  # by lane
     arguments: tuple
 
-    def risk(self, shards: list[Shard], lane: _Lane) -> ShardedRisk:
+    def risk(self, lane: int, shards: list[Shard]) -> ShardedRisk:
         risk = self.without_shards
-        return replace(risk, problem=replace(risk.problem, shards=shards, choices=lane.choices))
+        problem = replace(risk.problem, shards=shards, choices=self.choices[lane])
+        return replace(risk, problem=problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,16 +157,16 @@ class _Epoch:
         return _Epoch(self.total + other.total, self.moves + other.moves)
 
 
-def _total(shards: list[Shard], call: _Call, lane: _Lane) -> _Total:
-    risk, (w, with_gradient) = call.risk(shards, lane), call.arguments
+def _total(lane: int, shards: list[Shard], call: _Call) -> _Total:
+    risk, (w, with_gradient) = call.risk(lane, shards), call.arguments
     gradient = aligned_zeros((risk.n_weights,), np.float64) if with_gradient else None
     value = risk.total(w.dense(), gradient)
     return _Total(value, None if gradient is None else _Sparse.of(gradient))
 
 
-def _epoch(shards: list[Shard], call: _Call, lane: _Lane) -> _Epoch:
+def _epoch(lane: int, shards: list[Shard], call: _Call) -> _Epoch:
     descent, alpha, seed = call.arguments
     forked = fork(descent, aligned_zeros(descent.weights.shape, descent.weights.dtype))
-    rng = np.random.default_rng([seed, lane.number])
-    progress = call.risk(shards, lane).descend(forked, alpha, rng, lambda: False)
+    rng = np.random.default_rng([seed, lane])
+    progress = call.risk(lane, shards).descend(forked, alpha, rng, lambda: False)
     return _Epoch(progress.total, Moves.of(forked, descent, alpha))
