@@ -1,6 +1,7 @@
 """Learn what only a model can tell about a channel: a recall, or the annotators' matrices."""
 
 import copy
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,15 +13,16 @@ from numpy.typing import NDArray
 from pslearn._training._problem import Problem
 from pslearn._training._recipe import train
 from pslearn._training._settings import Settings
-from pslearn._training._stages import LARGE_PASS, Stages, partial_loss
-from pslearn._training._tuning import fit_temperature, tune
+from pslearn._training._stages import FIRM, LARGE_PASS, WIDE, Stages, partial_loss
+from pslearn._training._tuning import Plan, Way, first_plan, fit_temperature, tune
 from pslearn.annotation import Channel, Crowd, Unmarked
 from pslearn.annotation._codebook import Codebook
 from pslearn.data._tables import MISSING, Tables
 from pslearn.solvers import Monitor
 
-RECALLS = (1.0, 0.7, 0.5, 0.35, 0.25, 0.15, 0.1, 0.05)
-_PATIENCE = 3  # recalls in a row that do no better
+_RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
+# Factors on the default penalty, each with the schedule that suits it.
+_REGIMES = ((1, WIDE), (5, WIDE), (25, FIRM))
 _FEWEST_FOR_CROWD = 20  # examples; half of fewer give a model that knows less than the votes
 _CROWD_SAMPLE_WORK = 2 * LARGE_PASS
 _CROWD_SAMPLE_CHANCES = 1 << 22  # parts x classes
@@ -52,8 +54,8 @@ def learn_channel(
     settings: Settings,
     monitor: Monitor,
     rng: np.random.Generator,
-) -> tuple[Problem, Problem | None]:
-    """The problem under the learned channel, and the validation data that is left to stop on.
+) -> tuple[Problem, Problem | None, Plan | None]:
+    """The problem under the learned channel, the data left to stop early on, and any plan found.
 
     ``tables_for`` also makes its argument the codebook's fitted channel.
     """
@@ -65,20 +67,12 @@ def learn_channel(
                 "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
             )
         background = codebook.classes.tolist().index(channel.background)
-        trials, qualities = monitor._for_trials(), {}
-        for recall in RECALLS:
-            # The fit that follows has this same generator, and so repeats the best trial.
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                candidate = _under(problem, tables_for(channel._with_recall(recall)))
-                weights = train(candidate, settings, trials, copy.deepcopy(rng)).weights
-            qualities[recall] = _quality(validation, weights, background)
-            best = max(qualities, key=qualities.__getitem__)
-            if trials.expired or (
-                qualities[best] != 0 and len(qualities) - RECALLS.index(best) > _PATIENCE
-            ):
-                break
-        return _under(problem, tables_for(channel._with_recall(best, qualities))), None
+        problems = [_under(problem, tables_for(channel._with_recall(r))) for r in _RECALLS]
+        best, plan, scores = _search(
+            problems, validation, background, settings, monitor._for_trials(), rng
+        )
+        trials = dict(zip(_RECALLS, scores, strict=False))
+        return _under(problem, tables_for(channel._with_recall(_RECALLS[best], trials))), None, plan
     if isinstance(channel, Crowd) and problem.n_examples >= _FEWEST_FOR_CROWD:
         n_states, trials = settings.n_states(problem.tables), monitor._for_trials()
         for _ in range(channel.rounds if len(channel.classes_) > 1 else 0):
@@ -90,7 +84,53 @@ def learn_channel(
                 break
             channel = channel._with_model(codebook.statements(), counts[1:], codes - 1, chances)
         problem = _under(problem, tables_for(channel))
-    return problem, validation
+    return problem, validation, None
+
+
+def _search(
+    problems: list[Problem],
+    validation: Problem,
+    background: int,
+    settings: Settings,
+    monitor: Monitor,
+    rng: np.random.Generator,
+) -> tuple[int, Plan, list[float]]:
+    """The best of one problem under falling recalls, its plan, and each recall's score under that.
+
+    The penalty is chosen here too. Where the recall is unknown the channel is seldom exact, so
+    held-back weak labels, by which tuning goes, are a poor guide.
+    """
+    first = problems[0]
+    usual = first_plan(first, settings)
+    plans = []
+    for factor, schedule in _REGIMES if settings.tunes_alpha else [(1, WIDE), (1, FIRM)]:
+        # Weak labels get no veto. Without marginals these schedules are too rough to go unchecked.
+        ways = (Way(schedule, math.inf),) if first.has_marginals else usual.ways
+        plan = replace(usual, strength=factor * usual.strength, ways=usual.ways and ways)
+        plans += [] if plan in plans else [plan]
+
+    def fitted(problem: Problem, plan: Plan) -> NDArray:
+        # The fit that follows has this same generator, and so repeats the chosen trial.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the last fit gives those that matter
+            return train(problem, settings, monitor, copy.deepcopy(rng), plan=plan).weights
+
+    rows = []
+    for problem in problems:
+        rows.append([_quality(validation, fitted(problem, plan), background) for plan in plans])
+        if monitor.expired:
+            break
+    # True labels are few, so a fit is judged together with its neighbours in the grid.
+    scores = np.array(rows)
+    edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
+    steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
+    best, which = divmod(int(steady.argmax()), len(plans))
+    plan = plans[which]
+    if settings.per_part != "square":
+        temperature = fit_temperature([(validation, fitted(problems[best], plan))])[0]
+        ways = tuple(replace(way, temperature=temperature) for way in plan.ways)
+        plan = replace(plan, temperature=temperature, ways=ways)
+    return best, plan, scores[:, which].tolist()
 
 
 def _under(problem: Any, tables: Tables) -> Problem:

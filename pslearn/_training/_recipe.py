@@ -27,7 +27,7 @@ class Trained:
     temperature: float
     history: list[dict[str, Any]]
     converged: bool
-    descent: Descent | None = None  # to go on with, after `train_more`
+    descent: Descent | None = None  # to go on with; unless it is averaging, its weights are empty
 
 
 def train(
@@ -37,8 +37,9 @@ def train(
     rng: np.random.Generator,
     start: NDArray | None = None,
     validation: Problem | None = None,
+    plan: Plan | None = None,
 ) -> Trained:
-    """Weights for ``problem``. With ``validation``, each stage stops early on it."""
+    """Weights for ``problem``. Stages stop early on ``validation``; a ``plan`` spares tuning."""
     _check(problem, settings)
     n, n_labelled = problem.n_examples, problem.counts[1:].sum()
     if validation is None and settings.early_stopping:
@@ -53,10 +54,10 @@ def train(
     ):
         problem, unseen = _hold_back(problem, _CHECK_LABELS / n_labelled, rng)
 
-    plan = tune(problem, settings, monitor._for_trials(), rng)
+    plan = plan or tune(problem, settings, monitor._for_trials(), rng)
     alpha = plan.strength / problem.n_examples if settings.tunes_alpha else float(settings.alpha)
     stages = Stages(problem, settings, alpha, monitor, rng, validation)
-    stage, temperature = stages.start(start), plan.temperature
+    stage, temperature = stages.start(start, plan.additive), plan.temperature
     if stage.name != settings.loss and not monitor.expired:
         if settings.loss == "hinge":
             stage = stages.hinge(stage)
@@ -75,9 +76,10 @@ def train(
         own = [record for record in history if record["stage"] == stage.name]
         record = min(reversed(own), key=lambda record: abs(record["objective"] - result.objective))
         history.append({**record, "time": history[-1]["time"]})
-    return Trained(
-        stage.weights, stage.name, alpha, stage.cost_scale, temperature, history, result.converged
-    )
+    # The step sizes are kept, so that a later batch does not shake what is well learned.
+    steps = stage.descent and replace(stage.descent, weights=np.empty((0, 0), np.float32))
+    outcome = stage.name, alpha, stage.cost_scale, temperature, history, result.converged
+    return Trained(stage.weights, *outcome, steps)
 
 
 def train_more(

@@ -61,19 +61,29 @@ def default_strength(problem: Problem) -> float:
     return 0.007 * problem.squared_norm
 
 
-def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator) -> Plan:
-    """The plan for ``problem``. ``monitor`` only limits the time."""
+def first_plan(problem: Problem, settings: Settings) -> Plan:
+    """The plan before any trial."""
     n, tables = problem.n_examples, problem.tables
     plan = Plan(default_strength(problem) if settings.tunes_alpha else settings.alpha * n)
     if settings.tunes_alpha and settings.solver == "bmrm":
         plan = replace(plan, strength=plan.strength * _BMRM_STRENGTH.get(settings.loss, 1))
-    # Few examples of such a structure fit in the trials, so their verdict is not the last word.
-    fallback = (Way(GENTLE),) if problem.has_pairwise and not problem.has_marginals else ()
     if settings.loss == "ramp":
         # The additive start of a structure without marginals knows nothing of pairs.
         same_states = tables.task_cost.shape[0] == tables.task_cost.shape[1]
         bridged = problem.has_pairwise and not problem.has_marginals and same_states
-        plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW), *fallback))
+        plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW), *_fallback(problem)))
+    return plan
+
+
+def _fallback(problem: Problem) -> tuple[Way, ...]:
+    # Few examples of such a structure fit in the trials, so their verdict is not the last word.
+    return (Way(GENTLE),) if problem.has_pairwise and not problem.has_marginals else ()
+
+
+def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator) -> Plan:
+    """The plan for ``problem``. ``monitor`` only limits the time."""
+    n, tables = problem.n_examples, problem.tables
+    plan, fallback = first_plan(problem, settings), _fallback(problem)
     gives_chances = settings.decides_by_probability or settings.per_part == "softmax"
     if n < _N_FOLDS or len(tables.task_cost) == 1 or (gives_chances and not settings.tunes_alpha):
         return plan

@@ -48,7 +48,7 @@ class Unmarked(MatrixChannel):
         The chance that an entity is marked. A dict gives one for each class or entity type
         (``"PER"`` covers ``"B-PER"`` and ``"I-PER"``); those left out have recall 1. With
         ``"auto"``, the estimator fits with several and keeps the best on its ``validation`` data,
-        which must then have true labels, and is not used to stop early.
+        which must then have true labels. They also choose ``alpha``, and do not stop the fit early.
     background : label
         The label that unmarked parts have.
     share : float, optional

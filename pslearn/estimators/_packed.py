@@ -135,7 +135,7 @@ class PackedEstimator(Estimator):
         if checkpoint is not None:  # before the first use of rng, which it restores
             seed = self.random_state
             journal = Journal(checkpoint, prepared.problem, settings, seed, rng, monitor)
-        problem, held = learn_channel(
+        problem, held, plan = learn_channel(
             prepared.problem, held, *labels, tables_for, settings, monitor, rng
         )
         if journal is not None:
@@ -144,7 +144,7 @@ class PackedEstimator(Estimator):
         start = None
         if old is not None:
             start = old.carried(prepared.structure, self._decisions(prepared.codebook)).ravel()
-        trained = train(prepared.problem, settings, monitor, rng, start, held)
+        trained = train(prepared.problem, settings, monitor, rng, start, held, plan)
         return self._adopt(prepared, settings, trained)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **layout: Any) -> Self:

@@ -150,10 +150,12 @@ class StructuredModel(Estimator):
 
         labels = fit.codebook, problem.counts
         tables_for = partial(self._tables_for, *labels)
-        problem, held = learn_channel(problem, held, *labels, tables_for, settings, monitor, rng)
+        problem, held, plan = learn_channel(
+            problem, held, *labels, tables_for, settings, monitor, rng
+        )
         if fit.task_cost is not None:
             fit = replace(fit, task_cost=problem.tables.task_cost)
-        trained = train(problem, settings, monitor, rng, start, held)
+        trained = train(problem, settings, monitor, rng, start, held, plan)
         weights = examples.from_problem(trained.weights)
         self.__dict__.update(self._outcome(trained, fit.codebook), coef_=weights, _fit=fit)
         return self
