@@ -97,7 +97,11 @@ def is_container(kind: type) -> bool:
     """Whether values of this type hold several labels, as opposed to being one."""
     if issubclass(kind, str | bytes | Set | Mapping | np.generic | type(np.ma.masked)):
         return False
-    return issubclass(kind, Iterable) or hasattr(kind, "__array__")
+    return issubclass(kind, Iterable) or _is_array(kind)
+
+
+def _is_array(kind: type) -> bool:
+    return hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")  # Pillow's images
 
 
 def _materialise(labels: Any) -> Any:
@@ -105,7 +109,7 @@ def _materialise(labels: Any) -> Any:
         return labels
     if hasattr(labels, "toarray"):
         raise ValueError("y is a sparse matrix. Give one label per part, in a list or an array.")
-    return np.asarray(labels) if hasattr(labels, "__array__") else list(labels)
+    return np.asarray(labels) if _is_array(type(labels)) else list(labels)
 
 
 def _flat(labels: Any) -> Flat:

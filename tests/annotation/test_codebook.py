@@ -59,6 +59,11 @@ def test_masks_are_read_in_row_order_whatever_their_memory_order():
         assert read_back(y, [(2, 3)]) == list(range(6))
 
 
+def test_a_pillow_image_is_a_mask():
+    image = pytest.importorskip("PIL.Image").fromarray(np.array([[0, 255, 7]], np.uint8))
+    assert read_back([image], [(1, 3)], missing_label=255) == [0, None, 7]
+
+
 def test_an_example_may_be_missing_as_a_whole():
     assert read_back([None, ["a"]], [2, 1]) == [None, None, "a"]
     assert read_back([np.array([[1]]), None], [(1, 1), (1, 2)]) == [1, None, None]
