@@ -71,8 +71,8 @@ def learn_channel(
         best, plan, scores = _search(
             problems, validation, background, settings, monitor._for_trials(), rng
         )
-        trials = dict(zip(_RECALLS, scores, strict=False))
-        return _under(problem, tables_for(channel._with_recall(_RECALLS[best], trials))), None, plan
+        tried = dict(zip(_RECALLS, scores, strict=False))
+        return _under(problem, tables_for(channel._with_recall(_RECALLS[best], tried))), None, plan
     if isinstance(channel, Crowd) and problem.n_examples >= _FEWEST_FOR_CROWD:
         n_states, trials = settings.n_states(problem.tables), monitor._for_trials()
         for _ in range(channel.rounds if len(channel.classes_) > 1 else 0):

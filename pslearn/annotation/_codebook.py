@@ -121,23 +121,6 @@ class Codebook:
         layout = Layout(lengths, unit, first)
         return self._grow(layout.flatten(y), layout)
 
-    def encode_masks(self, masks: ArrayLike) -> Codes:
-        """Codes for the rows of a (parts, classes) 0/1 array of candidates."""
-        masks, classes = np.asarray(masks), self.classes.tolist()
-        if masks.ndim != 2 or masks.shape[1] != len(classes):
-            raise ValueError(
-                f"Candidate masks have shape {masks.shape}, not (parts, {len(classes)} classes)."
-            )
-        for row, k in np.argwhere((masks != 0) & (masks != 1))[:1]:
-            raise ValueError(f"Candidate masks hold {masks[row, k]} in row {row}, not 0 or 1.")
-        packed = np.ascontiguousarray(np.packbits(masks != 0, axis=1))
-        rows = packed.view(f"V{packed.shape[1]}").ravel()
-        _, where, inverse = np.unique(rows, return_index=True, return_inverse=True)
-        labels: list[Any] = [{classes[k] for k in np.flatnonzero(masks[i])} for i in where]
-        if self.annotation is None or SET not in self.annotation._kinds:
-            labels = [None if len(s) == len(classes) > 1 else s for s in labels]
-        return self._grow(labels, _Renumbered(Layout(None, "row"), where.__getitem__))[inverse]
-
     def _grow(self, labels: Flat, layout: Any, strangers: bool = False) -> Codes:
         if isinstance(labels, np.ndarray):
             values, index = distinct(labels)
@@ -265,12 +248,6 @@ class Codebook:
         self.fitted_annotation = fitted
         return build_tables(rows, matrix)
 
-    def class_weights(self, counts: ArrayLike, class_weight: Any) -> np.ndarray:
-        """The (classes,) weights that `tables` put on the rows of the task cost."""
-        said, channel = self.statements(), self.fitted_annotation
-        rows = said.at_face_value() if channel is None else channel._rows(said)
-        return class_weights(class_weight, said.classes, rows, self._counts(counts)[1:])
-
     def decisions(
         self, cost: Any = None, reject_cost: float | None = None, reject_label: Any = None
     ) -> np.ndarray:
@@ -293,9 +270,8 @@ class Codebook:
         lengths: ArrayLike | None = None,
         unit: str = "sequence",
         task_cost: np.ndarray | None = None,
-        clean: bool = False,
     ) -> tuple[Codes, Tables]:
-        """Codes and tables for held-back labels, under the fitted channel unless `clean`.
+        """Codes and tables for held-back labels, under the fitted channel.
 
         `task_cost` is a (K, T) matrix, by default the Hamming loss. A class that training never
         saw is wrong whatever the decision. Plain classes that the channel could not have
@@ -304,7 +280,7 @@ class Codebook:
         layout = Layout(lengths, unit)
         labels = layout.flatten(y)
         book = self.copy(codes=False)
-        channel = book.annotation = None if clean else self.fitted_annotation or self.annotation
+        channel = book.annotation = self.fitted_annotation or self.annotation
         try:
             codes = book._grow(labels, layout, strangers=True)
         except ValueError as error:

@@ -232,14 +232,6 @@ def test_a_not_that_leaves_no_class_names_its_place():
         book_of(["a", Not("a")])[0].tables()
 
 
-def test_candidate_masks_equal_sets():
-    book = Codebook(classes=3)
-    codes = book.encode_masks(np.array([[1, 0, 0], [1, 1, 1], [0, 1, 1], [1, 0, 0]], dtype=bool))
-    assert [book.label(code) for code in codes] == [0, None, {1, 2}, 0]
-    with pytest.raises(ValueError, match="row 1 is an empty set"):
-        book.encode_masks([[1, 0, 0], [0, 0, 0]])
-
-
 def test_labelled_costs_can_name_decisions_that_are_not_labels():
     book = book_of(["b", "a"])[0]
     cost = {"b": {"a": 5, "ask": 0.2}, "a": {"ask": 0.4}}
@@ -283,8 +275,9 @@ def test_balanced_weights_follow_the_true_shares_under_a_channel():
     book, _, counts = book_of(["a"] * 3 + ["b", None])
     assert_allclose(book.tables(counts, class_weight="balanced").task_cost, [[0, 2 / 3], [2, 0]])
     book, _, counts = book_of(["O"] * 3000 + ["X"] * 1000, annotation=Unmarked(0.5))
-    book.tables(counts)
-    assert_allclose(book.class_weights(counts, "balanced"), [1, 1], atol=0.01)
+    assert_allclose(
+        book.tables(counts, class_weight="balanced").task_cost, 1 - np.eye(2), atol=0.01
+    )
 
 
 def test_measurements_as_labels_are_refused_before_the_tables_are_made():
