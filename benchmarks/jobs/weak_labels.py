@@ -105,7 +105,12 @@ def fit_distant(name, quick, seed):
 @job(SECTION, "Distant labels", data=["wikigold-distant", "webpage-distant"])
 def distant_entities(bench):
     """Training tags come from name lists. `Unmarked("auto")` chooses the recall on the development
-    split. Raw words, default settings, F1 on the test split.
+    split, and the penalty with it. Raw words, default settings, F1 on the test split.
+
+    Both targets are missed. On wikigold the name lists also mark wrongly, which `Unmarked` does not
+    model, and precision stays near 40% at every recall from 0.2 to 0.7. On webpage the development
+    split has 90 entities and scores under 20 F1 at every recall, so it is a weak guide: the two
+    seeds that chose 0.5 pass the target, and the one that chose 0.2 falls far short.
     """
     for name, target in [("wikigold", 44), ("webpage", 45)]:
         found = bench.seeds(fit_distant, name=name, quick=bench.quick)
