@@ -69,7 +69,7 @@ def train(
     result = stage.result
     if monitor.reason == "max_time":
         result = replace(result, converged=False, reason="max_time")
-    warn_if_short(result, f"The {stage.name} ({stage.solver})", stacklevel=5)
+    warn_if_short(result, f"The {stage.name} ({stage.solver})")
     history = monitor.history
     if history[-1]["objective"] != result.objective or history[-1]["stage"] != stage.name:
         # The last record always describes the weights that are returned.

@@ -1,13 +1,13 @@
 """Number the distinct things that annotators said, and build the tables for those codes."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn._caller import warn
 from pslearn.annotation import _doubts
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
@@ -203,7 +203,7 @@ class Codebook:
         if self.annotation is None and counts[MISSING]:
             doubts += _doubts.only_entities(classes)
         for doubt in doubts:
-            warnings.warn(doubt, stacklevel=3)
+            warn(doubt)
 
     def _counts(self, counts: ArrayLike | None) -> np.ndarray:
         if counts is None:

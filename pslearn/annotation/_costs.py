@@ -1,12 +1,12 @@
 """The task's cost matrix, its decisions, and the tables that follow from them."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from pslearn._caller import warn
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
 from pslearn.annotation._statements import Rows, class_prior
 from pslearn.data._tables import Tables
@@ -109,7 +109,7 @@ def _check_names(parameter: str, given: Mapping[Any, Any], classes: Mapping[Any,
     message = f"{parameter} names {show(strangers)}, not among the classes {show(list(classes))}."
     if len(strangers) == len(given):
         raise ValueError(message)
-    warnings.warn(f"{message} Those entries are not used.", stacklevel=2)
+    warn(f"{message} Those entries are not used.")
 
 
 def class_weights(

@@ -1,12 +1,12 @@
 """Channels in which an entity can be labelled as background."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
+from pslearn._caller import warn
 from pslearn._schemes import split_tag
 from pslearn.annotation._channel import check_chance, class_list
 from pslearn.annotation._labels import Key, show
@@ -106,10 +106,9 @@ class Unmarked(MatrixChannel):
             entity = np.array([key[1] != self.background for key in said.keys], dtype=bool)
             marked = float(counts[entity].sum() / max(counts.sum(), 1))
             if marked > self.share:
-                warnings.warn(
+                warn(
                     f"{marked:.1%} of the parts are marked as entities, more than share="
                     f"{self.share}. The labels are taken as complete.",
-                    stacklevel=2,
                 )
             self.recall_ = min(marked / self.share, 1.0) or 1.0
         elif not self._is_auto():

@@ -1,6 +1,5 @@
 """The classifier for many yes-or-no labels per row."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -11,6 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.utils import Tags
 
+from pslearn._caller import warn
 from pslearn._threads import thread_count
 from pslearn._training._memory import check_memory
 from pslearn._training._multilabel import MultiLabelProblem, prior_scores
@@ -177,10 +177,9 @@ class MultiLabelClassifier(Classifier):
         data = self._pack(encoder, X, True)
         table = self._table(y, layout["mask"], len(data))
         if old is None and not table.counts(3)[NO] and table.counts(3)[YES]:
-            warnings.warn(
+            warn(
                 "Every known entry of y is 1, so every label will be predicted. If only positives "
                 "were marked, write 0 for the rest and pass annotation=Unmarked(recall).",
-                stacklevel=5,
             )
         codebook = Codebook(None, self._channel(), _ENTRIES) if old is None else old.codebook.copy()
         table = table.recoded(np.append(np.int32(MISSING), codebook.encode(_ENTRIES)))

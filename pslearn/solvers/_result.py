@@ -1,8 +1,8 @@
 """What a solver returns, and the warning when it stops short."""
 
-import warnings
 from dataclasses import dataclass
 
+from pslearn._caller import warn
 from pslearn.solvers._risk import Vector
 
 _REMEDIES = {
@@ -41,16 +41,15 @@ class Result:
     reason: str
 
 
-def warn_if_short(result: Result, solver: str, stacklevel: int = 3) -> None:
+def warn_if_short(result: Result, solver: str) -> None:
     """Warn unless the solver converged, or stopped because a callback or validation said so."""
     if result.reason not in _REMEDIES:
         return
     from sklearn.exceptions import ConvergenceWarning
 
     gap = "" if result.gap is None else f", gap {result.gap:.3g}"
-    warnings.warn(
+    warn(
         f"{solver} has not converged after {result.n_iter} iterations "
         f"(objective {result.objective:.6g}{gap}): it {_REMEDIES[result.reason]}.",
         ConvergenceWarning,
-        stacklevel=stacklevel,
     )
