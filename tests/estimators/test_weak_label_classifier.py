@@ -83,7 +83,7 @@ def test_partial_fit_takes_new_classes():
     ("y", "message"),
     [
         (np.eye(3), "candidates as a set"),
-        (sparse.eye_array(3), "candidates as a set"),
+        (sparse.csr_array(np.eye(3)), "candidates as a set"),
         ([[0, 1], [1], [2]], "row 0"),
         ([0.5, 1, 2], "continuous"),
         ([0, 1], "3 rows|3 parts|3 examples"),
