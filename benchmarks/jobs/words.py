@@ -162,11 +162,11 @@ def consistency(bench):
     and half of the labels hidden. The excess risk is the expected Hamming loss beyond that of the
     best predictor, in points, computed from the true chances. Guessing has 10.7.
 
-    No class has a majority, so the hinge is least where all scores tie. BMRM finds that minimum
-    and is left guessing. SGD stops short of it, and the noise of its steps happens to break the
-    ties the right way. The likelihood keeps some excess because its transitions, which all inputs
-    share, cannot match the true chain. Here the ramp mostly starts from the additive loss, and
-    often keeps that start, which its held-back examples do not let it improve on."""
+    No class has a majority, so the hinge is least where all scores tie. BMRM comes near that
+    minimum and keeps an excess. SGD stays further off, and the noise of its steps happens to
+    break the ties the right way. The likelihood keeps some excess because its transitions, which
+    all inputs share, cannot match the true chain. Here the ramp often starts from the additive
+    loss and keeps that start, as `stage_` then says."""
     sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000]
     found = bench.seeds(excess_risks, sizes=sizes)
     risks = {loss: np.transpose(found[loss]).tolist() for loss in TRAINERS}
