@@ -47,8 +47,9 @@ def descend(
 ) -> Progress:
     """One step for each example of ``runs``, whose risks have the same weights."""
     n_lanes, n_rounds = _plan(descent, runs, n_threads)
+    n_in_pass = sum(len(order) for _, order in runs)
     if n_lanes == 1:
-        return _lane(descent, alpha, runs, expired)
+        return _lane(descent, alpha, runs, expired, n_in_pass)
     # Every lane gets a like share of every run.
     pieces = [np.array_split(order, n_lanes) for _, order in runs]
     lanes = [
@@ -62,7 +63,7 @@ def descend(
         forked = fork(descent, copies[k])
         share = _share(lanes[k], turn, n_rounds)
         try:
-            done = _lane(forked, alpha, share, lambda: abandoned.is_set() or expired())
+            done = _lane(forked, alpha, share, lambda: abandoned.is_set() or expired(), n_in_pass)
         except BaseException:
             abandoned.set()
             raise
@@ -85,11 +86,13 @@ def descend(
     return progress
 
 
-def _lane(descent: Descent, alpha: float, runs: Sequence[Run], expired: Expired) -> Progress:
+def _lane(
+    descent: Descent, alpha: float, runs: Sequence[Run], expired: Expired, n_in_pass: int
+) -> Progress:
     stepper = Stepper(descent, alpha, runs[0][0].nonnegative)
     total, n_seen = 0.0, 0
     for risk, order in runs:
-        loss, count = risk.steps(stepper, order, expired)
+        loss, count = risk.steps(stepper, order, expired, n_in_pass)
         total, n_seen = total + loss, n_seen + count
         if expired():
             break

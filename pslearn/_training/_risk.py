@@ -23,6 +23,9 @@ from pslearn.structures._compiled import CompiledStructure, aligned_zeros
 _RATE = 5.0
 _CAUTION = 6.0
 _NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smaller
+# Pairwise rows do see those residuals, so over a long pass they would drift far off.
+_LONG_PASS = 15_000  # examples; from here on, less is skipped
+_LEAST_SKIP = 0.03
 _CHUNKS_PER_THREAD = 8
 _WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
 
@@ -149,12 +152,13 @@ class PackedRisk:
         return descend(descent, alpha, [run], self.n_threads, expired).objective(alpha)
 
     def steps(
-        self, stepper: Stepper, order: Examples, expired: Callable[[], bool]
+        self, stepper: Stepper, order: Examples, expired: Callable[[], bool], n_in_pass: int
     ) -> tuple[float, int]:
         """One step per example of ``order``. Returns their total loss and their number."""
         structure, data = self.structure, self.data
         (evaluator,) = structure.evaluators(data, self.loss, np.float32, 1)
-        negligible = _NEGLIGIBLE * self.loss.pull
+        skip = np.clip((_LONG_PASS / max(n_in_pass, 1)) ** 2, _LEAST_SKIP, 1)
+        negligible = _NEGLIGIBLE * skip * self.loss.pull
         total, n_seen = 0.0, 0
         for chunk in data.chunks(order, _WORK_PER_CALL // structure.work_per_part(data)):
             total += stepper.run(evaluator, data.features, data.batch, chunk, negligible)

@@ -5,7 +5,7 @@ import pytest
 from large_examples import in_small_shards, problem_of, text
 
 from pslearn import SequenceTagger
-from pslearn._training import _epoch
+from pslearn._training import _epoch, _risk
 from pslearn._training._risk import PackedRisk
 from pslearn.losses import _formula
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
@@ -66,9 +66,9 @@ def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_th
 def test_threads_take_each_example_once(always_threads, monkeypatch):
     problem, steps, seen = problem_of(SequenceTagger(n_jobs=3), X, y), PackedRisk.steps, []
 
-    def watched(risk, stepper, order, expired):
+    def watched(risk, stepper, order, expired, n_in_pass):
         seen.extend(order.tolist())
-        return steps(risk, stepper, order, expired)
+        return steps(risk, stepper, order, expired, n_in_pass)
 
     monkeypatch.setattr(PackedRisk, "steps", watched)
     risk = problem.risk(_formula.likelihood(problem.tables))
@@ -78,11 +78,29 @@ def test_threads_take_each_example_once(always_threads, monkeypatch):
     assert sorted(seen) == problem.examples.tolist()
 
 
+def test_transitions_do_not_drift_over_a_long_pass(monkeypatch):
+    # Skipped residuals still reach the transitions. A pass that counts as long skips fewer.
+    problem = problem_of(SequenceTagger(hash_size=2000), X, y)
+    risk = problem.risk(_formula.likelihood(problem.tables))
+
+    def transitions(negligible, long_pass):
+        monkeypatch.setattr(_risk, "_NEGLIGIBLE", negligible)
+        monkeypatch.setattr(_risk, "_LONG_PASS", long_pass)
+        descent, rng = risk.descent(None), np.random.default_rng(0)
+        for _ in range(5):
+            risk.epoch(descent, 1e-6, rng, lambda: False)
+        return problem.structure.split(descent.weights)[0]
+
+    exact = transitions(0, 1)
+    short, long = (np.abs(transitions(0.01, size) - exact).max() for size in (10**6, 1))
+    assert long < short / 5
+
+
 def test_a_failure_in_one_thread_stops_the_others(always_threads, monkeypatch):
     problem, turn = problem_of(SequenceTagger(n_jobs=2), X, y), iter(range(2))
     both, stopped = threading.Barrier(2), []
 
-    def steps(risk, stepper, order, expired):
+    def steps(risk, stepper, order, expired, n_in_pass):
         first = next(turn) == 0
         both.wait(30)
         if first:
