@@ -7,7 +7,8 @@ the maximum at tau = 0. An additive loss is a sum of per-part surrogates.
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
 
 from .kernels cimport PS_HINGE, PS_SOFTMAX, PS_SQUARE, select
 from .oracle cimport NO_MEMORY, NO_PATH, OK, UNSUPPORTED, set_value, value_at
@@ -196,11 +197,17 @@ cdef class Evaluator:
 
     cdef double pairwise_score(self) noexcept nogil:
         """The pairwise weights times the pairwise gradient. Unused weights may be -inf."""
+        cdef const double* counts = self.pairwise_gradient
+        cdef uint64_t[8] bits
         cdef double total = 0
-        cdef Py_ssize_t i
-        for i in range(self.n_pairwise_rows * self.stride):
-            if self.pairwise_gradient[i] != 0:
-                total += self.pairwise_gradient[i] * value_at(self.oracle.pairwise, i, self.wide)
+        cdef Py_ssize_t block, i
+        for block in range(self.n_pairwise_rows * self.stride // 8):
+            # A short example leaves most counts zero, so they are skipped eight at a time.
+            memcpy(bits, counts + 8 * block, sizeof(bits))
+            if bits[0] | bits[1] | bits[2] | bits[3] | bits[4] | bits[5] | bits[6] | bits[7]:
+                for i in range(8 * block, 8 * block + 8):
+                    if counts[i] != 0:
+                        total += counts[i] * value_at(self.oracle.pairwise, i, self.wide)
         return total
 
     cdef void compare_paths(

@@ -81,13 +81,31 @@ KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const
     for (ptrdiff_t i = 0; i < n; i++) {
         if (!(norms[i] > 0)) continue;
         const real *r = (const real *)residual + i * stride;
+        /* The difference of two paths is zero but for two columns; only those are then added. */
+        ptrdiff_t columns[3];
+        int n_columns = 0;
+        for (ptrdiff_t j = 0; j < stride && n_columns < 3; j += LANES) {
+            uint64_t used = NAME(equal_lanes)(AT(r + j), NAME(splat)(0)) ^ ((1u << LANES) - 1);
+            for (; used && n_columns < 3; used &= used - 1) columns[n_columns++] = j + lowest_bit(used);
+        }
         for (int64_t p = rows->indptr[start + i], end = rows->indptr[start + i + 1]; p < end;) {
             int64_t owned[64];
             int m = 0;
+            for (; n_owners == 1 && p < end && m < 64; p++) owned[m++] = p;
             for (; p < end && m < 64; p++) {
                 const uint32_t mixed = ((uint32_t)rows->indices[p] >> 3) * 2654435761u;
                 owned[m] = p;
                 m += (int)(((uint64_t)mixed * (uint32_t)n_owners) >> 32) == owner;
+            }
+            if (n_columns == 2) {
+                const real a = r[columns[0]], b = r[columns[1]];
+                for (int k = 0; k < m; k++) {
+                    real *row = sparse + rows->indices[owned[k]] * stride;
+                    const real x = rows->values ? rows->values[owned[k]] : 1;
+                    row[columns[0]] += x * a;
+                    row[columns[1]] += x * b;
+                }
+                continue;
             }
             for (int k = 0; k < m; k++) prefetch_row(sparse + rows->indices[owned[k]] * stride,
                                                      stride * sizeof(real));
