@@ -179,7 +179,12 @@ def raw_words(bench):
     """`SequenceTagger()` gets the words alone. CRFsuite (L-BFGS, c1 = c2 = 0.1, 100 iterations)
     gets 25 features written for the task: the word, affixes of 1 to 4 letters, word pairs, and
     words and shapes in a window of two. Spanish is CoNLL-2002, tested on `testb`. English is the
-    gold column of the crowd corpus, a part of CoNLL-2003."""
+    gold column of the crowd corpus, a part of CoNLL-2003.
+
+    Spanish with all labels misses its target. The built-in features leave out pairs of words and
+    stop at a window of two. Adding both gains 0.1 to 0.7 on development splits with all
+    labels, but loses 0.5 to 0.8 on English with few labels, which the defaults are for.
+    `templates` can add them."""
     for corpus in ("Spanish", "English"):
         for share, margin in ((1, 0), (0.3, 1)):
             mine = bench.seeds(ours, corpus=corpus, quick=bench.quick, share=share, strings=False)
