@@ -69,7 +69,9 @@ class FileShard:
         return [self.digest, self.codes, self.sample_weight]
 
     def _packed(self, state: dict[str, Any]) -> Packed:
-        rows = Rows(*(state[k] for k in ("indptr", "indices", "values", "dense")), self.n_sparse)
+        rows = Rows(
+            state["indptr"], state["indices"], state["values"], state["dense"], self.n_sparse
+        )
         codes, offsets = state["codes"], state["offsets"]
         if rows.n_dense != self.n_dense or not len(rows) == len(codes) == offsets[-1] + offsets[0]:
             raise ValueError("its arrays differ in size")

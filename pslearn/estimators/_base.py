@@ -150,14 +150,13 @@ class Estimator(BaseEstimator):
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = int(seed.randint(2**31))
-        if not (
-            isinstance(seed, np.random.Generator | None)
-            or (isinstance(seed, Integral) and seed >= 0)
-        ):
+        if isinstance(seed, np.random.Generator | None):
+            return np.random.default_rng(seed)
+        if not isinstance(seed, Integral) or int(seed) < 0:
             raise ValueError(
                 f"random_state must be None, an integer from 0 or a NumPy generator, got {seed!r}"
             )
-        return np.random.default_rng(seed)
+        return np.random.default_rng(int(seed))
 
     def _tables(self, codebook: Codebook, counts: NDArray[np.int64]) -> Tables:
         codebook.check(counts)

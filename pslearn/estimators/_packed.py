@@ -273,7 +273,7 @@ class PackedEstimator(Estimator):
             prepared.extras,
             trained.descent,
         )
-        vars(self).update(
+        self.__dict__.update(
             self._outcome(trained, codebook), **self._own_attributes(model), _model=model
         )
         return self

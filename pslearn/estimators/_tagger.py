@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from pslearn import _schemes
 from pslearn._core import nbest, passes
-from pslearn._core.oracle import Oracle
 from pslearn._threads import thread_count
 from pslearn._training._settings import Settings, check_choice
 from pslearn._training._sharded import ShardedProblem
@@ -210,8 +209,9 @@ class SequenceTagger(PackedEstimator):
         data, tau = query.data, model.temperature
         nbest.check_size(n, int(data.offsets[-1]))
 
-        def paths(oracle: Oracle, chunk: Examples, unary: NDArray) -> list:
-            arguments: Any = oracle, data.batch, chunk, unary, query.pairwise
+        def paths(oracle: Any, chunk: Examples, unary: NDArray) -> list:
+            assert query.pairwise is not None
+            arguments = oracle, data.batch, chunk, unary, query.pairwise
             labels, scores = nbest.nbest(*arguments, n)
             totals = passes.marginalize(*arguments, tau, np.empty_like(unary))
             chances = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()
@@ -306,7 +306,7 @@ class SequenceTagger(PackedEstimator):
             return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
         if y is not None or layout.get("lengths") is not None:
             raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
-        encoder = X._encoder_for(self._new_encoder(), old and old.encoder)
+        encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder)
         codebook = (
             Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
         )

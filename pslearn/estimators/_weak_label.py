@@ -86,7 +86,7 @@ class WeakLabelClassifier(Classifier):
         return model.probabilities(self._query(model, X, pinned))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The scores ``X @ coef_.T + intercept_``, of shape (n_rows, len(coef_)).
+        """The scores ``X @ coef_.T + intercept_``, with a column per row of ``coef_``.
 
         Two columns are given as one, (n_rows,): the second less the first.
         """

@@ -85,8 +85,8 @@ class PixelEncoder:
             raise ValueError(f"X must be a list of images, but it is a {type(X).__name__}.")
         if getattr(X, "dtype", object) != np.dtype(object) and getattr(X, "ndim", 4) != 4:
             raise ValueError(
-                f"X is one array of shape {np.shape(X)}. For one image give [X]; for a stack of "
-                "grey images give X[..., None]."
+                f"X is one array of shape {np.asarray(X).shape}. For one image give [X]; for a "
+                "stack of grey images give X[..., None]."
             )
         return [self._example(index, item) for index, item in enumerate(X)]
 

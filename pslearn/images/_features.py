@@ -50,7 +50,7 @@ def pixel_features(image: ArrayLike) -> Floats:
 def _planes(lab: Floats) -> Iterator[np.ndarray]:
     height, width, _ = lab.shape
     near, far = (share * np.sqrt(height * width) for share in (_NEAR, _FAR))
-    colour = [(lab[..., 0] - 50) / 25, lab[..., 1] / 15, lab[..., 2] / 15]
+    colour: list[np.ndarray] = [(lab[..., 0] - 50) / 25, lab[..., 1] / 15, lab[..., 2] / 15]
     yield from colour
     yield from (
         _QUIET / 2 * first * second for first, second in combinations_with_replacement(colour, 2)

@@ -37,7 +37,7 @@ class BuiltIn:
             value, least = getattr(self, field.name), int(field.name == "n_states")
             if field.type is bool and not isinstance(value, bool | np.bool_):
                 raise ValueError(f"{field.name} must be True or False, got {value!r}")
-            if field.type is int and not (isinstance(value, Integral) and value >= least):
+            if field.type is int and not (isinstance(value, Integral) and int(value) >= least):
                 raise ValueError(f"{field.name} must be an integer, {least} or more, got {value!r}")
 
     @property
