@@ -113,7 +113,11 @@ def letters_speed(bench):
 @job("Sequences", "Letters from partial and wrong labels", data=["ocr"])
 def letters_accuracy(bench):
     """Accuracy on the letters of fold 1, with defaults but for what a row names. A wrong label is
-    one of the other 25 letters, and the tagger is not told that any are wrong."""
+    one of the other 25 letters, and the tagger is not told that any are wrong.
+
+    The ramp with BMRM falls just short. CCCP goes much further down the ramp than SGD does, and on
+    clean labels that overfits. A stronger penalty is already its default; stopping early on a
+    held-back tenth did no better on development data."""
 
     def accuracy(**settings):
         return bench.seeds(ours, quick=bench.quick, **settings)["accuracy"]

@@ -187,6 +187,7 @@ class _Trials:
         self.schedules = (wide, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
         tol = max(sgd_limits(problem)["tol"], 0.02)
         self.exact_margins = settings.solver == "bmrm" and settings.loss in _BMRM_STRENGTH
+        self.asked = settings
         self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
         self.monitor = monitor
         self.seed = int(rng.integers(2**63))
@@ -267,7 +268,16 @@ class _Trials:
             if trial.lead(start) >= needed:
                 ranked.append((schedule, trial))
                 ranked = sorted(ranked, key=lambda e: (e[1].errors.sum(), e[0] is not FIRM))[:2]
-        return tuple(
+        ways = [
             Way(schedule, max(trial.training_loss - start.training_loss, 0), trial.calibration[0])
             for schedule, trial in ranked
-        )
+        ]
+        if ways and self.asked.solver in ("bmrm", "lbfgs"):
+            ways[0] = self._recalibrated(ways[0], start)
+        return tuple(ways)
+
+    def _recalibrated(self, way: Way, start: _Trial) -> Way:
+        """A batch solver ends with scores on another scale than SGD, so one fold is run with it."""
+        stages = replace(self._stages(start.strength)[0], settings=self.asked)
+        weights = stages.ramp(start.stages[0], way.schedule).weights
+        return replace(way, temperature=fit_temperature([(self.folds[0][1], weights)])[0])
