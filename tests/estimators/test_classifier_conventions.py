@@ -144,6 +144,8 @@ def test_a_grid_search_runs_on_partial_labels(case):
 
 
 def test_column_names_are_kept_and_checked(case):
+    if case[0] is MultiLabelClassifier and BINARY_IS_ONE_AND_TWO:
+        pytest.skip("this scikit-learn's checks give a binary y of 1 and 2")
     estimator_checks.check_dataframe_column_names_consistency("it", case[0](alpha=1e-3))
 
 

@@ -15,6 +15,7 @@ def blobs(n, seed=0):
     return 3 * np.eye(4)[y] + rng.normal(size=(n, 4)), y
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # from scikit-learn 1.10
 def test_full_labels_give_logistic_regression():
     X, y = blobs(200)
     X -= X.mean(axis=0)
