@@ -1,6 +1,7 @@
 """The oracles of independent parts and of chains."""
 
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from .kernels cimport select
 from .oracle cimport NO_MEMORY, NO_PATH, OK, Status
@@ -30,7 +31,7 @@ cdef class ChainOracle(Oracle):
         self.derived = Workspace()
         self.work = Workspace()
         cdef size_t size = n_states * self.stride * (8 if self.wide else 4)
-        cdef char* tables = self.derived.reserve(3 * size)
+        cdef char* tables = self.derived.reserve(4 * size + 2 * size // n_states)
         if tables == NULL:
             raise MemoryError(f"no memory for the transitions between {n_states} labels")
         self.chain.n_states = n_states
@@ -45,7 +46,14 @@ cdef class ChainOracle(Oracle):
         self.chain.tau = 0
 
     cdef void* prepare(self, Py_ssize_t n_numbers) noexcept nogil:
+        cdef size_t row_size = self.stride * (8 if self.wide else 4)
         if not self.has_transposed:
+            if <size_t> self.pairwise % 32:
+                # Every step reads all transitions, and is slower if they straddle cache lines.
+                self.chain.pairwise = memcpy(
+                    self.derived.data + 3 * self.n_states * row_size, self.pairwise,
+                    self.n_pairwise_rows * row_size,
+                )
             self.kernels.prepare_viterbi(&self.chain)
             self.has_transposed = True
         return self.work.reserve(n_numbers * (8 if self.wide else 4))

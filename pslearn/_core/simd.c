@@ -3,6 +3,7 @@
 #include "simd.h"
 
 #include <math.h>
+#include <string.h>
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #include <immintrin.h>

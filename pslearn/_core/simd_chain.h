@@ -44,14 +44,17 @@ INLINE void NAME(best_block)(const int width, ptrdiff_t j, const real *previous,
     VECTORS(v) AT(out + j + v * LANES) = (best[v] - top) + AT(scores + j + v * LANES);
 }
 
-/* The same for a row of one or two vectors, with each label's best predecessor in `sources`. */
+/* The same for a row of one or two vectors, with each label's best predecessor in `sources`.
+ * Those lanes hold integers, so that the way back converts nothing. Only x86 paths come here. */
 INLINE void NAME(best_with_sources)(const int width, const real *previous, const real *transitions,
                                     ptrdiff_t n_states, real top, const real *scores, real *out,
                                     real *sources) {
     vec i = NAME(splat)(0), best[2] = {i, i}, source[2] = {i, i};
     VECTORS(v) best[v] = previous[0] + AT(transitions + v * LANES);
     for (ptrdiff_t k = 1; k < n_states; k++) {
-        i += 1;
+#if PATH >= 2
+        i = (vec)((bits)i + 1);
+#endif
         VECTORS(v) {
             const vec score = previous[k] + AT(transitions + (k * width + v) * LANES);
             source[v] = NAME(choose)(score, best[v], i, source[v]);
@@ -92,7 +95,8 @@ INLINE int NAME(best_path)(const ptrdiff_t stride, const ps_chain *chain, const 
     if (label >= n_states) return 1; /* only NaN or +inf scores lead into the padding */
     for (ptrdiff_t t = n - 2; t >= 0; t--) {
         if (keeps_sources) {
-            labels[t] = label = (int32_t)sources[(t + 1) * stride + label];
+            memcpy(&label, sources + (t + 1) * stride + label, sizeof label);
+            labels[t] = label;
             continue;
         }
         const real *into = transposed + label * stride;

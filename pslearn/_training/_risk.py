@@ -26,6 +26,7 @@ _NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smalle
 # Pairwise rows do see those residuals, so over a long pass they would drift far off.
 _LONG_PASS = 15_000  # examples; from here on, less is skipped
 _LEAST_SKIP = 0.03
+_CACHED_WEIGHTS = 1 << 16  # so few are read from the cache, where alignment decides the speed
 _CHUNKS_PER_THREAD = 8
 _WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
 
@@ -77,6 +78,9 @@ class PackedRisk:
         order, and the result is the same for any number of threads.
         """
         structure, data = self.structure, self.data
+        if w.ctypes.data % 32 and w.size <= _CACHED_WEIGHTS:
+            w, given = aligned_zeros(w.shape, w.dtype), w
+            w[:] = given
         chunks = self._chunks
         n_threads = max(1, min(self.n_threads, len(chunks)))
         idle = structure.evaluators(data, self.loss, w.dtype, n_threads)

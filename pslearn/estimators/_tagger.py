@@ -1,6 +1,7 @@
 """The sequence tagger."""
 
 import os
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -395,11 +396,18 @@ def _explained(model: Model, query: Query) -> Iterator[None]:
 
 
 def _values(model: Model, decided: NDArray[np.integer]) -> list[Any]:
-    return list(model.decisions.astype(object)[decided].tolist())
+    return model.decisions.astype(object)[decided].tolist()
 
 
 def _cut(stacked: Any, data: Packed) -> list[Any]:
-    return [stacked[start:stop] for start, stop in pairwise(data.offsets.tolist())]
+    # Each new list would count towards a collection of the caller's whole heap.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return [stacked[start:stop] for start, stop in pairwise(data.offsets.tolist())]
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _check_count(n: int) -> None:
