@@ -55,7 +55,9 @@ def threads(bench):
     """Ten copies of CoNLL-2000 (2.1 million tokens) as (word, POS) tuples, with the chunking
     templates. `fit` has default settings and includes feature extraction; its time is the median
     of three seeds. `predict` tags the training set. BMRM trains the hinge, and its time is the
-    median of seven iterations."""
+    median of seven iterations.
+
+    `predict` falls just short, since reading and building Python lists takes one thread."""
     seeds = range(1 if bench.quick else 3)
     one, two = (
         [bench.run(on_threads, n_jobs=n, quick=bench.quick, seed=seed) for seed in seeds]

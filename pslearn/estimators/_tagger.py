@@ -1,7 +1,7 @@
 """The sequence tagger."""
 
-import os
 import gc
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
