@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from .padding cimport ps_stride
+
 
 def padded_width(n_states):
     """Columns in a table row: a whole number of 256-bit float32 vectors, on every machine."""
-    return (n_states + 7) // 8 * 8
+    return ps_stride(n_states)
 
 
 cdef class Oracle:

@@ -8,6 +8,7 @@ import numpy as np
 from .evaluator cimport Evaluator, table_address
 from .kernels cimport ps_kernels, select
 from .oracle cimport NO_MEMORY, NO_PATH, OK, Oracle
+from .padding cimport ps_stride
 
 
 class NoPathError(ValueError):
@@ -107,7 +108,7 @@ def score(
 ):
     """Fill `out` with unary scores. `weights` has the bias row first."""
     cdef bint wide = weights.dtype == np.float64
-    cdef Py_ssize_t stride = (n_states + 7) // 8 * 8, row_size = stride * (8 if wide else 4)
+    cdef Py_ssize_t stride = ps_stride(n_states), row_size = stride * (8 if wide else 4)
     if batch.n_parts > features.n_parts or n_states < 1:
         raise ValueError("the batch has more parts than there are feature rows, or no states")
     if labelled_only:

@@ -187,8 +187,6 @@ class _JournaledRisk:
         self._like, self._make, self._key, self._journal = like, make, key, journal
 
     def __getattr__(self, name: str) -> Any:
-        if name == "value":  # solvers fall back on value_and_grad, which is journaled
-            raise AttributeError(name)
         return getattr(self._like, name)
 
     @cached_property

@@ -61,18 +61,15 @@ class PackedRisk:
     def nonnegative(self) -> NDArray[np.int64]:
         return self.structure.nonnegative
 
-    def value(self, w: Vector) -> float:
-        return float(self.losses(w).sum()) / len(self.examples)
-
     def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
         gradient = aligned_zeros((self.n_weights,), np.float64)
-        total = self.losses(np.ascontiguousarray(w, np.float64), gradient).sum()
+        total = self.total(np.ascontiguousarray(w, np.float64), gradient)
         # Scaled last, so that counts which cancel give exact zeros and planes stay sparse.
         gradient *= 1 / len(self.examples)
-        return float(total) / len(self.examples), gradient
+        return total / len(self.examples), gradient
 
-    def losses(self, w: NDArray, gradient: NDArray | None = None) -> NDArray[np.float64]:
-        """Each example's weighted loss. The gradient of their sum is added to ``gradient``.
+    def total(self, w: NDArray, gradient: NDArray) -> float:
+        """The sum of the weighted losses. Its gradient is added to ``gradient``.
 
         Threads first share out the chunks, then the weight rows. Every sum is thus taken in one
         order, and the result is the same for any number of threads.
@@ -86,8 +83,9 @@ class PackedRisk:
         idle = structure.evaluators(data, self.loss, w.dtype, n_threads)
         wave = 1 if n_threads == 1 else n_threads * _CHUNKS_PER_THREAD
         values = [np.empty(0)]
+        pairwise, rows = structure.split(gradient)
 
-        def scatter(done: list[tuple], rows: NDArray, owner: int) -> None:
+        def scatter(done: list[tuple], owner: int) -> None:
             for chunk, _, residual, norms, _ in done:
                 passes.scatter(
                     data.features, data.batch, chunk, residual, norms, rows, owner, n_threads
@@ -97,12 +95,10 @@ class PackedRisk:
             for first in range(0, len(chunks), wave):
                 done = each(partial(self._residuals, idle, w), chunks[first : first + wave])
                 values += [result[1] for result in done]
-                if gradient is not None:
-                    pairwise, rows = structure.split(gradient)
-                    each(partial(scatter, done, rows), range(n_threads))
-                    for result in done:
-                        pairwise += result[4]
-        return np.concatenate(values)
+                each(partial(scatter, done), range(n_threads))
+                for result in done:
+                    pairwise += result[4]
+        return float(np.concatenate(values).sum())
 
     @cached_property
     def _chunks(self) -> list[Examples]:

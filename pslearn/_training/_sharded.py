@@ -177,18 +177,15 @@ class ShardedRisk:
     def nonnegative(self) -> NDArray[np.int64]:
         return self.problem.structure.nonnegative
 
-    def value(self, w: Vector) -> float:
-        return self.total(w, None) / self.problem.n_examples
-
     def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
         gradient = aligned_zeros((self.n_weights,), np.float64)
         total = self.total(np.ascontiguousarray(w, np.float64), gradient)
         gradient *= 1 / self.problem.n_examples
         return total / self.problem.n_examples, gradient
 
-    def total(self, w: NDArray, gradient: NDArray | None) -> float:
+    def total(self, w: NDArray, gradient: NDArray) -> float:
         """The sum of the weighted losses. Its gradient is added to ``gradient``."""
-        return sum(float(risk.losses(w, gradient).sum()) for risk in self._risks())
+        return sum(risk.total(w, gradient) for risk in self._risks())
 
     def majorize(self, w: Vector) -> Risk:
         """Keeps ``w`` and decodes again in each pass, since labels for every part might not fit."""

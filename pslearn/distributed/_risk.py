@@ -71,12 +71,9 @@ class _Slice:
 class ClusterRisk(ShardedRisk):
     problem: ClusterProblem
 
-    def total(self, w: NDArray, gradient: NDArray | None) -> float:
-        structure = self.problem.structure
-        sent = _Sparse.of(w.reshape(structure.shape))
-        summed: _Total = self._sum(_total, (sent, gradient is not None))
-        if gradient is not None and summed.gradient is not None:
-            summed.gradient.add_to(gradient)
+    def total(self, w: NDArray, gradient: NDArray) -> float:
+        summed: _Total = self._sum(_total, (_Sparse.of(w),))
+        summed.gradient.add_to(gradient)
         return summed.value
 
     def descend(
@@ -139,11 +136,9 @@ class _Sparse:
 @dataclass(frozen=True, eq=False)
 class _Total:
     value: float
-    gradient: _Sparse | None
+    gradient: _Sparse
 
     def __add__(self, other: "_Total") -> "_Total":
-        if self.gradient is None or other.gradient is None:
-            return _Total(self.value + other.value, None)
         gradient = _Sparse.of(other.gradient.add_to(self.gradient.dense()))
         return _Total(self.value + other.value, gradient)
 
@@ -158,10 +153,10 @@ class _Epoch:
 
 
 def _total(lane: int, shards: list[Shard], call: _Call) -> _Total:
-    risk, (w, with_gradient) = call.risk(lane, shards), call.arguments
-    gradient = aligned_zeros((risk.n_weights,), np.float64) if with_gradient else None
+    risk, (w,) = call.risk(lane, shards), call.arguments
+    gradient = aligned_zeros((risk.n_weights,), np.float64)
     value = risk.total(w.dense(), gradient)
-    return _Total(value, None if gradient is None else _Sparse.of(gradient))
+    return _Total(value, _Sparse.of(gradient))
 
 
 def _epoch(lane: int, shards: list[Shard], call: _Call) -> _Epoch:

@@ -24,8 +24,6 @@ class Risk(Protocol):
         False if values and gradients come from an approximate oracle. No gap is reported then.
     ``nonnegative`` : array of int, default empty
         The indices of weights that must not be negative.
-    ``value(w)`` : float
-        The value alone, where that is cheaper.
     ``majorize(w)`` : Risk
         A convex risk that is nowhere below this one and equals it at ``w``, for :func:`cccp`.
     ``affine_majorizers`` : bool, default False
@@ -67,11 +65,6 @@ def evaluate(risk: Risk, w: Vector) -> tuple[float, Vector]:
             f"return one of shape (n_weights,) = {w.shape}"
         )
     return _finite(value), gradient
-
-
-def value_of(risk: Risk, w: Vector) -> float:
-    """The risk at ``w``, without a gradient if the risk can spare it."""
-    return _finite(risk.value(w) if hasattr(risk, "value") else risk.value_and_grad(w)[0])
 
 
 def _finite(value: float) -> float:

@@ -80,7 +80,7 @@ def test_risk_is_the_sum_over_known_entries_and_has_its_gradient(name, reject_co
     value, gradient = risk.value_and_grad(w)
     assert value == pytest.approx(total / problem.n_examples)
     step = 1e-7 * np.random.default_rng(2).normal(size=len(w))
-    assert risk.value(w + step) - risk.value(w - step) == pytest.approx(
+    assert risk.value_and_grad(w + step)[0] - risk.value_and_grad(w - step)[0] == pytest.approx(
         2 * gradient @ step, rel=1e-4
     )
 
@@ -90,9 +90,9 @@ def test_a_majoriser_touches_and_lies_above(name):
     problem, w = problem_of(0.5, annotation=Noisy(0.2))
     risk = problem.risk(LOSSES[name](problem.tables))
     upper = risk.majorize(w)
-    assert upper.value_and_grad(w)[0] == pytest.approx(risk.value(w))
+    assert upper.value_and_grad(w)[0] == pytest.approx(risk.value_and_grad(w)[0])
     for other in np.random.default_rng(3).normal(size=(5, len(w))):
-        assert upper.value_and_grad(other)[0] > risk.value(other)
+        assert upper.value_and_grad(other)[0] > risk.value_and_grad(other)[0]
 
 
 def test_every_spelling_of_y_gives_the_same_model():

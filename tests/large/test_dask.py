@@ -51,10 +51,9 @@ def test_the_risk_equals_the_local_one(client, corpus, source, tmp_path):
     w = np.random.default_rng(0).normal(size=local.structure.shape)
     w[:, local.structure.n_states :] = 0
     risks = [problem.risk(_formula.ramp(local.tables)) for problem in problems]
-    assert risks[0].value(w.ravel()) == pytest.approx(risks[1].value(w.ravel()), rel=1e-12)
     for pair in (risks, [risk.majorize(-w.ravel()) for risk in risks]):
         (value, gradient), expected = (risk.value_and_grad(w.ravel()) for risk in pair)
-        assert value == pytest.approx(expected[0], rel=1e-9)
+        assert value == pytest.approx(expected[0], rel=1e-12)
         assert np.abs(gradient - expected[1]).max() < 1e-9
 
 
@@ -81,9 +80,9 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
         if not os.path.exists(first.path) or sys.platform != "linux":
             pytest.skip("needs /dev/fd")
         risk, w = problem.risk(_formula.hinge(problem.tables)), np.zeros(problem.n_weights)
-        value = risk.value(w)
+        value = risk.value_and_grad(w)[0]
     placed = dict(problem.cluster._resident)
-    assert risk.value(w) == value
+    assert risk.value_and_grad(w)[0] == value
     assert problem.cluster._resident == placed
     assert len({worker for worker, _ in placed.values()}) == 3
     assert [type(shard) for shard in client.gather(placed[0][1][:2])] == [MemoryShard, FileShard]

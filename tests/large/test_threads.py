@@ -59,7 +59,7 @@ def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_th
     assert not np.array_equal(three, one)
     problem = problem_of(SequenceTagger(hash_size=2000), X, y)
     risk = problem.risk(_formula.likelihood(problem.tables))
-    objectives = [risk.value(w) + 0.005 * w @ w for w in (one, three)]
+    objectives = [risk.value_and_grad(w)[0] + 0.005 * w @ w for w in (one, three)]
     assert objectives[1] == pytest.approx(objectives[0], rel=0.02)
 
 

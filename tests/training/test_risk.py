@@ -51,11 +51,10 @@ def random_weights(structure, seed):
 def test_gradients_equal_finite_differences(loss, vector_path):
     task = problem()
     risk, w = task.risk(LOSSES[loss](task.tables)), random_weights(task.structure, 1)
-    value, gradient = risk.value_and_grad(w)
-    assert value == pytest.approx(risk.value(w))
+    gradient = risk.value_and_grad(w)[1]
     for seed in (2, 3):
         step = 1e-7 * random_weights(task.structure, seed)
-        change = (risk.value(w + step) - risk.value(w - step)) / 2
+        change = (risk.value_and_grad(w + step)[0] - risk.value_and_grad(w - step)[0]) / 2
         assert change == pytest.approx(gradient @ step, rel=1e-5)
 
 
@@ -65,10 +64,10 @@ def test_a_majoriser_touches_the_risk_and_lies_above_it(loss):
     risk, w = task.risk(LOSSES[loss](task.tables)), random_weights(task.structure, 1)
     assert not risk.convex
     above = risk.majorize(w)
-    assert above.value_and_grad(w)[0] == pytest.approx(risk.value(w))
+    assert above.value_and_grad(w)[0] == pytest.approx(risk.value_and_grad(w)[0])
     for seed in range(2, 8):
         other = random_weights(task.structure, seed)
-        assert above.value_and_grad(other)[0] > risk.value(other)
+        assert above.value_and_grad(other)[0] > risk.value_and_grad(other)[0]
 
 
 @pytest.mark.parametrize("loss", ["ramp", "likelihood", "softmax"])
