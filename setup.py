@@ -34,12 +34,16 @@ class BuildExt(build_ext):
         super().build_extensions()
 
 
-def extensions(pattern: str = "*") -> list[Extension]:
+def extensions() -> list[Extension]:
+    headers = [path.as_posix() for path in sorted(CORE.glob("*.h"))]
     modules = [
         Extension(
-            ".".join(path.with_suffix("").parts), [path.as_posix()], include_dirs=[CORE.as_posix()]
+            ".".join(path.with_suffix("").parts),
+            [path.as_posix()],
+            include_dirs=[CORE.as_posix()],
+            depends=headers,
         )
-        for path in sorted(CORE.parent.rglob(f"{pattern}.pyx"))
+        for path in sorted(CORE.parent.rglob("*.pyx"))
     ]
     return cythonize(modules, compiler_directives=DIRECTIVES, build_dir="build/cython")
 

@@ -1,4 +1,3 @@
-# distutils: depends = pslearn/_core/padding.h
 """The C functions that oracles.pxd declares. From Python, use ``pslearn.inference``."""
 
 from libc.stdint cimport SIZE_MAX, int32_t, uint64_t

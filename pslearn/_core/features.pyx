@@ -1,5 +1,4 @@
 # distutils: sources = pslearn/_core/dictionary.c pslearn/_core/extract.c
-# distutils: depends = pslearn/_core/dictionary.h pslearn/_core/extract.h pslearn/_core/words.h
 """The feature dictionary, and the ids of words, columns, string lists and dicts."""
 
 cimport cython

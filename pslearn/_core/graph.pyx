@@ -1,5 +1,4 @@
 # distutils: sources = pslearn/_core/messages.c
-# distutils: depends = pslearn/_core/messages_max.h pslearn/_core/messages_sum.h
 """The oracle for edge lists: exact on forests, and TRW-S with an upper bound on loopy graphs.
 
 Edge (u, v) scores ``sum_f features[e, f] * pairwise[f * n_states + t_u, t_v]``.

@@ -1,5 +1,4 @@
 # distutils: sources = pslearn/_core/potts_cut.c pslearn/_core/potts_messages.c
-# distutils: depends = pslearn/_core/potts.h pslearn/_core/potts_flow.h pslearn/_core/potts_moves.h
 """Potts models on pixel grids: plain entry points, array wrappers and the training oracle."""
 
 import numpy as np

@@ -1,7 +1,4 @@
 # distutils: sources = pslearn/_core/simd.c
-# distutils: depends = pslearn/_core/simd_path.h pslearn/_core/simd_vector.h
-# distutils: depends = pslearn/_core/simd_rows.h pslearn/_core/simd_parts.h
-# distutils: depends = pslearn/_core/simd_chain.h
 """Choose the vector path: by the CPU at import, or by the variable PSLEARN_SIMD."""
 
 import os
