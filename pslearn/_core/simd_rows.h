@@ -71,6 +71,32 @@ KERNEL void NAME(add_dense)(const ps_rows *rows, int64_t start, ptrdiff_t n, con
     }
 }
 
+/* Add the residual `r` to the rows of n features. `columns` are its first three that are not zero. */
+INLINE void NAME(add_to_rows)(const int32_t *indices, const float *values, ptrdiff_t n,
+                              const real *r, const ptrdiff_t *columns, int n_columns,
+                              ptrdiff_t stride, real *sparse) {
+    if (n_columns != 2) {
+        for (ptrdiff_t k = 0; k < n; k++)
+            prefetch_row(sparse + indices[k] * stride, stride * sizeof(real));
+        for (ptrdiff_t k = 0; k < n; k++)
+            NAME(add_scaled)(sparse + indices[k] * stride, values ? values[k] : 1, r, stride);
+        return;
+    }
+    /* The difference of two paths. Four rows are found before any is written, since a load can
+     * have to wait for the addresses of all earlier stores. */
+    real *one = sparse + columns[0], *other = sparse + columns[1];
+    const real a = r[columns[0]], b = r[columns[1]];
+    ptrdiff_t k = 0, at[4];
+    for (; !values && k + 4 <= n; k += 4) {
+        UNROLL for (int m = 0; m < 4; m++) at[m] = indices[k + m] * stride;
+        UNROLL for (int m = 0; m < 4; m++) one[at[m]] += a, other[at[m]] += b;
+    }
+    for (; k < n; k++) {
+        const real x = values ? values[k] : 1;
+        one[indices[k] * stride] += x * a, other[indices[k] * stride] += x * b;
+    }
+}
+
 KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
                           const float *norms, ptrdiff_t stride, int owner, int n_owners,
                           void *gradient) {
@@ -79,39 +105,35 @@ KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const
                     n_dense * owner / n_owners, n_dense * (owner + 1) / n_owners, gradient);
     real *sparse = (real *)gradient + (1 + n_dense) * stride;
     for (ptrdiff_t i = 0; i < n; i++) {
-        if (!(norms[i] > 0)) continue;
+        int64_t p = rows->indptr[start + i];
+        const int64_t end = rows->indptr[start + i + 1];
+        if (!(norms[i] > 0) || p == end) continue;
         const real *r = (const real *)residual + i * stride;
-        /* The difference of two paths is zero but for two columns; only those are then added. */
         ptrdiff_t columns[3];
         int n_columns = 0;
-        for (ptrdiff_t j = 0; j < stride && n_columns < 3; j += LANES) {
-            uint64_t used = NAME(equal_lanes)(AT(r + j), NAME(splat)(0)) ^ ((1u << LANES) - 1);
-            for (; used && n_columns < 3; used &= used - 1) columns[n_columns++] = j + lowest_bit(used);
+        for (ptrdiff_t base = 0; base < stride && n_columns < 3; base += 64) {
+            uint64_t used = 0;
+            for (ptrdiff_t j = 0; j < 64 && base + j < stride; j += LANES)
+                used |= (NAME(equal_lanes)(AT(r + base + j), NAME(splat)(0)) ^ ((1u << LANES) - 1)) << j;
+            for (; used && n_columns < 3; used &= used - 1) columns[n_columns++] = base + lowest_bit(used);
         }
-        for (int64_t p = rows->indptr[start + i], end = rows->indptr[start + i + 1]; p < end;) {
-            int64_t owned[64];
-            int m = 0;
-            for (; n_owners == 1 && p < end && m < 64; p++) owned[m++] = p;
-            for (; p < end && m < 64; p++) {
+        while (p < end) {
+            int32_t own_indices[64];
+            float own_values[64];
+            const int32_t *indices = own_indices;
+            const float *values = rows->values ? own_values : NULL;
+            ptrdiff_t m = 0;
+            if (n_owners == 1) {
+                indices = rows->indices + p, values = values ? rows->values + p : NULL;
+                p += m = end - p < 64 ? end - p : 64;
+            }
+            for (; n_owners > 1 && p < end && m < 64; p++) {
                 const uint32_t mixed = ((uint32_t)rows->indices[p] >> 3) * 2654435761u;
-                owned[m] = p;
+                own_indices[m] = rows->indices[p];
+                if (values) own_values[m] = rows->values[p];
                 m += (int)(((uint64_t)mixed * (uint32_t)n_owners) >> 32) == owner;
             }
-            if (n_columns == 2) {
-                const real a = r[columns[0]], b = r[columns[1]];
-                for (int k = 0; k < m; k++) {
-                    real *row = sparse + rows->indices[owned[k]] * stride;
-                    const real x = rows->values ? rows->values[owned[k]] : 1;
-                    row[columns[0]] += x * a;
-                    row[columns[1]] += x * b;
-                }
-                continue;
-            }
-            for (int k = 0; k < m; k++) prefetch_row(sparse + rows->indices[owned[k]] * stride,
-                                                     stride * sizeof(real));
-            for (int k = 0; k < m; k++)
-                NAME(add_scaled)(sparse + rows->indices[owned[k]] * stride,
-                                 rows->values ? rows->values[owned[k]] : 1, r, stride);
+            NAME(add_to_rows)(indices, values, m, r, columns, n_columns, stride, sparse);
         }
     }
 }
