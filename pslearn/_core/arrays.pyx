@@ -1,4 +1,3 @@
-# distutils: depends = pslearn/_core/padding.h
 """Passes over callers' own score tables, which are stacked, unpadded and not yet checked.
 
 Each example is checked and, where the kernels need it, padded just before its turn, so the only
@@ -126,7 +125,7 @@ def evaluate(Evaluator evaluator not None, Batch batch not None, unary, pairwise
     bind(oracle, pairwise)
     result = np.zeros(batch.n_examples), np.zeros((oracle.n_pairwise_rows, oracle.stride))
     cdef double[::1] values = result[0], total = result[1].reshape(-1)
-    cdef Py_ssize_t example = 0, i, start, n, row_size = oracle.n_states * (8 if oracle.wide else 4)
+    cdef Py_ssize_t example = 0, start, n, row_size = oracle.n_states * (8 if oracle.wide else 4)
     cdef Workspace work = Workspace()
     cdef Status status = OK
     cdef double weight = 1
@@ -162,8 +161,7 @@ def evaluate(Evaluator evaluator not None, Batch batch not None, unary, pairwise
             if evaluator.moves:
                 if size:
                     ps_unpad(spare + size, n, oracle.n_states, oracle.wide, rows)
-                for i in range(total.shape[0]):
-                    total[i] += weight * evaluator.pairwise_gradient[i]
+                evaluator.add_pairwise(example, n, weight, &total[0])
             elif not size:
                 memset(rows, 0, n * row_size)
     raise_for(status, example)

@@ -3,8 +3,8 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from .kernels cimport select
-from .oracle cimport NO_MEMORY, NO_PATH, OK, Status
+from .kernels cimport ps_chain, select
+from .oracle cimport NO_MEMORY, NO_PATH, OK, Status, value_at
 
 
 cdef class IndependentOracle(Oracle):
@@ -84,25 +84,39 @@ cdef class ChainOracle(Oracle):
             return NO_PATH
         return OK
 
+    cdef bint compare(
+        self, Py_ssize_t n, const int32_t* plus, const int32_t* minus, double* lead
+    ) noexcept nogil:
+        cdef Py_ssize_t t, a, b
+        cdef double total = 0
+        for t in range(n + (n > 0)):
+            a, b = _entry(&self.chain, plus, t, n), _entry(&self.chain, minus, t, n)
+            if a != b:
+                total += value_at(self.pairwise, a, self.wide)
+                total -= value_at(self.pairwise, b, self.wide)
+        lead[0] = total
+        return True
+
     cdef void add_difference(
         self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
         double weight, double* gradient,
     ) noexcept nogil:
-        if n == 0:
-            return
-        # The start scores are the transitions out of a state before the first part.
-        cdef Py_ssize_t t, a, b, stride = self.stride
-        cdef Py_ssize_t before_plus = self.n_states, before_minus = self.n_states
-        for t in range(n + 1):
-            if t == n:
-                before_plus = before_minus = self.n_states + 1
-            a = before_plus * stride + plus[min(t, n - 1)]
-            before_plus = plus[min(t, n - 1)]
+        cdef Py_ssize_t t, a, b
+        for t in range(n + (n > 0)):
+            a = _entry(&self.chain, plus, t, n)
             if minus == NULL:
                 gradient[a] += weight
                 continue
-            b = before_minus * stride + minus[min(t, n - 1)]
-            before_minus = minus[min(t, n - 1)]
+            b = _entry(&self.chain, minus, t, n)
             if a != b:
                 gradient[a] += weight
                 gradient[b] -= weight
+
+
+cdef inline Py_ssize_t _entry(
+    const ps_chain* chain, const int32_t* labels, Py_ssize_t t, Py_ssize_t n
+) noexcept nogil:
+    """Which pairwise weight a path meets before part `t`. The end counts as part `n`."""
+    if t == n:
+        return (chain.n_states + 1) * chain.stride + labels[n - 1]
+    return (labels[t - 1] if t else chain.n_states) * chain.stride + labels[t]

@@ -152,8 +152,9 @@ cdef class Stepper:
         self.kernels.step(&self.state, touched, n_touched, gradient)
         for i in range(n_pairwise):
             touched[i] = <int32_t> i
+        cdef const double* counts = evaluator.counts(example, n)
         for i in range(n_pairwise * stride):
-            set_value(gradient, i, weight * evaluator.pairwise_gradient[i], self.wide)
+            set_value(gradient, i, weight * counts[i], self.wide)
         self.kernels.step(&self.state, touched, n_pairwise, gradient)
         self.project()
         return OK

@@ -33,9 +33,10 @@ cdef class Evaluator:
     cdef const int32_t[::1] forced
     cdef Workspace work
     cdef Workspace pairwise_work
-    # Results of the last `evaluate`. The pairwise gradient is not weighted.
+    # Results of the last `evaluate`. `counts` and `add_pairwise` give its pairwise gradient.
     cdef double value
     cdef double* pairwise_gradient
+    cdef const int32_t* uncounted[2]  # unless NULL, two paths whose difference that gradient is
     cdef bint moves  # False: the gradient is zero, and nothing but `value` and `norms` was written
 
     # Set `residual` to weight * the gradient with respect to `unary`, and `norms` to its rows'
@@ -44,6 +45,12 @@ cdef class Evaluator:
     cdef Status evaluate(
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, const int32_t* codes,
         const int32_t* frozen, double weight, void* residual, float* norms,
+    ) noexcept nogil
+
+    # The pairwise gradient, not weighted; and the same, weighted and added to `total`.
+    cdef const double* counts(self, Py_ssize_t example, Py_ssize_t n) noexcept nogil
+    cdef void add_pairwise(
+        self, Py_ssize_t example, Py_ssize_t n, double weight, double* total
     ) noexcept nogil
 
     cdef const void* augmented(

@@ -85,6 +85,7 @@ cdef class Evaluator:
         cdef Py_ssize_t i = 0, at, stride = self.stride
         self.value = 0
         self.moves = False
+        self.uncounted[0] = NULL
         memset(norms, 0, n * sizeof(float))
         while i < n and codes[i] == 0:
             i += 1
@@ -167,6 +168,24 @@ cdef class Evaluator:
         )
         return NO_PATH if self.value == INFINITY else OK
 
+    cdef const double* counts(self, Py_ssize_t example, Py_ssize_t n) noexcept nogil:
+        if self.uncounted[0] != NULL:
+            memset(self.pairwise_gradient, 0, self.n_pairwise_rows * self.stride * sizeof(double))
+            self.add_pairwise(example, n, 1, self.pairwise_gradient)
+            self.uncounted[0] = NULL
+        return self.pairwise_gradient
+
+    cdef void add_pairwise(
+        self, Py_ssize_t example, Py_ssize_t n, double weight, double* total
+    ) noexcept nogil:
+        cdef const int32_t** paths = self.uncounted
+        cdef Py_ssize_t i
+        if paths[0] != NULL:
+            self.oracle.add_difference(example, n, paths[0], paths[1], weight, total)
+            return
+        for i in range(self.n_pairwise_rows * self.stride):
+            total[i] += weight * self.pairwise_gradient[i]
+
     cdef const void* augmented(
         self, Term* term, Py_ssize_t n, const void* unary, const int32_t* codes, void* out
     ) noexcept nogil:
@@ -216,7 +235,7 @@ cdef class Evaluator:
     ) noexcept nogil:
         """The loss as a difference between two paths, taken only where they differ."""
         cdef Py_ssize_t i, at, row_size = self.stride * (8 if self.wide else 4)
-        cdef double lead = 0
+        cdef double lead = 0, pairwise
         for i in range(n):
             if plus[i] != minus[i]:
                 self.moves = True
@@ -229,9 +248,11 @@ cdef class Evaluator:
                 norms[i] = <float> (2 * weight * weight)
         self.value = self.added(&self.plus, n, codes, minus)
         if self.moves:
-            memset(self.pairwise_gradient, 0, self.n_pairwise_rows * self.stride * sizeof(double))
-            self.oracle.add_difference(example, n, plus, minus, 1, self.pairwise_gradient)
-            lead += self.pairwise_score() + self.added(&self.plus, n, codes, plus)
+            self.uncounted[0], self.uncounted[1] = plus, minus
+            if not self.oracle.compare(n, plus, minus, &pairwise):
+                self.counts(example, n)
+                pairwise = self.pairwise_score()
+            lead += pairwise + self.added(&self.plus, n, codes, plus)
             # An approximate oracle can return a worse path than the one already at hand.
             self.moves = lead >= self.value
             if self.moves:

@@ -45,6 +45,12 @@ cdef class Oracle:
         void* marginals, double* value, double weight, double* gradient,
     ) noexcept nogil
 
+    # Optional: set `lead` to the pairwise score of `plus` less that of `minus`, and return True.
+    # It spares a sweep over all pairwise weights, so it pays where an example meets few of them.
+    cdef bint compare(
+        self, Py_ssize_t n, const int32_t* plus, const int32_t* minus, double* lead
+    ) noexcept nogil
+
     # Add `weight` times (pairwise features of `plus` - those of `minus`) to the
     # (n_pairwise_rows, stride) `gradient`. A NULL `minus` has no features.
     cdef void add_difference(

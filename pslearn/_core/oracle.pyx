@@ -35,6 +35,11 @@ cdef class Oracle:
     ) noexcept nogil:
         return UNSUPPORTED
 
+    cdef bint compare(
+        self, Py_ssize_t n, const int32_t* plus, const int32_t* minus, double* lead
+    ) noexcept nogil:
+        return False
+
     cdef void add_difference(
         self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
         double weight, double* gradient,

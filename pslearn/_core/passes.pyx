@@ -152,7 +152,7 @@ def evaluate(
     evaluator.oracle.bind(table_address(pairwise, n_rows, stride, wide, False))
     result = np.zeros(examples.shape[0])
     cdef double[::1] values = result
-    cdef Py_ssize_t k, i, start, n, example = 0, done = 0
+    cdef Py_ssize_t k, start, n, example = 0, done = 0
     cdef Status status = OK
     cdef double weight = 1
     with nogil:
@@ -171,8 +171,7 @@ def evaluate(
                 break
             values[k] = weight * evaluator.value
             if evaluator.moves:
-                for i in range(n_rows * stride):
-                    total[i] += weight * evaluator.pairwise_gradient[i]
+                evaluator.add_pairwise(example, n, weight, total)
             done += n
     raise_for(status, example)
     return result
