@@ -196,6 +196,7 @@ def scatter(
     cdef const char* table = <char*> table_address(residual, n_parts, stride, wide, False)
     cdef const ps_kernels* kernels = select(wide, stride)
     cdef Py_ssize_t k = 0, start, stop, done = 0
+    cdef bint cached = features.n_weight_rows * row_size <= 1 << 19
     with nogil:
         while k < examples.shape[0]:
             start = stop = batch.offsets[examples[k]]
@@ -204,7 +205,7 @@ def scatter(
                 k += 1
             kernels.scatter(
                 &features.rows, start, stop - start, table + done * row_size, &norms[done], stride,
-                owner, n_owners, rows,
+                owner, n_owners, cached, rows,
             )
             done += stop - start
 

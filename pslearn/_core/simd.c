@@ -95,6 +95,42 @@ static inline void prefetch_row(const void *row, size_t bytes) {
     if (bytes > 128) PREFETCH((const char *)row + 128);
 }
 
+/* One part's residual, on its way to the gradient rows of up to TAKEN of its features. A few
+ * updates wait in turn while their rows are fetched from memory. */
+#define TAKEN 64
+#define WAITING 4
+typedef struct {
+    const void *residual;
+    const int32_t *indices;
+    const float *values; /* NULL: all ones */
+    ptrdiff_t n, columns[3];
+    int is_pair; /* the residual is zero outside the first two `columns` */
+    int32_t own_indices[TAKEN];
+    float own_values[TAKEN];
+} update;
+
+/* Give `u` the owner's next features among entries [p, end), and return where the rest begin. */
+static inline int64_t take_features(const ps_rows *rows, int64_t p, int64_t end, int owner,
+                                    int n_owners, update *u) {
+    const int32_t *indices = rows->indices;
+    const float *values = rows->values;
+    if (end - p > TAKEN) end = p + TAKEN;
+    if (n_owners == 1) {
+        u->indices = indices + p, u->values = values ? values + p : NULL, u->n = end - p;
+        return end;
+    }
+    ptrdiff_t n = 0;
+    for (; p < end; p++) {
+        /* Eight rows share an owner, so that owners seldom share a cache line. */
+        const uint32_t mixed = ((uint32_t)indices[p] >> 3) * 2654435761u;
+        u->own_indices[n] = indices[p];
+        if (values) u->own_values[n] = values[p];
+        n += (int)(((uint64_t)mixed * (uint32_t)n_owners) >> 32) == owner;
+    }
+    u->indices = u->own_indices, u->values = values ? u->own_values : NULL, u->n = n;
+    return end;
+}
+
 #define PATH 0
 #define WIDE 0
 #include "simd_path.h"

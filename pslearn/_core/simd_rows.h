@@ -71,21 +71,40 @@ KERNEL void NAME(add_dense)(const ps_rows *rows, int64_t start, ptrdiff_t n, con
     }
 }
 
-/* Add the residual `r` to the rows of n features. `columns` are its first three that are not zero. */
-INLINE void NAME(add_to_rows)(const int32_t *indices, const float *values, ptrdiff_t n,
-                              const real *r, const ptrdiff_t *columns, int n_columns,
-                              ptrdiff_t stride, real *sparse) {
-    if (n_columns != 2) {
-        for (ptrdiff_t k = 0; k < n; k++)
-            prefetch_row(sparse + indices[k] * stride, stride * sizeof(real));
+/* Whether the residual `r` is zero but for two columns, as the difference of two paths is. */
+INLINE int NAME(find_pair)(const real *r, ptrdiff_t stride, ptrdiff_t columns[3]) {
+    int n = 0;
+    for (ptrdiff_t base = 0; base < stride && n < 3; base += 64) {
+        uint64_t used = 0;
+        for (ptrdiff_t j = 0; j < 64 && base + j < stride; j += LANES)
+            used |= (NAME(equal_lanes)(AT(r + base + j), NAME(splat)(0)) ^ ((1u << LANES) - 1)) << j;
+        for (; used && n < 3; used &= used - 1) columns[n++] = base + lowest_bit(used);
+    }
+    return n == 2;
+}
+
+INLINE void NAME(ask_for_rows)(const update *u, ptrdiff_t stride, const real *sparse) {
+    for (ptrdiff_t k = 0; k < u->n; k++) {
+        const real *row = sparse + u->indices[k] * stride;
+        if (u->is_pair) PREFETCH(row + u->columns[0]), PREFETCH(row + u->columns[1]);
+        else prefetch_row(row, stride * sizeof(real));
+    }
+}
+
+INLINE void NAME(add_to_rows)(const update *u, ptrdiff_t stride, real *sparse) {
+    const int32_t *indices = u->indices;
+    const float *values = u->values;
+    const real *r = u->residual;
+    const ptrdiff_t n = u->n;
+    if (!u->is_pair) {
         for (ptrdiff_t k = 0; k < n; k++)
             NAME(add_scaled)(sparse + indices[k] * stride, values ? values[k] : 1, r, stride);
         return;
     }
-    /* The difference of two paths. Four rows are found before any is written, since a load can
-     * have to wait for the addresses of all earlier stores. */
-    real *one = sparse + columns[0], *other = sparse + columns[1];
-    const real a = r[columns[0]], b = r[columns[1]];
+    /* Four rows are found before any is written, since a load can have to wait for the addresses
+     * of all earlier stores. */
+    real *one = sparse + u->columns[0], *other = sparse + u->columns[1];
+    const real a = r[u->columns[0]], b = r[u->columns[1]];
     ptrdiff_t k = 0, at[4];
     for (; !values && k + 4 <= n; k += 4) {
         UNROLL for (int m = 0; m < 4; m++) at[m] = indices[k + m] * stride;
@@ -99,43 +118,26 @@ INLINE void NAME(add_to_rows)(const int32_t *indices, const float *values, ptrdi
 
 KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
                           const float *norms, ptrdiff_t stride, int owner, int n_owners,
-                          void *gradient) {
+                          int cached, void *gradient) {
     const ptrdiff_t n_dense = rows->n_dense;
     NAME(add_dense)(rows, start, n, residual, norms, 0, stride, owner == 0,
                     n_dense * owner / n_owners, n_dense * (owner + 1) / n_owners, gradient);
     real *sparse = (real *)gradient + (1 + n_dense) * stride;
+    update waiting[WAITING];
+    size_t n_taken = 0, n_added = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
-        int64_t p = rows->indptr[start + i];
-        const int64_t end = rows->indptr[start + i + 1];
-        if (!(norms[i] > 0) || p == end) continue;
-        const real *r = (const real *)residual + i * stride;
-        ptrdiff_t columns[3];
-        int n_columns = 0;
-        for (ptrdiff_t base = 0; base < stride && n_columns < 3; base += 64) {
-            uint64_t used = 0;
-            for (ptrdiff_t j = 0; j < 64 && base + j < stride; j += LANES)
-                used |= (NAME(equal_lanes)(AT(r + base + j), NAME(splat)(0)) ^ ((1u << LANES) - 1)) << j;
-            for (; used && n_columns < 3; used &= used - 1) columns[n_columns++] = base + lowest_bit(used);
-        }
-        while (p < end) {
-            int32_t own_indices[64];
-            float own_values[64];
-            const int32_t *indices = own_indices;
-            const float *values = rows->values ? own_values : NULL;
-            ptrdiff_t m = 0;
-            if (n_owners == 1) {
-                indices = rows->indices + p, values = values ? rows->values + p : NULL;
-                p += m = end - p < 64 ? end - p : 64;
-            }
-            for (; n_owners > 1 && p < end && m < 64; p++) {
-                const uint32_t mixed = ((uint32_t)rows->indices[p] >> 3) * 2654435761u;
-                own_indices[m] = rows->indices[p];
-                if (values) own_values[m] = rows->values[p];
-                m += (int)(((uint64_t)mixed * (uint32_t)n_owners) >> 32) == owner;
-            }
-            NAME(add_to_rows)(indices, values, m, r, columns, n_columns, stride, sparse);
+        if (!(norms[i] > 0)) continue;
+        for (int64_t p = rows->indptr[start + i], end = rows->indptr[start + i + 1]; p < end;) {
+            update *u = &waiting[n_taken++ % WAITING];
+            u->residual = (const real *)residual + i * stride;
+            u->is_pair = NAME(find_pair)(u->residual, stride, u->columns);
+            p = take_features(rows, p, end, owner, n_owners, u);
+            if (!cached) NAME(ask_for_rows)(u, stride, sparse);
+            if (n_taken - n_added == WAITING)
+                NAME(add_to_rows)(&waiting[n_added++ % WAITING], stride, sparse);
         }
     }
+    while (n_added < n_taken) NAME(add_to_rows)(&waiting[n_added++ % WAITING], stride, sparse);
 }
 
 /* `gradient` is all zeros on entry, and `step` leaves it so. */

@@ -42,12 +42,15 @@ def test_scores_are_features_times_weights(dtype, n_dense, ones):
         assert np.isneginf(out[:, k:]).all()
 
 
-def test_scattering_is_the_transpose_however_many_owners_share_it(dtype, n_dense, ones):
+@pytest.mark.parametrize("n_nonzero", [0, 1, 2, 3, None])
+def test_scattering_is_the_transpose_however_many_owners_share_it(dtype, n_dense, ones, n_nonzero):
     rng = np.random.default_rng(1)
     features, matrix = random_rows(rng, n_dense, ones)
     norms = (np.arange(11) % 5 > 0).astype(np.float32)
     for k in WIDTHS:
         residual = padded(rng.normal(size=(11, k)), dtype)
+        for row in residual[::2] if n_nonzero is not None else []:
+            row[rng.permutation(k)[n_nonzero:]] = 0
         alone, shared = np.zeros((2, matrix.shape[1], residual.shape[1]), dtype)
         arguments = features, passes.Batch(OFFSETS), EXAMPLES, residual, norms
         passes.scatter(*arguments, alone)
