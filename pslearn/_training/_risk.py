@@ -27,7 +27,7 @@ _NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smalle
 _LONG_PASS = 15_000  # examples; from here on, less is skipped
 _LEAST_SKIP = 0.03
 _CACHED_WEIGHTS = 1 << 16  # so few are read from the cache, where alignment decides the speed
-_CHUNKS_PER_THREAD = 8
+_CHUNKS_PER_THREAD = 16
 _WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
 
 
@@ -71,8 +71,9 @@ class PackedRisk:
     def total(self, w: NDArray, gradient: NDArray) -> float:
         """The sum of the weighted losses. Its gradient is added to ``gradient``.
 
-        Threads first share out the chunks, then the weight rows. Every sum is thus taken in one
-        order, and the result is the same for any number of threads.
+        Threads share out a wave of chunks. Meanwhile up to half of them add the last wave's
+        residuals, each to its own rows of the gradient. Every sum is thus taken in one order, and
+        the result is the same for any number of threads.
         """
         structure, data = self.structure, self.data
         if w.ctypes.data % 32 and w.size <= _CACHED_WEIGHTS:
@@ -82,20 +83,23 @@ class PackedRisk:
         n_threads = max(1, min(self.n_threads, len(chunks)))
         idle = structure.evaluators(data, self.loss, w.dtype, n_threads)
         wave = 1 if n_threads == 1 else n_threads * _CHUNKS_PER_THREAD
+        n_owners = max(1, n_threads // 2)  # few, since each must look at every feature
         values = [np.empty(0)]
         pairwise, rows = structure.split(gradient)
 
         def scatter(done: list[tuple], owner: int) -> None:
             for chunk, _, residual, norms, _ in done:
                 passes.scatter(
-                    data.features, data.batch, chunk, residual, norms, rows, owner, n_threads
+                    data.features, data.batch, chunk, residual, norms, rows, owner, n_owners
                 )
 
         with thread_map(n_threads) as each:
-            for first in range(0, len(chunks), wave):
-                done = each(partial(self._residuals, idle, w), chunks[first : first + wave])
+            done: list[tuple] = []
+            for first in range(0, len(chunks) + wave, wave):
+                jobs: list[Callable] = [partial(scatter, done, owner) for owner in range(n_owners)]
+                jobs += [partial(self._residuals, idle, w, c) for c in chunks[first : first + wave]]
+                done = each(lambda job: job(), jobs)[n_owners:]
                 values += [result[1] for result in done]
-                each(partial(scatter, done), range(n_threads))
                 for result in done:
                     pairwise += result[4]
         return float(np.concatenate(values).sum())

@@ -71,9 +71,10 @@ def test_a_majoriser_touches_the_risk_and_lies_above_it(loss):
 
 
 @pytest.mark.parametrize("loss", ["ramp", "likelihood", "softmax"])
-def test_a_batch_pass_is_the_same_for_any_number_of_threads(loss):
+def test_a_batch_pass_is_the_same_for_any_number_of_threads(loss, monkeypatch):
+    monkeypatch.setattr("pslearn.structures._compiled._TABLE_ENTRIES", 1 << 10)  # several waves
     results = []
-    for n_threads in (1, 2, 3):
+    for n_threads in (1, 2, 6):
         task = problem(9000, n_threads=n_threads)
         w = random_weights(task.structure, 1)
         results.append(task.risk(LOSSES[loss](task.tables)).value_and_grad(w))
