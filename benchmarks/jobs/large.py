@@ -34,9 +34,7 @@ def on_threads(n_jobs, quick, seed=0):
     with measure() as used:
         tagger = SequenceTagger(**settings).fit(X, y)
     result = {"fit": used["seconds"], "f1": 100 * span_f1(y_test, tagger.predict(X_test))}
-    if seed == 0:
-        result["predict"] = best_time(lambda: tagger.predict(X), 2)
-    return result
+    return {**result, "predict": best_time(lambda: tagger.predict(X), 2)}
 
 
 def batch_on_threads(n_jobs, quick):
@@ -53,28 +51,27 @@ def batch_on_threads(n_jobs, quick):
 @job("Large data", "Two threads", timing=True, data=["conll2000"])
 def threads(bench):
     """Ten copies of CoNLL-2000 (2.1 million tokens) as (word, POS) tuples, with the chunking
-    templates. `fit` has default settings and includes feature extraction; its time is the median
-    of three seeds. `predict` tags the training set. BMRM trains the hinge, and its time is the
-    median of seven iterations.
+    templates. `fit` has default settings and includes feature extraction. `predict` tags the
+    training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
+    seven iterations. Each time is the median of three runs, one and two threads taking turns."""
+    one, two = [], []
+    for seed in range(1 if bench.quick else 3):
+        for n, runs in ((1, one), (2, two)):
+            call = {"n_jobs": n, "quick": bench.quick}
+            runs.append(
+                bench.run(on_threads, seed=seed, **call) | bench.run(batch_on_threads, **call)
+            )
 
-    `predict` falls just short, since reading and building Python lists takes one thread."""
-    seeds = range(1 if bench.quick else 3)
-    one, two = (
-        [bench.run(on_threads, n_jobs=n, quick=bench.quick, seed=seed) for seed in seeds]
-        for n in (1, 2)
-    )
-    fits = [median(run["fit"] for run in runs) for runs in (one, two)]
-    yield Row("`fit`", fits[1], {"one thread": fits[0]}, "s", times_less(1.5))
+    def timed(name, key, note=""):
+        alone, shared = (median(run[key] for run in runs) for runs in (one, two))
+        return Row(name, shared, {"one thread": alone}, "s", times_less(1.5), note)
+
+    yield timed("`fit`", "fit")
     scores = [[run["f1"] for run in runs] for runs in (one, two)]
     yield Row("F1", scores[1], {"one thread": scores[0]}, target=ahead_by(-0.1))
-    yield Row(
-        "`predict`", two[0]["predict"], {"one thread": one[0]["predict"]}, "s", times_less(1.5)
-    )
-    one, two = (bench.run(batch_on_threads, n_jobs=n, quick=bench.quick) for n in (1, 2))
-    note = "same objective" if one["objective"] == two["objective"] else "objectives differ"
-    yield Row(
-        "BMRM iteration", two["seconds"], {"one thread": one["seconds"]}, "s", times_less(1.5), note
-    )
+    yield timed("`predict`", "predict")
+    same = all(a["objective"] == b["objective"] for a, b in zip(one, two, strict=True))
+    yield timed("BMRM iteration", "seconds", "same objective" if same else "objectives differ")
 
 
 def from_a_stream(n_tokens, whole_fit=False):
@@ -127,8 +124,8 @@ def scaling(bench):
     """`generate_text`, whose vocabulary keeps growing, with 30% of the tags, built-in word
     features and `hash_size=2**20`, on one thread. Encoding includes writing the shards and leaves
     out making the text. "One pass" is a whole `fit` of the likelihood with `max_iter=1`, which also
-    verifies every checksum. Memory is the process's resident peak, with the interpreter and the
-    mapped shards."""
+    verifies every checksum and reads from disk any shard that has left the page cache. Memory is
+    the process's resident peak, with the interpreter and the mapped shards."""
     sizes = [2_000, 20_000] if bench.quick else [200_000, 2_000_000, 20_000_000]
     runs = [bench.run(from_a_stream, n_tokens=n, whole_fit=True) for n in sizes]
     keys = ["encode", "pass", "fit", "fit_f1", "peak_mib", "disk_mib"]

@@ -88,7 +88,8 @@ def letters_speed(bench):
     Its block-coordinate Frank-Wolfe stops at the first pass that reaches 85%, or after 20.
     We run the likelihood with the same regularisation, and take the fewest passes that reach 85%;
     the time is the whole `fit`, the median of three seeds. A cutting-plane iteration is the
-    median of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss.
+    median of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss; ours is
+    again the median of three seeds.
 
     The iteration misses its target. BMRM works in float64, so that its gap is a proof, and that
     halves the vector width. About half of the time is Viterbi and the transition counts, a quarter
@@ -109,7 +110,8 @@ def letters_speed(bench):
     yield Row(
         "`fit` with defaults", default["seconds"], unit="s", note=f"{default['accuracy']:.2f}%"
     )
-    mine = bench.run(ours, loss="hinge", solver="bmrm", max_iter=10, **common)["iteration"]
+    runs = bench.seeds(ours, loss="hinge", solver="bmrm", max_iter=10, **common)
+    mine = np.median(runs["iteration"])
     beside = {"PyStruct": peer["iteration"] and 1000 * peer["iteration"]}
     yield Row("One cutting-plane iteration", 1000 * mine, beside, "ms", times_less(50))
 
