@@ -10,6 +10,7 @@ cdef extern from "simd.h" nogil:
         const float* values
         const float* dense
         Py_ssize_t n_dense
+        Py_ssize_t n_sparse
         int64_t n_entries
 
     ctypedef struct ps_chain:
@@ -38,7 +39,7 @@ cdef extern from "simd.h" nogil:
         void (*score)(const ps_rows*, int64_t, Py_ssize_t, const int32_t*, const void*,
                       Py_ssize_t, Py_ssize_t, void*) noexcept nogil
         void (*scatter)(const ps_rows*, int64_t, Py_ssize_t, const void*, const float*,
-                        Py_ssize_t, int, int, bint, void*) noexcept nogil
+                        Py_ssize_t, int, int, void*) noexcept nogil
         Py_ssize_t (*gather)(const ps_rows*, int64_t, Py_ssize_t, const void*, const float*, float,
                              Py_ssize_t, int32_t, ps_row_state*, int32_t*, void*) noexcept nogil
         void (*step)(const ps_descent*, const int32_t*, Py_ssize_t, void*) noexcept nogil

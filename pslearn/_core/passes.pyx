@@ -68,6 +68,7 @@ cdef class Features:
         self.rows.values = NULL if values is None else <float*> &values[0]
         self.rows.dense = &dense[0, 0]
         self.rows.n_dense = dense.shape[1]
+        self.rows.n_sparse = n_sparse
         self.rows.n_entries = indices.shape[0]
 
 
@@ -196,7 +197,6 @@ def scatter(
     cdef const char* table = <char*> table_address(residual, n_parts, stride, wide, False)
     cdef const ps_kernels* kernels = select(wide, stride)
     cdef Py_ssize_t k = 0, start, stop, done = 0
-    cdef bint cached = features.n_weight_rows * row_size <= 1 << 19
     with nogil:
         while k < examples.shape[0]:
             start = stop = batch.offsets[examples[k]]
@@ -205,7 +205,7 @@ def scatter(
                 k += 1
             kernels.scatter(
                 &features.rows, start, stop - start, table + done * row_size, &norms[done], stride,
-                owner, n_owners, cached, rows,
+                owner, n_owners, rows,
             )
             done += stop - start
 

@@ -39,6 +39,8 @@ static int lowest_bit(uint64_t mask) {
 #define EACH(j) for (ptrdiff_t j = 0; j < stride; j += LANES)
 #define VECTORS(v) UNROLL for (int v = 0; v < width; v++)
 #define AHEAD 24 /* weight rows asked for before they are needed */
+/* Whether the sparse weight rows are so few that asking for them is a waste. */
+#define IS_CACHED(rows, stride) ((rows)->n_sparse * (stride) * sizeof(real) <= 1 << 18)
 
 /* Call `block(width, first column, ...)` across a row, with a constant `width` of up to BLOCK
  * vectors, so that its sums live in registers. A row is a multiple of 8 / LANES vectors. */

@@ -15,7 +15,7 @@ typedef struct {
     const int32_t *indices;
     const float *values; /* NULL: all ones */
     const float *dense;
-    ptrdiff_t n_dense;
+    ptrdiff_t n_dense, n_sparse;
     int64_t n_entries; /* length of indices: prefetching reads ahead */
 } ps_rows;
 
@@ -50,11 +50,9 @@ typedef struct {
     /* Scores of parts [start, start + n). With `codes`, parts of code 0 get the bias alone. */
     void (*score)(const ps_rows *rows, int64_t start, ptrdiff_t n, const int32_t *codes,
                   const void *weights, ptrdiff_t n_states, ptrdiff_t stride, void *out);
-    /* gradient += features' * residual, over parts with norms > 0 and the rows of one owner.
-     * `cached` says that the gradient is too small to be worth prefetching. */
+    /* gradient += features' * residual, over parts with norms > 0 and the rows of one owner. */
     void (*scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
-                    const float *norms, ptrdiff_t stride, int owner, int n_owners, int cached,
-                    void *gradient);
+                    const float *norms, ptrdiff_t stride, int owner, int n_owners, void *gradient);
     /* The same into a compact gradient: bias, dense rows, then the sparse rows that occur, whose
      * numbers go to `touched`. Parts with norms <= threshold are left out. Returns its length. */
     ptrdiff_t (*gather)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,

@@ -7,7 +7,7 @@ INLINE void NAME(score_block)(const int width, ptrdiff_t j, const ps_rows *rows,
     const real *dense = weights + stride + j, *sparse = dense + n_dense * stride;
     const int32_t *indices = rows->indices;
     const float *values = rows->values;
-    const int64_t last = rows->n_entries - 1;
+    const int64_t prefetching = IS_CACHED(rows, stride) ? 0 : rows->n_entries - AHEAD;
     real bias[BLOCK * LANES];
     for (ptrdiff_t c = 0; c < width * LANES; c++)
         bias[c] = j + c < n_states ? weights[j + c] : -INFINITY;
@@ -19,8 +19,10 @@ INLINE void NAME(score_block)(const int width, ptrdiff_t j, const ps_rows *rows,
             if (n_dense) COMBINE(width, sum, rows->dense + (start + i) * n_dense, 1, dense, n_dense);
             for (int64_t p = rows->indptr[start + i], end = rows->indptr[start + i + 1]; p < end; p++) {
                 const real *row = sparse + indices[p] * stride;
-                const real *ahead = sparse + indices[p + AHEAD < last ? p + AHEAD : last] * stride;
-                UNROLL for (int b = 0; b < width * BYTES; b += 64) PREFETCH((const char *)ahead + b);
+                if (p < prefetching) {
+                    const char *ahead = (const char *)(sparse + indices[p + AHEAD] * stride);
+                    UNROLL for (int b = 0; b < width * BYTES; b += 64) PREFETCH(ahead + b);
+                }
                 if (values) {
                     const real x = values[p];
                     VECTORS(v) sum[v] += x * AT(row + v * LANES);
@@ -118,7 +120,7 @@ INLINE void NAME(add_to_rows)(const update *u, ptrdiff_t stride, real *sparse) {
 
 KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const void *residual,
                           const float *norms, ptrdiff_t stride, int owner, int n_owners,
-                          int cached, void *gradient) {
+                          void *gradient) {
     const ptrdiff_t n_dense = rows->n_dense;
     NAME(add_dense)(rows, start, n, residual, norms, 0, stride, owner == 0,
                     n_dense * owner / n_owners, n_dense * (owner + 1) / n_owners, gradient);
@@ -132,7 +134,7 @@ KERNEL void NAME(scatter)(const ps_rows *rows, int64_t start, ptrdiff_t n, const
             u->residual = (const real *)residual + i * stride;
             u->is_pair = NAME(find_pair)(u->residual, stride, u->columns);
             p = take_features(rows, p, end, owner, n_owners, u);
-            if (!cached) NAME(ask_for_rows)(u, stride, sparse);
+            if (!IS_CACHED(rows, stride)) NAME(ask_for_rows)(u, stride, sparse);
             if (n_taken - n_added == WAITING)
                 NAME(add_to_rows)(&waiting[n_added++ % WAITING], stride, sparse);
         }

@@ -15,6 +15,7 @@ pytestmark = [
 ]
 
 WIDTHS = [1, *range(7, 145, 8)]
+N_SPARSE = 800  # the wider tables are then large enough to be prefetched
 OFFSETS = np.array([0, 3, 3, 9, 11], np.int64)
 EXAMPLES = np.array([2, 3, 1, 0], np.int64)
 PARTS = np.r_[3:11, 0:3]
@@ -26,8 +27,8 @@ def random_rows(rng, n_dense, ones):
     indices = rng.integers(40, size=indptr[-1]).astype(np.int32)
     values = np.ones(len(indices), "f4") if ones else rng.normal(size=len(indices)).astype("f4")
     dense = rng.normal(size=(11, n_dense)).astype(np.float32)
-    sparse = csr_array((values.astype(float), indices, indptr), shape=(11, 40)).toarray()
-    features = passes.Features(indptr, indices, None if ones else values, dense, 40)
+    sparse = csr_array((values.astype(float), indices, indptr), shape=(11, N_SPARSE)).toarray()
+    features = passes.Features(indptr, indices, None if ones else values, dense, N_SPARSE)
     return features, np.column_stack([np.ones(11), dense, sparse])[PARTS]
 
 
