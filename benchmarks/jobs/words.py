@@ -89,11 +89,7 @@ def letters_speed(bench):
     We run the likelihood with the same regularisation, and take the fewest passes that reach 85%;
     the time is the whole `fit`, the median of three seeds. A cutting-plane iteration is the
     median of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss; ours is
-    again the median of three seeds.
-
-    The iteration misses its target. BMRM works in float64, so that its gap is a proof, and that
-    halves the vector width. About half of the time is Viterbi and the transition counts, a quarter
-    the gradient, and the rest scoring and the bundle."""
+    again the median of three seeds."""
     common = {"quick": bench.quick, "alpha": 1 / (0.1 * len(words("train", bench.quick)[1]))}
     peer = pystruct(bench)
     for passes in (1, 2, 3, 5, 10):
