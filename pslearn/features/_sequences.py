@@ -55,7 +55,8 @@ def join(X: Any, lengths: Any, has_templates: bool, first: int = 0) -> Joined:
     if not _is_ordered(X) or hasattr(X, "columns"):
         raise ValueError(f"X must be a list of sequences, got {shown(X)}.")
     sequences = [
-        s if type(s) is list else _sequence(s, f"Sequence {i}") for i, s in enumerate(X, first)
+        s if type(s) is list or _is_plain_matrix(s) else _sequence(s, f"Sequence {i}")
+        for i, s in enumerate(X, first)
     ]
     kind = _kind(sequences, has_templates)
     if kind == "matrix":
@@ -77,6 +78,11 @@ def _is_ordered(value: Any) -> bool:
     if isinstance(value, str | bytes | Mapping | Set) or getattr(value, "ndim", 1) == 0:
         return False
     return hasattr(value, "__iter__") or hasattr(value, "__getitem__")
+
+
+def _is_plain_matrix(value: Any) -> bool:
+    """The usual case, which needs no conversion."""
+    return type(value) is np.ndarray and value.ndim == 2 and value.dtype.kind in "biuf"
 
 
 def _is_matrix(value: Any) -> bool:
