@@ -53,7 +53,10 @@ def threads(bench):
     """Ten copies of CoNLL-2000 (2.1 million tokens) as (word, POS) tuples, with the chunking
     templates. `fit` has default settings and includes feature extraction. `predict` tags the
     training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
-    seven iterations. Each time is the median of three runs, one and two threads taking turns."""
+    seven iterations. Each time is the median of three runs, one and two threads taking turns.
+
+    `predict` cannot go far past its target: reading and building Python lists takes one thread,
+    and is a fifth of the time on two. BMRM's own step also takes one thread."""
     one, two = [], []
     for seed in range(1 if bench.quick else 3):
         for n, runs in ((1, one), (2, two)):
