@@ -56,7 +56,9 @@ def threads(bench):
     seven iterations. Each time is the median of three runs, one and two threads taking turns.
 
     `predict` cannot go far past its target: reading and building Python lists takes one thread,
-    and is a fifth of the time on two. BMRM's own step also takes one thread."""
+    and is a fifth of the time on two. BMRM misses it. Its pass mostly fetches weight rows from
+    memory, and two threads spend a third more CPU time on that than one. Its own step takes one
+    thread. This row is also the least steady: most single runs give from 1.1× to 1.7×."""
     one, two = [], []
     for seed in range(1 if bench.quick else 3):
         for n, runs in ((1, one), (2, two)):

@@ -91,10 +91,9 @@ def letters_speed(bench):
     median of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss; ours is
     again the median of three seeds.
 
-    Both rows lie near their targets. Of the time to 85%, about half is the three passes and most
-    of the rest is reading the arrays. BMRM works in float64, so that its gap is a proof, which
-    halves the vector width. Its iteration is a third scoring, a third Viterbi and the loss, and a
-    fifth the gradient."""
+    Of the time to 85%, about half is the three passes and most of the rest is reading the arrays.
+    The iteration misses its target. BMRM works in float64, so that its gap is a proof, which
+    halves the vector width. The time is spread over scoring, Viterbi and the gradient."""
     common = {"quick": bench.quick, "alpha": 1 / (0.1 * len(words("train", bench.quick)[1]))}
     peer = pystruct(bench)
     for passes in (1, 2, 3, 5, 10):
