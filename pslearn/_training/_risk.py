@@ -27,7 +27,7 @@ _NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smalle
 _LONG_PASS = 15_000  # examples; from here on, less is skipped
 _LEAST_SKIP = 0.03
 _CACHED_WEIGHTS = 1 << 16  # so few are read from the cache, where alignment decides the speed
-_CHUNKS_PER_THREAD = 16
+_WAVE_ENTRIES = 1 << 20  # of the residuals that one thread makes before they are added up
 _WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
 
 
@@ -82,7 +82,7 @@ class PackedRisk:
         chunks = self._chunks
         n_threads = max(1, min(self.n_threads, len(chunks)))
         idle = structure.evaluators(data, self.loss, w.dtype, n_threads)
-        wave = 1 if n_threads == 1 else n_threads * _CHUNKS_PER_THREAD
+        wave = 1 if n_threads == 1 else n_threads * self._chunks_per_thread
         n_owners = max(1, n_threads // 2)  # few, since each must look at every feature
         values = [np.empty(0)]
         pairwise, rows = structure.split(gradient)
@@ -107,6 +107,12 @@ class PackedRisk:
     @cached_property
     def _chunks(self) -> list[Examples]:
         return self.structure.chunks(self.data, self.examples)
+
+    @cached_property
+    def _chunks_per_thread(self) -> int:
+        """In one wave. A chunk can be a whole image, so they are counted by their size."""
+        entries = int(self.data.lengths[self.examples].sum()) * self.structure.stride
+        return max(1, _WAVE_ENTRIES * len(self._chunks) // max(entries, 1))
 
     def _residuals(self, idle: list[Evaluator], w: NDArray, chunk: Examples) -> tuple:
         evaluator = idle.pop()

@@ -71,8 +71,10 @@ def test_a_majoriser_touches_the_risk_and_lies_above_it(loss):
 
 
 @pytest.mark.parametrize("loss", ["ramp", "likelihood", "softmax"])
-def test_a_batch_pass_is_the_same_for_any_number_of_threads(loss, monkeypatch):
-    monkeypatch.setattr("pslearn.structures._compiled._TABLE_ENTRIES", 1 << 10)  # several waves
+@pytest.mark.parametrize("wave_entries", [1, 1 << 13, 1 << 30])
+def test_a_batch_pass_is_the_same_for_any_number_of_threads(loss, wave_entries, monkeypatch):
+    monkeypatch.setattr("pslearn.structures._compiled._TABLE_ENTRIES", 1 << 10)
+    monkeypatch.setattr("pslearn._training._risk._WAVE_ENTRIES", wave_entries)
     results = []
     for n_threads in (1, 2, 6):
         task = problem(9000, n_threads=n_threads)
