@@ -224,6 +224,27 @@ cdef void activate(Factor* f, Py_ssize_t plane, const double* gram_row) noexcept
     f.n += 1
 
 
+cdef void activate_start(Factor* f, const double* gram, double* x, Py_ssize_t m) noexcept nogil:
+    """Activate the planes that `x` uses, less those that depend on earlier ones.
+
+    The factor bears one tiny pivot, but the errors of several multiply. A plane that is left out
+    loses its weight, and enters again if it is needed.
+    """
+    cdef Py_ssize_t i
+    cdef double pivot, kept = 0
+    for i in range(m):
+        if not x[i] > 0:
+            continue
+        activate(f, i, gram + i * m)
+        pivot = f.rows[(f.n - 1) * (f.stride + 1)]
+        if pivot * pivot < 1e-11 * (gram[i * m + i] + f.shift):
+            f.n -= 1
+            x[i] = 0
+        kept += x[i]
+    for i in range(m):
+        x[i] /= kept
+
+
 cdef void deactivate(Factor* f, Py_ssize_t at, double* cosines, double* sines) noexcept nogil:
     """Delete a row, and rotate those below it back into a triangle."""
     cdef Py_ssize_t i, j
@@ -274,9 +295,7 @@ def solve_simplex(
     if not f.shift > 0:
         f.shift = np.max(gram) or 1.0
     with nogil:
-        for i in range(m):
-            if x[i] > 0:
-                activate(&f, i, &gram[i, 0])
+        activate_start(&f, &gram[0, 0], &x[0], m)
         for i in range(m):
             slope[i] = dot(&gram[i, 0], &x[0], m) - linear[i]
         for _ in range(20 * m + 100):

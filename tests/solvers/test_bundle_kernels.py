@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from pslearn._core.bundle import Plane, combine, products, solve_simplex
@@ -51,15 +49,12 @@ def test_arguments_that_do_not_fit_are_refused(call):
         call()
 
 
-@given(
-    seed=st.integers(0, 10**6),
-    m=st.integers(1, 40),
-    rank=st.integers(0, 50),
-    spread=st.sampled_from([1, 1e3]),
-    from_vertex=st.booleans(),
-)
-def test_the_qp_meets_its_optimality_conditions(seed, m, rank, spread, from_vertex):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("m", [1, 2, 9, 28, 40, 256])
+@pytest.mark.parametrize("rank", [0, 1, 2, 5, 10, 50])
+@pytest.mark.parametrize("spread", [1, 1e3])
+@pytest.mark.parametrize("from_vertex", [True, False])
+def test_the_qp_meets_its_optimality_conditions(m, rank, spread, from_vertex):
+    rng = np.random.default_rng([m, rank])
     slopes = rng.normal(size=(m, rank)) * spread ** rng.random((m, 1))
     slopes = slopes[rng.integers(m, size=m)]  # repeated planes, with different offsets
     gram, linear = slopes @ slopes.T, rng.normal(size=m)
