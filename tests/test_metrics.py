@@ -62,7 +62,7 @@ def test_class_report_agrees_with_scikit_learn_on_the_known_parts():
     partial = hide_labels(y, 0.5)
     known = [label is not None for label in partial]
     report = metrics.class_report(partial, predicted)
-    expected = precision_recall_fscore_support(y[known], predicted[known])
+    expected = precision_recall_fscore_support(y[known], predicted[known], average=None)
     assert pytest.approx(np.array(expected)) == np.array(list(report.classes.values())).T
     assert report.macro.f1 == pytest.approx(expected[2].mean())
 

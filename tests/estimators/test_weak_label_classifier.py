@@ -15,13 +15,13 @@ def blobs(n, seed=0):
     return 3 * np.eye(4)[y] + rng.normal(size=(n, 4)), y
 
 
-@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")  # from scikit-learn 1.10
 def test_full_labels_give_logistic_regression():
     X, y = blobs(200)
     X -= X.mean(axis=0)
     ours = WeakLabelClassifier(alpha=0.01, tol=1e-9).fit(X, y)
     ones = np.c_[X, np.ones(200)]  # our intercept is penalised
-    peer = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10).fit(ones, y)
+    peer = LogisticRegression(fit_intercept=False, tol=1e-10)
+    peer.fit(ones, y, sample_weight=np.full(200, 0.5))  # as C=0.5, which is being renamed
     assert ours.predict_proba(X) == pytest.approx(peer.predict_proba(ones), abs=1e-4)
 
 
