@@ -301,5 +301,7 @@ SENTENCES = st.lists(
 @given(SENTENCES, st.sampled_from([" ", "\t", "  "]), st.sampled_from(["\n", "\r\n", "\r"]))
 def test_whatever_is_written_is_read_back(sentences, separator, end):
     text = end.join("".join(f"{w}{separator}{t}{end}" for w, t in rows) for rows in sentences)
-    words, labels = read(text, read_sequences)
+    # Lines that all look like "a; O" are a table, unless the format is named.
+    like_a_table = any(all(mark in w for rows in sentences for w, _ in rows) for mark in ",;|")
+    words, labels = read(text, read_sequences, format="conll" if like_a_table else None)
     assert [list(zip(*pair, strict=True)) for pair in zip(words, labels, strict=True)] == sentences
