@@ -64,7 +64,7 @@ def read_arff(
     """
     with contextlib.closing(Source(path, encoding)) as source:
         X, y, _ = read_source(source, labels)
-        source.warn(2)
+        source.warn()
     return X, y
 
 

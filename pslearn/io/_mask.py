@@ -4,13 +4,13 @@ import contextlib
 import gzip
 import io
 import os
-import warnings
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pslearn._caller import warn
 from pslearn.io._source import FormatError, FormatWarning
 
 MAX_PIXELS = 1 << 26
@@ -59,7 +59,7 @@ def read_mask(
     if colors is not None:
         labels, known = _by_colour(np.asarray(image.convert("RGB")), colors)
         if not (known & ~hidden).any():
-            warnings.warn(f"{name}: no pixel has one of the colors", FormatWarning, stacklevel=2)
+            warn(f"{name}: no pixel has one of the colors", FormatWarning)
         hidden = hidden | ~known
     else:
         labels = np.asarray(image).astype(np.int32)

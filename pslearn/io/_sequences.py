@@ -72,7 +72,7 @@ def _is_prose(sample: list[str], classes: Collection[str]) -> bool:
 
 
 def _records(
-    file: File, name: str | None, encoding: str | None, options: Options, stacklevel: int
+    file: File, name: str | None, encoding: str | None, options: Options
 ) -> Iterator[tuple[list[Any], list[Any]]]:
     with contextlib.closing(Source(file, encoding)) as source:
         if name == "columns":
@@ -83,7 +83,7 @@ def _records(
             yield record.items, record.labels
         if record is None:
             source.note(None, "there is no sequence in it")
-        source.warn(stacklevel)
+        source.warn()
 
 
 def _collect(pairs: Iterable[tuple[Any, Any]]) -> tuple[list[list[Any]], list[list[Any]]]:
@@ -176,7 +176,7 @@ def read_sequences(
         label_names=label_names,
         tokenizer=tokenizer,
     )
-    return _collect(_records(path, format, encoding, options, stacklevel=4))
+    return _collect(_records(path, format, encoding, options))
 
 
 def iter_sequences(
@@ -192,7 +192,7 @@ def iter_sequences(
     >>> next(iter_sequences(StringIO("Ada B-PER\nleft O\n\nBye O\n")))
     (['Ada', 'left'], ['B-PER', 'O'])
     """
-    return _records(path, format, encoding, Options(**options), stacklevel=2)
+    return _records(path, format, encoding, Options(**options))
 
 
 def read_conll(
@@ -209,4 +209,4 @@ def read_conll(
     >>> read_conll(StringIO("Ada NNP B-PER\nleft VBD _\n"), missing_label="_")
     ([['Ada', 'left']], [['B-PER', None]])
     """
-    return _collect(_records(path, "columns", encoding, Options(**options), stacklevel=4))
+    return _collect(_records(path, "columns", encoding, Options(**options)))

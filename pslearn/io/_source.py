@@ -9,11 +9,12 @@ import lzma
 import os
 import reprlib
 import select
-import warnings
 import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import IO, Any
+
+from pslearn._caller import warn
 
 MAX_LINE = 1 << 24
 SAMPLE = 1 << 18
@@ -131,12 +132,12 @@ class Source:
             place = [f"line {line}"] * bool(line) + [show(example)] * (example is not None)
             self._notes[kind] = ": ".join(place)
 
-    def warn(self, stacklevel: int = 1) -> None:
+    def warn(self) -> None:
         for kind, first in self._notes.items():
             count = self._counts[kind]
             cases = first if count == 1 else f"{count:,} times, first at {first}"
             message = f"{self.name}: {kind}" + (f" ({cases})" if first else "")
-            warnings.warn(message, FormatWarning, stacklevel=stacklevel + 1)
+            warn(message, FormatWarning)
         self._notes.clear()
         self._counts.clear()
 
