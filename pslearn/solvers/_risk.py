@@ -64,13 +64,9 @@ def evaluate(risk: Risk, w: Vector) -> tuple[float, Vector]:
             f"value_and_grad returned a gradient of shape {gradient.shape}; "
             f"return one of shape (n_weights,) = {w.shape}"
         )
-    return _finite(value), gradient
-
-
-def _finite(value: float) -> float:
     if not math.isfinite(value):
         raise ValueError(f"the risk is {value}; it must be finite: check the data and its scale")
-    return float(value)
+    return float(value), gradient
 
 
 def nonnegative_indices(risk: Risk) -> NDArray[np.int64]:
