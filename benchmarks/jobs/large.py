@@ -55,10 +55,10 @@ def threads(bench):
     training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
     seven iterations. Each time is the median of three runs, one and two threads taking turns.
 
-    `predict` cannot go far past its target: reading and building Python lists takes one thread,
-    and is a fifth of the time on two. BMRM misses it. Its pass mostly fetches weight rows from
-    memory, and two threads spend a third more CPU time on that than one. Its own step takes one
-    thread. This row is also the least steady: most single runs give from 1.1× to 1.7×."""
+    `fit` misses its target. Its passes run about 1.6× as fast, and the rest, mostly reading the
+    input, takes one thread and a quarter of the time on two. `predict` cannot go far past its
+    target, since it reads and builds Python lists on one thread. BMRM's pass mostly fetches weight
+    rows from memory, and its own step takes one thread. That row is the least steady."""
     one, two = [], []
     for seed in range(1 if bench.quick else 3):
         for n, runs in ((1, one), (2, two)):
@@ -130,7 +130,10 @@ def scaling(bench):
     features and `hash_size=2**20`, on one thread. Encoding includes writing the shards and leaves
     out making the text. "One pass" is a whole `fit` of the likelihood with `max_iter=1`, which also
     verifies every checksum and reads from disk any shard that has left the page cache. Memory is
-    the process's resident peak, with the interpreter and the mapped shards."""
+    the process's resident peak, with the interpreter and the mapped shards.
+
+    Encoding misses its target at two million tokens. Each size is run once, and the smallest takes
+    under 0.2 s, so that ratio is unsteady."""
     sizes = [2_000, 20_000] if bench.quick else [200_000, 2_000_000, 20_000_000]
     runs = [bench.run(from_a_stream, n_tokens=n, whole_fit=True) for n in sizes]
     keys = ["encode", "pass", "fit", "fit_f1", "peak_mib", "disk_mib"]

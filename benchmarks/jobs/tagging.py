@@ -101,7 +101,11 @@ def chunking_speed(bench):
     passive-aggressive trainer makes 10 passes. Our `fit` time is the median of three seeds, and
     tagging is the best of three calls on the test set. "From words" starts from (word, POS)
     tuples: we use `templates`, and CRFsuite gets its features from Python. Each point of the plot
-    is a whole fit with a limit on its passes."""
+    is a whole fit with a limit on its passes.
+
+    Two targets are missed on this CPU. Two thirds of `fit` is its SGD steps; the plot shows what
+    fewer passes give. Over half of the time to tag from words goes on making the features and
+    looking them up."""
     common = {"corpus": "chunking", "quick": bench.quick}
 
     def theirs(algorithm, settings, **more):

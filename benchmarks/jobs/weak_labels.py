@@ -110,7 +110,7 @@ def distant_entities(bench):
     Both targets are missed. On wikigold the name lists also mark wrongly, which `Unmarked` does not
     model, and precision stays near 40% at every recall from 0.2 to 0.7. On webpage the development
     split has 90 entities and scores under 20 F1 at every recall, so it is a weak guide: the two
-    seeds that chose 0.5 pass the target, and the one that chose 0.2 falls far short.
+    seeds that chose 0.5 score 51.0 and 44.9, and the one that chose 0.2 scores 33.3.
     """
     for name, target in [("wikigold", 44), ("webpage", 45)]:
         found = bench.seeds(fit_distant, name=name, quick=bench.quick)

@@ -92,8 +92,8 @@ def letters_speed(bench):
     again the median of three seeds.
 
     Of the time to 85%, about half is the three passes and most of the rest is reading the arrays.
-    The iteration misses its target. BMRM works in float64, so that its gap is a proof, which
-    halves the vector width. The time is spread over scoring, Viterbi and the gradient."""
+    BMRM works in float64, so that its gap is a proof, which halves the vector width. Its time is
+    spread over scoring, Viterbi and the gradient."""
     common = {"quick": bench.quick, "alpha": 1 / (0.1 * len(words("train", bench.quick)[1]))}
     peer = pystruct(bench)
     for passes in (1, 2, 3, 5, 10):
@@ -121,9 +121,10 @@ def letters_accuracy(bench):
     """Accuracy on the letters of fold 1, with defaults but for what a row names. A wrong label is
     one of the other 25 letters, and the tagger is not told that any are wrong.
 
-    The ramp with BMRM falls just short. CCCP goes much further down the ramp than SGD does, and on
-    clean labels that overfits. A stronger penalty is already its default; stopping early on a
-    held-back tenth did no better on development data."""
+    The ramp with BMRM is within its spread of the target, and can miss it on another CPU. CCCP goes
+    much further down the ramp than SGD does, and on clean labels that overfits. A stronger penalty
+    is already its default; stopping early on a held-back tenth did no better on development
+    data."""
 
     def accuracy(**settings):
         return bench.seeds(ours, quick=bench.quick, **settings)["accuracy"]
