@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from pslearn._core import kernels, passes
-from pslearn.data._packed import Packed
-from pslearn.data._rows import Rows
+from pslearn._data import aligned_zeros
+from pslearn._data.packed import Packed
+from pslearn._data.rows import Rows
 from pslearn.structures._chain import Chain
-from pslearn.structures._compiled import aligned_zeros
 
 N_TOKENS, LENGTH = 20_000, 25
 N_FEATURES = 340_000  # as in chunking

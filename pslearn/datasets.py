@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.annotation._layout import is_container
+from pslearn.annotation import is_container
 
 __all__ = ["generate_text", "hide_labels", "load_digit_strings", "make_chain"]
 

@@ -16,9 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _schemes
-from pslearn.annotation._codebook import Codebook
-from pslearn.annotation._labels import Not, in_order, show
-from pslearn.annotation._layout import is_container
+from pslearn.annotation import Codebook, Not, in_order, is_container, show
 
 __all__ = [
     "Report",

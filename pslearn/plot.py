@@ -11,7 +11,7 @@ from typing import Any as _Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn.annotation._labels import is_blank
+from pslearn.annotation import is_blank
 
 try:
     from matplotlib import pyplot as plt

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from pslearn.solvers._risk import nonnegative_indices
+from pslearn.solvers import nonnegative_indices
 from pslearn.structures._protocol import Structure, check_members, has_marginals
 
 __all__ = ["check_structure"]

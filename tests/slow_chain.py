@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pslearn._core import passes
-from pslearn.losses._formula import padded
+from pslearn._data import padded
 
 DTYPES = [np.float32, np.float64]
 

@@ -10,14 +10,13 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import MISSING, Tables
 from pslearn._training._problem import Problem
 from pslearn._training._recipe import train
 from pslearn._training._settings import Settings
 from pslearn._training._stages import FIRM, LARGE_PASS, WIDE, Stages, partial_loss
 from pslearn._training._tuning import Plan, Way, first_plan, fit_temperature, tune
-from pslearn.annotation import Channel, Crowd, Unmarked
-from pslearn.annotation._codebook import Codebook
-from pslearn.data._tables import MISSING, Tables
+from pslearn.annotation import Channel, Codebook, Crowd, Unmarked
 from pslearn.solvers import Monitor
 
 _RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)

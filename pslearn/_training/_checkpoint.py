@@ -18,14 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _archive
+from pslearn._data import MemoryShard
+from pslearn._losses import Formula
 from pslearn._training._problem import Problem
 from pslearn._training._settings import Settings
 from pslearn._training._sharded import ShardedProblem
-from pslearn.data._shards import MemoryShard
-from pslearn.losses._formula import Loss
-from pslearn.solvers import Monitor
-from pslearn.solvers._risk import Vector
-from pslearn.solvers._sgd import Descent
+from pslearn.solvers import Descent, Monitor, Vector
 
 KIND, VERSION = "checkpoint", 1
 _INDEX = "checkpoint.index"
@@ -164,7 +162,7 @@ class JournaledProblem:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._problem, name)
 
-    def risk(self, loss: Loss) -> "_JournaledRisk":
+    def risk(self, loss: Formula) -> "_JournaledRisk":
         risk = self._problem.risk(loss)
         terms = [term for term in (loss.plus, loss.minus) if term is not None]
         tables = [part for term in terms for part in (term.table, term.tau)]

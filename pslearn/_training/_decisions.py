@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._packed import Examples, Packed
-from pslearn.losses._formula import padded
+from pslearn._data import Examples, Packed, padded
 from pslearn.structures._compiled import CompiledStructure
 
 

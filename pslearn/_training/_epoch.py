@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pslearn._core.epoch import Stepper
+from pslearn._data import Examples, aligned_zeros
 from pslearn._threads import thread_map
 from pslearn._training._memory import total_memory
-from pslearn.data._packed import Examples
-from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
-from pslearn.solvers._sgd import Descent
-from pslearn.structures._compiled import aligned_zeros
+from pslearn.solvers import Descent, Moves, fork, join_counters, join_rows
 
 if TYPE_CHECKING:
     from pslearn._training._risk import PackedRisk

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Packed, Tables, offsets_of, padded
+from pslearn._features import examples_of
+from pslearn._losses import widened
 from pslearn._training._packed import PackedProblem
 from pslearn._training._user_problem import UserProblem
-from pslearn.annotation._layout import Layout
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.data._tables import Tables
-from pslearn.losses._formula import padded, widened
+from pslearn.annotation import Layout
 from pslearn.structures import _builtin
 from pslearn.structures._checked import Checked
-from pslearn.structures._graph_input import examples_of
 from pslearn.structures._protocol import Structure
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from pslearn._data import MISSING, LabelTable, Tables
+from pslearn._losses import Formula
 from pslearn._training._packed import PackedProblem
 from pslearn._training._risk import LessTangent, PackedRisk
 from pslearn._training._settings import Settings
-from pslearn.data._label_table import LabelTable
-from pslearn.data._tables import MISSING, Tables
-from pslearn.losses._formula import Loss
-from pslearn.solvers._risk import Risk, Vector
+from pslearn.solvers import Risk, Vector
 from pslearn.structures._multilabel import MultiLabel
 
 
@@ -45,7 +44,7 @@ class MultiLabelRisk(PackedRisk):
         if self.convex or self.loss.minus is None:
             return self
         kept, dropped = (
-            replace(self, loss=Loss(self.loss.name, term), convex=True)
+            replace(self, loss=Formula(term), convex=True)
             for term in (self.loss.plus, self.loss.minus)
         )
         return LessTangent(kept, dropped, w)
@@ -66,7 +65,7 @@ class MultiLabelProblem(PackedProblem):
         """The number of known entries, each counted with its example's weight."""
         return float(self.data.geometry.n_known[self.examples] @ self._weights)
 
-    def risk(self, loss: Loss) -> PackedRisk:
+    def risk(self, loss: Formula) -> PackedRisk:
         risk = super().risk(loss)
         return MultiLabelRisk(**{field.name: getattr(risk, field.name) for field in fields(risk)})
 

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from pslearn._data import Tables
 from pslearn._training._examples import UserExamples
-from pslearn.annotation._codebook import MAX_TABLE_ENTRIES
-from pslearn.annotation._labels import is_blank
-from pslearn.annotation._layout import is_container
-from pslearn.data._tables import Tables
+from pslearn.annotation import MAX_TABLE_ENTRIES, is_blank, is_container
 
 
 def _is_missing(label: Any) -> bool:

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import MISSING, Examples, Packed, Tables, offsets_of
+from pslearn._losses import Formula
 from pslearn._training._decisions import class_marginals
 from pslearn._training._risk import PackedRisk
-from pslearn.data._packed import Examples, Packed, offsets_of
-from pslearn.data._tables import MISSING, Tables
-from pslearn.losses._formula import Loss
 from pslearn.structures._compiled import CompiledStructure
 
 
@@ -90,7 +89,7 @@ class PackedProblem:
     def has_pairwise(self) -> bool:
         return self.structure.n_pairwise_rows > 0
 
-    def risk(self, loss: Loss) -> PackedRisk:
+    def risk(self, loss: Formula) -> PackedRisk:
         convex = loss.is_convex(self.counts)
         return PackedRisk(self.structure, self.data, self.examples, loss, convex, self.n_threads)
 

@@ -5,8 +5,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._tables import Tables
-from pslearn.losses._formula import Loss
+from pslearn._data import Tables
+from pslearn._losses import Formula
 
 
 class Problem(Protocol):
@@ -40,7 +40,7 @@ class Problem(Protocol):
     @property
     def has_pairwise(self) -> bool: ...
 
-    def risk(self, loss: Loss) -> Any:
+    def risk(self, loss: Formula) -> Any:
         """A ``Risk`` that is also a ``StochasticRisk``."""
 
     def errors(self, w: NDArray) -> NDArray[np.float64]:

@@ -10,9 +10,7 @@ from pslearn._training._problem import Problem
 from pslearn._training._settings import Settings
 from pslearn._training._stages import Stage, Stages, first_loss, partial_loss
 from pslearn._training._tuning import Plan, default_strength, fit_temperature, tune
-from pslearn.solvers import Monitor
-from pslearn.solvers._result import warn_if_short
-from pslearn.solvers._sgd import Descent, sgd
+from pslearn.solvers import Descent, Monitor, sgd, warn_if_short
 
 _CHECK_LABELS = 20_000  # held back for good to check the ramp, once that is 2% of them or less
 _EARLY_STOPPING_SHARE = 0.1
@@ -101,7 +99,7 @@ def train_more(
         alpha = default_strength(problem) / (descent.n_steps + problem.n_examples)
     name = loss.name if loss.name == settings.loss else f"{loss.name} start"
     with monitor.stage(name, 1):
-        risk = problem.risk(loss)
+        risk = problem.risk(loss.formula(problem.tables))
         sgd(risk, alpha, descent, rng=rng, tol=0, max_iter=1, settle=False, monitor=monitor)
     return Trained(descent.average(), name, alpha, 1.0, 1.0, monitor.history, False, descent)
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from pslearn._core import passes
 from pslearn._core.epoch import Stepper
 from pslearn._core.evaluator import Evaluator
+from pslearn._data import Examples, Packed, aligned_zeros, padded
+from pslearn._losses import Formula
 from pslearn._threads import thread_map
 from pslearn._training._epoch import descend
-from pslearn.data._packed import Examples, Packed
-from pslearn.losses._formula import Loss, padded
-from pslearn.solvers._risk import Risk, Vector
-from pslearn.solvers._sgd import Descent
-from pslearn.structures._compiled import CompiledStructure, aligned_zeros
+from pslearn.solvers import Descent, Risk, Vector
+from pslearn.structures._compiled import CompiledStructure
 
 # The step of a row that has seen no gradient is _RATE / sqrt(_CAUTION * |features|^2). Both were
 # chosen on development splits of chunking, entity, part-of-speech and handwriting data.
@@ -38,7 +37,7 @@ class PackedRisk:
     structure: CompiledStructure
     data: Packed
     examples: Examples
-    loss: Loss
+    loss: Formula
     convex: bool
     n_threads: int = 1
     frozen: NDArray[np.int32] | None = None  # stands in for the subtracted term's argmax
@@ -136,8 +135,7 @@ class PackedRisk:
             return self
         if minus.tau > 0:
             kept, dropped = (
-                replace(self, loss=Loss(self.loss.name, term), convex=True)
-                for term in (self.loss.plus, minus)
+                replace(self, loss=Formula(term), convex=True) for term in (self.loss.plus, minus)
             )
             return LessTangent(kept, dropped, w)
         return self.frozen_at(w)
@@ -179,7 +177,7 @@ class PackedRisk:
 
 
 def new_descent(
-    structure: CompiledStructure, loss: Loss, squared_norm: float, start: NDArray | None
+    structure: CompiledStructure, loss: Formula, squared_norm: float, start: NDArray | None
 ) -> Descent:
     weights = aligned_zeros(structure.shape, np.float32)
     if start is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from pslearn.data._tables import Tables
+from pslearn._data import Tables
 
 LOSSES = ("ramp", "additive", "hinge", "likelihood")
 SURROGATES = ("softmax", "square", "hinge")

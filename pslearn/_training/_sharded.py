@@ -7,17 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Shard, Tables, aligned_zeros, concatenate, offsets_of
+from pslearn._losses import Formula
 from pslearn._training._epoch import Expired, Progress, descend
 from pslearn._training._packed import PackedProblem, labelled_examples
 from pslearn._training._problem import Problem
 from pslearn._training._risk import LessTangent, PackedRisk, new_descent
-from pslearn.data._packed import offsets_of
-from pslearn.data._shards import Shard, concatenate
-from pslearn.data._tables import Tables
-from pslearn.losses._formula import Loss
-from pslearn.solvers._risk import Risk, Vector
-from pslearn.solvers._sgd import Descent
-from pslearn.structures._compiled import CompiledStructure, aligned_zeros
+from pslearn.solvers import Descent, Risk, Vector
+from pslearn.structures._compiled import CompiledStructure
 
 # Stochastic steps alternate between several shards, since a stream is seldom shuffled.
 _SHARDS_AT_ONCE = 8  # for each thread
@@ -108,7 +105,7 @@ class ShardedProblem:
                 examples = self.choices[i].of(labelled_examples(data))
                 yield PackedProblem(self.structure, data, self.tables, examples, self.n_threads)
 
-    def risk(self, loss: Loss) -> "ShardedRisk":
+    def risk(self, loss: Formula) -> "ShardedRisk":
         return ShardedRisk(self, loss, loss.is_convex(self.counts))
 
     def errors(self, w: NDArray) -> NDArray[np.float64]:
@@ -155,7 +152,7 @@ class ShardedRisk:
     """A ``Risk`` with majorisers and stochastic epochs, whose memory does not grow with shards."""
 
     problem: ShardedProblem
-    loss: Loss
+    loss: Formula
     convex: bool
     anchor: Vector | None = None  # where the subtracted term's argmax is taken
 
@@ -194,7 +191,7 @@ class ShardedRisk:
         if self.loss.minus.tau == 0:
             return replace(self, convex=True, anchor=w.copy())
         kept, dropped = (
-            replace(self, loss=Loss(self.loss.name, term), convex=True)
+            replace(self, loss=Formula(term), convex=True)
             for term in (self.loss.plus, self.loss.minus)
         )
         return LessTangent(kept, dropped, w)

@@ -9,12 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._losses import (
+    Additive,
+    Formula,
+    Hinge,
+    Loss,
+    Ramp,
+    cost_unit,
+    loss_named,
+)
 from pslearn._training._problem import Problem
 from pslearn._training._settings import Settings
-from pslearn.losses import _formula
-from pslearn.losses._formula import Loss
-from pslearn.solvers import Monitor, Result, bmrm, cccp, lbfgs
-from pslearn.solvers._sgd import Descent, sgd
+from pslearn.solvers import Descent, Monitor, Result, bmrm, cccp, lbfgs, sgd
 
 LARGE_PASS = 5e8  # the work of a pass that takes about a tenth of a second
 _FEW_EXAMPLES = 32  # with fewer, a pass has too few stochastic steps
@@ -67,10 +73,10 @@ class Stages:
     def start(self, weights: NDArray | None = None, additive: bool = False) -> Stage:
         """The first stage: the loss asked for if it can begin anywhere, or else its start."""
         problem, settings = self.problem, self.settings
-        loss = _formula.additive(problem.tables) if additive else first_loss(problem, settings)
+        loss = Additive() if additive else first_loss(problem, settings)
         if loss.name == settings.loss:
-            return self._minimise(loss.name, loss, settings.solver, weights)
-        stage = self._minimise(f"{loss.name} start", loss, "auto", weights)
+            return self._minimise(loss.name, loss.formula(problem.tables), settings.solver, weights)
+        stage = self._minimise(f"{loss.name} start", loss.formula(problem.tables), "auto", weights)
         if loss.name == "likelihood":
             problem.adjust_start(stage.weights, class_offsets(problem.tables.task_cost))
         elif weights is None:
@@ -79,7 +85,7 @@ class Stages:
 
     def hinge(self, start: Stage) -> Stage:
         """The latent hinge: as the loss asked for, or to teach a ramp's start its pairwise part."""
-        loss = _formula.hinge(self.problem.tables)
+        loss = Hinge().formula(self.problem.tables)
         weights = start.weights * loss.margin
         if self.settings.loss == "hinge":
             return self._minimise("hinge", loss, self.settings.solver, weights)
@@ -88,8 +94,8 @@ class Stages:
     def ramp(self, start: Stage, schedule: Schedule) -> Stage:
         """Anneal from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         tables, solver = self.problem.tables, self.settings.solver
-        scale = schedule.scale / _formula.cost_unit(tables)
-        loss = partial(_formula.ramp, tables, scale)
+        scale = schedule.scale / cost_unit(tables)
+        loss = partial(Ramp().formula, tables, scale)
         taus = schedule.taus if self.problem.has_marginals else ()
         if solver == "lbfgs":
             stage = start
@@ -122,7 +128,7 @@ class Stages:
         # A batch solver's result must not depend on n_jobs, so neither may its start.
         return replace(risk.descent(start), may_fork=self.settings.solver in ("auto", "sgd"))
 
-    def _minimise(self, name: str, loss: Loss, solver: str, start: Any) -> Stage:
+    def _minimise(self, name: str, loss: Formula, solver: str, start: Any) -> Stage:
         problem, settings = self.problem, self.settings
         risk = problem.risk(loss)
         if solver == "auto":
@@ -155,15 +161,8 @@ class Stages:
 
 
 def first_loss(problem: Problem, settings: Settings) -> Loss:
-    """The loss that is trained from zero."""
-    tables = problem.tables
-    if settings.loss == "additive":
-        return _formula.additive(tables, settings.surrogate)
-    if settings.loss == "hinge" and (hinge := _formula.hinge(tables)).is_convex(problem.counts):
-        return hinge
-    if problem.has_marginals and settings.n_states(tables) == len(tables.task_cost):
-        return _formula.likelihood(tables)
-    return _formula.additive(tables)
+    loss = loss_named(settings.loss, settings.surrogate)
+    return loss.start(problem.tables, problem.counts, problem.has_marginals)
 
 
 def sgd_limits(problem: Problem) -> dict[str, Any]:

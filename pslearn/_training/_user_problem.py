@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Tables
+from pslearn._losses import Formula
 from pslearn._training._user_risk import Example, UserRisk
-from pslearn.data._tables import Tables
-from pslearn.losses._formula import Loss
 from pslearn.structures._checked import Checked
 
 _WORK_PER_EXAMPLE = 2e6  # a few NumPy calls take as long as this many compiled multiply-adds
@@ -80,7 +80,7 @@ class UserProblem:
     def has_marginals(self) -> bool:
         return self.structure.has_marginals
 
-    def risk(self, loss: Loss) -> UserRisk:
+    def risk(self, loss: Formula) -> UserRisk:
         convex = loss.is_convex(self.counts)
         return UserRisk(self.structure, self.examples, loss, convex, self.squared_norm)
 

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._losses import Formula, Term
 from pslearn._training._risk import LessTangent
-from pslearn.losses._formula import Loss, Term
-from pslearn.solvers._risk import Risk, Vector, nonnegative_indices
-from pslearn.solvers._sgd import Descent
+from pslearn.solvers import Descent, Risk, Vector, nonnegative_indices
 from pslearn.structures._checked import Checked
 
 # Each weight has its own step, at first _RATE / sqrt(_CAUTION * |features|^2).
@@ -54,7 +53,7 @@ class UserRisk:
 
     structure: Checked
     examples: Sequence[Example]
-    loss: Loss
+    loss: Formula
     convex: bool
     squared_norm: float
     frozen: Sequence[NDArray] | None = None  # stands in for the subtracted term's argmax
@@ -148,8 +147,7 @@ class UserRisk:
             return self
         if minus.tau > 0:
             kept, dropped = (
-                replace(self, loss=Loss(self.loss.name, term), convex=True)
-                for term in (self.loss.plus, minus)
+                replace(self, loss=Formula(term), convex=True) for term in (self.loss.plus, minus)
             )
             return LessTangent(kept, dropped, w)
         frozen = [self._subtracted(e, self.structure.scores(e.x, w), w) for e in self.examples]

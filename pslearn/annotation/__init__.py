@@ -1,11 +1,16 @@
 """What annotators said, and the channels through which true labels became weak ones."""
 
 from pslearn.annotation._channel import Channel
+from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_values
+from pslearn.annotation._costs import mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
-from pslearn.annotation._labels import Not
+from pslearn.annotation._indicators import NO, YES, read_indicators
+from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
+from pslearn.annotation._layout import Layout, is_container
 from pslearn.annotation._matrices import MissingAtRandom, MixingMatrix, Noisy, Superclasses
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
+from pslearn.annotation._stored import restore, store
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
 from pslearn.annotation._unmarked import Specialist, Unmarked
 

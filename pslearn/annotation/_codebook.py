@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._caller import warn
+from pslearn._data import MISSING, Tables
 from pslearn.annotation import _doubts
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
@@ -32,7 +33,6 @@ from pslearn.annotation._labels import (
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
 from pslearn.annotation._statements import Rows, Statements, label_error
 from pslearn.annotation._stored import restore, store
-from pslearn.data._tables import MISSING, Tables
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
 Codes = NDArray[np.int32]
@@ -65,7 +65,7 @@ class Codebook:
             annotation._validate()
         self.annotation: Channel | None = copy.deepcopy(annotation)
         self.fitted_annotation: Channel | None = None
-        self._missing = _missing_values(missing_label)
+        self._missing = missing_values(missing_label)
         self._keys: list[Key] = [BLANK]
         self._places: list[str] = [""]  # where each code was first seen, for later errors
         self._code: dict[Key, int] = {}
@@ -376,7 +376,7 @@ def _dtype_of(value: Any) -> str:
     return "bool" if isinstance(value, bool) else "float64" if isinstance(value, float) else ""
 
 
-def _missing_values(missing_label: Any) -> frozenset[Any] | None:
+def missing_values(missing_label: Any) -> frozenset[Any] | None:
     if missing_label is None:
         return None
     several = is_container(type(missing_label)) or isinstance(missing_label, Set)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pslearn._caller import warn
+from pslearn._data import Tables
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
 from pslearn.annotation._statements import Rows, class_prior
-from pslearn.data._tables import Tables
 
 
 def task_cost(

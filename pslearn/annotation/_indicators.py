@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import MISSING, LabelTable, offsets_of
 from pslearn.annotation._labels import is_blank, show
-from pslearn.data._label_table import LabelTable
-from pslearn.data._packed import offsets_of
-from pslearn.data._tables import MISSING
 
 NO, YES = 1, 2  # the codes beside MISSING
 _CHUNK = 1 << 16

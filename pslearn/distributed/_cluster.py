@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
-from pslearn.data._shards import FileShard, MemoryShard, Shard
+from pslearn._data import FileShard, MemoryShard, Shard
 
 _ATTEMPTS = 5
 _WAIT_FOR_WORKERS = 120  # seconds

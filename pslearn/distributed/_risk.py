@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import MemoryShard, Shard, aligned_zeros
+from pslearn._losses import Formula
 from pslearn._training._epoch import Expired, Progress
 from pslearn._training._packed import PackedProblem
 from pslearn._training._sharded import Choice, ShardedProblem, ShardedRisk
-from pslearn.data._shards import MemoryShard, Shard
 from pslearn.distributed._cluster import Cluster, live_workers
-from pslearn.losses._formula import Loss
-from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
-from pslearn.solvers._sgd import Descent
-from pslearn.structures._compiled import aligned_zeros
+from pslearn.solvers import Descent, Moves, fork, join_counters, join_rows
 
 _SHARDS_PER_LANE = 4  # with fewer, lanes differ too much in size, so the examples are dealt anew
 
@@ -25,7 +23,7 @@ class ClusterProblem(ShardedProblem):
 
     cluster: Cluster = field(kw_only=True)
 
-    def risk(self, loss: Loss) -> "ClusterRisk":
+    def risk(self, loss: Formula) -> "ClusterRisk":
         return ClusterRisk(self, loss, loss.is_convex(self.counts))
 
 

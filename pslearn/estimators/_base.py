@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._archive import PathLike
+from pslearn._data import Tables
 from pslearn._training._channels import stand_in
 from pslearn._training._recipe import Trained
 from pslearn._training._settings import Settings
-from pslearn.annotation._codebook import Codebook
-from pslearn.data._tables import Tables
+from pslearn.annotation import Codebook
 from pslearn.estimators import _stored
 from pslearn.solvers import Monitor
 

@@ -9,12 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
+from pslearn._data import Packed
+from pslearn._features import MatrixEncoder
 from pslearn._training._settings import Settings
 from pslearn._training._stages import LARGE_PASS
-from pslearn.data._packed import Packed
 from pslearn.estimators._model import Model, Query
 from pslearn.estimators._packed import PackedEstimator, Prepared
-from pslearn.features._matrix import MatrixEncoder
 
 # Up to here hundreds of passes cost little, and they reach an optimum that SGD stops short of.
 _SMALL_PASS = 0.04 * LARGE_PASS

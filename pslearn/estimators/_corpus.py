@@ -11,13 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _archive
+from pslearn._data import FileShard, Packed, concatenate, n_bytes, offsets_of, write_shard
+from pslearn._features import Encoder, Tally, shown
 from pslearn._training._packed import labelled_examples, with_unit_mean
-from pslearn.annotation._codebook import Codebook
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.data._shards import FileShard, concatenate, n_bytes, write_shard
-from pslearn.features._encoder import Encoder
-from pslearn.features._sequences import shown
-from pslearn.features._tally import Tally
+from pslearn.annotation import Codebook
 
 KIND, VERSION = "corpus", 1
 _INDEX = "corpus.index"

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._packed import Packed
+from pslearn._data import Packed
+from pslearn._features import GraphEncoder
 from pslearn.estimators._base import document
 from pslearn.estimators._model import Model
 from pslearn.estimators._packed import PackedEstimator
 from pslearn.structures._graph import Forest, Loopy
-from pslearn.structures._graph_input import GraphEncoder
 
 
 @document

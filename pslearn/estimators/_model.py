@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Packed, padded
+from pslearn._losses import widened
 from pslearn._training._decisions import class_marginals, onto_simplex
-from pslearn.annotation._codebook import Codebook
-from pslearn.data._packed import Packed
-from pslearn.losses._formula import padded, widened
-from pslearn.solvers._sgd import Descent
+from pslearn.annotation import Codebook
+from pslearn.solvers import Descent
 from pslearn.structures._compiled import CompiledStructure
 
 

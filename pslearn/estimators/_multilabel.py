@@ -11,16 +11,12 @@ from scipy.special import expit
 from sklearn.utils import Tags
 
 from pslearn._caller import warn
+from pslearn._data import MISSING, LabelTable, Packed, Tables
 from pslearn._threads import thread_count
 from pslearn._training._memory import check_memory
 from pslearn._training._multilabel import MultiLabelProblem, prior_scores
 from pslearn._training._settings import Settings
-from pslearn.annotation import Crowd, Sources
-from pslearn.annotation._codebook import Codebook, _missing_values
-from pslearn.annotation._indicators import NO, YES, read_indicators
-from pslearn.data._label_table import LabelTable
-from pslearn.data._packed import Packed
-from pslearn.data._tables import MISSING, Tables
+from pslearn.annotation import NO, YES, Codebook, Crowd, Sources, missing_values, read_indicators
 from pslearn.estimators._base import checked_weights, document
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._model import Model
@@ -210,7 +206,7 @@ class MultiLabelClassifier(Classifier):
         return self.annotation
 
     def _table(self, y: Any, mask: Any, n_rows: int) -> LabelTable:
-        table = read_indicators(y, mask, _missing_values(self.missing_label) or frozenset())
+        table = read_indicators(y, mask, missing_values(self.missing_label) or frozenset())
         if len(table) != n_rows:
             raise ValueError(f"X has {n_rows} rows but y has {len(table)}. They must match.")
         return table

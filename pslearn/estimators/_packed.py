@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from pslearn._data import Packed, Tables
 from pslearn._threads import thread_count
 from pslearn._training._channels import chooses_recall, forget_recall, learn_channel
 from pslearn._training._checkpoint import Journal
@@ -18,10 +19,7 @@ from pslearn._training._problem import Problem
 from pslearn._training._recipe import Trained, train, train_more
 from pslearn._training._settings import Settings
 from pslearn._training._stages import first_loss
-from pslearn.annotation._codebook import Codebook
-from pslearn.annotation._costs import mean_cost, task_cost
-from pslearn.data._packed import Packed
-from pslearn.data._tables import Tables
+from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators._base import Estimator, checked_weights
 from pslearn.estimators._model import Model, Query
 from pslearn.estimators._pruning import pruned
@@ -164,7 +162,7 @@ class PackedEstimator(Estimator):
         problem = prepared.problem
         if old is not None and not problem.n_examples:
             return self
-        descent = problem.risk(first_loss(problem, settings)).descent(None)
+        descent = problem.risk(first_loss(problem, settings).formula(problem.tables)).descent(None)
         if old is not None:
             decisions = self._decisions(prepared.codebook)
             descent = old.carried_descent(descent, prepared.structure, decisions)

@@ -5,8 +5,8 @@ from numbers import Real
 
 import numpy as np
 
+from pslearn._data import aligned_zeros
 from pslearn.estimators._model import Model
-from pslearn.structures._compiled import aligned_zeros
 
 
 def pruned(model: Model, tolerance: float) -> Model:

@@ -7,16 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Packed, labelled_tiles
+from pslearn._features import PixelEncoder
 from pslearn._training._packed import PackedProblem
 from pslearn._training._recipe import Trained
 from pslearn._training._settings import Settings, check_choice
 from pslearn._training._tuning import fit_temperature
-from pslearn.data._grids import labelled_tiles
-from pslearn.data._packed import Packed
 from pslearn.estimators._base import document
 from pslearn.estimators._model import Model
 from pslearn.estimators._packed import PackedEstimator, Prepared
-from pslearn.features._pixels import PixelEncoder
 from pslearn.structures._compiled import CompiledStructure
 from pslearn.structures._grid import Directional, potts_grid
 

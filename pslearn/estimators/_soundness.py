@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pslearn import _schemes
-from pslearn.annotation._codebook import Codebook
+from pslearn.annotation import Codebook
 from pslearn.estimators._model import Model
 from pslearn.structures._compiled import CompiledStructure
 

@@ -11,11 +11,10 @@ import numpy as np
 import pslearn
 from pslearn import _archive
 from pslearn._archive import ArchiveError, PathLike
-from pslearn.annotation._channel import Channel
-from pslearn.annotation._stored import restore, store
+from pslearn._data import aligned_zeros
+from pslearn.annotation import Channel, restore, store
 from pslearn.estimators._model import Model
 from pslearn.estimators._soundness import check_estimator, check_structure
-from pslearn.structures._compiled import aligned_zeros
 
 FORMAT_VERSION = 1
 
@@ -30,10 +29,10 @@ _ESTIMATORS = {
 }
 _PARTS = {
     "labels": "annotation._codebook:Codebook",
-    "sequence features": "features._encoder:Encoder",
-    "matrix features": "features._matrix:MatrixEncoder",
-    "pixel features": "features._pixels:PixelEncoder",
-    "graph features": "structures._graph_input:GraphEncoder",
+    "sequence features": "_features.sequence_encoder:Encoder",
+    "matrix features": "_features.matrix_encoder:MatrixEncoder",
+    "pixel features": "_features.pixel_encoder:PixelEncoder",
+    "graph features": "_features.graph_encoder:GraphEncoder",
     "independent": "structures._independent:Independent",
     "chain": "structures._chain:Chain",
     "forest": "structures._graph:Forest",

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from pslearn._data import Tables
+from pslearn._losses import widened
 from pslearn._threads import thread_count
 from pslearn._training._channels import learn_channel
 from pslearn._training._decisions import onto_simplex
@@ -17,11 +19,8 @@ from pslearn._training._own_costs import own_cost_tables
 from pslearn._training._problem import Problem
 from pslearn._training._recipe import train
 from pslearn._training._settings import Settings
-from pslearn.annotation._codebook import Codebook
-from pslearn.annotation._costs import mean_cost, task_cost
-from pslearn.data._tables import Tables
+from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators._base import Estimator, checked_weights, document
-from pslearn.losses._formula import widened
 from pslearn.structures._protocol import Structure
 
 _UNIT = "example"

@@ -14,18 +14,16 @@ from numpy.typing import NDArray
 
 from pslearn import _schemes
 from pslearn._core import nbest, passes
+from pslearn._data import Examples, Packed, Tables, padded
+from pslearn._features import Encoder
 from pslearn._threads import thread_count
 from pslearn._training._settings import Settings, check_choice
 from pslearn._training._sharded import ShardedProblem
-from pslearn.annotation._codebook import Codebook
-from pslearn.data._packed import Examples, Packed
-from pslearn.data._tables import Tables
+from pslearn.annotation import Codebook
 from pslearn.estimators._base import checked_weights, document
 from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._model import Model, Query
 from pslearn.estimators._packed import PackedEstimator, Prepared
-from pslearn.features._encoder import Encoder
-from pslearn.losses._formula import padded
 from pslearn.structures._chain import Chain
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)

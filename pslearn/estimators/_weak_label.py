@@ -7,11 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from pslearn._data import Packed, Tables
 from pslearn._training._settings import Settings
-from pslearn.annotation._codebook import Codebook
-from pslearn.annotation._layout import is_container
-from pslearn.data._packed import Packed
-from pslearn.data._tables import Tables
+from pslearn.annotation import Codebook, is_container
 from pslearn.estimators._base import document
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._model import Model

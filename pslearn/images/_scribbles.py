@@ -9,9 +9,9 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.special import softmax
 
 from pslearn._lattice import edge_ends, pixel_pairs
-from pslearn.annotation._codebook import Codebook
+from pslearn.annotation import Codebook
 from pslearn.images._colour import Floats, Palette, lab_colours
-from pslearn.inference._grid import grid_argmax
+from pslearn.inference import grid_argmax
 
 # Scribbles lie inside regions, so they say nothing of how to weigh the evidence at a boundary.
 # These weights are therefore fixed. Those that depend on length hold for an image of _SIDE² pixels.

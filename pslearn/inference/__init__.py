@@ -1,8 +1,9 @@
 """Inference and losses on arrays of scores. Needs NumPy alone."""
 
-from pslearn.inference._chain import chain_marginals, chain_nbest, viterbi
-from pslearn.inference._grid import grid_argmax, grid_marginals
-from pslearn.inference._losses import chain_loss, grid_loss
+from pslearn.inference._array_losses import chain_loss, evaluate_grids, grid_loss, pixel_place
+from pslearn.inference._chain_arrays import Chains, chain_marginals, chain_nbest, viterbi
+from pslearn.inference._grid_arrays import grid_argmax, grid_marginals
+from pslearn.inference._objective import Codes, Objective, Place
 
 __all__ = [
     "chain_loss",

@@ -9,19 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.annotation import Channel, Crowd, QuasiIndependent, Sources, Superclasses, Unmarked
-from pslearn.annotation._codebook import Codebook
-from pslearn.annotation._labels import NOT, SET, VOTES, Not, show
-from pslearn.data._tables import Tables
-from pslearn.inference._checks import first, positive
-from pslearn.losses import _formula
-from pslearn.losses._formula import Loss
+from pslearn._data import Tables
+from pslearn._losses import Formula, loss_named
+from pslearn.annotation import (
+    NOT,
+    SET,
+    VOTES,
+    Channel,
+    Codebook,
+    Crowd,
+    Not,
+    QuasiIndependent,
+    Sources,
+    Superclasses,
+    Unmarked,
+    show,
+)
+from pslearn.inference._array_checks import first, positive
 
 Codes = NDArray[np.int32]
 Place = Callable[[int], str]  # a part's number, in the caller's terms
 
-_LOSSES = ("likelihood", "ramp", "hinge", "additive")
-_SURROGATES = ("softmax", "square", "hinge")
 _MAX_CLASSES = 10_000  # the tables have a row and a column for each
 
 
@@ -43,9 +51,7 @@ class Objective:
         reject_cost: float | None = None,
         missing_label: int = -100,
     ) -> None:
-        for name, value, choices in ("loss", loss, _LOSSES), ("surrogate", surrogate, _SURROGATES):
-            if not (isinstance(value, str) and value in choices):
-                raise ValueError(f"{name} must be one of {choices}, got {show(value)}")
+        self.loss = loss_named(loss, surrogate)
         if not _is_whole(n_classes) or not 1 <= n_classes <= _MAX_CLASSES:
             raise ValueError(
                 f"the number of labels must be from 1 to {_MAX_CLASSES}, got {show(n_classes)}"
@@ -54,10 +60,8 @@ class Objective:
             raise ValueError(
                 f"missing_label must be an integer that is not a class, got {show(missing_label)}"
             )
-        self.n_classes, self.loss, self.surrogate = int(n_classes), loss, surrogate
-        self.missing_label = int(missing_label)
-        self.is_square = loss == "additive" and surrogate == "square"
-        if (loss == "likelihood" or self.is_square) and not (cost is None and reject_cost is None):
+        self.n_classes, self.missing_label = int(n_classes), int(missing_label)
+        if self.loss.models_classes and not (cost is None and reject_cost is None):
             raise ValueError(
                 "the likelihood and the square surrogate learn class probabilities, so costs play "
                 "no part in them. Apply the costs to the marginals, or use the ramp or the softmax "
@@ -72,21 +76,21 @@ class Objective:
         self._fixed = None if self.learns else self._book.annotation
 
     def refuse_marginals(self, temperature: float = 0.0) -> None:
-        if self.loss == "likelihood" or temperature:
+        if self.loss.needs_marginals or temperature:
             raise ValueError(
                 "the likelihood and the smoothed ramp need exact marginals, which grids lack. "
                 "Use 'ramp', 'hinge' or 'additive'"
             )
 
-    def formula(self, tables: Tables, temperature: float = 0.0, cost_scale: float = 1.0) -> Loss:
-        if self.loss == "ramp":
+    def formula(self, tables: Tables, temperature: float = 0.0, cost_scale: float = 1.0) -> Formula:
+        if self.loss.annealed:
             tau = 0.0 if temperature == 0 else positive("temperature", temperature)
-            return _formula.ramp(tables, positive("cost_scale", cost_scale), tau)
+            return self.loss.formula(tables, positive("cost_scale", cost_scale), tau)
         if temperature != 0 or cost_scale != 1:
-            raise ValueError(f"temperature and cost_scale shape the ramp, not loss={self.loss!r}")
-        if self.loss == "additive":
-            return _formula.additive(tables, self.surrogate)
-        return _formula.hinge(tables) if self.loss == "hinge" else _formula.likelihood(tables)
+            raise ValueError(
+                f"temperature and cost_scale shape the ramp, not loss={self.loss.name!r}"
+            )
+        return self.loss.formula(tables)
 
     def learn(self, labels: NDArray | list[Any], place: Place) -> Channel | None:
         """Fix the channel at what it learns from these labels."""

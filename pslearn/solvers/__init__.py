@@ -3,8 +3,10 @@
 from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
 from pslearn.solvers._lbfgs import lbfgs
+from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
 from pslearn.solvers._monitor import Monitor
-from pslearn.solvers._result import Result
-from pslearn.solvers._risk import Risk
+from pslearn.solvers._result import Result, warn_if_short
+from pslearn.solvers._risk import Risk, Vector, nonnegative_indices
+from pslearn.solvers._sgd import Descent, sgd
 
 __all__ = ["Monitor", "Result", "Risk", "bmrm", "cccp", "lbfgs"]

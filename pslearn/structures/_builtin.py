@@ -9,14 +9,20 @@ from numpy.typing import NDArray
 
 from pslearn._core import passes
 from pslearn._core.graph import pairwise_features
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.features._matrix import MatrixEncoder, is_sparse
-from pslearn.features._pixels import PixelEncoder
-from pslearn.features._scaling import Scaling
-from pslearn.losses._formula import Loss, Term, padded
+from pslearn._data import Packed, offsets_of, padded
+from pslearn._features import (
+    GraphEncoder,
+    MatrixEncoder,
+    PixelEncoder,
+    Scaling,
+    examples_of,
+    is_sparse,
+    n_rows,
+    stack,
+)
+from pslearn._losses import Formula, Term
 from pslearn.structures import _chain, _graph, _grid, _independent
 from pslearn.structures._compiled import CompiledStructure
-from pslearn.structures._graph_input import GraphEncoder, examples_of, n_rows, stack
 
 
 def _unscaled(width: int, sparse: bool = False) -> MatrixEncoder:
@@ -124,7 +130,7 @@ class BuiltIn:
         data, compiled = self._pack([x]), self._compiled
         # log Z is the loss with no subtracted term, on an example whose every part has a label.
         data = replace(data, codes=np.ones(len(data.rows), np.int32))
-        (evaluator,) = compiled.evaluators(data, Loss("log Z", Term(None, 1.0)), np.float64, 1)
+        (evaluator,) = compiled.evaluators(data, Formula(Term(None, 1.0)), np.float64, 1)
         table, gradient = self._table(data, unary, -np.inf), np.zeros(compiled.n_weights)
         chances, norms = np.zeros_like(table), np.empty(len(table), np.float32)
         pairwise, counts = compiled.split(self._padded(w))[0], compiled.split(gradient)[0]

@@ -10,21 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from pslearn._core import passes
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle, padded_width
+from pslearn._data import Examples, Packed
+from pslearn._losses import Formula, evaluators
 from pslearn._threads import thread_map
-from pslearn.data._packed import Examples, Packed
-from pslearn.losses._formula import Loss, evaluators
 
 T = TypeVar("T")
 
 _TABLE_ENTRIES = 1 << 16  # scores per chunk of a pass: its tables stay in the cache
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-    """Zeros that start on a cache line, so that a row touches as few lines as it can."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    block = np.zeros(size + 64, np.uint8)
-    start = -block.ctypes.data % 64
-    return block[start : start + size].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -59,7 +51,7 @@ class CompiledStructure:
         """Flat indices of the weights that must not be negative."""
         return np.empty(0, np.int64)
 
-    def evaluators(self, data: Packed, loss: Loss, dtype: DTypeLike, n: int) -> list[Evaluator]:
+    def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         return evaluators(loss, [self.oracle(data, dtype) for _ in range(n)])
 
     def work_per_part(self, data: Packed) -> int:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from numpy.typing import DTypeLike
 
 from pslearn._core.graph import GraphOracle
-from pslearn.data._packed import Packed
+from pslearn._data import Packed
 from pslearn.structures._compiled import CompiledStructure
 
 

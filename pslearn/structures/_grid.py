@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pslearn._core.graph import GraphOracle
 from pslearn._core.grid import PottsOracle
-from pslearn.data._packed import Packed
+from pslearn._data import Packed
 from pslearn.structures._compiled import CompiledStructure
 from pslearn.structures._graph import Loopy
 

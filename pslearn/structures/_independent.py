@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numpy.typing import DTypeLike
 
 from pslearn._core.chain import IndependentOracle
-from pslearn.data._packed import Packed
+from pslearn._data import Packed
 from pslearn.structures._compiled import CompiledStructure
 
 

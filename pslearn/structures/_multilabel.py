@@ -10,8 +10,8 @@ from pslearn._core.chain import IndependentOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.multilabel import MultiLabelEvaluator
 from pslearn._core.oracle import Oracle
-from pslearn.data._packed import Packed
-from pslearn.losses._formula import Loss, evaluators
+from pslearn._data import Packed
+from pslearn._losses import Formula, evaluators
 from pslearn.structures._compiled import CompiledStructure
 
 
@@ -53,7 +53,7 @@ class MultiLabel(CompiledStructure):
         """One that decides nothing: labels are read off the scores, by ``decide``."""
         return Oracle(self.n_states, 0, dtype)
 
-    def evaluators(self, data: Packed, loss: Loss, dtype: DTypeLike, n: int) -> list[Evaluator]:
+    def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         y = data.geometry
         oracles: list[Oracle] = [IndependentOracle(self.n_decisions, dtype) for _ in range(n)]
         return [

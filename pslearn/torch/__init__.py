@@ -8,7 +8,7 @@ if _find_spec("torch") is None:
         name="torch",
     )
 
-from pslearn.torch._chain import ChainLoss
-from pslearn.torch._grid import GridLoss
+from pslearn.torch._chain_loss import ChainLoss
+from pslearn.torch._grid_loss import GridLoss
 
 __all__ = ["ChainLoss", "GridLoss"]

@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pslearn._data import Tables
+from pslearn._losses import Formula
 from pslearn._training._decisions import onto_simplex
-from pslearn.data._tables import Tables
-from pslearn.inference._objective import Codes, Objective, Place
-from pslearn.losses._formula import Loss
+from pslearn.inference import Codes, Objective, Place
 from pslearn.torch._bridge import KernelLoss
 from pslearn.torch._schedule import scheduled
 
@@ -29,19 +29,21 @@ class StructuredLoss(torch.nn.Module):
         super().__init__()
         _check_reduction(reduction)
         if schedule is not None:
-            if objective.loss != "ramp":
-                raise ValueError(f"schedule leads to loss='ramp', and loss is {objective.loss!r}")
+            if not objective.loss.annealed:
+                raise ValueError(
+                    f"schedule leads to loss='ramp', and loss is {objective.loss.name!r}"
+                )
             if isinstance(schedule, bool) or not isinstance(schedule, Integral) or schedule < 1:
                 raise ValueError(f"schedule must be a positive number of batches, got {schedule!r}")
             self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
-        self.reduction, self.schedule, self.stage = reduction, schedule, objective.loss
+        self.reduction, self.schedule, self.stage = reduction, schedule, objective.loss.name
         self._objective = objective
-        self._starts_unchecked = objective.loss == "ramp" and schedule is None
+        self._starts_unchecked = objective.loss.annealed and schedule is None
 
     def extra_repr(self) -> str:
         objective = self._objective
         schedule = "" if self.schedule is None else f", schedule={self.schedule}"
-        return f"{objective.n_classes}, loss={objective.loss!r}{schedule}"
+        return f"{objective.n_classes}, loss={objective.loss.name!r}{schedule}"
 
     def _encode(self, labels: NDArray | list[Any], place: Place) -> tuple[Codes, Tables]:
         if self._objective.learns:
@@ -54,14 +56,14 @@ class StructuredLoss(torch.nn.Module):
 
     def _probabilities(self, marginals: NDArray, unary: NDArray) -> NDArray:
         """The square surrogate trains the scores themselves to be probabilities."""
-        if not self._objective.is_square:
+        if self._objective.loss.link != "projection":
             return marginals
         rows = onto_simplex(unary.reshape(-1, unary.shape[-1]))
         return rows.reshape(unary.shape).astype(marginals.dtype)
 
     def _loss(
         self,
-        evaluate: Callable[[list[NDArray], Loss, Codes, NDArray | None], Any],
+        evaluate: Callable[[list[NDArray], Formula, Codes, NDArray | None], Any],
         scores: list[Tensor],
         codes: Codes,
         tables: Tables,

@@ -16,8 +16,8 @@ from slow_chain import (
 
 from pslearn._core import passes
 from pslearn._core.chain import ChainOracle, IndependentOracle
-from pslearn.data._tables import Tables
-from pslearn.losses import _formula
+from pslearn._data.tables import Tables
+from pslearn._losses import Ramp, evaluators, loss_named
 
 pytestmark = pytest.mark.usefixtures("vector_path")
 
@@ -47,10 +47,10 @@ def random_codes(rng, n, k, kind):
 
 def make_loss(name, tables):
     if name in SURROGATES:
-        return _formula.additive(tables, name.split()[-1])
+        return loss_named("additive", name.split().formula(tables)[-1])
     if name == "smoothed ramp":
-        return _formula.ramp(tables, 0.5, 0.7)
-    return getattr(_formula, name)(tables)
+        return Ramp().formula(tables, 0.5, 0.7)
+    return loss_named(name).formula(tables)
 
 
 def slow_loss(twin, name, tables, codes, unary, pairwise):
@@ -71,7 +71,7 @@ def evaluate(loss, oracle, sequences, pairwise, codes, sample_weight=None, froze
     )
     residual, gradient = np.full_like(unary, np.nan), np.zeros(rows.shape)
     norms = np.full(len(unary), np.nan, np.float32)
-    (evaluator,) = _formula.evaluators(loss, [oracle])
+    (evaluator,) = evaluators(loss, [oracle])
     values = passes.evaluate(
         evaluator, batch, examples, unary, rows, residual, norms, gradient, frozen
     )

@@ -4,7 +4,7 @@ from slow_grid import all_labellings, forbid_some, potts_scores, random_grid, sc
 
 from pslearn._core import passes
 from pslearn._core.grid import Potts, PottsOracle
-from pslearn.losses._formula import padded
+from pslearn._data import padded
 
 
 def decode_in_turn(grids, order, tables, dtype):

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from slow_chain import DTYPES, tolerance
 
 from pslearn._core import passes
-from pslearn.losses._formula import padded
+from pslearn._data import padded
 
 pytestmark = [
     pytest.mark.usefixtures("vector_path"),

@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from pslearn import MultiLabelClassifier
+from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
 from pslearn.annotation import Noisy, Unmarked
-from pslearn.losses import _formula
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -41,13 +41,13 @@ def slow_loss(loss, scores, code):
 
 
 LOSSES = {
-    "ramp": _formula.ramp,
-    "smoothed": lambda tables: _formula.ramp(tables, 2.0, 0.5),
-    "hinge": _formula.hinge,
-    "softmax": _formula.additive,
-    "additive hinge": lambda tables: _formula.additive(tables, "hinge"),
-    "likelihood": _formula.likelihood,
-    "square": lambda tables: _formula.additive(tables, "square"),
+    "ramp": Ramp().formula,
+    "smoothed": lambda tables: Ramp().formula(tables, 2.0, 0.5),
+    "hinge": Hinge().formula,
+    "softmax": Additive().formula,
+    "additive hinge": lambda tables: loss_named("additive", "hinge").formula(tables),
+    "likelihood": Likelihood().formula,
+    "square": lambda tables: loss_named("additive", "square").formula(tables),
 }
 
 

@@ -8,8 +8,8 @@ from sklearn.model_selection import cross_val_score
 from slow_grid import all_labellings, grid_edges, potts_scores
 
 from pslearn import GridSegmenter, load
+from pslearn._data.grid_geometry import labelled_tiles
 from pslearn.annotation import Noisy, Not
-from pslearn.data._grids import labelled_tiles
 from pslearn.estimators import _segmenter
 from pslearn.metrics import calibration_error
 

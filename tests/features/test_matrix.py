@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from pslearn.features._encoder import Encoder
-from pslearn.features._matrix import MatrixEncoder
+from pslearn._features.matrix_encoder import MatrixEncoder
+from pslearn._features.sequence_encoder import Encoder
 
 rng = np.random.default_rng(0)
 NORMAL = rng.normal(size=(200, 5))

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from slow_features import decode
 
-from pslearn.features._encoder import Encoder
-from pslearn.features._tally import Tally
+from pslearn._features.sequence_encoder import Encoder
+from pslearn._features.tally import Tally
 
 names = st.text("ab:é字😀\udc80\0", max_size=40)
 

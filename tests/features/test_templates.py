@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from slow_features import apply_templates, decode
 
-from pslearn.features._encoder import Encoder
-from pslearn.features._templates import Templates
+from pslearn._features.sequence_encoder import Encoder
+from pslearn._features.templates import Templates
 
 TEMPLATES = [
     "a[0]",

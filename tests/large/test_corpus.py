@@ -8,11 +8,11 @@ from large_examples import in_small_shards, problem_of, text
 from scipy import sparse
 
 from pslearn import Corpus, SequenceTagger, _archive
+from pslearn._losses import Likelihood, loss_named
 from pslearn._training import _sharded
 from pslearn.annotation import Crowd, Noisy, Not, Unmarked
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
-from pslearn.losses import _formula
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text()
@@ -48,7 +48,7 @@ def test_the_sharded_risk_equals_the_one_in_memory(corpus, loss, weights):
     twin = problem_of(SequenceTagger(), X, y, weights)
     w, at = np.random.default_rng(0).normal(size=(2, *twin.structure.shape))
     w[:, twin.structure.n_states :] = at[:, twin.structure.n_states :] = 0
-    risks = [problem.risk(getattr(_formula, loss)(twin.tables)) for problem in (ours, twin)]
+    risks = [problem.risk(loss_named(loss).formula(twin.tables)) for problem in (ours, twin)]
     for pair in (risks, [risk.majorize(at.ravel()) for risk in risks]):
         (value, gradient), expected = (risk.value_and_grad(w.ravel()) for risk in pair)
         assert value == pytest.approx(expected[0], rel=1e-9)
@@ -73,7 +73,7 @@ def test_splits_and_samples_equal_those_in_memory(corpus, gathered, monkeypatch)
 
 def test_an_epoch_takes_one_step_per_labelled_sequence(corpus):
     problem = problem_of(SequenceTagger(), corpus)
-    risk = problem.risk(_formula.likelihood(problem.tables))
+    risk = problem.risk(Likelihood().formula(problem.tables))
     descent = risk.descent(None)
     risk.epoch(descent, 0.01, np.random.default_rng(0), lambda: False)
     assert descent.n_steps == sum(any(labels) for labels in y)

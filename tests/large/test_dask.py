@@ -8,9 +8,9 @@ from large_examples import in_small_shards, problem_of, text
 
 import pslearn.distributed
 from pslearn import SequenceTagger
-from pslearn.data._shards import FileShard, MemoryShard
+from pslearn._data.shards import FileShard, MemoryShard
+from pslearn._losses import Hinge, Ramp
 from pslearn.distributed._risk import spread
-from pslearn.losses import _formula
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text(5000)
@@ -50,7 +50,7 @@ def test_the_risk_equals_the_local_one(client, corpus, source, tmp_path):
     problems = [p.split(np.arange(0, 90, 7))[0] for p in (spread(local, client), local)]
     w = np.random.default_rng(0).normal(size=local.structure.shape)
     w[:, local.structure.n_states :] = 0
-    risks = [problem.risk(_formula.ramp(local.tables)) for problem in problems]
+    risks = [problem.risk(Ramp().formula(local.tables)) for problem in problems]
     for pair in (risks, [risk.majorize(-w.ravel()) for risk in risks]):
         (value, gradient), expected = (risk.value_and_grad(w.ravel()) for risk in pair)
         assert value == pytest.approx(expected[0], rel=1e-12)
@@ -79,7 +79,7 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
         first.path = f"/dev/fd/{file.fileno()}"
         if not os.path.exists(first.path) or sys.platform != "linux":
             pytest.skip("needs /dev/fd")
-        risk, w = problem.risk(_formula.hinge(problem.tables)), np.zeros(problem.n_weights)
+        risk, w = problem.risk(Hinge().formula(problem.tables)), np.zeros(problem.n_weights)
         value = risk.value_and_grad(w)[0]
     placed = dict(problem.cluster._resident)
     assert risk.value_and_grad(w)[0] == value

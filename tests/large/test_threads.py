@@ -5,9 +5,9 @@ import pytest
 from large_examples import in_small_shards, problem_of, text
 
 from pslearn import SequenceTagger
+from pslearn._losses import Likelihood
 from pslearn._training import _epoch, _risk
 from pslearn._training._risk import PackedRisk
-from pslearn.losses import _formula
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
 from pslearn.solvers._sgd import Descent
 
@@ -58,7 +58,7 @@ def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_th
     assert np.array_equal(three, again)
     assert not np.array_equal(three, one)
     problem = problem_of(SequenceTagger(hash_size=2000), X, y)
-    risk = problem.risk(_formula.likelihood(problem.tables))
+    risk = problem.risk(Likelihood().formula(problem.tables))
     objectives = [risk.value_and_grad(w)[0] + 0.005 * w @ w for w in (one, three)]
     assert objectives[1] == pytest.approx(objectives[0], rel=0.02)
 
@@ -71,7 +71,7 @@ def test_threads_take_each_example_once(always_threads, monkeypatch):
         return steps(risk, stepper, order, expired, n_in_pass)
 
     monkeypatch.setattr(PackedRisk, "steps", watched)
-    risk = problem.risk(_formula.likelihood(problem.tables))
+    risk = problem.risk(Likelihood().formula(problem.tables))
     descent = risk.descent(None)
     runs = [(risk, part) for part in np.split(problem.examples, [1, 1, 400])]
     assert _epoch.descend(descent, 0.01, runs, 3, lambda: False).n_seen == descent.n_steps
@@ -81,7 +81,7 @@ def test_threads_take_each_example_once(always_threads, monkeypatch):
 def test_transitions_do_not_drift_over_a_long_pass(monkeypatch):
     # Skipped residuals still reach the transitions. A pass that counts as long skips fewer.
     problem = problem_of(SequenceTagger(hash_size=2000), X, y)
-    risk = problem.risk(_formula.likelihood(problem.tables))
+    risk = problem.risk(Likelihood().formula(problem.tables))
 
     def transitions(negligible, long_pass):
         monkeypatch.setattr(_risk, "_NEGLIGIBLE", negligible)
@@ -109,7 +109,7 @@ def test_a_failure_in_one_thread_stops_the_others(always_threads, monkeypatch):
         return 0.0, 0
 
     monkeypatch.setattr(PackedRisk, "steps", steps)
-    risk = problem.risk(_formula.likelihood(problem.tables))
+    risk = problem.risk(Likelihood().formula(problem.tables))
     with pytest.raises(KeyboardInterrupt):
         risk.epoch(risk.descent(None), 0.01, np.random.default_rng(0), lambda: False)
     assert stopped == [True]

@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 from slow_structures import BUILT_IN, Ring, built_in
 
+from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
 from pslearn._training._packed import PackedProblem
 from pslearn._training._user_problem import UserProblem
 from pslearn.annotation import Noisy
 from pslearn.annotation._codebook import Codebook
-from pslearn.losses import _formula
 from pslearn.structures._checked import Checked
 
 LOSSES = {
-    "ramp": lambda tables: _formula.ramp(tables, 1.7),
-    "smoothed ramp": lambda tables: _formula.ramp(tables, 1.7, 0.6),
-    "hinge": _formula.hinge,
-    "likelihood": _formula.likelihood,
-    "softmax": _formula.additive,
-    "square": lambda tables: _formula.additive(tables, "square"),
-    "additive hinge": lambda tables: _formula.additive(tables, "hinge"),
+    "ramp": lambda tables: Ramp().formula(tables, 1.7),
+    "smoothed ramp": lambda tables: Ramp().formula(tables, 1.7, 0.6),
+    "hinge": Hinge().formula,
+    "likelihood": Likelihood().formula,
+    "softmax": Additive().formula,
+    "square": lambda tables: loss_named("additive", "square").formula(tables),
+    "additive hinge": lambda tables: loss_named("additive", "hinge").formula(tables),
 }
 
 

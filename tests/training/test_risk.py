@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from pslearn._data.packed import Packed, offsets_of
+from pslearn._data.rows import Rows
+from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
 from pslearn._training._packed import PackedProblem
 from pslearn.annotation._codebook import Codebook
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.data._rows import Rows
-from pslearn.losses import _formula
 from pslearn.solvers._sgd import sgd
 from pslearn.structures._chain import Chain
 
 LOSSES = {
-    "ramp": _formula.ramp,
-    "smoothed ramp": lambda tables: _formula.ramp(tables, 2, 0.5),
-    "hinge": _formula.hinge,
-    "likelihood": _formula.likelihood,
-    "softmax": _formula.additive,
-    "square": lambda tables: _formula.additive(tables, "square"),
-    "additive hinge": lambda tables: _formula.additive(tables, "hinge"),
+    "ramp": Ramp().formula,
+    "smoothed ramp": lambda tables: Ramp().formula(tables, 2, 0.5),
+    "hinge": Hinge().formula,
+    "likelihood": Likelihood().formula,
+    "softmax": Additive().formula,
+    "square": lambda tables: loss_named("additive", "square").formula(tables),
+    "additive hinge": lambda tables: loss_named("additive", "hinge").formula(tables),
 }
 
 
@@ -102,7 +102,7 @@ def test_sgd_reaches_the_optimum_that_scipy_finds(loss, alpha, vector_path):
 
 def test_the_lazy_average_is_the_weighted_mean_of_the_iterates():
     task = problem(12, labels=(0, 1, 2))
-    loss, rng = _formula.likelihood(task.tables), np.random.default_rng(0)
+    loss, rng = Likelihood().formula(task.tables), np.random.default_rng(0)
     descent = task.risk(loss).descent(None)
     descent.lag = np.zeros_like(descent.weights)
     iterates = []
@@ -118,7 +118,7 @@ def test_a_sample_is_the_same_problem_with_fewer_features():
     positions = np.arange(0, task.n_examples, 3)
     sample, view = task.sample(positions), task.split(positions)[1]
     assert sample.n_weights < task.n_weights / 2
-    loss = _formula.likelihood(task.tables)
+    loss = Likelihood().formula(task.tables)
     (value, gradient), (expected, whole) = (
         p.risk(loss).value_and_grad(np.zeros(p.n_weights)) for p in (sample, view)
     )

@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core import arrays
 from pslearn._core.passes import Batch, NoPathError
-from pslearn.annotation._layout import Layout
-from pslearn.inference._chain import Chains
-from pslearn.inference._checks import check_losses, example_weights, numbers, working_type
-from pslearn.inference._grid import check_grid_values, given_couplings, map_grids
+from pslearn._losses import Formula, evaluators
+from pslearn.annotation import Layout
+from pslearn.inference._array_checks import check_losses, example_weights, numbers, working_type
+from pslearn.inference._chain_arrays import Chains
+from pslearn.inference._grid_arrays import check_grid_values, given_couplings, map_grids
 from pslearn.inference._objective import Codes, Objective, count_classes
-from pslearn.losses._formula import Loss, evaluators
 
 Values = NDArray[np.float64]
 
@@ -175,7 +175,7 @@ def pixel_place(part: int, axes: tuple[int, ...]) -> str:
 
 
 def evaluate_grids(
-    unary: NDArray, given: list[NDArray], loss: Loss, codes: Codes, weights: Values | None
+    unary: NDArray, given: list[NDArray], loss: Formula, codes: Codes, weights: Values | None
 ) -> tuple[Values, list[NDArray]]:
     """Each grid's loss, and the gradients of their weighted sum for ``unary`` and ``given``."""
     dtype, (height, width, n_states) = working_type(unary), unary.shape[-3:]

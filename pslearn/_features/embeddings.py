@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.features._matrix import Place
-from pslearn.features._scaling import describe_unusable, first_unusable, fit_embedding, rescale
+from pslearn._features.matrix_encoder import Place
+from pslearn._features.scaling import describe_unusable, first_unusable, fit_embedding, rescale
 
 Found = dict[str, tuple[list[int], list[Any]]]  # name -> the items that have it, and their vectors
 _STEP = 1024

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.graph import Graphs, distinct_rows
+from pslearn._data.packed import Packed, offsets_of
+from pslearn._data.rows import Rows
+from pslearn._data.tables import MISSING
 from pslearn._lattice import edge_shapes, pixel_pairs
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.data._rows import Rows
-from pslearn.data._tables import MISSING
 
 
 @dataclass(frozen=True, eq=False)

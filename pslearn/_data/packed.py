@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.passes import Batch, Features
-from pslearn.data._rows import Rows
+from pslearn._data.rows import Rows
 
 Examples = NDArray[np.int64]
 
@@ -18,7 +18,7 @@ def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
-def _ranges(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+def ranges_of(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
     """The positions inside the picked ranges, and the ranges' offsets among them."""
     starts = offsets[picked]
     lengths = offsets[picked + 1] - starts
@@ -61,7 +61,7 @@ class Packed:
 
     def parts(self, examples: Examples) -> NDArray[np.int64]:
         """The parts of these examples, stacked in their order."""
-        return _ranges(self.offsets, examples)[0]
+        return ranges_of(self.offsets, examples)[0]
 
     def chunks(self, examples: Examples, n_parts: int) -> list[Examples]:
         """``examples`` cut into runs of about ``n_parts`` parts."""
@@ -72,9 +72,9 @@ class Packed:
 
     def take(self, examples: Examples) -> "Packed":
         """A copy of these examples, without geometry."""
-        parts, offsets = _ranges(self.offsets, examples)
+        parts, offsets = ranges_of(self.offsets, examples)
         rows = self.rows
-        entries, indptr = _ranges(rows.indptr, parts)
+        entries, indptr = ranges_of(rows.indptr, parts)
         values = None if rows.values is None else rows.values[entries]
         return Packed(
             Rows(indptr, rows.indices[entries], values, rows.dense[parts], rows.n_sparse),

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.graph import Graphs, distinct_rows
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.features._matrix import MatrixEncoder, Place, as_csr, as_matrix, is_sparse
+from pslearn._data import Packed, offsets_of
+from pslearn._features.matrix_encoder import MatrixEncoder, Place, as_csr, as_matrix, is_sparse
 
 _FORMS = "(node features, edges) or (node features, edges, edge features)"
 

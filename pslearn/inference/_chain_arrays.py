@@ -12,7 +12,8 @@ from pslearn._core import arrays, nbest
 from pslearn._core.chain import ChainOracle
 from pslearn._core.oracle import padded_width
 from pslearn._core.passes import Batch, NoPathError
-from pslearn.inference._checks import (
+from pslearn._losses import Formula, evaluators
+from pslearn.inference._array_checks import (
     bad_score,
     check_losses,
     check_scores,
@@ -22,7 +23,6 @@ from pslearn.inference._checks import (
     positive,
     working_type,
 )
-from pslearn.losses._formula import Loss, evaluators
 
 _CHUNK_ENTRIES = 1 << 16  # scores padded at a time for n-best
 
@@ -82,7 +82,7 @@ class Chains:
         return labels, scores
 
     def evaluate(
-        self, loss: Loss, codes: NDArray[np.int32], weights: NDArray[np.float64] | None
+        self, loss: Formula, codes: NDArray[np.int32], weights: NDArray[np.float64] | None
     ) -> tuple[NDArray[np.float64], list[NDArray]]:
         """Each sequence's loss, and the weighted gradients for unary, transitions, start, end."""
         (evaluator,), batch = evaluators(loss, [self.oracle]), Batch(self.offsets, codes, weights)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._rows import Rows
-from pslearn.features._matrix import MAX_WIDTH, MatrixEncoder
-from pslearn.features._named import NamedEncoder
-from pslearn.features._sequences import KINDS, Joined, join
-from pslearn.features._tally import MAX_COUNT, Tally
-from pslearn.features._templates import Templates
+from pslearn._data import Rows
+from pslearn._features.joining import KINDS, Joined, join
+from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
+from pslearn._features.named_encoder import NamedEncoder
+from pslearn._features.tally import MAX_COUNT, Tally
+from pslearn._features.templates import Templates
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.features._matrix import as_csr, as_matrix, is_sparse
+from pslearn._features.matrix_encoder import as_csr, as_matrix, is_sparse
 
 KINDS = {
     "words": "words",

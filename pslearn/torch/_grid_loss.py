@@ -10,10 +10,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pslearn._lattice import edge_ends, edge_shapes
-from pslearn.inference._grid import grid_argmax, grid_marginals
-from pslearn.inference._losses import evaluate_grids, pixel_place
-from pslearn.inference._objective import Codes, Objective, Place
-from pslearn.losses._formula import Loss
+from pslearn._losses import Formula
+from pslearn.inference import (
+    Codes,
+    Objective,
+    Place,
+    evaluate_grids,
+    grid_argmax,
+    grid_marginals,
+    pixel_place,
+)
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
 from pslearn.torch._module import MISSING_LABEL, StructuredLoss
 
@@ -104,7 +110,7 @@ class GridLoss(StructuredLoss):
         codes = np.zeros(kept.size, np.int32)
         codes[kept.ravel()], tables = self._encode(*_kept_labels(labels, kept))
 
-        def evaluate(arrays: list[NDArray], loss: Loss, codes: Codes, weights: Any) -> Any:
+        def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
             return evaluate_grids(arrays[0], arrays[1:], loss, codes, weights)
 
         return self._loss(evaluate, tensors, codes, tables).to(scores.device)
@@ -151,7 +157,7 @@ class GridLoss(StructuredLoss):
         n_grids, _, height, width = scores.shape
         kept, diagonals = kept_parts(mask, (n_grids, height, width)), len(self.log_couplings) == 4
         unary, logs = on_host(scores.movedim(1, -1), self.log_couplings)
-        couplings = list(logs.exp() * (self._objective.loss != "additive"))
+        couplings = list(logs.exp() * (not self._objective.loss.per_part))
         if edges is not None:
             if isinstance(edges, Tensor) or len(edges) != len(couplings):
                 raise ValueError(f"edges must be a list of {len(couplings)} tensors of weights")

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core.grid import MAX_COUPLING, MAX_PIXELS, Potts
 from pslearn._lattice import edge_shapes
-from pslearn.inference._checks import (
+from pslearn.inference._array_checks import (
     check_scores,
     first,
     laid_out,

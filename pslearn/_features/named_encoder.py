@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.features import Dictionary, ItemError, Reader
-from pslearn.data._rows import Rows
-from pslearn.features._embeddings import Embedding, dense_block, fit_embeddings
-from pslearn.features._matrix import MAX_WIDTH, renumber, select_columns
-from pslearn.features._scaling import (
+from pslearn._data import Rows
+from pslearn._features.embeddings import Embedding, dense_block, fit_embeddings
+from pslearn._features.joining import Joined, shown
+from pslearn._features.matrix_encoder import MAX_WIDTH, renumber, select_columns
+from pslearn._features.scaling import (
     Scaling,
     describe_unusable,
     first_unusable,
@@ -19,9 +20,8 @@ from pslearn.features._scaling import (
     increasing_ids,
     rescale,
 )
-from pslearn.features._sequences import Joined, shown
-from pslearn.features._tally import Tally
-from pslearn.features._templates import Templates
+from pslearn._features.tally import Tally
+from pslearn._features.templates import Templates
 
 _END_OF_NAME, _NEXT_SEGMENT = b"\xfe", b"\xff"  # as in dictionary.h
 

@@ -8,11 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pslearn._losses import Formula
 from pslearn._schemes import allowed_transitions
-from pslearn.annotation._layout import Layout
-from pslearn.inference._chain import Chains
-from pslearn.inference._objective import Codes, Objective
-from pslearn.losses._formula import Loss
+from pslearn.annotation import Layout
+from pslearn.inference import Chains, Codes, Objective
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
 from pslearn.torch._module import MISSING_LABEL, StructuredLoss
 
@@ -118,7 +117,7 @@ class ChainLoss(StructuredLoss):
         flat = _kept_labels(labels, kept)
         codes, tables = self._encode(flat, lambda item: _place(kept, item))
 
-        def evaluate(arrays: list[NDArray], loss: Loss, codes: Codes, weights: Any) -> Any:
+        def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
             return _MaskedChains(arrays, kept).evaluate(loss, codes, weights)
 
         return self._loss(evaluate, scores, codes, tables).to(emissions.device)

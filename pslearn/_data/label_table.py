@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._packed import Examples, _ranges
-from pslearn.data._tables import MISSING
+from pslearn._data.packed import Examples, ranges_of
+from pslearn._data.tables import MISSING
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class LabelTable:
         return counts
 
     def take(self, examples: Examples) -> "LabelTable":
-        entries, indptr = _ranges(self.indptr, examples)
+        entries, indptr = ranges_of(self.indptr, examples)
         return replace(self, indptr=indptr, labels=self.labels[entries], codes=self.codes[entries])
 
     def recoded(self, codes: NDArray[np.int32]) -> "LabelTable":

@@ -7,11 +7,11 @@ a structured loss is F(plus) - F(minus). An additive loss applies a surrogate to
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from pslearn._core.evaluator import Evaluator
-from pslearn._core.oracle import Oracle, padded_width
-from pslearn.data._tables import MISSING, Tables
+from pslearn._core.oracle import Oracle
+from pslearn._data import MISSING, Tables, padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,9 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class Loss:
+class Formula:
     """With a ``surrogate``, the table of ``plus`` holds that surrogate's target rows."""
 
-    name: str
     plus: Term
     minus: Term | None = None
     surrogate: str | None = None
@@ -51,36 +50,6 @@ class Loss:
         return forced is not None and bool((forced[np.flatnonzero(counts)] >= 0).all())
 
 
-def ramp(tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Loss:
-    """F(scale * cost) - F(0); smoothed when tau > 0."""
-    return Loss("ramp", Term(scale * tables.cost, tau), Term(None, tau))
-
-
-def hinge(tables: Tables) -> Loss:
-    """F(cost) - F(evidence) at tau = 0: the latent structured SVM."""
-    evidence = widened(tables.evidence, tables.cost.shape[1])
-    return Loss("hinge", Term(tables.cost), Term(evidence), margin=0.3 * cost_unit(tables))
-
-
-def likelihood(tables: Tables) -> Loss:
-    """F(0) - F(evidence) at tau = 1, over the classes alone."""
-    return Loss("likelihood", Term(None, 1.0), Term(tables.evidence, 1.0))
-
-
-def additive(tables: Tables, surrogate: str = "softmax") -> Loss:
-    """A calibrated surrogate per part. The square loss scores the classes alone."""
-    cost = tables.cost
-    if surrogate == "square":
-        targets = tables.virtual
-    elif surrogate == "softmax":
-        targets = cost.max(axis=1, keepdims=True) - cost
-    else:
-        targets = cost
-    margin = {"softmax": 1.0, "square": 0.1, "hinge": 0.5}[surrogate]
-    pull = 1.0 if surrogate == "square" else cost_unit(tables)
-    return Loss("additive", Term(targets), surrogate=surrogate, margin=margin, pull=pull)
-
-
 def cost_unit(tables: Tables) -> float:
     """The typical spread of a class's costs: 1 for the Hamming loss.
 
@@ -98,14 +67,7 @@ def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]
     return table
 
 
-def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:
-    """A copy of a (rows, states) table in the layout of the kernels."""
-    out = np.full((len(table), padded_width(table.shape[1])), fill, dtype)
-    out[:, : table.shape[1]] = table
-    return out
-
-
-def evaluators(loss: Loss, oracles: list[Oracle]) -> list[Evaluator]:
+def evaluators(loss: Formula, oracles: list[Oracle]) -> list[Evaluator]:
     """The compiled form of ``loss`` over each of these like oracles, sharing its tables."""
     dtype = np.float64 if oracles[0].wide else np.float32
 

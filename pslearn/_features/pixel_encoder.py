@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.grid import MAX_PIXELS
+from pslearn._data import Grids, Packed, offsets_of
+from pslearn._features.matrix_encoder import MatrixEncoder
+from pslearn._features.scaling import describe_unusable, first_unusable, rescale
 from pslearn._lattice import edge_ends, edge_shapes
-from pslearn.data._grids import Grids
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.features._matrix import MatrixEncoder
-from pslearn.features._scaling import describe_unusable, first_unusable, rescale
 
 # An edge's similarities are exp(-sharpness * contrast / the image's mean contrast).
 SHARPNESS = (0.5, 4.0)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _archive
-from pslearn.data._packed import Packed, offsets_of
-from pslearn.data._rows import Rows
+from pslearn._data.packed import Packed, offsets_of
+from pslearn._data.rows import Rows
 
 KIND, VERSION = "shard", 1
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.data._rows import Rows
-from pslearn.features._scaling import (
+from pslearn._data import Rows
+from pslearn._features.scaling import (
     LARGEST,
     Scaling,
     describe_unusable,

@@ -1,0 +1,21 @@
+"""Arrays in the layout that the kernels read."""
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pslearn._core.oracle import padded_width
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """Zeros that start on a cache line, so that a row touches as few lines as it can."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    block = np.zeros(size + 64, np.uint8)
+    start = -block.ctypes.data % 64
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:
+    """A copy of a (rows, states) table whose rows are a whole number of vectors."""
+    out = np.full((len(table), padded_width(table.shape[1])), fill, dtype)
+    out[:, : table.shape[1]] = table
+    return out

@@ -1,1 +1,0 @@
-"""Packed examples: what the kernels read."""

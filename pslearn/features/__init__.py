@@ -1,1 +1,0 @@
-"""Words, dicts, templates, embeddings and matrices, turned into rows."""

@@ -1,1 +1,0 @@
-"""The losses, as data that any structure can evaluate."""
