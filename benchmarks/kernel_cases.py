@@ -11,7 +11,7 @@ from pslearn._core import kernels, passes
 from pslearn._data import aligned_zeros
 from pslearn._data.packed import Packed
 from pslearn._data.rows import Rows
-from pslearn.structures._chain import Chain
+from pslearn.structures._chain import CompiledChain
 
 N_TOKENS, LENGTH = 20_000, 25
 N_FEATURES = 340_000  # as in chunking
@@ -32,7 +32,7 @@ def normal(*shape):
 
 
 def score(benchmark, rows, n_labels):
-    data, chain = Packed(rows, OFFSETS), Chain(n_labels, rows.n_sparse + rows.n_dense)
+    data, chain = Packed(rows, OFFSETS), CompiledChain(n_labels, rows.n_sparse + rows.n_dense)
     w = aligned_zeros(chain.shape, np.float32)
     w[:, :n_labels] = 0.5
     weights, out = chain.split(w)[1], np.empty((N_TOKENS, chain.stride), np.float32)
@@ -41,7 +41,10 @@ def score(benchmark, rows, n_labels):
 
 
 def chain_arguments(n_labels):
-    data, chain = Packed(Rows.from_dense(np.empty((N_TOKENS, 0))), OFFSETS), Chain(n_labels, 0)
+    data, chain = (
+        Packed(Rows.from_dense(np.empty((N_TOKENS, 0))), OFFSETS),
+        CompiledChain(n_labels, 0),
+    )
     unary, pairwise = normal(N_TOKENS, chain.stride), normal(*chain.shape)[:-1]
     unary[:, n_labels:] = pairwise[:, n_labels:] = 0
     return chain.oracle(data, np.float32), data.batch, data.everything, unary, pairwise

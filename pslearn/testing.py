@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from pslearn.solvers import nonnegative_indices
-from pslearn.structures._protocol import Structure, check_members, has_marginals
+from pslearn.structures import Structure, check_members, has_marginals
 
 __all__ = ["check_structure"]
 

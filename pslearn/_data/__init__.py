@@ -3,7 +3,7 @@
 from pslearn._data.alignment import aligned_zeros, padded
 from pslearn._data.grid_geometry import Grids, labelled_tiles
 from pslearn._data.label_table import LabelTable
-from pslearn._data.packed import Examples, Packed, offsets_of
+from pslearn._data.packed import Examples, Packed, offsets_of, with_unit_mean
 from pslearn._data.rows import Rows
 from pslearn._data.shards import FileShard, MemoryShard, Shard, concatenate, n_bytes, write_shard
 from pslearn._data.tables import MISSING, Tables

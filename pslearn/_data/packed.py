@@ -1,5 +1,6 @@
 """A batch of examples, packed into flat arrays."""
 
+import gc
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,12 +11,18 @@ from numpy.typing import NDArray
 
 from pslearn._core.passes import Batch, Features
 from pslearn._data.rows import Rows
+from pslearn._data.tables import MISSING
 
 Examples = NDArray[np.int64]
 
 
 def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def with_unit_mean(weights: NDArray[np.float64], examples: Examples) -> NDArray[np.float64]:
+    weights = weights / weights[examples].max()
+    return weights / weights[examples].mean()
 
 
 def ranges_of(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
@@ -62,6 +69,40 @@ class Packed:
     def parts(self, examples: Examples) -> NDArray[np.int64]:
         """The parts of these examples, stacked in their order."""
         return ranges_of(self.offsets, examples)[0]
+
+    def codes_of(self, examples: Examples) -> NDArray[np.int32]:
+        """The codes of the parts of these sorted examples, stacked."""
+        assert self.codes is not None
+        if len(examples) == len(self):
+            return self.codes
+        chosen = np.zeros(len(self), bool)
+        chosen[examples] = True
+        return self.codes[np.repeat(chosen, self.lengths)]
+
+    def weights_of(self, examples: Examples) -> NDArray[np.float64]:
+        given = self.sample_weight
+        return np.ones(len(examples)) if given is None else given[examples]
+
+    def labelled(self) -> Examples:
+        """The examples that have a label and a weight."""
+        assert self.codes is not None
+        filled = np.flatnonzero(self.lengths).astype(np.int64)
+        examples = filled[np.maximum.reduceat(self.codes, self.offsets[filled]) != MISSING]
+        return examples[self.weights_of(examples) > 0]
+
+    def unlabelled(self) -> "Packed":
+        return replace(self, codes=np.zeros(self.offsets[-1], np.int32))
+
+    def cut(self, stacked: Any) -> list[Any]:
+        """One piece of a list or array for each example."""
+        # Each new list would count towards a collection of the caller's whole heap.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return [stacked[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+        finally:
+            if collecting:
+                gc.enable()
 
     def chunks(self, examples: Examples, n_parts: int) -> list[Examples]:
         """``examples`` cut into runs of about ``n_parts`` parts."""

@@ -1,1 +1,14 @@
-"""From packed data and a loss to weights: risks, and the recipe that minimises them."""
+"""From packed data and a loss to weights: one risk, and the recipe that minimises it."""
+
+from pslearn._training.backend import Expired
+from pslearn._training.channel_learning import chooses_recall, forget_recall, stand_in
+from pslearn._training.fitting import Labels, fit
+from pslearn._training.lanes import Progress
+from pslearn._training.mean_loss import MeanLoss
+from pslearn._training.memory import check_memory
+from pslearn._training.on_shards import Choice, OnShards
+from pslearn._training.problem import Problem
+from pslearn._training.recipe import Trained, train_more
+from pslearn._training.settings import Settings
+from pslearn._training.stages import first_loss
+from pslearn._training.tuning import fit_temperature

@@ -11,7 +11,7 @@ from pslearn.cli import _tables
 from pslearn.cli._input import Input
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import aligned, as_json, safe
-from pslearn.estimators import _stored
+from pslearn.estimators import ABSENT, read
 
 
 def run(arguments: Namespace) -> None:
@@ -39,10 +39,10 @@ def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
 
 def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
-    estimator, notes = _stored.read(arguments.file, _stored.ABSENT)
-    model = getattr(estimator, "_model", None)
-    weights = estimator.coef_ if model is None else model.weights
-    defaults = type(estimator)(*[None] * (model is None)).get_params(deep=False)
+    estimator, notes = read(arguments.file, ABSENT)
+    model, takes_structure = estimator._model, hasattr(estimator, "structure")
+    weights = model.weights
+    defaults = type(estimator)(*[None] * takes_structure).get_params(deep=False)
     changed = {
         name: repr(value)
         for name, value in estimator.get_params(deep=False).items()
@@ -54,7 +54,7 @@ def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         "bytes": os.path.getsize(arguments.file),
         "classes": labels if isinstance(labels, list) else estimator.classes_.tolist(),
         "scheme": getattr(estimator, "scheme_", None),
-        "features": model and model.structure.n_features,
+        "features": None if takes_structure else model.structure.n_features,
         "nonzero_weights": int(np.count_nonzero(weights)),
         "loss": estimator.loss,
         "stage": estimator.stage_,

@@ -5,7 +5,7 @@ from typing import Any
 
 from pslearn.cli._input import Input
 from pslearn.cli._tables import CLASSIFIERS
-from pslearn.estimators import _stored
+from pslearn.estimators import read
 from pslearn.io._record import Record
 
 # Tokens in one call of the model: enough to hide the call's cost, few enough to stream.
@@ -20,7 +20,7 @@ _TRAINED_ON = {
 
 
 def load_model(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
-    model, notes = _stored.read(arguments.model)
+    model, notes = read(arguments.model)
     name = type(model).__name__
     if name not in ("SequenceTagger", *CLASSIFIERS):
         raise ValueError(f"{arguments.model} is a {name}; use it from Python, with pslearn.load")

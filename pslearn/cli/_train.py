@@ -15,8 +15,7 @@ from pslearn.cli import _tables
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._summary import Summary, is_crowd
 from pslearn.cli._terminal import say
-from pslearn.estimators import _stored
-from pslearn.estimators._tagger import SequenceTagger
+from pslearn.estimators import SequenceTagger, _stored
 from pslearn.io._record import Record
 
 # Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.

@@ -4,10 +4,10 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pslearn.distributed._risk import spread
+from pslearn.distributed._on_cluster import spread
 
 if TYPE_CHECKING:
-    from pslearn.estimators._tagger import SequenceTagger
+    from pslearn.estimators import SequenceTagger
 
 
 def fit(
@@ -50,7 +50,7 @@ def fit(
     ...     tagger = fit(SequenceTagger(), Corpus("corpus"), client=client)
     """
     # Workers import this package too, and have no use for scikit-learn.
-    from pslearn.estimators._tagger import SequenceTagger
+    from pslearn.estimators import SequenceTagger
 
     if not isinstance(tagger, SequenceTagger):
         raise ValueError(f"tagger must be a SequenceTagger, got {tagger!r:.80}.")

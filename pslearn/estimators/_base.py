@@ -1,8 +1,10 @@
-"""What every estimator does with its shared parameters and with the outcome of training."""
+"""The one engine behind every estimator: encode X and y, call training, and hold a model."""
 
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,92 +12,44 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pslearn._archive import PathLike
-from pslearn._data import Tables
-from pslearn._training._channels import stand_in
-from pslearn._training._recipe import Trained
-from pslearn._training._settings import Settings
-from pslearn.annotation import Codebook
+from pslearn._data import Packed, Tables
+from pslearn._model import Model, Query, carried
+from pslearn._threads import thread_count
+from pslearn._training import (
+    Labels,
+    Problem,
+    Settings,
+    Trained,
+    check_memory,
+    fit,
+    forget_recall,
+    stand_in,
+)
+from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators import _stored
 from pslearn.solvers import Monitor
 
-# The numpydoc text of the shared parameters and attributes, for `document`.
-_SHARED = {
-    "shared_parameters": """\
-loss : {"ramp", "additive", "hinge", "likelihood"}
-        The ramp and the additive loss are consistent: with unlimited data and unrestricted scores,
-        their minimisers are the best predictors. The additive loss has no pairwise scores.
-    surrogate : {"softmax", "square", "hinge"}, default "softmax"
-        The per-part loss of ``loss="additive"``.
-    solver : {"auto", "sgd", "bmrm", "lbfgs"}, default "auto"
-        "auto" is averaged stochastic descent, or L-BFGS for a smooth loss on under 32 examples.
-        "bmrm" certifies a gap, inside CCCP where the loss is not convex.
-    alpha : float or "auto", default "auto"
-        Training minimises ``alpha / 2 * |w|^2`` plus the mean loss of the labelled examples.
-        "auto" chooses it by trial fits on a sample, judged on held-back examples.
-    max_iter : int, optional
-        The most epochs or iterations in each stage. By default it follows from the solver.
-    tol : float, optional
-        The relative gain of an epoch or iteration, or BMRM's relative gap, at which a stage ends.
-    cost : array of shape (n_classes, n_decisions) or dict of dicts, optional
-        ``cost[true][decided]``; by default 1 for every error.
-    reject_cost : float, optional
-        Allows the decision "reject" at this cost.
-    reject_label : label, optional
-        What ``predict`` returns for a reject; None by default.
-    class_weight : dict or "balanced", optional
-        Multiplies the cost of errors on each true class. Under ``loss="hinge"`` a cost only
-        widens margins, and need not move a decision.
-    annotation : channel from :mod:`pslearn.annotation`, optional
-        How the labels arose from the true ones. By default they are right where they are given.
-    missing_label : label or list of labels, optional
-        Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries.
-    early_stopping : bool, default False
-        Hold back a tenth of the examples and stop each stage when their partial loss stops
-        falling. Passing ``validation`` to ``fit`` does the same with your own examples.
-    n_iter_no_change : int, default 5
-        The patience of early stopping.
-    max_time : float, optional
-        Seconds after which training stops with a warning and keeps what it has.
-    callback : callable, optional
-        Called with each new record of ``history_``. A true result stops training.
-    warm_start : bool, default False
-        Start from the fitted model. New labels and features are added to it.
-    n_jobs : int, optional
-        Threads; -1 for all cores.
-    random_state : int, numpy.random.Generator or None, default 0
-    verbose : int, default 0
-        If true, show a progress bar for each stage on standard error.""",
-    "shared_attributes": """\
-classes_ : ndarray of shape (n_classes,)
-    history_ : list of dict
-        ``stage``, ``iteration``, ``objective``, ``gap`` and ``time`` of every iteration. The last
-        record describes the fitted weights.
-    stage_ : str
-        The stage that gave the weights: "ramp", say, or "likelihood start" if the ramp did worse.
-    converged_ : bool
-    n_iter_ : int
-        Iterations in all stages.
-    alpha_, cost_scale_ : float
-        The last stage's ``alpha``, and the factor on the cost in the ramp.
-    temperature_ : float
-        Scores are divided by it to give probabilities.
-    annotation_ : channel or None
-        ``annotation``, with what it learned from the data.""",
-}
 
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """Training data, encoded."""
 
-def document(cls: type) -> Any:
-    """Fill ``{shared_parameters}`` and ``{shared_attributes}`` in a class's docstring."""
-    # From Python 3.13 the compiler takes the indentation off a docstring.
-    flush = "\nParameters" in (cls.__doc__ or "")
-    for name, text in _SHARED.items():
-        text = text.replace("\n    ", "\n") if flush else text
-        cls.__doc__ = (cls.__doc__ or "").replace(f"{{{name}}}", text)
-    return cls
+    encoder: Any
+    codebook: Codebook
+    problem: Problem
+    counts: NDArray[np.int64]  # of each code, earlier fits included
+    extras: dict[str, Any]  # plain data that the estimator keeps in its model
 
 
 class Estimator(BaseEstimator):
-    """A subclass's ``__init__`` takes the shared parameters and calls ``_keep(locals())``."""
+    """A subclass's ``__init__`` takes the shared parameters and calls ``_keep(locals())``.
+
+    It supplies the three methods that raise here, and the public ones. ``layout`` stands for the
+    further arguments of its ``fit`` that say how X and y are laid out, such as ``lengths``.
+    """
+
+    _unit: ClassVar[str] = "example"  # what errors call one
+    _model: Model
 
     loss: str
     surrogate: str
@@ -126,6 +80,37 @@ class Estimator(BaseEstimator):
     temperature_: float
     annotation_: Any
 
+    def _new_encoder(self) -> Any:
+        raise NotImplementedError
+
+    def _pack(self, encoder: Any, X: Any, grow: bool, **layout: Any) -> Packed:
+        """X without codes. With ``grow`` the encoder learns from it."""
+        raise NotImplementedError
+
+    def _structure(self, n_states: int, n_features: int, data: Packed) -> Any:
+        raise NotImplementedError
+
+    def _label_shapes(self, data: Packed) -> Any:
+        """Each example's number or shape of labels; None if y is flat."""
+        return data.lengths
+
+    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> dict[str, Any]:
+        return {}
+
+    def _own_attributes(self, model: Model) -> dict[str, Any]:
+        """The subclass's fitted attributes."""
+        return {}
+
+    def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
+        return model.decide(query)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self._model
+
     def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, which :func:`pslearn.load` reads.
 
@@ -141,7 +126,7 @@ class Estimator(BaseEstimator):
                 setattr(self, name, value)
 
     def _settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+        return Settings.of(self)
 
     def _monitor(self) -> Monitor:
         return Monitor(self.callback, self.max_time, self.verbose)
@@ -167,10 +152,149 @@ class Estimator(BaseEstimator):
             counts, self.cost, self.reject_cost, self.class_weight, self.reject_label, channel
         )
 
-    def _outcome(self, trained: Trained, codebook: Codebook) -> dict[str, Any]:
-        """The fitted attributes. Set them all at once, so a failed fit leaves the old model."""
-        return {
-            "classes_": codebook.classes,
+    def _decisions(self, codebook: Codebook) -> NDArray:
+        return codebook.decisions(self.cost, self.reject_cost, self.reject_label)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Any = None,
+        *,
+        checkpoint: Any = None,
+        spread: Callable[[Problem], Problem] | None = None,
+        **layout: Any,
+    ) -> Self:
+        """``spread`` turns the problem into one that runs on a cluster."""
+        settings, monitor, rng = self._settings(), self._monitor(), self._rng()
+        old = getattr(self, "_model", None) if self.warm_start else None
+        prepared = self._prepare(settings, old, X, y, sample_weight, None, **layout)
+        codebook, counts = prepared.codebook, prepared.counts
+        forget_recall(codebook)
+        problem, trained = fit(
+            prepared.problem if spread is None else spread(prepared.problem),
+            Labels(codebook, counts, partial(self._tables_for, codebook, counts)),
+            self._settings_for(settings, prepared.problem),
+            monitor,
+            rng,
+            start=None if old is None else self._start(old, prepared),
+            validation=None if validation is None else self._validation(prepared, validation),
+            checkpoint=checkpoint,
+            seed=self.random_state,
+        )
+        return self._adopt(replace(prepared, problem=problem), settings, trained)
+
+    def _settings_for(self, settings: Settings, problem: Problem) -> Settings:
+        return settings
+
+    def _start(self, old: Model, prepared: Prepared) -> NDArray:
+        """The weights of a warm start."""
+        return carried(old, prepared.problem.structure, self._decisions(prepared.codebook)).ravel()
+
+    def _prepare(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        """Encode with copies of the old model's encoder and codebook, which stay as they are."""
+        self._require_labels(y)
+        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        codebook = self._codebook(old, classes)
+        data = self._pack(encoder, X, True, **layout)
+        codes = codebook.encode(y, self._label_shapes(data), self._unit)
+        counts = np.bincount(codes, minlength=codebook.n_codes)
+        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, data)
+        problem = self._problem(structure, replace(data, codes=codes), tables, sample_weight)
+        return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
+
+    def _require_labels(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+
+    def _codebook(self, old: Model | None, classes: Any) -> Codebook:
+        book = Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
+        if classes is not None:
+            book.add_classes(classes)
+        return book
+
+    def _lay_out(
+        self,
+        settings: Settings,
+        old: Model | None,
+        encoder: Any,
+        codebook: Codebook,
+        counts: NDArray[np.int64],
+        data: Any,
+    ) -> tuple[Tables, Any]:
+        """The tables and structure of a model that fits in memory. ``counts`` gains the old."""
+        if old is not None:
+            counts[: len(old.counts)] += old.counts
+        n_classes, n_features = len(codebook.classes), encoder.n_dense + encoder.n_sparse
+        # Before the tables, which take long for as many classes as would be refused.
+        check_memory(n_classes * n_features, n_classes, n_features, settings.first_choice)
+        tables = self._tables(codebook, counts)
+        structure = self._structure(settings.target.n_states(tables), n_features, data)
+        settings.check_structure(structure)
+        check_memory(structure.n_weights, n_classes, n_features, settings.first_choice)
+        return tables, structure
+
+    def _problem(self, structure: Any, data: Packed, tables: Tables, sample_weight: Any) -> Problem:
+        data = replace(data, sample_weight=checked_weights(sample_weight, len(data), self._unit))
+        return Problem.of(structure, data, tables, thread_count(self.n_jobs))
+
+    def _held_labels(
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+    ) -> tuple[Packed, Tables]:
+        """``data`` with the codes of labels that are not trained on, and their tables."""
+        codes, tables = codebook.for_scoring(y, self._label_shapes(data), self._unit, costs)
+        return replace(data, codes=codes), tables
+
+    def _validation(self, prepared: Prepared, validation: Any) -> Problem:
+        if not (isinstance(validation, tuple | list) and len(validation) == 2):
+            raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
+        encoder, problem = prepared.encoder, prepared.problem
+        try:
+            data = self._pack(encoder, validation[0], False)
+            data, tables = self._held_labels(
+                encoder, prepared.codebook, data, validation[1], problem.tables.task_cost
+            )
+            held = Problem.of(problem.structure, data, tables)
+            if not held.n_examples:
+                raise ValueError("y has no label anywhere.")
+        except ValueError as error:
+            raise ValueError(f"In validation: {error}") from None
+        return held
+
+    def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
+        codebook, costs = prepared.codebook, prepared.problem.tables.task_cost
+        return Model(
+            prepared.encoder,
+            codebook,
+            prepared.problem.structure,
+            trained.weights.astype(np.float32, copy=False),
+            self._decisions(codebook),
+            costs,
+            task_cost(codebook.classes.tolist(), self.cost, self.reject_cost, self.reject_label)[0],
+            trained.loss.decision_rule(costs),
+            trained.temperature,
+            prepared.counts,
+            prepared.extras,
+            trained.descent,
+        )
+
+    def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
+        """Set all fitted attributes at once, so that a failed fit leaves the old model."""
+        model = self._model_of(prepared, settings, trained)
+        outcome = {
+            "classes_": model.codebook.classes,
             "history_": trained.history,
             "stage_": trained.stage,
             "converged_": trained.converged,
@@ -178,8 +302,37 @@ class Estimator(BaseEstimator):
             "alpha_": trained.alpha,
             "cost_scale_": trained.cost_scale,
             "temperature_": trained.temperature,
-            "annotation_": codebook.fitted_annotation,
+            "annotation_": model.codebook.fitted_annotation,
         }
+        self.__dict__.update(outcome | self._own_attributes(model), _model=model)
+        return self
+
+    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
+        data = self._pack(model.encoder, X, False, **layout)
+        n_threads = thread_count(self.n_jobs)
+        if pinned is None:
+            return Query(data, n_threads=n_threads)
+        try:
+            data, evidence = self._pins(model, data, pinned)
+        except ValueError as error:
+            raise ValueError(f"In pinned: {error}") from None
+        return Query(data, evidence, n_threads=n_threads)
+
+    def _pins(self, model: Model, data: Packed, pinned: Any) -> tuple[Packed, NDArray]:
+        codes, tables = model.codebook.for_pins(pinned, self._label_shapes(data), self._unit)
+        return replace(data, codes=codes), tables.evidence
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, **layout: Any) -> float:
+        """One less the mean cost of a labelled part, corrected for the annotation channel."""
+        model = self._fitted()
+        query = self._query(model, X, **layout)
+        data, tables = self._held_labels(
+            model.encoder, model.codebook, query.data, y, model.score_cost
+        )
+        assert data.codes is not None
+        weights = checked_weights(sample_weight, len(data), self._unit)
+        by_part = None if weights is None else np.repeat(weights, data.lengths)
+        return 1 - mean_cost(tables, data.codes, self._decide(model, query), by_part)
 
 
 def checked_weights(sample_weight: Any, n_examples: int, unit: str) -> NDArray[np.float64] | None:
@@ -193,7 +346,9 @@ def checked_weights(sample_weight: Any, n_examples: int, unit: str) -> NDArray[n
         raise ValueError(
             f"sample_weight has shape {weights.shape}; give one number per {unit}, {n_examples}."
         )
-    for at in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+    usable = np.isfinite(weights) & (weights >= 0)
+    if not usable.all():
+        at = usable.argmin()
         raise ValueError(
             f"sample_weight is {weights[at]} for {unit} {at}; weights must be finite and >= 0."
         )

@@ -1,7 +1,7 @@
 """What the two classifiers share: one row of a matrix per example, on scikit-learn's terms."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,17 @@ from sklearn.utils.validation import validate_data
 
 from pslearn._data import Packed
 from pslearn._features import MatrixEncoder
-from pslearn._training._settings import Settings
-from pslearn._training._stages import LARGE_PASS
-from pslearn.estimators._model import Model, Query
-from pslearn.estimators._packed import PackedEstimator, Prepared
+from pslearn._model import Model, Query
+from pslearn._training import Problem, Settings
+from pslearn.estimators._base import Prepared
+from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.solvers import LARGE_PASS
 
 # Up to here hundreds of passes cost little, and they reach an optimum that SGD stops short of.
 _SMALL_PASS = 0.04 * LARGE_PASS
 
 
-class Classifier(ClassifierMixin, PackedEstimator):
+class Classifier(ClassifierMixin, FeatureEstimator):
     """A subclass supplies ``_structure``, ``_read`` and the public methods."""
 
     _unit = "row"
@@ -95,11 +96,10 @@ class Classifier(ClassifierMixin, PackedEstimator):
         prepared = self._read(settings, old, X, y, sample_weight, classes, **layout)
         return replace(prepared, extras=extras | prepared.extras)
 
-    def _train(self, prepared: Prepared, settings: Settings, *rest: Any, **named: Any) -> Self:
-        smooth = settings.loss == "likelihood" or settings.per_part in ("softmax", "square")
-        if settings.solver == "auto" and smooth and prepared.problem.work <= _SMALL_PASS:
-            settings = replace(settings, solver="lbfgs")
-        return super()._train(prepared, settings, *rest, **named)
+    def _settings_for(self, settings: Settings, problem: Problem) -> Settings:
+        if settings.asked_solver is None and settings.target.smooth and problem.work <= _SMALL_PASS:
+            return replace(settings, solver="lbfgs")
+        return settings
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         self._check_columns(X)

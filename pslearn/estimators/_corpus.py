@@ -11,9 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _archive
-from pslearn._data import FileShard, Packed, concatenate, n_bytes, offsets_of, write_shard
+from pslearn._data import (
+    FileShard,
+    Packed,
+    concatenate,
+    n_bytes,
+    offsets_of,
+    with_unit_mean,
+    write_shard,
+)
 from pslearn._features import Encoder, Tally, shown
-from pslearn._training._packed import labelled_examples, with_unit_mean
 from pslearn.annotation import Codebook
 
 KIND, VERSION = "corpus", 1
@@ -103,7 +110,7 @@ class Corpus:
         if weights is not None:
             starts = offsets_of(self._sizes)
             pairs = zip(shards, starts, strict=False)
-            counted = np.concatenate([labelled_examples(s.load()) + start for s, start in pairs])
+            counted = np.concatenate([s.load().labelled() + start for s, start in pairs])
             if len(counted := counted[weights[counted] > 0]):
                 weights = with_unit_mean(weights, counted)
             for shard, own in zip(shards, np.split(weights, starts[1:-1]), strict=True):

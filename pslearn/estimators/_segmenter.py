@@ -1,23 +1,20 @@
 """The estimator for images."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed, labelled_tiles
+from pslearn._checks import check_choice
+from pslearn._data import Packed, Tables, labelled_tiles
 from pslearn._features import PixelEncoder
-from pslearn._training._packed import PackedProblem
-from pslearn._training._recipe import Trained
-from pslearn._training._settings import Settings, check_choice
-from pslearn._training._tuning import fit_temperature
-from pslearn.estimators._base import document
-from pslearn.estimators._model import Model
-from pslearn.estimators._packed import PackedEstimator, Prepared
-from pslearn.structures._compiled import CompiledStructure
-from pslearn.structures._grid import Directional, potts_grid
+from pslearn._model import Model
+from pslearn._training import Problem, Settings, Trained, fit_temperature
+from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import CompiledStructure, Cut, Directional, potts_grid
 
 _LARGEST_WHOLE = 1 << 18  # pixels
 _TILE_SIDE = 128
@@ -25,7 +22,7 @@ _CALIBRATION_PIXELS = 1 << 18
 
 
 @document
-class GridSegmenter(PackedEstimator):
+class GridSegmenter(FeatureEstimator):
     """Labels every pixel of an image, and learns from scribbles and other partial masks.
 
     X is a list of (H, W, D) arrays of pixel features, of any heights and widths;
@@ -122,7 +119,7 @@ class GridSegmenter(PackedEstimator):
         validation : (X, y), optional
             Images to stop early on. Their labels may be partial.
         """
-        self._settings().check_structure(has_marginals=False)
+        self._settings().check_structure(Cut(2, 0))
         return self._fit(X, y, sample_weight, validation)
 
     def predict(self, X: Any, *, pinned: Any = None, decoding: str = "auto") -> list[NDArray]:
@@ -205,25 +202,18 @@ class GridSegmenter(PackedEstimator):
             return Directional(n_states, n_features, self.neighbours // 2 * n_edge_features)
         return potts_grid(n_states, n_features, n_edge_features)
 
-    def _prepare(self, *arguments: Any, **layout: Any) -> Prepared:
-        prepared = super()._prepare(*arguments, **layout)
-        whole = prepared.problem
-        assert isinstance(whole, PackedProblem)
-        tiles = labelled_tiles(whole.data, _LARGEST_WHOLE, _TILE_SIDE)
-        if tiles is whole.data:
-            return prepared
-        problem = PackedProblem.of(whole.structure, tiles, whole.tables, whole.n_threads)
-        return replace(prepared, problem=problem)
+    def _problem(self, structure: Any, data: Packed, tables: Tables, sample_weight: Any) -> Problem:
+        weights = checked_weights(sample_weight, len(data), self._unit)
+        tiles = labelled_tiles(replace(data, sample_weight=weights), _LARGEST_WHOLE, _TILE_SIDE)
+        return super()._problem(structure, tiles, tables, tiles.sample_weight)
 
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
         # The temperature must suit the strength of these couplings, which trial fits only roughly
         # share. Training labels can set it when they far outnumber the weights and some are missed.
         problem = prepared.problem
-        assert isinstance(problem, PackedProblem)
-        if settings.loss != "additive" and problem.counts[1:].sum() >= 10 * (
-            1 + prepared.structure.n_features
-        ):
-            step = -(-len(problem.codes) // _CALIBRATION_PIXELS)
+        n_features = problem.structure.n_features
+        if not settings.target.per_part and problem.n_labelled >= 10 * (1 + n_features):
+            step = -(-problem.counts.sum() // _CALIBRATION_PIXELS)
             sample = problem.sample(np.arange(0, problem.n_examples, step))
             if sample.errors(trained.weights).sum() >= 20:
                 temperature, _ = fit_temperature([(sample, trained.weights)])
@@ -231,12 +221,9 @@ class GridSegmenter(PackedEstimator):
         return super()._adopt(prepared, settings, trained)
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
-        return {"exact_": model.structure.exact or self.loss == "additive"}
+        return {"exact_": model.structure.exact or self._settings().target.per_part}
 
 
 def _images(stacked: NDArray, data: Packed) -> list[NDArray]:
-    spans, shapes = pairwise(data.offsets.tolist()), data.geometry.shapes.tolist()
-    return [
-        stacked[start:stop].reshape(*shape, *stacked.shape[1:])
-        for (start, stop), shape in zip(spans, shapes, strict=True)
-    ]
+    pieces = zip(data.cut(stacked), data.geometry.shapes.tolist(), strict=True)
+    return [piece.reshape(*shape, *stacked.shape[1:]) for piece, shape in pieces]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from pslearn import _schemes
+from pslearn._model import Model
 from pslearn.annotation import Codebook
-from pslearn.estimators._model import Model
-from pslearn.structures._compiled import CompiledStructure
+from pslearn.structures import CompiledStructure
 
 _RULES = ("argmax", "additive", "marginals", "projection")
 _EXTRAS = {"SequenceTagger": ("scheme", "neighbours"), "MultiLabelClassifier": ("sparse_output",)}
@@ -32,9 +32,9 @@ def check_estimator(estimator: Any) -> None:
     history = estimator.history_
     _require(isinstance(history, list) and all(isinstance(r, dict) for r in history), "history")
     if hasattr(estimator, "structure"):
-        fit = vars(estimator)["_fit"]
-        _check_labels(fit, fit.n_states)
-        _require(_is_finite(estimator.coef_, (fit.structure.n_weights,)), "weights")
+        model = estimator._model
+        _check_labels(model, model.encoder.n_states)
+        _require(_is_finite(estimator.coef_, (model.encoder.structure.n_weights,)), "weights")
     else:
         model = vars(estimator)["_model"]
         _check_model(model)

@@ -1,7 +1,7 @@
 """Model files: an estimator as plain data, and back, with nothing in the file that names code."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -12,9 +12,10 @@ import pslearn
 from pslearn import _archive
 from pslearn._archive import ArchiveError, PathLike
 from pslearn._data import aligned_zeros
+from pslearn._model import Model
 from pslearn.annotation import Channel, restore, store
-from pslearn.estimators._model import Model
 from pslearn.estimators._soundness import check_estimator, check_structure
+from pslearn.structures import Given
 
 FORMAT_VERSION = 1
 
@@ -22,10 +23,10 @@ FORMAT_VERSION = 1
 _ESTIMATORS = {
     "SequenceTagger": "estimators._tagger:SequenceTagger",
     "GridSegmenter": "estimators._segmenter:GridSegmenter",
-    "GraphLabeler": "estimators._graph:GraphLabeler",
+    "GraphLabeler": "estimators._graph_labeler:GraphLabeler",
     "StructuredModel": "estimators._structured:StructuredModel",
     "WeakLabelClassifier": "estimators._weak_label:WeakLabelClassifier",
-    "MultiLabelClassifier": "estimators._multilabel:MultiLabelClassifier",
+    "MultiLabelClassifier": "estimators._multilabel_classifier:MultiLabelClassifier",
 }
 _PARTS = {
     "labels": "annotation._codebook:Codebook",
@@ -33,15 +34,16 @@ _PARTS = {
     "matrix features": "_features.matrix_encoder:MatrixEncoder",
     "pixel features": "_features.pixel_encoder:PixelEncoder",
     "graph features": "_features.graph_encoder:GraphEncoder",
-    "independent": "structures._independent:Independent",
-    "chain": "structures._chain:Chain",
+    "independent": "structures._independent:CompiledIndependent",
+    "chain": "structures._chain:CompiledChain",
     "forest": "structures._graph:Forest",
     "loopy": "structures._graph:Loopy",
     "cut": "structures._grid:Cut",
     "expansion": "structures._grid:Expansion",
     "directional": "structures._grid:Directional",
-    "multi-label": "structures._multilabel:MultiLabel",
-    "structured fit": "estimators._structured:_Fit",
+    "multi-label": "structures._label_sets:MultiLabel",
+    "structured fit": "estimators._stored:_Fit",
+    "linear": "_scorers.linear:Linear",
     "Independent": "structures._builtin:Independent",
     "Chain": "structures._builtin:Chain",
     "Tree": "structures._builtin:Tree",
@@ -52,6 +54,28 @@ _PRIVATE_ATTRIBUTES = ("_model", "_fit")
 
 # In place of a user's structure, for a look at a model that need not predict.
 ABSENT = object()
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """How a file holds the model of a StructuredModel, beside its ``coef_``."""
+
+    structure: Any
+    n_states: int
+    codebook: Any
+    decisions: Any
+    task_cost: Any
+    score_cost: Any
+    rule: str
+
+    def model(self, coef: Any, temperature: float) -> Model:
+        given = Given(self.structure, self.n_states)
+        batch = None if isinstance(self.structure, SimpleNamespace) else given.batch
+        counts = np.zeros(self.codebook.n_codes, np.int64)
+        return Model(
+            given, self.codebook, batch, given.to_batch(coef), self.decisions, self.task_cost,
+            self.score_cost, self.rule, temperature, counts,
+        )  # fmt: skip
 
 
 def load(path: PathLike, *, structure: Any = None) -> Any:
@@ -98,6 +122,18 @@ def write(estimator: Any, path: PathLike, notes: dict[str, Any] | None = None) -
     if not isinstance(parameters["random_state"], int | np.integer):
         parameters["random_state"] = None
     fitted = {key: value for key, value in vars(estimator).items() if _is_fitted_name(key)}
+    if isinstance(given := estimator._model.encoder, Given):
+        m = fitted.pop("_model")
+        fitted["coef_"] = estimator.coef_
+        fitted["_fit"] = _Fit(
+            given.structure,
+            given.n_states,
+            m.codebook,
+            m.decisions,
+            m.task_cost,
+            m.score_cost,
+            m.rule,
+        )
     state = {
         "estimator": name,
         "written_by": pslearn.__version__,
@@ -118,6 +154,8 @@ def read(path: PathLike, structure: Any = None) -> tuple[Any, dict[str, Any]]:
         )
         kind = _class(_ESTIMATORS, state["estimator"])
         estimator = kind(**parameters)
+        if "_fit" in fitted:
+            fitted["_model"] = fitted.pop("_fit").model(fitted.pop("coef_"), fitted["temperature_"])
         if not all(_is_fitted_name(key) and not hasattr(kind, key) for key in fitted):
             raise ValueError(f"{list(fitted)} are not its fitted attributes")
         vars(estimator).update(fitted)

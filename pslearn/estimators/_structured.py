@@ -1,43 +1,22 @@
 """The estimator for any structure."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from pslearn._data import Tables
-from pslearn._losses import widened
-from pslearn._threads import thread_count
-from pslearn._training._channels import learn_channel
-from pslearn._training._decisions import onto_simplex
-from pslearn._training._examples import CompiledExamples, UserExamples, examples_for
-from pslearn._training._memory import check_memory
-from pslearn._training._own_costs import own_cost_tables
-from pslearn._training._problem import Problem
-from pslearn._training._recipe import train
-from pslearn._training._settings import Settings
-from pslearn.annotation import Codebook, mean_cost, task_cost
-from pslearn.estimators._base import Estimator, checked_weights, document
-from pslearn.structures._protocol import Structure
+from pslearn._data import Packed, Tables
+from pslearn._model import Model
+from pslearn._training import Settings, Trained, check_memory
+from pslearn.annotation import Codebook
+from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._own_costs import own_cost_tables
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import Given, Structure
 
-_UNIT = "example"
+_PER_PART_RULES = ("additive", "projection")
 _FOR_STATES = ("cost", "reject_cost", "class_weight", "annotation", "missing_label")
-
-
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    """What prediction reads beside the weights."""
-
-    structure: Structure
-    n_states: int
-    codebook: Codebook
-    decisions: NDArray
-    task_cost: NDArray[np.float64] | None  # None where the structure has its own costs
-    score_cost: NDArray[np.float64] | None  # the same without class weights
-    rule: str  # as in `Model`
 
 
 @document
@@ -78,8 +57,6 @@ class StructuredModel(Estimator):
     """
 
     structure: Structure
-    coef_: NDArray[np.float64]
-    _fit: _Fit
 
     def __init__(
         self,
@@ -108,9 +85,6 @@ class StructuredModel(Estimator):
     ) -> None:
         self._keep(locals())
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fit")
-
     def fit(
         self,
         X: Any,
@@ -128,36 +102,7 @@ class StructuredModel(Estimator):
         validation : (X, y), optional
             Examples to stop early on. Their labels may be partial.
         """
-        settings, monitor, rng = self._settings(), self._monitor(), self._rng()
-        examples = examples_for(self.structure, X, thread_count(self.n_jobs))
-        settings.check_structure(examples.has_marginals)
-        if isinstance(examples, CompiledExamples):
-            compiled = examples.compiled
-            check_memory(compiled.n_weights, compiled.n_states, compiled.n_features, self.solver)
-        fit, codes, tables = self._learn_labels(settings, examples, y)
-        by_example = checked_weights(sample_weight, len(examples), _UNIT)
-        problem: Problem = examples.problem(codes, tables, by_example)
-        held = None if validation is None else self._validation(fit, validation)
-        start = None
-        if self.warm_start and hasattr(self, "coef_"):
-            if len(self.coef_) != self.structure.n_weights:
-                raise ValueError(
-                    f"The fitted model has {len(self.coef_)} weights, but the structure now has "
-                    f"{self.structure.n_weights}. Call fit with warm_start=False."
-                )
-            start = examples.to_problem(self.coef_)
-
-        labels = fit.codebook, problem.counts
-        tables_for = partial(self._tables_for, *labels)
-        problem, held, plan = learn_channel(
-            problem, held, *labels, tables_for, settings, monitor, rng
-        )
-        if fit.task_cost is not None:
-            fit = replace(fit, task_cost=problem.tables.task_cost)
-        trained = train(problem, settings, monitor, rng, start, held, plan)
-        weights = examples.from_problem(trained.weights)
-        self.__dict__.update(self._outcome(trained, fit.codebook), coef_=weights, _fit=fit)
-        return self
+        return self._fit(X, y, sample_weight, validation)
 
     def predict(self, X: Any, *, pinned: Any = None) -> list[list[Any]]:
         """One list of states per example.
@@ -168,9 +113,9 @@ class StructuredModel(Estimator):
         pinned : list of lists, optional
             States, sets or ``Not`` that the prediction must respect; None leaves a part free.
         """
-        fit, examples, pins = self._query(X, pinned)
-        decided = self._decide(fit, examples, pins)
-        return examples.cut(fit.decisions.astype(object)[decided].tolist())
+        model = self._fitted()
+        query = self._query(model, X, pinned)
+        return query.data.cut(model.values(model.decide(query)))
 
     def predict_marginals(self, X: Any, *, pinned: Any = None) -> list[NDArray[np.float64]]:
         """One (n_parts, n_classes) array of probabilities per example.
@@ -178,124 +123,107 @@ class StructuredModel(Estimator):
         Built-in graphs and grids give approximate ones. Your own structure needs ``marginals``,
         unless the loss is additive.
         """
-        fit, examples, pins = self._query(X, pinned)
-        return examples.cut(self._chances(fit, examples, pins))
+        model = self._fitted()
+        given = model.encoder
+        if not (given.compiled or model.structure.has_marginals or model.rule in _PER_PART_RULES):
+            raise ValueError(
+                f"{type(given.structure).__name__} has no marginals method, so it gives "
+                "probabilities only under loss='additive'."
+            )
+        query = self._query(model, X, pinned)
+        return query.data.cut(model.probabilities(query))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """One less the mean cost of a labelled part: under the Hamming loss, the accuracy."""
-        fit, examples, _ = self._query(X, None)
-        codes, tables = _held_labels(fit, examples, y, fit.score_cost)
-        weights = checked_weights(sample_weight, len(examples), _UNIT)
-        by_part = None if weights is None else np.repeat(weights, examples.lengths)
-        return 1 - mean_cost(tables, codes, self._decide(fit, examples, None), by_part)
+        return self._score(X, y, sample_weight)
 
-    def _learn_labels(
-        self, settings: Settings, examples: CompiledExamples | UserExamples, y: Any
-    ) -> tuple[_Fit, NDArray[np.int32], Tables]:
-        if y is None or not examples.lengths.any():
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """The (structure.n_weights,) weights."""
+        model = self._fitted()
+        return model.encoder.from_batch(model.weights)
+
+    @coef_.setter
+    def coef_(self, w: NDArray) -> None:
+        model = self._fitted()
+        self._model = replace(model, weights=model.encoder.to_batch(w))
+
+    def _pack(self, encoder: Given, X: Any, grow: bool, **layout: Any) -> Packed:
+        return encoder.pack(X)
+
+    def _prepare(
+        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
+    ) -> Prepared:
+        given = Given(self.structure)
+        data, structure = given.pack(X), given.batch
+        settings.check_structure(structure)
+        n_features = structure.n_weights // max(given.n_states, 1)
+        check_memory(structure.n_weights, given.n_states, n_features, settings.first_choice)
+        if y is None or not data.lengths.any():
             raise ValueError("StructuredModel needs examples in X, and their labels in y.")
-        structure, n_states = self.structure, examples.n_states
-        rule = "additive" if settings.per_part else "argmax"
-        rule = "projection" if settings.per_part == "square" else rule
-        if hasattr(structure, "cost"):
-            for name in _FOR_STATES:
-                if getattr(self, name) is not None:
-                    raise ValueError(
-                        f"{name} is for labels that are states, but {type(structure).__name__} "
-                        "reads its labels with its own cost method. Use one or the other."
-                    )
-            codebook = Codebook(classes=n_states)
-            fit = _Fit(structure, n_states, codebook, codebook.classes, None, None, rule)
-            return fit, *_held_labels(fit, examples, y, None)
+        if hasattr(self.structure, "cost"):
+            self._refuse_options_for_states()
+            codebook = Codebook(classes=given.n_states)
+            data, tables = own_cost_tables(given, data, y)
+        else:
+            codebook, data, tables = self._read_states(settings, given, data, y)
+        problem = self._problem(structure, data, tables, rest[0])
+        return Prepared(given, codebook, problem, problem.counts, {})
 
-        n_classes = n_states
+    def _refuse_options_for_states(self) -> None:
+        for name in _FOR_STATES:
+            if getattr(self, name) is not None:
+                raise ValueError(
+                    f"{name} is for labels that are states, but {type(self.structure).__name__} "
+                    "reads its labels with its own cost method. Use one or the other."
+                )
+
+    def _read_states(
+        self, settings: Settings, given: Given, data: Packed, y: Any
+    ) -> tuple[Codebook, Packed, Tables]:
+        n_classes, loss = given.n_states, settings.target
         if self.cost is not None and not hasattr(self.cost, "keys") and np.ndim(self.cost) == 2:
             n_classes = len(self.cost)
-        elif self.reject_cost is not None and not settings.decides_by_probability:
-            n_classes = max(n_states - 1, 1)
+        elif self.reject_cost is not None and not loss.models_classes:
+            n_classes = max(given.n_states - 1, 1)
         codebook = Codebook(self.missing_label, self.annotation, n_classes)
-        codes = codebook.encode(y, examples.lengths, _UNIT)
+        codes = codebook.encode(y, data.lengths, self._unit)
         tables = self._tables(codebook, np.bincount(codes, minlength=codebook.n_codes))
-        if settings.n_states(tables) != n_states:
+        if loss.n_states(tables) != given.n_states:
             raise ValueError(
                 f"With loss={self.loss!r}, cost and reject_cost call for "
-                f"{settings.n_states(tables)} states, but the structure has {n_states}."
+                f"{loss.n_states(tables)} states, but the structure has {given.n_states}."
             )
-        examples.check_possible(codes, tables.evidence)
-        costs, options = tables.task_cost, (self.cost, self.reject_cost, self.reject_label)
-        if self.loss == "likelihood" and not np.array_equal(
-            costs, costs.max() * (1 - np.eye(n_classes))
-        ):
-            rule = "marginals"
-        plain = task_cost(codebook.classes.tolist(), *options)[0]
-        fit = _Fit(structure, n_states, codebook, codebook.decisions(*options), costs, plain, rule)
-        return fit, codes, tables
+        data = replace(data, codes=codes)
+        given.check_possible(data, tables.evidence)
+        return codebook, data, tables
 
-    def _validation(self, fit: _Fit, validation: Any) -> Problem:
-        if not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
-        try:
-            examples = self._examples(fit, validation[0])
-            return examples.problem(
-                *_held_labels(fit, examples, validation[1], fit.task_cost), None
+    def _start(self, old: Model, prepared: Prepared) -> NDArray:
+        if len(self.coef_) != self.structure.n_weights:
+            raise ValueError(
+                f"The fitted model has {len(self.coef_)} weights, but the structure now has "
+                f"{self.structure.n_weights}. Call fit with warm_start=False."
             )
-        except ValueError as error:
-            raise ValueError(f"In validation: {error}") from None
+        return prepared.encoder.to_batch(self.coef_)
 
-    def _examples(self, fit: _Fit, X: Any) -> CompiledExamples | UserExamples:
-        return examples_for(fit.structure, X, thread_count(self.n_jobs), fit.n_states)
+    def _held_labels(
+        self, encoder: Given, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+    ) -> tuple[Packed, Tables]:
+        if hasattr(encoder.structure, "cost"):
+            return own_cost_tables(encoder, data, y)
+        return super()._held_labels(encoder, codebook, data, y, costs)
 
-    def _query(
-        self, X: Any, pinned: Any
-    ) -> tuple[_Fit, CompiledExamples | UserExamples, NDArray | None]:
-        """The examples, and each part's evidence if any is pinned."""
-        check_is_fitted(self)
-        fit, examples = self._fit, self._examples(self._fit, X)
-        if pinned is None:
-            return fit, examples, None
-        try:
-            codes, tables = fit.codebook.for_pins(pinned, examples.lengths, _UNIT)
-            examples.check_possible(codes, tables.evidence)
-        except ValueError as error:
-            raise ValueError(f"In pinned: {error}") from None
-        return fit, examples, widened(tables.evidence, len(fit.decisions))[codes]
+    def _pins(self, model: Model, data: Packed, pinned: Any) -> tuple[Packed, NDArray]:
+        data, evidence = super()._pins(model, data, pinned)
+        model.encoder.check_possible(data, evidence)
+        return data, evidence
 
-    def _chances(
-        self, fit: _Fit, examples: CompiledExamples | UserExamples, pins: NDArray | None
-    ) -> NDArray[np.float64]:
-        n_classes, temperature = len(self.classes_), self.temperature_
-        added = np.zeros((int(examples.lengths.sum()), fit.n_states))
-        if pins is not None:
-            added += pins[:, : fit.n_states]
-        added[:, n_classes:] = -np.inf
-        if fit.rule == "projection":
-            scores = examples.scores(self.coef_)
-            chances = (onto_simplex(scores) + 1e-12 * np.isfinite(scores)) * np.exp(added)
-        elif fit.rule == "additive":
-            scores = examples.scores(self.coef_) / temperature + added
-            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
-        else:
-            chances = examples.marginals(self.coef_ / temperature, added)
-        return chances[:, :n_classes] / chances.sum(axis=1, keepdims=True)
-
-    def _decide(
-        self, fit: _Fit, examples: CompiledExamples | UserExamples, pins: NDArray | None
-    ) -> NDArray[np.integer]:
-        if fit.rule in ("argmax", "additive") or fit.task_cost is None:
-            return examples.argmax(self.coef_, None if pins is None else pins * self.temperature_)
-        gains = self._chances(fit, examples, pins) @ -fit.task_cost
-        gains[:, : fit.n_states][np.isinf(examples.scores(self.coef_))] = -np.inf
-        return (gains if pins is None else np.where(np.isinf(pins), -np.inf, gains)).argmax(axis=1)
-
-
-def _held_labels(
-    fit: _Fit, examples: CompiledExamples | UserExamples, y: Any, costs: NDArray | None
-) -> tuple[NDArray[np.int32], Tables]:
-    if costs is None:
-        assert isinstance(examples, UserExamples)
-        codes, tables = own_cost_tables(examples, y)
-    else:
-        codes, tables = fit.codebook.for_scoring(y, examples.lengths, _UNIT, costs)
-    if not codes.any():
-        raise ValueError("y has no label anywhere: every one is missing. Label some parts.")
-    return codes, tables
+    def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
+        model = super()._model_of(prepared, settings, trained)
+        rule = model.rule
+        if hasattr(self.structure, "cost"):
+            model = replace(model, task_cost=None, score_cost=None)
+            rule = "argmax" if rule == "marginals" else rule
+        if trained.loss.per_part and rule == "argmax":
+            rule = "additive"
+        return replace(model, weights=trained.weights.astype(np.float64), rule=rule, descent=None)

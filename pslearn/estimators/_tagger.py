@@ -1,6 +1,5 @@
 """The sequence tagger."""
 
-import gc
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,24 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _schemes
+from pslearn._checks import check_choice
 from pslearn._core import nbest, passes
-from pslearn._data import Examples, Packed, Tables, padded
+from pslearn._data import Examples, Packed, padded
 from pslearn._features import Encoder
+from pslearn._model import Model, Query
 from pslearn._threads import thread_count
-from pslearn._training._settings import Settings, check_choice
-from pslearn._training._sharded import ShardedProblem
+from pslearn._training import OnShards, Problem, Settings
 from pslearn.annotation import Codebook
-from pslearn.estimators._base import checked_weights, document
+from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
-from pslearn.estimators._model import Model, Query
-from pslearn.estimators._packed import PackedEstimator, Prepared
-from pslearn.structures._chain import Chain
+from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import CompiledChain
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
 
 
 @document
-class SequenceTagger(PackedEstimator):
+class SequenceTagger(FeatureEstimator):
     """A linear-chain tagger that learns from partial and weak labels.
 
     X is a list of sequences. A sequence is a list of words, of tuples of columns (with
@@ -182,7 +182,7 @@ class SequenceTagger(PackedEstimator):
         query = self._query(model, X, pinned, lengths=lengths)
         with _explained(model, query):
             decided = self._decide(model, query, decoding == "posterior")
-        return _cut(_values(model, decided), query.data)
+        return query.data.cut(model.values(decided))
 
     def predict_marginals(
         self, X: Any, *, lengths: Any = None, pinned: Any = None
@@ -191,7 +191,7 @@ class SequenceTagger(PackedEstimator):
         model = self._fitted()
         query = self._query(model, X, pinned, lengths=lengths)
         with _explained(model, query):
-            return _cut(model.probabilities(query), query.data)
+            return query.data.cut(model.probabilities(query))
 
     def predict_nbest(
         self, X: Any, n: int = 5, *, lengths: Any = None, pinned: Any = None
@@ -217,13 +217,13 @@ class SequenceTagger(PackedEstimator):
             ends = np.cumsum(data.lengths[chunk]).tolist()
             return [
                 [
-                    (_values(model, labels[k, start:stop]), chances[i][k])
+                    (model.values(labels[k, start:stop]), chances[i][k])
                     for k in range(np.isfinite(scores[i]).sum())
                 ]
                 for i, (start, stop) in enumerate(pairwise([0, *ends]))
             ]
 
-        table = model.pin_table(query, model.structure.n_states, tau)
+        table = model.pin_table(query)
         with _explained(model, query):
             found = model.structure.map_scores(
                 paths, data, model.weights, table=table, n_threads=query.n_threads
@@ -288,8 +288,8 @@ class SequenceTagger(PackedEstimator):
         encode = encoder.fit_transform if grow else encoder.transform
         return Packed(*encode(X, layout.get("lengths"), thread_count(self.n_jobs)))
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> Chain:
-        return Chain(n_states, n_features)
+    def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledChain:
+        return CompiledChain(n_states, n_features)
 
     def _prepare(
         self,
@@ -306,31 +306,21 @@ class SequenceTagger(PackedEstimator):
         if y is not None or layout.get("lengths") is not None:
             raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
         encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder)
-        codebook = (
-            Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
-        )
-        if classes is not None:
-            codebook.add_classes(classes)
+        codebook = self._codebook(old, classes)
         codes, counts = X._recode(codebook)
-        tables, structure = self._layout(settings, old, encoder, codebook, counts, None)
+        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, None)
         shards = X._shards(codes, checked_weights(sample_weight, len(X), self._unit))
-        problem = ShardedProblem.of(structure, tables, shards, thread_count(self.n_jobs))
-        extras = self._scheme((shard.load() for shard in shards), codebook, tables, old)
-        return Prepared(encoder, codebook, structure, problem, counts, extras)
+        problem = Problem.on(structure, tables, OnShards.of(shards), thread_count(self.n_jobs))
+        return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
-    def _extras(self, data: Packed, codebook: Codebook, tables: Tables, old: Model | None) -> dict:
-        return self._scheme([data], codebook, tables, old)
-
-    def _scheme(
-        self, batches: Iterable[Packed], codebook: Codebook, tables: Tables, old: Model | None
-    ) -> dict[str, Any]:
+    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> dict[str, Any]:
         """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
         check_choice("scheme", self.scheme, _SCHEMES)
-        classes = codebook.classes.tolist()
+        classes, tables = codebook.classes.tolist(), problem.tables
         sure = (tables.evidence == 0).sum(axis=1) == 1
         known = np.where(sure, tables.evidence.argmax(axis=1), -1)
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
-        for data in batches:
+        for data, _ in problem.backend.pieces():
             counts += np.vstack(
                 _schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
             )
@@ -360,7 +350,7 @@ class SequenceTagger(PackedEstimator):
         gains, data = model.gains(query), query.data
         n_decisions = gains.shape[1]
         return passes.decode(
-            Chain(n_decisions, 0).oracle(data, np.float32),
+            CompiledChain(n_decisions, 0).oracle(data, np.float32),
             data.batch,
             data.everything,
             padded(gains, np.float32, -np.inf),
@@ -391,21 +381,6 @@ def _explained(model: Model, query: Query) -> Iterator[None]:
                 "fit with scheme=None"
             )
         raise ValueError(f"Sequence {error.example} has no valid labelling: {cause}.") from None
-
-
-def _values(model: Model, decided: NDArray[np.integer]) -> list[Any]:
-    return model.decisions.astype(object)[decided].tolist()
-
-
-def _cut(stacked: Any, data: Packed) -> list[Any]:
-    # Each new list would count towards a collection of the caller's whole heap.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return [stacked[start:stop] for start, stop in pairwise(data.offsets.tolist())]
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _check_count(n: int) -> None:

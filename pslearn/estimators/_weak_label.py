@@ -8,13 +8,13 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from pslearn._data import Packed, Tables
-from pslearn._training._settings import Settings
+from pslearn._model import Model
+from pslearn._training import Settings
 from pslearn.annotation import Codebook, is_container
-from pslearn.estimators._base import document
+from pslearn.estimators._base import Prepared
 from pslearn.estimators._classifier import Classifier
-from pslearn.estimators._model import Model
-from pslearn.estimators._packed import Prepared
-from pslearn.structures._independent import Independent
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import CompiledIndependent
 
 
 @document
@@ -105,8 +105,8 @@ class WeakLabelClassifier(Classifier):
     ) -> Prepared:
         return super()._read(settings, old, X, _one_per_row(y), *rest, **layout)
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> Independent:
-        return Independent(n_states, n_features)
+    def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledIndependent:
+        return CompiledIndependent(n_states, n_features)
 
     def _tables(self, codebook: Codebook, counts: NDArray[np.int64]) -> Tables:
         for value in codebook.classes.tolist():

@@ -5,8 +5,11 @@ from pslearn.solvers._cccp import cccp
 from pslearn.solvers._lbfgs import lbfgs
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
 from pslearn.solvers._monitor import Monitor
+from pslearn.solvers._penalty import Penalty
 from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, Vector, nonnegative_indices
 from pslearn.solvers._sgd import Descent, sgd
+from pslearn.solvers._solver import LARGE_PASS, Solver, Task
+from pslearn.solvers._solver_table import LBFGS, SGD, SOLVERS, sgd_limits
 
 __all__ = ["Monitor", "Result", "Risk", "bmrm", "cccp", "lbfgs"]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn.solvers._monitor import Monitor, best_validated
+from pslearn.solvers._penalty import Penalty
 from pslearn.solvers._result import Result
 from pslearn.solvers._risk import check_settings
 
@@ -59,14 +60,18 @@ class StochasticRisk(Protocol):
         """A new descent from a copy of ``start``, or zero, with a step taken from the data."""
 
     def epoch(
-        self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Callable[[], bool]
+        self,
+        descent: Descent,
+        penalty: Penalty,
+        rng: np.random.Generator,
+        expired: Callable[[], bool],
     ) -> float:
         """One pass in random order. Returns the objective, from the losses met on the way."""
 
 
 def sgd(
     risk: StochasticRisk,
-    alpha: float,
+    penalty: Penalty,
     descent: Descent,
     *,
     rng: np.random.Generator,
@@ -81,7 +86,7 @@ def sgd(
     With ``settle`` the descent ends at its average, and the result's weights are a view of it.
     Without, averaging can go on, and they are the last iterate. Validation may choose earlier ones.
     """
-    check_settings(alpha, tol, max_iter)
+    check_settings(penalty.alpha, tol, max_iter)
     watch = monitor or Monitor()
     best = objective = math.inf
     reason, n_flat = "max_iter", 0
@@ -91,7 +96,7 @@ def sgd(
             # The first pass from zero is far off, and averaging would slow it down.
             if descent.lag is None and (descent.n_steps > 0 or max_iter == 1):
                 descent.lag = np.zeros(descent.weights.shape, descent.weights.dtype)
-            objective = risk.epoch(descent, alpha, rng, lambda: watch.expired)
+            objective = risk.epoch(descent, penalty, rng, lambda: watch.expired)
             if not math.isfinite(objective):
                 raise ValueError(f"the objective is {objective}: check the scale of the data")
             if watch.record(descent.average, objective):

@@ -24,6 +24,11 @@ from pslearn._losses import Formula, Term
 from pslearn.structures import _chain, _graph, _grid, _independent
 from pslearn.structures._compiled import CompiledStructure
 
+_PROTOCOL = (
+    *("n_weights", "exact", "has_marginals", "nonnegative", "cost"),
+    *("scores", "argmax", "unary_gradient", "pairwise_gradient", "marginals"),
+)
+
 
 def _unscaled(width: int, sparse: bool = False) -> MatrixEncoder:
     """An encoder that checks features and leaves their values alone."""
@@ -49,6 +54,15 @@ class BuiltIn:
     @property
     def _compiled(self) -> CompiledStructure:
         raise NotImplementedError
+
+    @property
+    def _as_built(self) -> bool:
+        """Whether the compiled structure may stand in: no subclass has changed the protocol."""
+        return all(
+            name not in vars(self)
+            and getattr(type(self), name, None) is getattr(BuiltIn, name, None)
+            for name in _PROTOCOL
+        )
 
     def _pack(self, X: Any) -> Packed:
         examples = examples_of(X, "example")
@@ -157,7 +171,7 @@ class Independent(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return _independent.Independent(self.n_states, self.n_features)
+        return _independent.CompiledIndependent(self.n_states, self.n_features)
 
 
 @dataclass(frozen=True)
@@ -179,7 +193,7 @@ class Chain(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return _chain.Chain(self.n_states, self.n_features)
+        return _chain.CompiledChain(self.n_states, self.n_features)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pslearn.structures._compiled import CompiledStructure
 
 
 @dataclass(frozen=True)
-class Chain(CompiledStructure):
+class CompiledChain(CompiledStructure):
     """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends."""
 
     @property

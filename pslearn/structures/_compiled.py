@@ -1,8 +1,8 @@
 """What the built-in structures share: the layout of their weights, and passes over packed data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,28 +10,36 @@ from numpy.typing import DTypeLike, NDArray
 from pslearn._core import passes
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle, padded_width
-from pslearn._data import Examples, Packed
+from pslearn._data import Examples, Packed, aligned_zeros, padded
 from pslearn._losses import Formula, evaluators
+from pslearn._scorers import Linear, Scorer, Stepper
 from pslearn._threads import thread_map
+from pslearn.solvers import Descent, Penalty
+from pslearn.structures._batch import BatchStructure
+from pslearn.structures._batch_pass import batch_pass
 
 T = TypeVar("T")
 
 _TABLE_ENTRIES = 1 << 16  # scores per chunk of a pass: its tables stay in the cache
+# The step of a row that has seen no gradient is _RATE / sqrt(_CAUTION * |features|^2). Both were
+# chosen on development splits of chunking, entity, part-of-speech and handwriting data.
+_RATE = 5.0
+_CAUTION = 6.0
 
 
 @dataclass(frozen=True)
-class CompiledStructure:
+class CompiledStructure(BatchStructure):
     """A structure whose oracle runs in ``_core``.
 
-    Its weights are one (n_rows, stride) matrix: the oracle's pairwise rows, the bias, the dense
-    features, then the sparse features. Columns from ``n_states`` on are padding and stay zero.
+    Its weights are one (n_rows, stride) matrix: the oracle's pairwise rows, then the scorer's.
+    Columns from ``n_states`` on are padding and stay zero.
     """
 
     n_states: int
     n_features: int
+    scorer: Scorer = field(default_factory=Linear, kw_only=True)
 
-    exact: ClassVar[bool] = True
-    has_marginals: ClassVar[bool] = True
+    exact = has_marginals = True
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         """A new oracle for ``data``, for one thread."""
@@ -42,31 +50,62 @@ class CompiledStructure:
         return 0
 
     @property
+    def has_pairwise(self) -> bool:
+        return self.n_pairwise_rows > 0
+
+    @property
+    def convex(self) -> bool:
+        return self.scorer.convex
+
+    @property
     def n_pairwise_blocks(self) -> int:
         """How many from-to tables of ``n_states`` rows the pairwise rows begin with."""
         return 0
 
     @property
     def nonnegative(self) -> NDArray[np.int64]:
-        """Flat indices of the weights that must not be negative."""
         return np.empty(0, np.int64)
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         return evaluators(loss, [self.oracle(data, dtype) for _ in range(n)])
 
     def work_per_part(self, data: Packed) -> int:
-        """Roughly the multiply-adds of training on one part. It sizes calls and budgets."""
         width = data.rows.n_dense + len(data.rows.indices) // max(len(data.rows), 1)
         return self.stride * (64 + width + self.n_pairwise_rows)
 
-    def complete_start(
-        self, w: NDArray, shares: NDArray, errors: Callable[[NDArray], NDArray]
-    ) -> None:
-        """Fill in the pairwise weights of an additive start, which leaves them zero.
+    def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
+        self.split(w)[1][0, : len(offsets)] += offsets
 
-        ``shares`` estimates how common each class is, and ``errors`` gives each training
-        example's partial loss at some weights.
-        """
+    def compact(self, data: Packed, examples: Examples) -> tuple[Self, Packed] | None:
+        if data.geometry is not None or not data.rows.n_sparse:
+            return None
+        data = data.compact(examples)
+        return replace(self, n_features=data.rows.n_dense + data.rows.n_sparse), data
+
+    def add_gradient(
+        self,
+        data: Packed,
+        examples: Examples,
+        formula: Formula,
+        w: NDArray,
+        gradient: NDArray,
+        frozen: NDArray[np.int32] | None,
+        n_threads: int,
+    ) -> float:
+        return batch_pass(self, data, examples, formula, w, gradient, frozen, n_threads)
+
+    def descent(self, formula: Formula, squared_norm: float, start: NDArray | None) -> Descent:
+        weights = aligned_zeros(self.shape, np.float32)
+        if start is not None:
+            weights.ravel()[:] = start
+        rate = _RATE * formula.margin / np.sqrt(squared_norm)
+        return Descent.at(weights, float(rate), _CAUTION * formula.pull**2)
+
+    def stepper(self, descent: Descent, penalty: Penalty) -> Stepper:
+        return self.scorer.stepper(descent, penalty, self.nonnegative)
+
+    def evaluator(self, data: Packed, formula: Formula) -> Evaluator:
+        return self.evaluators(data, formula, np.float32, 1)[0]
 
     def carry(self, old: NDArray, n_old_pairwise: int, states: NDArray, new: NDArray) -> None:
         """Copy an earlier model's weight matrix, whose state k is now ``states[k]``, to ``new``.
@@ -91,14 +130,14 @@ class CompiledStructure:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.n_pairwise_rows + 1 + self.n_features, self.stride
+        return self.n_pairwise_rows + self.scorer.n_rows(self.n_features, self.stride), self.stride
 
     @property
     def n_weights(self) -> int:
         return self.shape[0] * self.shape[1]
 
     def split(self, w: NDArray) -> tuple[NDArray, NDArray]:
-        """Views of the pairwise rows, and of the bias and feature rows."""
+        """Views of the pairwise rows, and of the scorer's."""
         matrix = w.reshape(self.shape)
         return matrix[: self.n_pairwise_rows], matrix[self.n_pairwise_rows :]
 
@@ -109,10 +148,13 @@ class CompiledStructure:
         self, data: Packed, examples: Examples, w: NDArray, labelled_only: bool = False
     ) -> NDArray:
         """The stacked, padded unary scores."""
-        out = np.empty((int(data.lengths[examples].sum()), self.stride), w.dtype)
-        rows = self.split(w)[1]
-        passes.score(data.features, data.batch, examples, rows, self.n_states, out, labelled_only)
-        return out
+        return self.scorer.score(data, examples, self.split(w)[1], self.n_states, labelled_only)
+
+    def scores(self, data: Packed, w: NDArray, n_threads: int = 1) -> NDArray:
+        found = self.map_scores(
+            lambda oracle, chunk, unary: unary[:, : self.n_states], data, w, n_threads=n_threads
+        )
+        return np.concatenate([np.empty((0, self.n_states), w.dtype), *found])
 
     def map_scores(
         self,
@@ -125,6 +167,7 @@ class CompiledStructure:
     ) -> list[T]:
         """``function(oracle, chunk, unary)`` for each chunk; ``table[code]`` is added to unary."""
         idle: list[Oracle] = []
+        table = None if table is None else padded(table, w.dtype)
 
         def run(chunk: Examples) -> T:
             try:
@@ -152,7 +195,6 @@ class CompiledStructure:
         pairwise: NDArray | None = None,
         n_threads: int = 1,
     ) -> NDArray[np.int32]:
-        """The best states, stacked. ``pairwise`` replaces the pairwise rows of ``w``."""
         scores = self.split(w)[0] if pairwise is None else pairwise
 
         def best(oracle: Oracle, chunk: Examples, unary: NDArray) -> NDArray:
@@ -172,7 +214,6 @@ class CompiledStructure:
         pairwise: NDArray | None = None,
         n_threads: int = 1,
     ) -> NDArray:
-        """The stacked (parts, n_states) marginals; approximate without ``has_marginals``."""
         scores = self.split(w)[0] if pairwise is None else pairwise
 
         def marginals(oracle: Oracle, chunk: Examples, unary: NDArray) -> NDArray:

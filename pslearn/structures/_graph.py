@@ -1,7 +1,6 @@
 """Parts joined by a list of edges, with a table of pair scores for each edge feature."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from numpy.typing import DTypeLike
 
@@ -41,5 +40,5 @@ class Forest(CompiledStructure):
 class Loopy(Forest):
     """Any graphs. Those with loops get approximate labellings and confidence."""
 
-    exact: ClassVar[bool] = False
-    has_marginals: ClassVar[bool] = False
+    exact = False
+    has_marginals = False

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,7 +21,7 @@ class Cut(CompiledStructure):
 
     n_edge_features: int = 1  # the constant one included
 
-    has_marginals: ClassVar[bool] = False
+    has_marginals = False
 
     @property
     def n_pairwise_rows(self) -> int:
@@ -86,7 +85,7 @@ def _best_coupling(
 class Expansion(Cut):
     """The same with more states, where alpha-expansion is approximate."""
 
-    exact: ClassVar[bool] = False
+    exact = False
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pslearn.structures._compiled import CompiledStructure
 
 
 @dataclass(frozen=True)
-class Independent(CompiledStructure):
+class CompiledIndependent(CompiledStructure):
     """Each part takes its own best state."""
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> IndependentOracle:

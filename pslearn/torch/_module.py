@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pslearn._data import Tables
 from pslearn._losses import Formula
-from pslearn._training._decisions import onto_simplex
+from pslearn._model import onto_simplex
 from pslearn.inference import Codes, Objective, Place
 from pslearn.torch._bridge import KernelLoss
 from pslearn.torch._schedule import scheduled

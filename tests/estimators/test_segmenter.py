@@ -234,7 +234,7 @@ def test_tiles_hold_the_pixels_labels_and_inner_edges_of_their_image(neighbours)
     X = [with_edges(rng.normal(size=(*s, 1)), 1, neighbours) for s in [(2, 2), (8, 7), (1, 40)]]
     y = [np.zeros((2, 2)), np.full((8, 7), np.nan), np.full((1, 40), np.nan)]
     y[1][5, 4] = y[2][0, 20] = 1
-    data = model._prepare(model._settings(), None, X, y, [1, 2, 3], None).problem.data
+    data = model._prepare(model._settings(), None, X, y, [1, 2, 3], None).problem.backend.data
     tiles = labelled_tiles(data, 30, 4)
     assert tiles.geometry.shapes.tolist() == [[2, 2], [4, 4], [1, 13]]
     assert tiles.sample_weight.tolist() == [0.5, 1, 1.5]

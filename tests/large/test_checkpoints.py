@@ -9,7 +9,7 @@ import pytest
 from large_examples import in_small_shards, text
 
 from pslearn import SequenceTagger, _archive
-from pslearn._training import _checkpoint
+from pslearn._training import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text(1200)
@@ -22,14 +22,14 @@ class Killed(BaseException):
 
 def fit_counting(settings, data, folder, limit=None):
     """The tagger, or None if it was killed; and how many passes it stored."""
-    store, stored = _checkpoint.Journal.store, []
+    store, stored = checkpoint.Journal.store, []
 
     def counting(*arguments, **options):
         if len(stored) == limit:
             raise Killed
         stored.append(store(*arguments, **options))
 
-    with patch.object(_checkpoint.Journal, "store", counting):
+    with patch.object(checkpoint.Journal, "store", counting):
         try:
             return SequenceTagger(**settings).fit(*data, checkpoint=folder), len(stored)
         except Killed:

@@ -9,10 +9,11 @@ from scipy import sparse
 
 from pslearn import Corpus, SequenceTagger, _archive
 from pslearn._losses import Likelihood, loss_named
-from pslearn._training import _sharded
+from pslearn._training import on_shards
 from pslearn.annotation import Crowd, Noisy, Not, Unmarked
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
+from pslearn.solvers import Penalty
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text()
@@ -38,7 +39,7 @@ def test_a_corpus_counts_what_it_holds(corpus):
     assert (len(corpus), corpus.n_items) == (len(X), len(labels))
     assert corpus.n_labelled == len(labels) - labels.count(None)
     assert corpus.classes.tolist() == sorted(set(labels) - {None})
-    assert len(list(corpus.folder.glob("*.shard"))) > _sharded._SHARDS_AT_ONCE
+    assert len(list(corpus.folder.glob("*.shard"))) > on_shards._SHARDS_AT_ONCE
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
@@ -57,16 +58,19 @@ def test_the_sharded_risk_equals_the_one_in_memory(corpus, loss, weights):
 
 @pytest.mark.parametrize("gathered", [0, 10**9])
 def test_splits_and_samples_equal_those_in_memory(corpus, gathered, monkeypatch):
-    monkeypatch.setattr(_sharded, "_GATHERED_PARTS", gathered)
+    monkeypatch.setattr(on_shards, "_GATHERED_PARTS", gathered)
     found = []
     for problem in (problem_of(SequenceTagger(), corpus), problem_of(SequenceTagger(), X, y)):
-        w = np.random.default_rng(0).normal(size=problem.n_weights)
+        w = np.random.default_rng(0).normal(size=problem.structure.n_weights)
         rest, held = problem.split(np.arange(0, problem.n_examples, 3))
         parts = [*rest.split(np.array([0, 7, 8, 50])), *held.split(np.array([1, 20]))]
         sample = parts[0].sample(np.array([2, 30, 31]))
         found.append(
-            [(p.errors(w).tolist(), p.counts.tolist(), round(p.log_loss(w, 2), 6)) for p in parts]
-            + [sample.codes.tolist(), sample.n_weights]
+            [
+                (p.errors(w).tolist(), p.counts.tolist(), round(p.log_losses(w, 2).sum(), 6))
+                for p in parts
+            ]
+            + [sample.backend.data.codes.tolist(), sample.structure.n_weights]
         )
     assert found[0] == found[1]
 
@@ -75,7 +79,7 @@ def test_an_epoch_takes_one_step_per_labelled_sequence(corpus):
     problem = problem_of(SequenceTagger(), corpus)
     risk = problem.risk(Likelihood().formula(problem.tables))
     descent = risk.descent(None)
-    risk.epoch(descent, 0.01, np.random.default_rng(0), lambda: False)
+    risk.epoch(descent, Penalty(0.01), np.random.default_rng(0), lambda: False)
     assert descent.n_steps == sum(any(labels) for labels in y)
 
 
@@ -155,8 +159,8 @@ def test_min_count_and_hashing_bound_the_model(corpus, tmp_path):
 def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     monkeypatch.setattr(_corpus, "_BATCH_ITEMS", 4000)
     monkeypatch.setattr(_corpus, "_SHARD_BYTES", 1)
-    monkeypatch.setattr(_sharded, "_SHARDS_AT_ONCE", 2)
-    monkeypatch.setattr(_sharded, "_TURNS", 1)
+    monkeypatch.setattr(on_shards, "_SHARDS_AT_ONCE", 2)
+    monkeypatch.setattr(on_shards, "_TURNS", 1)
     tagger, peaks = SequenceTagger(hash_size=1000, max_iter=2, tol=9, **QUICK), []
     examples = list(generate_text(10_000))
     for copies in (1, 6):

@@ -10,7 +10,7 @@ import pslearn.distributed
 from pslearn import SequenceTagger
 from pslearn._data.shards import FileShard, MemoryShard
 from pslearn._losses import Hinge, Ramp
-from pslearn.distributed._risk import spread
+from pslearn.distributed._on_cluster import spread
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text(5000)
@@ -79,7 +79,10 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
         first.path = f"/dev/fd/{file.fileno()}"
         if not os.path.exists(first.path) or sys.platform != "linux":
             pytest.skip("needs /dev/fd")
-        risk, w = problem.risk(Hinge().formula(problem.tables)), np.zeros(problem.n_weights)
+        risk, w = (
+            problem.risk(Hinge().formula(problem.tables)),
+            np.zeros(problem.structure.n_weights),
+        )
         value = risk.value_and_grad(w)[0]
     placed = dict(problem.cluster._resident)
     assert risk.value_and_grad(w)[0] == value

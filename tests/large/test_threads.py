@@ -6,8 +6,10 @@ from large_examples import in_small_shards, problem_of, text
 
 from pslearn import SequenceTagger
 from pslearn._losses import Likelihood
-from pslearn._training import _epoch, _risk
-from pslearn._training._risk import PackedRisk
+from pslearn._scorers.linear import _LinearStepper
+from pslearn._training import lanes
+from pslearn._training.backend import Piece
+from pslearn.solvers import Penalty
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
 from pslearn.solvers._sgd import Descent
 
@@ -19,9 +21,9 @@ NO_SIGNS = np.empty(0, np.int64)
 @pytest.fixture
 def always_threads(monkeypatch):
     """Data of a test's size would not get threads."""
-    monkeypatch.setattr(_epoch, "_WORK_PER_WEIGHT", 0)
-    monkeypatch.setattr(_epoch, "_LEAST_WORK", 1)
-    monkeypatch.setattr(_epoch, "_FEWEST_STEPS", 8)
+    monkeypatch.setattr(lanes, "_WORK_PER_WEIGHT", 0)
+    monkeypatch.setattr(lanes, "_LEAST_WORK", 1)
+    monkeypatch.setattr(lanes, "_FEWEST_STEPS", 8)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -64,18 +66,21 @@ def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_th
 
 
 def test_threads_take_each_example_once(always_threads, monkeypatch):
-    problem, steps, seen = problem_of(SequenceTagger(n_jobs=3), X, y), PackedRisk.steps, []
+    problem, steps, seen = problem_of(SequenceTagger(n_jobs=3), X, y), _LinearStepper.run, []
 
-    def watched(risk, stepper, order, expired, n_in_pass):
+    def watched(stepper, evaluator, data, order, negligible):
         seen.extend(order.tolist())
-        return steps(risk, stepper, order, expired, n_in_pass)
+        return steps(stepper, evaluator, data, order, negligible)
 
-    monkeypatch.setattr(PackedRisk, "steps", watched)
+    monkeypatch.setattr(_LinearStepper, "run", watched)
     risk = problem.risk(Likelihood().formula(problem.tables))
     descent = risk.descent(None)
-    runs = [(risk, part) for part in np.split(problem.examples, [1, 1, 400])]
-    assert _epoch.descend(descent, 0.01, runs, 3, lambda: False).n_seen == descent.n_steps
-    assert sorted(seen) == problem.examples.tolist()
+    data, examples = next(problem.backend.pieces())
+    runs = [Piece(data, part) for part in np.split(examples, [1, 1, 400])]
+    assert (
+        lanes.descend(risk, descent, Penalty(0.01), runs, lambda: False).n_seen == descent.n_steps
+    )
+    assert sorted(seen) == examples.tolist()
 
 
 def test_transitions_do_not_drift_over_a_long_pass(monkeypatch):
@@ -84,11 +89,11 @@ def test_transitions_do_not_drift_over_a_long_pass(monkeypatch):
     risk = problem.risk(Likelihood().formula(problem.tables))
 
     def transitions(negligible, long_pass):
-        monkeypatch.setattr(_risk, "_NEGLIGIBLE", negligible)
-        monkeypatch.setattr(_risk, "_LONG_PASS", long_pass)
+        monkeypatch.setattr(lanes, "_NEGLIGIBLE", negligible)
+        monkeypatch.setattr(lanes, "_LONG_PASS", long_pass)
         descent, rng = risk.descent(None), np.random.default_rng(0)
         for _ in range(5):
-            risk.epoch(descent, 1e-6, rng, lambda: False)
+            risk.epoch(descent, Penalty(1e-6), rng, lambda: False)
         return problem.structure.split(descent.weights)[0]
 
     exact = transitions(0, 1)
@@ -100,18 +105,18 @@ def test_a_failure_in_one_thread_stops_the_others(always_threads, monkeypatch):
     problem, turn = problem_of(SequenceTagger(n_jobs=2), X, y), iter(range(2))
     both, stopped = threading.Barrier(2), []
 
-    def steps(risk, stepper, order, expired, n_in_pass):
+    def steps(risk, descent, penalty, runs, expired, n_in_pass):
         first = next(turn) == 0
         both.wait(30)
         if first:
             raise KeyboardInterrupt
         stopped.append(any(expired() or threading.Event().wait(0.01) for _ in range(3000)))
-        return 0.0, 0
+        return lanes.Progress()
 
-    monkeypatch.setattr(PackedRisk, "steps", steps)
+    monkeypatch.setattr(lanes, "_lane", steps)
     risk = problem.risk(Likelihood().formula(problem.tables))
     with pytest.raises(KeyboardInterrupt):
-        risk.epoch(risk.descent(None), 0.01, np.random.default_rng(0), lambda: False)
+        risk.epoch(risk.descent(None), Penalty(0.01), np.random.default_rng(0), lambda: False)
     assert stopped == [True]
 
 

@@ -7,11 +7,12 @@ import pytest
 from slow_structures import BUILT_IN, Ring, built_in
 
 from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
-from pslearn._training._packed import PackedProblem
-from pslearn._training._user_problem import UserProblem
+from pslearn._training import Problem
 from pslearn.annotation import Noisy
 from pslearn.annotation._codebook import Codebook
+from pslearn.structures import Given
 from pslearn.structures._checked import Checked
+from pslearn.structures._lifted import Inputs, Lifted
 
 LOSSES = {
     "ramp": lambda tables: Ramp().formula(tables, 1.7),
@@ -30,18 +31,19 @@ def labelled(rng, lengths, annotation=None):
     book = Codebook(annotation=annotation, classes=3)
     codes = book.encode(y, lengths)
     tables = book.tables(np.bincount(codes), cost=rng.uniform(0.5, 2, (3, 3)) * (1 - np.eye(3)))
-    return codes, np.split(codes, np.cumsum(lengths)[:-1]), tables
+    return codes, tables
 
 
 def twins(name, rng, annotation=None):
     structure, X = built_in(name, rng)
     data, weights = structure._pack(X), rng.uniform(0.5, 2, len(X))
-    stacked, codes, tables = labelled(rng, data.lengths, annotation)
+    stacked, tables = labelled(rng, data.lengths, annotation)
     data = replace(data, codes=stacked, sample_weight=weights)
+    inputs = Inputs(X, [np.ones((n, 3), bool) for n in data.lengths])
     return (
         structure,
-        PackedProblem.of(structure._compiled, data, tables),
-        UserProblem.of(Checked(structure), X, codes, tables, weights),
+        Problem.of(structure._compiled, data, tables),
+        Problem.of(Lifted(Checked(structure), 3), replace(data, geometry=inputs), tables),
     )
 
 
@@ -77,7 +79,7 @@ def test_both_problems_judge_weights_alike(name):
     structure, compiled, plain = twins(name, rng)
     w = random_weights(structure, rng)
     np.testing.assert_allclose(compiled.errors(structure._padded(w)), plain.errors(w))
-    assert compiled.log_loss(structure._padded(w), 1.3) == pytest.approx(plain.log_loss(w, 1.3))
+    assert compiled.log_losses(structure._padded(w), 1.3) == pytest.approx(plain.log_losses(w, 1.3))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -86,7 +88,9 @@ def test_gradients_match_finite_differences_where_parts_differ_in_states(loss):
     X, ring = [rng.normal(size=(4, 2)) for _ in range(4)], Ring(n_states=4, ragged=True)
     book = Codebook(classes=4)
     codes = book.encode([[0, 3, None, {1, 3}], [2, None, {0, 3}, 1]] * 2, [4] * 4)
-    problem = UserProblem.of(Checked(ring), X, np.split(codes, 4), book.tables())
+    given = Given(ring)
+    data = replace(given.pack(X), codes=codes)
+    problem = Problem.of(given.batch, data, book.tables())
     risk, w = problem.risk(LOSSES[loss](problem.tables)), random_weights(ring, rng)
     steps = 1e-6 * np.eye(len(w))
     slopes = [(risk.value_and_grad(w + h)[0] - risk.value_and_grad(w - h)[0]) / 2e-6 for h in steps]

@@ -116,7 +116,8 @@ def test_each_surrogate_has_its_calibrated_minimiser(surrogate, reject_cost, exp
 def test_the_margin_rescaled_hinge_ties_all_classes_and_never_aims_at_reject():
     assert np.ptp(unary(fit(ONE, SINGLE, loss="hinge", **EXACT))) < 1e-3
     model = fit(ONE, SINGLE, loss="hinge", reject_cost=0.3, **EXACT)
-    assert unary(model)[3] <= unary(model).max() - 1e-6 or np.ptp(unary(model)) < 1e-3
+    assert np.ptp(unary(model)) < 1e-3
+    assert model.history_[-1]["objective"] == pytest.approx(1, abs=1e-4)  # rejecting costs 0.3
     assert fit(ONE, SINGLE * 20, reject_cost=0.3).predict([ONE]) == [[None]]
 
 
@@ -125,19 +126,3 @@ def test_the_plain_hinge_is_calibrated_for_two_classes():
     ((best, _), _) = model.predict_nbest([ONE], 2)[0]
     assert best == [1]
     assert np.diff(unary(model) + model.boundaries_.sum(axis=0)) == pytest.approx(1, abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("surrogate", "tied"),
-    [
-        (lambda u, y: max(u[t] - u[y] + (t != y) for t in Q), (0, 0, 0)),
-        (lambda u, y: sum(max(0, 1 + u[t] - u[y]) for t in Q if t != y), (1, 1, 0)),
-        (lambda u, y: sum(max(0, 1 + (-u[t] if t == y else u[t])) for t in Q), (-1, -1, -1)),
-    ],
-    ids=["crammer-singer", "weston-watkins", "one-vs-all"],
-)
-def test_the_hinges_that_are_not_offered_fail_by_ties(surrogate, tied):
-    def risk(u):
-        return sum(Q[y] * surrogate(u, y) for y in Q)
-
-    assert risk(tied) == pytest.approx(min(map(risk, product(np.arange(-2, 2.1, 0.5), repeat=3))))

@@ -7,10 +7,11 @@ from scipy.optimize import minimize
 from pslearn._data.packed import Packed, offsets_of
 from pslearn._data.rows import Rows
 from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
-from pslearn._training._packed import PackedProblem
+from pslearn._training import Problem
 from pslearn.annotation._codebook import Codebook
+from pslearn.solvers import Penalty
 from pslearn.solvers._sgd import sgd
-from pslearn.structures._chain import Chain
+from pslearn.structures._chain import CompiledChain
 
 LOSSES = {
     "ramp": Ramp().formula,
@@ -38,7 +39,7 @@ def problem(n=40, labels=(0, 1, 2, None, frozenset({0, 2})), n_threads=1, n_spar
     book = Codebook()
     codes = book.encode([labels[k] for k in rng.integers(len(labels), size=n_parts)])
     data = Packed(rows, offsets_of(lengths), codes, rng.uniform(0.5, 2, n))
-    return PackedProblem.of(Chain(3, 2 + n_sparse), data, book.tables(), n_threads)
+    return Problem.of(CompiledChain(3, 2 + n_sparse), data, book.tables(), n_threads)
 
 
 def random_weights(structure, seed):
@@ -74,7 +75,7 @@ def test_a_majoriser_touches_the_risk_and_lies_above_it(loss):
 @pytest.mark.parametrize("wave_entries", [1, 1 << 13, 1 << 30])
 def test_a_batch_pass_is_the_same_for_any_number_of_threads(loss, wave_entries, monkeypatch):
     monkeypatch.setattr("pslearn.structures._compiled._TABLE_ENTRIES", 1 << 10)
-    monkeypatch.setattr("pslearn._training._risk._WAVE_ENTRIES", wave_entries)
+    monkeypatch.setattr("pslearn.structures._batch_pass._WAVE_ENTRIES", wave_entries)
     results = []
     for n_threads in (1, 2, 6):
         task = problem(9000, n_threads=n_threads)
@@ -95,8 +96,10 @@ def test_sgd_reaches_the_optimum_that_scipy_finds(loss, alpha, vector_path):
         value, gradient = risk.value_and_grad(w)
         return value + alpha / 2 * w @ w, gradient + alpha * w
 
-    best = minimize(objective, np.zeros(task.n_weights), jac=True, method="L-BFGS-B").fun
-    result = sgd(risk, alpha, risk.descent(None), rng=np.random.default_rng(0), tol=0, max_iter=100)
+    best = minimize(objective, np.zeros(task.structure.n_weights), jac=True, method="L-BFGS-B").fun
+    result = sgd(
+        risk, Penalty(alpha), risk.descent(None), rng=np.random.default_rng(0), tol=0, max_iter=100
+    )
     assert objective(result.weights.astype(np.float64))[0] == pytest.approx(best, rel=2e-3)
 
 
@@ -107,7 +110,9 @@ def test_the_lazy_average_is_the_weighted_mean_of_the_iterates():
     descent.lag = np.zeros_like(descent.weights)
     iterates = []
     for position in range(task.n_examples):
-        task.split(np.array([position]))[1].risk(loss).epoch(descent, 1e-9, rng, lambda: False)
+        task.split(np.array([position]))[1].risk(loss).epoch(
+            descent, Penalty(1e-9), rng, lambda: False
+        )
         iterates.append(descent.weights.flatten())
     expected = np.average(iterates, axis=0, weights=np.arange(1, len(iterates) + 1))
     np.testing.assert_allclose(descent.average(), expected, atol=1e-5)
@@ -117,10 +122,10 @@ def test_a_sample_is_the_same_problem_with_fewer_features():
     task = problem(n_sparse=500)
     positions = np.arange(0, task.n_examples, 3)
     sample, view = task.sample(positions), task.split(positions)[1]
-    assert sample.n_weights < task.n_weights / 2
+    assert sample.structure.n_weights < task.structure.n_weights / 2
     loss = Likelihood().formula(task.tables)
     (value, gradient), (expected, whole) = (
-        p.risk(loss).value_and_grad(np.zeros(p.n_weights)) for p in (sample, view)
+        p.risk(loss).value_and_grad(np.zeros(p.structure.n_weights)) for p in (sample, view)
     )
     assert value == pytest.approx(expected)
     np.testing.assert_allclose(gradient[gradient != 0], whole[whole != 0])

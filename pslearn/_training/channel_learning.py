@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import MISSING, Tables
-from pslearn._training._problem import Problem
-from pslearn._training._recipe import train
-from pslearn._training._settings import Settings
-from pslearn._training._stages import FIRM, LARGE_PASS, WIDE, Stages, partial_loss
-from pslearn._training._tuning import Plan, Way, first_plan, fit_temperature, tune
+from pslearn._training.problem import Problem
+from pslearn._training.recipe import train
+from pslearn._training.settings import Settings
+from pslearn._training.stages import FIRM, WIDE, Stages
+from pslearn._training.tuning import Plan, Way, first_plan, fit_temperature, tune
 from pslearn.annotation import Channel, Codebook, Crowd, Unmarked
-from pslearn.solvers import Monitor
+from pslearn.solvers import LARGE_PASS, Monitor
 
 _RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
 # Factors on the default penalty, each with the schedule that suits it.
@@ -73,7 +73,7 @@ def learn_channel(
         tried = dict(zip(_RECALLS, scores, strict=False))
         return _under(problem, tables_for(channel._with_recall(_RECALLS[best], tried))), None, plan
     if isinstance(channel, Crowd) and problem.n_examples >= _FEWEST_FOR_CROWD:
-        n_states, trials = settings.n_states(problem.tables), monitor._for_trials()
+        n_states, trials = settings.target.n_states(problem.tables), monitor._for_trials()
         for _ in range(channel.rounds if len(channel.classes_) > 1 else 0):
             # Whatever the task's costs, this model is wanted for its class probabilities.
             hamming = 1 - np.eye(len(channel.classes_), n_states)
@@ -104,7 +104,7 @@ def _search(
     plans = []
     for factor, schedule in _REGIMES if settings.tunes_alpha else [(1, WIDE), (1, FIRM)]:
         # Weak labels get no veto. Without marginals these schedules are too rough to go unchecked.
-        ways = (Way(schedule, math.inf),) if first.has_marginals else usual.ways
+        ways = (Way(schedule, math.inf),) if first.structure.has_marginals else usual.ways
         plan = replace(usual, strength=factor * usual.strength, ways=usual.ways and ways)
         plans += [] if plan in plans else [plan]
 
@@ -125,7 +125,7 @@ def _search(
     steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
     best, which = divmod(int(steady.argmax()), len(plans))
     plan = plans[which]
-    if settings.per_part != "square":
+    if settings.target.link != "projection":
         temperature = fit_temperature([(validation, fitted(problems[best], plan))])[0]
         ways = tuple(replace(way, temperature=temperature) for way in plan.ways)
         plan = replace(plan, temperature=temperature, ways=ways)
@@ -144,7 +144,7 @@ def _quality(validation: Problem, w: NDArray, background: int) -> float:
     tables = validation.tables
     n_classes = len(tables.task_cost)
     if not np.array_equal(tables.task_cost, 1 - np.eye(n_classes)):
-        return 1 - partial_loss(validation, w)
+        return 1 - validation.partial_loss(w)
 
     def total(table: NDArray) -> float:
         return float(_under(validation, replace(tables, cost=table)).errors(w).sum())
@@ -168,7 +168,7 @@ def _cross_fitted(
     size = max(_FEWEST_FOR_CROWD, int(share * n))
     sample = problem.sample(np.sort(rng.choice(n, size, replace=False)))
     square = problem.tables.cost.shape[1] == len(problem.tables.task_cost)
-    settings = Settings("likelihood" if problem.has_marginals and square else "additive")
+    settings = Settings("likelihood" if problem.structure.has_marginals and square else "additive")
     strength = tune(sample, settings, monitor, rng).strength
     one, other = sample.split(np.sort(rng.choice(size, size // 2, replace=False)))
     fits: list[tuple[Any, NDArray]] = [

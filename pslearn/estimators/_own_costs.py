@@ -1,14 +1,14 @@
 """Codes and tables for a structure that prices its own states: one row per labelled part."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from pslearn._data import Tables
-from pslearn._training._examples import UserExamples
+from pslearn._data import Packed, Tables
 from pslearn.annotation import MAX_TABLE_ENTRIES, is_blank, is_container
+from pslearn.structures import Given
 
 
 def _is_missing(label: Any) -> bool:
@@ -17,7 +17,7 @@ def _is_missing(label: Any) -> bool:
     return is_blank(label)
 
 
-def _labelled(examples: UserExamples, y: Any) -> list[tuple[int, int, Any]]:
+def _labelled(examples: Packed, y: Any) -> list[tuple[int, int, Any]]:
     """(example, part, label) of every label."""
     y = list(y) if is_container(type(y)) else []
     if len(y) != len(examples):
@@ -39,9 +39,12 @@ def _labelled(examples: UserExamples, y: Any) -> list[tuple[int, int, Any]]:
     return found
 
 
-def own_cost_tables(examples: UserExamples, y: Any) -> tuple[NDArray[np.int32], Tables]:
+def own_cost_tables(given: Given, examples: Packed, y: Any) -> tuple[Packed, Tables]:
     """A part's cheapest states stand for its label wherever a loss needs a true state."""
-    labelled, n_states = _labelled(examples, y), examples.n_states
+    labelled, n_states = _labelled(examples, y), given.n_states
+    if not labelled:
+        raise ValueError("y has no label anywhere: every one is missing. Label some parts.")
+    structure: Any = given.batch
     if len(labelled) * n_states > MAX_TABLE_ENTRIES:
         raise ValueError(
             f"{len(labelled):,} labelled parts with {n_states:,} states make more than "
@@ -52,9 +55,9 @@ def own_cost_tables(examples: UserExamples, y: Any) -> tuple[NDArray[np.int32], 
     cost, offset = np.zeros((1 + len(labelled), n_states)), np.zeros(1 + len(labelled))
     cheapest = np.zeros(cost.shape, bool)
     for code, (i, part, label) in enumerate(labelled, 1):
-        exists = examples.exists[i][part]
+        exists = examples.geometry.exists[i][part]
         try:
-            row = examples.structure.cost(examples.X[i], part, label, exists)
+            row = structure.structure.cost(examples.geometry.X[i], part, label, exists)
         except ValueError as error:
             raise ValueError(f"At example {i}, position {part}: {error}") from error
         states = np.flatnonzero(exists)
@@ -69,4 +72,5 @@ def own_cost_tables(examples: UserExamples, y: Any) -> tuple[NDArray[np.int32], 
     band = np.full(2 * n_states - 1, cost.max(axis=1).sum() / max(len(labelled), 1))
     band[n_states - 1] = 0
     task_cost = sliding_window_view(band, n_states)[::-1]
-    return codes, Tables(task_cost, virtual, cost, offset, np.where(cheapest, 0.0, -np.inf))
+    tables = Tables(task_cost, virtual, cost, offset, np.where(cheapest, 0.0, -np.inf))
+    return replace(examples, codes=codes), tables

@@ -1,25 +1,24 @@
 """Stochastic steps on one thread or several. Threads share no weights, so a run is repeatable."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
-from pslearn._core.epoch import Stepper
-from pslearn._data import Examples, aligned_zeros
+from pslearn._data import aligned_zeros
 from pslearn._threads import thread_map
-from pslearn._training._memory import total_memory
-from pslearn.solvers import Descent, Moves, fork, join_counters, join_rows
+from pslearn._training.backend import Expired, Piece
+from pslearn._training.memory import total_memory
+from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_rows
 
-if TYPE_CHECKING:
-    from pslearn._training._risk import PackedRisk
-
-Run = tuple["PackedRisk", Examples]  # examples in the order of their steps
-Expired = Callable[[], bool]
-
+_NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smaller
+# Pairwise rows do see those residuals, so over a long pass they would drift far off.
+_LONG_PASS = 15_000  # examples; from here on, less is skipped
+_LEAST_SKIP = 0.03
+_WORK_PER_CALL = 1 << 28  # Ctrl-C and the clock are heard between calls
 # A thread gets a copy of the weights only if it then does this much before they are joined again.
 _WORK_PER_WEIGHT = 64
 _LEAST_WORK = 1 << 26
@@ -31,27 +30,28 @@ _MOST_ROUNDS = 16
 class Progress:
     total: float = 0.0  # of the losses met on the way
     n_seen: int = 0
-    squared_norm: float = 0.0  # of the latest weights
+    penalty: float = 0.0  # of the latest weights
 
     def then(self, later: "Progress") -> "Progress":
-        return Progress(self.total + later.total, self.n_seen + later.n_seen, later.squared_norm)
+        return Progress(self.total + later.total, self.n_seen + later.n_seen, later.penalty)
 
-    def objective(self, alpha: float) -> float:
-        return self.total / max(self.n_seen, 1) + alpha / 2 * self.squared_norm
+    @property
+    def objective(self) -> float:
+        return self.total / max(self.n_seen, 1) + self.penalty
 
 
 def descend(
-    descent: Descent, alpha: float, runs: Sequence[Run], n_threads: int, expired: Expired
+    risk: Any, descent: Descent, penalty: Penalty, runs: Sequence[Piece], expired: Expired
 ) -> Progress:
-    """One step for each example of ``runs``, whose risks have the same weights."""
-    n_lanes, n_rounds = _plan(descent, runs, n_threads)
+    """One step of a `MeanLoss` for each example of ``runs``, in their order."""
+    n_lanes, n_rounds = _plan(risk, descent, runs)
     n_in_pass = sum(len(order) for _, order in runs)
     if n_lanes == 1:
-        return _lane(descent, alpha, runs, expired, n_in_pass)
+        return _lane(risk, descent, penalty, runs, expired, n_in_pass)
     # Every lane gets a like share of every run.
     pieces = [np.array_split(order, n_lanes) for _, order in runs]
     lanes = [
-        [(risk, own[k]) for (risk, _), own in zip(runs, pieces, strict=True)]
+        [Piece(run.data, own[k]) for run, own in zip(runs, pieces, strict=True)]
         for k in range(n_lanes)
     ]
     copies = [aligned_zeros(descent.weights.shape, descent.weights.dtype) for _ in lanes]
@@ -61,21 +61,23 @@ def descend(
         forked = fork(descent, copies[k])
         share = _share(lanes[k], turn, n_rounds)
         try:
-            done = _lane(forked, alpha, share, lambda: abandoned.is_set() or expired(), n_in_pass)
+            done = _lane(
+                risk, forked, penalty, share, lambda: abandoned.is_set() or expired(), n_in_pass
+            )
         except BaseException:
             abandoned.set()
             raise
-        return done, Moves.of(forked, descent, alpha)
+        return done, Moves.of(forked, descent, penalty.alpha)
 
     with thread_map(n_lanes) as each:
         try:
             for turn in range(n_rounds):
                 done, moves = zip(*each(partial(work, turn), range(n_lanes)), strict=True)
-                join = partial(join_rows, descent, moves, runs[0][0].nonnegative, of=n_lanes)
+                join = partial(join_rows, descent, moves, risk.nonnegative, of=n_lanes)
                 squared_norm = sum(each(join, range(n_lanes)))
                 join_counters(descent, moves)
                 total, n_seen = sum(d.total for d in done), sum(d.n_seen for d in done)
-                progress = progress.then(Progress(total, n_seen, squared_norm))
+                progress = progress.then(Progress(total, n_seen, penalty.alpha / 2 * squared_norm))
                 del moves, join
                 if expired():
                     break
@@ -85,36 +87,45 @@ def descend(
 
 
 def _lane(
-    descent: Descent, alpha: float, runs: Sequence[Run], expired: Expired, n_in_pass: int
+    risk: Any,
+    descent: Descent,
+    penalty: Penalty,
+    runs: Sequence[Piece],
+    expired: Expired,
+    n_in_pass: int,
 ) -> Progress:
-    stepper = Stepper(descent, alpha, runs[0][0].nonnegative)
+    structure, formula = risk.problem.structure, risk.formula
+    stepper = structure.stepper(descent, penalty)
+    skip = np.clip((_LONG_PASS / max(n_in_pass, 1)) ** 2, _LEAST_SKIP, 1)
     total, n_seen = 0.0, 0
-    for risk, order in runs:
-        loss, count = risk.steps(stepper, order, expired, n_in_pass)
-        total, n_seen = total + loss, n_seen + count
-        if expired():
-            break
+    for data, order in runs:
+        evaluator = structure.evaluator(data, formula)
+        for chunk in data.chunks(order, _WORK_PER_CALL // structure.work_per_part(data)):
+            total += stepper.run(evaluator, data, chunk, _NEGLIGIBLE * skip * formula.pull)
+            n_seen += len(chunk)
+            if expired():
+                return Progress(total, n_seen, stepper.finish())
     return Progress(total, n_seen, stepper.finish())
 
 
-def _share(runs: Sequence[Run], turn: int, n_turns: int) -> list[Run]:
+def _share(runs: Sequence[Piece], turn: int, n_turns: int) -> list[Piece]:
     """One of ``n_turns`` consecutive parts of the steps."""
     n = sum(len(order) for _, order in runs)
     start, stop = n * turn // n_turns, n * (turn + 1) // n_turns
     share = []
-    for risk, order in runs:
-        share.append((risk, order[max(start, 0) : max(stop, 0)]))
+    for data, order in runs:
+        share.append(Piece(data, order[max(start, 0) : max(stop, 0)]))
         start, stop = start - len(order), stop - len(order)
     return [run for run in share if len(run[1])] or share[:1]
 
 
-def _plan(descent: Descent, runs: Sequence[Run], n_threads: int) -> tuple[int, int]:
+def _plan(risk: Any, descent: Descent, runs: Sequence[Piece]) -> tuple[int, int]:
     """How many threads pay, and how often they can afford to join their weights."""
+    n_threads, structure = risk.problem.n_threads, risk.problem.structure
     if n_threads == 1 or not descent.may_fork:
         return 1, 1
     work = sum(
-        int(risk.data.lengths[order].sum()) * risk.structure.work_per_part(risk.data)
-        for risk, order in runs
+        int(data.lengths[order].sum()) * structure.work_per_part(data) for data, order in runs
     )
     n_shares = min(
         work // max(_WORK_PER_WEIGHT * descent.weights.size, _LEAST_WORK),

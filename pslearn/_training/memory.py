@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-# Bytes per weight at a solver's peak: its vectors, the start's, and for L-BFGS its history.
-_BYTES_PER_WEIGHT = {"auto": 16, "sgd": 16, "bmrm": 64, "lbfgs": 160}
+from pslearn.solvers import Solver
+
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -24,10 +24,10 @@ def total_memory() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def check_memory(n_weights: int, n_states: int, n_features: int, solver: str) -> None:
-    needed, limit = n_weights * _BYTES_PER_WEIGHT[solver], total_memory()
+def check_memory(n_weights: int, n_states: int, n_features: int, solver: Solver) -> None:
+    needed, limit = solver.memory(n_weights), total_memory()
     if needed > limit:
-        other = "" if solver in ("auto", "sgd") else "use solver='sgd', "
+        other = "" if solver.stochastic else "use solver='sgd', "
         raise ValueError(
             f"{n_states:,} labels and {n_features:,} features make {n_weights:,} weights, and "
             f"training them needs {needed / 2**30:,.1f} GiB; this machine has "

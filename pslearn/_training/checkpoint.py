@@ -8,9 +8,8 @@ what it began from; if the rerun arrives with anything else, the step is simply 
 
 import hashlib
 import os
-from collections.abc import Callable
-from dataclasses import astuple, fields
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _archive
-from pslearn._data import MemoryShard
-from pslearn._losses import Formula
-from pslearn._training._problem import Problem
-from pslearn._training._settings import Settings
-from pslearn._training._sharded import ShardedProblem
-from pslearn.solvers import Descent, Monitor, Vector
+from pslearn._training.backend import Backend, Expired, Piece
+from pslearn._training.mean_loss import MeanLoss
+from pslearn._training.problem import Problem
+from pslearn._training.settings import Settings
+from pslearn.solvers import Descent, Monitor, Penalty
 
 KIND, VERSION = "checkpoint", 1
 _INDEX = "checkpoint.index"
@@ -46,7 +44,7 @@ class Journal:
     def __init__(
         self,
         folder: str | os.PathLike[str],
-        problem: Any,  # packed or sharded
+        problem: Problem,
         settings: Settings,
         seed: Any,
         rng: np.random.Generator,
@@ -58,16 +56,16 @@ class Journal:
         self._n_steps = 0
         self._run: _Run | None = None
         seed = seed if isinstance(seed, int | np.integer) else type(rng.bit_generator).__name__
-        is_sharded = isinstance(problem, ShardedProblem)
-        shards = problem.shards if is_sharded else [MemoryShard(problem.data)]
-        data = fingerprint(*(value for shard in shards for value in shard.fingerprint()))
-        fit = {"data": data, "parameters": fingerprint(*astuple(settings), seed)}
+        fit = {
+            "data": fingerprint(*problem.backend.fingerprint()),
+            "parameters": fingerprint(*settings.identity(), seed),
+        }
         index = self.folder / _INDEX
         if not index.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
-            for name in sorted(n for n in os.listdir(folder) if not n.startswith("."))[:1]:
+            if names := sorted(n for n in os.listdir(folder) if not n.startswith(".")):
                 raise ValueError(
-                    f"{os.fspath(folder)!r} holds {name!r} and is no checkpoint. Give a new or "
+                    f"{os.fspath(folder)!r} holds {names[0]!r} and is no checkpoint. Give a new or "
                     "empty folder."
                 )
             state = {**fit, "rng": rng.bit_generator.state}
@@ -83,8 +81,8 @@ class Journal:
         for leftover in self.folder.glob(".*.step.*.part"):
             leftover.unlink()
 
-    def attach(self, problem: Problem | None) -> Any:
-        return problem and JournaledProblem(problem, self)
+    def attach(self, problem: Problem) -> Problem:
+        return replace(problem, backend=_Journaled(problem.backend, self))
 
     def next_step(self, origin: str) -> tuple[Path, Any]:
         """The next step's file, and its outcome if it has been taken from this origin."""
@@ -153,60 +151,59 @@ def _state(descent: Descent) -> dict[str, Any]:
     return {field.name: getattr(descent, field.name) for field in fields(descent)}
 
 
-class JournaledProblem:
-    """A ``Problem`` whose passes go through a journal. Trial fits on samples are just repeated."""
+@dataclass(frozen=True, eq=False)
+class _Journaled:
+    """A `Backend` whose passes go through a journal. Trial fits on samples are just repeated."""
 
-    def __init__(self, problem: Problem, journal: Journal) -> None:
-        self._problem, self._journal = problem, journal
+    backend: Backend
+    journal: Journal
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._problem, name)
+    @property
+    def n_examples(self) -> int:
+        return self.backend.n_examples
 
-    def risk(self, loss: Formula) -> "_JournaledRisk":
-        risk = self._problem.risk(loss)
-        terms = [term for term in (loss.plus, loss.minus) if term is not None]
-        tables = [part for term in terms for part in (term.table, term.tau)]
-        key = fingerprint(loss.surrogate, self._problem.n_examples, *tables)
-        return _JournaledRisk(risk, lambda: risk, key, self._journal)
+    def pieces(self) -> Iterator[Piece]:
+        self.journal.end_run()
+        return self.backend.pieces()
 
-    def errors(self, w: NDArray) -> NDArray[np.float64]:
-        self._journal.end_run()
-        return self._problem.errors(w)
+    def split(self, held: NDArray[np.int64], n_parts: float) -> tuple[Backend, Backend]:
+        rest, apart = self.backend.split(held, n_parts)
+        return _Journaled(rest, self.journal), _Journaled(apart, self.journal)
 
-    def split(self, held: NDArray[np.int64]) -> tuple["JournaledProblem", "JournaledProblem"]:
-        rest, apart = self._problem.split(held)
-        return JournaledProblem(rest, self._journal), JournaledProblem(apart, self._journal)
+    def gather(self, positions: NDArray[np.int64]) -> Piece:
+        self.journal.end_run()
+        return self.backend.gather(positions)
 
+    def fingerprint(self) -> list[Any]:
+        return self.backend.fingerprint()
 
-class _JournaledRisk:
-    """``make`` gives the risk itself, which for a majoriser takes a pass and may not be needed."""
+    def anchor(self, risk: MeanLoss, w: NDArray) -> NDArray:
+        return self.backend.anchor(risk, w)
 
-    def __init__(self, like: Any, make: Callable[[], Any], key: str, journal: Journal) -> None:
-        self._like, self._make, self._key, self._journal = like, make, key, journal
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._like, name)
-
-    @cached_property
-    def _risk(self) -> Any:
-        return self._make()
-
-    def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
-        origin = fingerprint(self._key, w)
-        path, outcome = self._journal.next_step(origin)
+    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray) -> float:
+        origin = fingerprint(_key(risk), risk.anchor, w)
+        path, outcome = self.journal.next_step(origin)
         if outcome is None:
-            outcome = self._risk.value_and_grad(w)
-            self._journal.store(path, origin, outcome, compress=True)
-        return outcome[0], outcome[1]
-
-    def majorize(self, w: Vector) -> "_JournaledRisk":
-        at, key = w.copy(), fingerprint(self._key, w)
-        majorizer = _JournaledRisk(self._like, lambda: self._risk.majorize(at), key, self._journal)
-        vars(majorizer)["convex"] = True
-        return majorizer
+            outcome = self.backend.add_gradient(risk, w, gradient), gradient
+            self.journal.store(path, origin, outcome, compress=True)
+        gradient[:] = outcome[1]
+        return outcome[0]
 
     def epoch(
-        self, descent: Descent, alpha: float, rng: np.random.Generator, expired: Callable[[], bool]
+        self,
+        risk: MeanLoss,
+        descent: Descent,
+        penalty: Penalty,
+        rng: np.random.Generator,
+        expired: Expired,
     ) -> float:
-        run = self._journal.run_of(descent, fingerprint(self._key, alpha, descent.rate), rng)
-        return run.epoch(lambda: self._risk.epoch(descent, alpha, rng, expired))
+        key = fingerprint(_key(risk), penalty.alpha, descent.rate)
+        run = self.journal.run_of(descent, key, rng)
+        return run.epoch(lambda: self.backend.epoch(risk, descent, penalty, rng, expired))
+
+
+def _key(risk: MeanLoss) -> str:
+    formula = risk.formula
+    terms = [term for term in (formula.plus, formula.minus) if term is not None]
+    tables = [part for term in terms for part in (term.table, term.tau)]
+    return fingerprint(formula.surrogate, risk.n_examples, *tables)

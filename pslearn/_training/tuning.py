@@ -11,22 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from pslearn._training._problem import Problem
-from pslearn._training._settings import Settings
-from pslearn._training._stages import (
+from pslearn._training.problem import Problem
+from pslearn._training.settings import Settings
+from pslearn._training.stages import (
     EXPECTED,
     FIRM,
     GENTLE,
-    LARGE_PASS,
     NARROW,
     WIDE,
     Schedule,
     Stage,
     Stages,
-    partial_loss,
-    sgd_limits,
 )
-from pslearn.solvers import Monitor
+from pslearn.solvers import LARGE_PASS, Monitor, sgd_limits
 
 _SAMPLE_WORK = 0.3 * LARGE_PASS
 _FEWEST_SAMPLED = 24  # examples, however large each is
@@ -67,24 +64,30 @@ def first_plan(problem: Problem, settings: Settings) -> Plan:
     plan = Plan(default_strength(problem) if settings.tunes_alpha else settings.alpha * n)
     if settings.tunes_alpha and settings.solver == "bmrm":
         plan = replace(plan, strength=plan.strength * _BMRM_STRENGTH.get(settings.loss, 1))
-    if settings.loss == "ramp":
+    if settings.target.annealed:
         # The additive start of a structure without marginals knows nothing of pairs.
         same_states = tables.task_cost.shape[0] == tables.task_cost.shape[1]
-        bridged = problem.has_pairwise and not problem.has_marginals and same_states
+        bridged = (
+            problem.structure.has_pairwise and not problem.structure.has_marginals and same_states
+        )
         plan = replace(plan, bridged=bridged, ways=(Way(FIRM), Way(NARROW), *_fallback(problem)))
     return plan
 
 
 def _fallback(problem: Problem) -> tuple[Way, ...]:
     # Few examples of such a structure fit in the trials, so their verdict is not the last word.
-    return (Way(GENTLE),) if problem.has_pairwise and not problem.has_marginals else ()
+    return (
+        (Way(GENTLE),)
+        if problem.structure.has_pairwise and not problem.structure.has_marginals
+        else ()
+    )
 
 
 def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator) -> Plan:
     """The plan for ``problem``. ``monitor`` only limits the time."""
     n, tables = problem.n_examples, problem.tables
     plan, fallback = first_plan(problem, settings), _fallback(problem)
-    gives_chances = settings.decides_by_probability or settings.per_part == "softmax"
+    gives_chances = settings.target.link is not None
     if n < _N_FOLDS or len(tables.task_cost) == 1 or (gives_chances and not settings.tunes_alpha):
         return plan
 
@@ -95,7 +98,11 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
     plan = replace(plan, strength=best.strength)
     if monitor.expired:
         return plan
-    if settings.loss == "ramp" and best.stages[0].name == "likelihood start" and not best.memorises:
+    if (
+        settings.target.annealed
+        and best.stages[0].name == "likelihood start"
+        and not best.memorises
+    ):
         # A wrong model misleads the likelihood for good, and the ramp moves only what is near its
         # boundary. The additive loss is consistent whatever the model.
         additive = trials.first(best.strength, additive=True)
@@ -105,10 +112,10 @@ def tune(problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.
         bridged_trial = trials.following(best, None)
         plan = replace(plan, bridged=bool(bridged_trial.errors.sum() <= best.errors.sum()))
         best = bridged_trial if plan.bridged else best
-    if settings.loss == "ramp" and (ways := trials.ways(best)) is not None:
+    if settings.target.annealed and (ways := trials.ways(best)) is not None:
         last = [replace(way, temperature=best.calibration[0]) for way in fallback]
         plan = replace(plan, ways=(*ways, *last))
-    if settings.per_part == "square":
+    if settings.target.link == "projection":
         return plan
     return replace(plan, temperature=best.calibration[0])
 
@@ -120,7 +127,7 @@ def fit_temperature(fits: list[tuple[Problem, NDArray]]) -> tuple[float, float]:
     """
 
     def log_loss(log_temperature: float) -> float:
-        return sum(problem.log_loss(w, math.exp(log_temperature)) for problem, w in fits)
+        return sum(problem.log_losses(w, math.exp(log_temperature)).sum() for problem, w in fits)
 
     # The walk finds the right valley: far from it the loss is flat.
     at_one = lowest = log_loss(0.0)
@@ -152,14 +159,16 @@ class _Trial:
 
     @cached_property
     def training_loss(self) -> float:
-        return float(np.mean([partial_loss(*fit) for fit in self._fits(0)]))
+        return float(np.mean([Problem.partial_loss(*fit) for fit in self._fits(0)]))
 
     @cached_property
     def memorises(self) -> bool:
         # A corrected loss falls below zero by fitting the channel's errors, which is no virtue.
         if self.folds[0][0].tables.virtual.min() < 0:
             return False
-        return self.training_loss < 0.25 * float(np.mean([partial_loss(*f) for f in self._fits(1)]))
+        return self.training_loss < 0.25 * float(
+            np.mean([Problem.partial_loss(*f) for f in self._fits(1)])
+        )
 
     @cached_property
     def calibration(self) -> tuple[float, float]:
@@ -184,8 +193,13 @@ class _Trials:
         # A channel's correction magnifies each label's cost, and with it the margin asked for.
         gain = float(problem.tables.virtual[1:].max(axis=1, initial=0).mean())
         wide = replace(WIDE, scale=WIDE.scale / gain) if gain > 1 else WIDE
-        self.schedules = (wide, FIRM, NARROW, EXPECTED if problem.has_marginals else GENTLE)
-        tol = max(sgd_limits(problem)["tol"], 0.02)
+        self.schedules = (
+            wide,
+            FIRM,
+            NARROW,
+            EXPECTED if problem.structure.has_marginals else GENTLE,
+        )
+        tol = max(sgd_limits(problem.work, n)["tol"], 0.02)
         self.exact_margins = settings.solver == "bmrm" and settings.loss in _BMRM_STRENGTH
         self.asked = settings
         self.settings = replace(settings, solver="auto", tol=tol, max_iter=20)
@@ -236,14 +250,14 @@ class _Trials:
     def _beats(self, trial: _Trial, other: _Trial) -> bool:
         """By its errors; or, where those are too close to call, by its smoother log loss."""
         # A probability model of independent parts is best judged as one: its errors are noisier.
-        if self.settings.loss == "likelihood" and not self.folds[0][0].has_pairwise:
+        if self.settings.loss == "likelihood" and not self.folds[0][0].structure.has_pairwise:
             return trial.calibration[1] < other.calibration[1]
         lead = trial.lead(other)
-        if self.settings.per_part == "square":
+        if self.settings.target.link == "projection":
             return lead > 1
         # A stronger penalty flatters the log loss of a memorising start, and then hampers the
         # wide margins that suit it.
-        if not -0.5 < lead < 2 or (self.settings.loss == "ramp" and other.memorises):
+        if not -0.5 < lead < 2 or (self.settings.target.annealed and other.memorises):
             return lead >= 2
         return trial.calibration[1] < 0.99 * other.calibration[1] or (
             lead > 1 and trial.calibration[1] <= other.calibration[1]

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._training._problem import Problem
-from pslearn._training._settings import Settings
-from pslearn._training._stages import Stage, Stages, first_loss, partial_loss
-from pslearn._training._tuning import Plan, default_strength, fit_temperature, tune
+from pslearn._losses import Loss
+from pslearn._training.problem import Problem
+from pslearn._training.settings import Settings
+from pslearn._training.stages import Stage, Stages, first_loss
+from pslearn._training.tuning import Plan, default_strength, fit_temperature, tune
 from pslearn.solvers import Descent, Monitor, sgd, warn_if_short
 
 _CHECK_LABELS = 20_000  # held back for good to check the ramp, once that is 2% of them or less
@@ -19,6 +20,7 @@ _EARLY_STOPPING_SHARE = 0.1
 @dataclass(frozen=True, eq=False)
 class Trained:
     weights: NDArray
+    loss: Loss  # whose decision rule suits these weights
     stage: str  # the one whose weights these are
     alpha: float
     cost_scale: float
@@ -47,7 +49,7 @@ def train(
     unseen = validation
     if (
         unseen is None
-        and settings.loss == "ramp"
+        and settings.target.annealed
         and min(n * 500, n_labelled) >= 50 * _CHECK_LABELS
     ):
         problem, unseen = _hold_back(problem, _CHECK_LABELS / n_labelled, rng)
@@ -57,11 +59,11 @@ def train(
     stages = Stages(problem, settings, alpha, monitor, rng, validation)
     stage, temperature = stages.start(start, plan.additive), plan.temperature
     if stage.name != settings.loss and not monitor.expired:
-        if settings.loss == "hinge":
+        if not settings.target.annealed:
             stage = stages.hinge(stage)
         else:
             stage, temperature = _ramp(stages, stage, plan, unseen)
-    if unseen is not None and settings.per_part != "square":
+    if unseen is not None and settings.target.link != "projection":
         temperature = fit_temperature([(unseen, stage.weights)])[0]
 
     result = stage.result
@@ -77,7 +79,7 @@ def train(
     # The step sizes are kept, so that a later batch does not shake what is well learned.
     steps = stage.descent and replace(stage.descent, weights=np.empty((0, 0), np.float32))
     outcome = stage.name, alpha, stage.cost_scale, temperature, history, result.converged
-    return Trained(stage.weights, *outcome, steps)
+    return Trained(stage.weights, settings.target, *outcome, steps)
 
 
 def train_more(
@@ -100,12 +102,21 @@ def train_more(
     name = loss.name if loss.name == settings.loss else f"{loss.name} start"
     with monitor.stage(name, 1):
         risk = problem.risk(loss.formula(problem.tables))
-        sgd(risk, alpha, descent, rng=rng, tol=0, max_iter=1, settle=False, monitor=monitor)
-    return Trained(descent.average(), name, alpha, 1.0, 1.0, monitor.history, False, descent)
+        sgd(
+            risk,
+            settings.penalty(alpha),
+            descent,
+            rng=rng,
+            tol=0,
+            max_iter=1,
+            settle=False,
+            monitor=monitor,
+        )
+    return Trained(descent.average(), loss, name, alpha, 1.0, 1.0, monitor.history, False, descent)
 
 
 def _check(problem: Problem, settings: Settings) -> None:
-    settings.check_structure(problem.has_marginals)
+    settings.check_structure(problem.structure)
     if not problem.n_examples:
         raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
 
@@ -120,17 +131,17 @@ def _ramp(stages: Stages, start: Stage, plan: Plan, unseen: Problem | None) -> t
     # Without unseen examples the training loss is the check. It may rise about as far as it did
     # in the trial that held-back examples vouched for.
     judge = unseen or stages.problem
-    before = partial_loss(judge, start.weights)
+    before = judge.partial_loss(start.weights)
     if plan.bridged:
         bridge = stages.hinge(start)
-        if (after := partial_loss(judge, bridge.weights)) < before:
+        if (after := judge.partial_loss(bridge.weights)) < before:
             start, before = bridge, after
     for way in plan.ways:
         if stages.monitor.expired:
             break
         stage = stages.ramp(start, way.schedule)
         allowed = 0.0 if unseen or way.rise is None else 2 * way.rise + 0.005
-        if partial_loss(judge, stage.weights) <= before + allowed:
+        if judge.partial_loss(stage.weights) <= before + allowed:
             return stage, way.temperature
         del stage
     return start, plan.temperature

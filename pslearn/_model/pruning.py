@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from pslearn._data import aligned_zeros
-from pslearn.estimators._model import Model
+from pslearn._model.fitted import Model
 
 
 def pruned(model: Model, tolerance: float) -> Model:

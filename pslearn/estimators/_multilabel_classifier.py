@@ -12,16 +12,15 @@ from sklearn.utils import Tags
 
 from pslearn._caller import warn
 from pslearn._data import MISSING, LabelTable, Packed, Tables
+from pslearn._losses import Loss
+from pslearn._model import Model
 from pslearn._threads import thread_count
-from pslearn._training._memory import check_memory
-from pslearn._training._multilabel import MultiLabelProblem, prior_scores
-from pslearn._training._settings import Settings
+from pslearn._training import Problem, Settings, check_memory
 from pslearn.annotation import NO, YES, Codebook, Crowd, Sources, missing_values, read_indicators
-from pslearn.estimators._base import checked_weights, document
+from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._classifier import Classifier
-from pslearn.estimators._model import Model
-from pslearn.estimators._packed import Prepared
-from pslearn.structures._multilabel import MultiLabel
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import MultiLabel
 
 _ENTRIES = [0, 1]  # what NO and YES stand for
 
@@ -130,13 +129,28 @@ class MultiLabelClassifier(Classifier):
         ``reject_cost`` it is one less the mean cost.
         """
         model = self._fitted()
-        data = self._query(model, X).data
-        problem = self._held_back(
-            _layout(model), model.codebook, model.score_cost, data, y, mask, sample_weight
+        data, tables = self._held_labels(
+            model.encoder,
+            model.codebook,
+            self._query(model, X).data,
+            y,
+            model.score_cost,
+            mask=mask,
         )
-        cost = problem.tables.cost + problem.tables.cost_offset[:, None]
-        total = problem.totals(model.weights, lambda codes, u: cost[codes, _decide(model, u)])
-        return float(1 - total.sum() / problem.weight_known)
+        _check_width(data.geometry, model.structure)
+        data = replace(data, sample_weight=checked_weights(sample_weight, len(data), self._unit))
+        examples, cost = data.labelled(), tables.cost + tables.cost_offset[:, None]
+        if not len(examples):
+            raise ValueError("y has no label to score against: each is missing or has no weight.")
+        totals = _layout(model).totals(
+            data,
+            examples,
+            model.weights,
+            lambda codes, unary: cost[codes, _decide(model, unary)],
+            thread_count(self.n_jobs),
+        )
+        weights = data.weights_of(examples)
+        return float(1 - totals @ weights / (data.geometry.n_known[examples] @ weights))
 
     @property
     def coef_(self) -> NDArray[np.float64]:
@@ -165,10 +179,7 @@ class MultiLabelClassifier(Classifier):
     def _read(
         self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
     ) -> Prepared:
-        if y is None:
-            raise ValueError(
-                "MultiLabelClassifier requires y to be passed, but the target y is None."
-            )
+        self._require_labels(y)
         encoder = self._new_encoder() if old is None else old.encoder.copy()
         data = self._pack(encoder, X, True)
         table = self._table(y, layout["mask"], len(data))
@@ -181,17 +192,20 @@ class MultiLabelClassifier(Classifier):
         table = table.recoded(np.append(np.int32(MISSING), codebook.encode(_ENTRIES)))
         counts = table.counts(codebook.n_codes) + (0 if old is None else old.counts)
         tables = self._tables(codebook, counts)
-        n_decisions, n_features = settings.n_states(tables), encoder.n_dense + encoder.n_sparse
+        n_decisions, n_features = (
+            settings.target.n_states(tables),
+            encoder.n_dense + encoder.n_sparse,
+        )
         n_states = table.n_labels * (n_decisions - 1)
-        check_memory(n_states * (n_features + 1), table.n_labels, n_features, settings.solver)
-        prior = tuple(prior_scores(table, tables, settings).tolist())
+        check_memory(n_states * (n_features + 1), table.n_labels, n_features, settings.first_choice)
+        prior = tuple(_prior_scores(table, tables, settings.target).tolist())
         if old is not None:
             _check_continues(_layout(old), table.n_labels, n_decisions)
             prior = _layout(old).prior + prior[_layout(old).n_labels :]
         structure = MultiLabel(n_states, n_features, prior)
-        problem = self._problem(structure, data, table, tables, rest[0])
+        problem = self._problem(structure, _with_labels(data, table), tables, rest[0])
         extras = {"sparse_output": sparse.issparse(y)}
-        return Prepared(encoder, codebook, structure, problem, counts, extras)
+        return Prepared(encoder, codebook, problem, counts, extras)
 
     def _channel(self) -> Any:
         """``annotation``, with 0 as the background that it calls "O" by default."""
@@ -211,47 +225,45 @@ class MultiLabelClassifier(Classifier):
             raise ValueError(f"X has {n_rows} rows but y has {len(table)}. They must match.")
         return table
 
-    def _problem(
-        self, structure: MultiLabel, data: Packed, y: LabelTable, tables: Tables, sample_weight: Any
-    ) -> MultiLabelProblem:
-        weights = checked_weights(sample_weight, len(data), self._unit)
-        labelled = (y.n_known > 0).astype(np.int32)
-        data = replace(data, codes=labelled, sample_weight=weights, geometry=y)
-        return MultiLabelProblem.of(structure, data, tables, thread_count(self.n_jobs))
+    def _held_labels(
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+    ) -> tuple[Packed, Tables]:
+        table = self._table(y, layout.get("mask"), len(data))
+        codes, tables = codebook.for_scoring(_ENTRIES, task_cost=costs)
+        return _with_labels(data, table.recoded(np.append(np.int32(MISSING), codes))), tables
 
-    def _held_back(
-        self,
-        structure: Any,
-        codebook: Codebook,
-        task_cost: NDArray,
-        data: Packed,
-        y: Any,
-        mask: Any = None,
-        sample_weight: Any = None,
-    ) -> MultiLabelProblem:
-        table = self._table(y, mask, len(data))
-        if table.n_labels != structure.n_labels:
-            raise ValueError(
-                f"y has {table.n_labels} columns, but the model has {structure.n_labels} labels."
-            )
-        codes, tables = codebook.for_scoring(_ENTRIES, task_cost=task_cost)
-        table = table.recoded(np.append(np.int32(MISSING), codes))
-        problem = self._problem(structure, data, table, tables, sample_weight)
-        if not problem.n_examples:
-            raise ValueError("y has no label to score against: each is missing or has no weight.")
-        return problem
+    def _validation(self, prepared: Prepared, validation: Any) -> Problem:
+        held = super()._validation(prepared, validation)
+        _check_width(next(held.backend.pieces()).data.geometry, held.structure, "In validation: ")
+        return held
 
-    def _validation(self, prepared: Prepared, validation: Any) -> MultiLabelProblem:
-        if not (isinstance(validation, tuple | list) and len(validation) == 2):
-            raise ValueError("validation must be a pair (X, y), in the forms that fit takes.")
-        costs = prepared.problem.tables.task_cost
-        try:
-            data = self._pack(prepared.encoder, validation[0], False)
-            return self._held_back(
-                prepared.structure, prepared.codebook, costs, data, validation[1]
-            )
-        except ValueError as error:
-            raise ValueError(f"In validation: {error}") from None
+
+def _with_labels(data: Packed, y: LabelTable) -> Packed:
+    return replace(data, codes=(y.n_known > 0).astype(np.int32), geometry=y)
+
+
+def _check_width(y: LabelTable, structure: Any, where: str = "") -> None:
+    if y.n_labels != structure.n_labels:
+        raise ValueError(
+            f"{where}y has {y.n_labels} columns, but the model has {structure.n_labels} labels."
+        )
+
+
+def _prior_scores(y: LabelTable, tables: Tables, loss: Loss) -> NDArray[np.float64]:
+    """About the best constant score of "yes" for each label, on the scale of the loss."""
+    n_unlisted = len(y) - np.bincount(y.labels, minlength=y.n_labels)
+    no, yes = (
+        np.maximum(
+            np.bincount(y.labels, mass[y.codes], y.n_labels) + n_unlisted * mass[y.default], 0
+        )
+        for mass in tables.virtual.T
+    )
+    # One more positive at the rate of all labels together steadies those that are seldom known.
+    pooled = (yes.sum() + 1) / (yes.sum() + no.sum() + 2)
+    log_odds = np.log((yes + 1) / (no + (1 - pooled) / pooled))
+    if loss.link == "projection":
+        return np.tanh(log_odds / 2)
+    return log_odds if loss.smooth or loss.annealed else np.clip(log_odds, -1, 1)
 
 
 def _layout(model: Model) -> MultiLabel:

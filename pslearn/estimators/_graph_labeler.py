@@ -1,6 +1,5 @@
 """The labeller for trees and graphs."""
 
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +7,14 @@ from numpy.typing import NDArray
 
 from pslearn._data import Packed
 from pslearn._features import GraphEncoder
-from pslearn.estimators._base import document
-from pslearn.estimators._model import Model
-from pslearn.estimators._packed import PackedEstimator
-from pslearn.structures._graph import Forest, Loopy
+from pslearn._model import Model
+from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._shared_docs import document
+from pslearn.structures import Forest, Loopy
 
 
 @document
-class GraphLabeler(PackedEstimator):
+class GraphLabeler(FeatureEstimator):
     """Labels the nodes of trees and graphs, and learns from partial and weak labels.
 
     X is a list of graphs. A graph is ``(node features, edges)`` or ``(node features, edges, edge
@@ -111,8 +110,7 @@ class GraphLabeler(PackedEstimator):
         """
         model = self._fitted()
         query = self._query(model, X, pinned)
-        labels = model.decisions.astype(object)[self._decide(model, query)].tolist()
-        return [labels[start:stop] for start, stop in pairwise(query.data.offsets.tolist())]
+        return query.data.cut(model.values(self._decide(model, query)))
 
     def predict_marginals(self, X: Any, *, pinned: Any = None) -> list[NDArray[np.float64]]:
         """One (n_nodes, n_classes) array of probabilities per graph, columns as ``classes_``.
@@ -121,8 +119,7 @@ class GraphLabeler(PackedEstimator):
         """
         model = self._fitted()
         query = self._query(model, X, pinned)
-        chances = model.probabilities(query)
-        return [chances[start:stop] for start, stop in pairwise(query.data.offsets.tolist())]
+        return query.data.cut(model.probabilities(query))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labels that y has.

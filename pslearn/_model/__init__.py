@@ -1,0 +1,5 @@
+"""The immutable fitted model. It needs NumPy alone to predict."""
+
+from pslearn._model.carrying import carried, carried_descent
+from pslearn._model.fitted import Model, Query, onto_simplex
+from pslearn._model.pruning import pruned

@@ -1,0 +1,46 @@
+"""Carry a fitted model's weights over to more classes and features."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._model.fitted import Model
+from pslearn.solvers import Descent
+from pslearn.structures import CompiledStructure
+
+
+def carried(
+    model: Model, structure: CompiledStructure, decisions: NDArray, matrix: NDArray | None = None
+) -> NDArray[np.float32]:
+    """The model's weights, or a ``matrix`` like them, laid out for more classes and features."""
+    old = model.weights.reshape(model.structure.shape) if matrix is None else matrix
+    place = {value: k for k, value in enumerate(decisions[: structure.n_states].tolist())}
+    known = model.decisions[: model.structure.n_states].tolist()
+    if not set(known) <= place.keys():
+        raise ValueError(
+            "The fitted model has decisions that the present cost, reject_cost and loss do "
+            "not, so training cannot go on from it. Call fit with warm_start=False."
+        )
+    new = np.zeros(structure.shape, np.float32)
+    states = np.array([place[value] for value in known])
+    structure.carry(old, model.structure.n_pairwise_rows, states, new)
+    return new
+
+
+def carried_descent(
+    model: Model, fresh: Descent, structure: CompiledStructure, decisions: NDArray
+) -> Descent:
+    """A copy of the model's descent for more classes and features; ``fresh`` is at zero."""
+    old = model.descent
+    iterate = None if old is None or old.lag is None else old.weights
+    fresh.weights[:] = carried(model, structure, decisions, iterate)
+    if old is None:
+        return fresh
+    lag = None if old.lag is None else carried(model, structure, decisions, old.lag)
+    # Pairwise rows move when a class arrives, and then start again with full steps.
+    before, now = model.structure.n_pairwise_rows, structure.n_pairwise_rows
+    skipped = 0 if before == now else before
+    first = skipped + now - before
+    fresh.rows[first : first + len(old.rows) - skipped] = old.rows[skipped:]
+    return replace(old, weights=fresh.weights, rows=fresh.rows, lag=lag)

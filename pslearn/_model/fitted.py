@@ -1,0 +1,125 @@
+"""A fitted model: everything that prediction reads, in one object that never changes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._data import Packed
+from pslearn._losses import widened
+from pslearn.annotation import Codebook
+from pslearn.solvers import Descent
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Examples to predict, and what their predictions must respect."""
+
+    data: Packed
+    pins: NDArray[np.float64] | None = None  # evidence (codes, classes), for `data.codes`
+    pairwise: NDArray | None = None  # in place of the model's pairwise rows
+    n_threads: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    encoder: (
+        Any  # X to rows; has copy() and, unless it is a Given, n_dense, n_sparse, scale and shift
+    )
+    codebook: Codebook
+    structure: Any  # a BatchStructure, with its scorer
+    weights: NDArray  # flat; float32, but float64 in a StructuredModel
+    decisions: NDArray  # the classes, then the decisions that are not labels
+    task_cost: Any  # (classes, decisions), with class weights; None if the structure has its own
+    score_cost: Any  # the same without them
+    # How scores become decisions: "argmax"; or by the least expected cost, with chances from the
+    # "marginals" or from a "projection" of the scores onto the simplex. "additive" decides as
+    # "argmax" does, and takes its chances from each part's own scores.
+    rule: str
+    temperature: float
+    counts: NDArray[np.int64]  # how often each code has been seen
+    extras: dict[str, Any] = field(default_factory=dict)  # an estimator's own plain data
+    descent: Descent | None = None  # where `partial_fit` goes on
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.decisions if self.task_cost is None else self.task_cost)
+
+    def pin_table(self, query: Query) -> NDArray | None:
+        """What each code of the query adds to the scores."""
+        if query.pins is None:
+            return None
+        return widened(query.pins * self.temperature, self.structure.n_states)
+
+    def argmax(self, query: Query) -> NDArray[np.int32]:
+        """The states with the highest score, stacked."""
+        return self.structure.decode(
+            query.data,
+            self.weights,
+            table=self.pin_table(query),
+            pairwise=query.pairwise,
+            n_threads=query.n_threads,
+        )
+
+    def scores(self, query: Query) -> NDArray[np.float32]:
+        """The stacked (parts, states) unary scores."""
+        return self.structure.scores(query.data, self.weights, query.n_threads)
+
+    def probabilities(self, query: Query) -> NDArray[np.float64]:
+        """The stacked (parts, classes) chances."""
+        if self.rule == "projection":
+            scores = self.scores(query)
+            chances = onto_simplex(scores)
+            if query.pins is not None:
+                chances += 1e-12 * np.isfinite(scores)
+                chances *= np.exp(query.pins)[query.data.codes]
+        elif self.rule == "additive":
+            scores = self.scores(query)[:, : self.n_classes] / self.temperature
+            if query.pins is not None:
+                scores += query.pins[query.data.codes]
+            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+        else:
+            chances = self.structure.class_chances(
+                query.data,
+                self.weights,
+                self.n_classes,
+                self.temperature,
+                table=self.pin_table(query),
+                pairwise=query.pairwise,
+                n_threads=query.n_threads,
+            ).astype(np.float64)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+    def gains(self, query: Query) -> NDArray[np.float64]:
+        """Minus each decision's expected cost, (parts, decisions); -inf where a pin forbids it."""
+        gains = self.probabilities(query) @ -self.task_cost
+        if self.structure.ragged:
+            gains[:, : self.structure.n_states][np.isinf(self.scores(query))] = -np.inf
+        if query.pins is not None:
+            gains[np.isinf(widened(query.pins, gains.shape[1]))[query.data.codes]] = -np.inf
+        return gains
+
+    def decide(self, query: Query) -> NDArray[np.integer]:
+        """An index into ``decisions`` for each part."""
+        if self.rule in ("argmax", "additive") or self.task_cost is None:
+            return self.argmax(query)
+        return self.gains(query).argmax(axis=1)
+
+    def values(self, decided: NDArray[np.integer]) -> list[Any]:
+        """What these indices into ``decisions`` stand for."""
+        return self.decisions.astype(object)[decided].tolist()
+
+    def linear_weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """(states, features) coefficients and (states,) intercepts, in the units of X."""
+        rows = self.structure.split(self.weights)[1][:, : self.structure.n_states]
+        coefficients = rows[1:].T * self.encoder.scale
+        return coefficients, rows[0] - coefficients @ self.encoder.shift
+
+
+def onto_simplex(scores: NDArray) -> NDArray[np.float64]:
+    """The nearest probability vector to each row. A score of -inf gets probability 0."""
+    ranked = -np.sort(-scores.astype(np.float64), axis=1)
+    levels = (np.cumsum(ranked, axis=1) - 1) / np.arange(1, scores.shape[1] + 1)
+    return np.maximum(scores - levels.max(axis=1, keepdims=True), 0)

@@ -1,0 +1,4 @@
+"""From feature rows to unary scores, and from residuals back to a gradient."""
+
+from pslearn._scorers.linear import Linear
+from pslearn._scorers.scorer import Scorer, Stepper

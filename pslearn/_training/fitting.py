@@ -1,0 +1,58 @@
+"""The training call behind every estimator's ``fit``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._data import Tables
+from pslearn._training.channel_learning import learn_channel
+from pslearn._training.checkpoint import Journal
+from pslearn._training.problem import Problem
+from pslearn._training.recipe import Trained, train
+from pslearn._training.settings import Settings
+from pslearn.annotation import Channel, Codebook
+from pslearn.solvers import Monitor
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What was said about the training data."""
+
+    codebook: Codebook
+    counts: NDArray[np.int64]  # of each code, earlier fits included
+    tables_for: Callable[[Channel], Tables]  # also makes that the codebook's fitted channel
+
+
+def fit(
+    problem: Problem,
+    labels: Labels,
+    settings: Settings,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    *,
+    start: NDArray | None = None,
+    validation: Problem | None = None,
+    checkpoint: Any = None,
+    seed: Any = None,
+) -> tuple[Problem, Trained]:
+    """Learn the channel and then the weights. The problem comes back under the learned channel."""
+    journal = None
+    if checkpoint is not None:  # before the first use of rng, which it restores
+        journal = Journal(checkpoint, problem, settings, seed, rng, monitor)
+    problem, validation, plan = learn_channel(
+        problem,
+        validation,
+        labels.codebook,
+        labels.counts,
+        labels.tables_for,
+        settings,
+        monitor,
+        rng,
+    )
+    recorded = problem
+    if journal is not None:
+        recorded, validation = journal.attach(problem), validation and journal.attach(validation)
+    return problem, train(recorded, settings, monitor, rng, start, validation, plan)

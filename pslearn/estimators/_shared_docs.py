@@ -1,0 +1,78 @@
+"""The text of the parameters and attributes that all estimators share."""
+
+from typing import Any
+
+# The numpydoc text of the shared parameters and attributes, for `document`.
+_SHARED = {
+    "shared_parameters": """\
+loss : {"ramp", "additive", "hinge", "likelihood"}
+        The ramp and the additive loss are consistent: with unlimited data and unrestricted scores,
+        their minimisers are the best predictors. The additive loss has no pairwise scores.
+    surrogate : {"softmax", "square", "hinge"}, default "softmax"
+        The per-part loss of ``loss="additive"``.
+    solver : {"auto", "sgd", "bmrm", "lbfgs"}, default "auto"
+        "auto" is averaged stochastic descent, or L-BFGS for a smooth loss on under 32 examples.
+        "bmrm" certifies a gap, inside CCCP where the loss is not convex.
+    alpha : float or "auto", default "auto"
+        Training minimises ``alpha / 2 * |w|^2`` plus the mean loss of the labelled examples.
+        "auto" chooses it by trial fits on a sample, judged on held-back examples.
+    max_iter : int, optional
+        The most epochs or iterations in each stage. By default it follows from the solver.
+    tol : float, optional
+        The relative gain of an epoch or iteration, or BMRM's relative gap, at which a stage ends.
+    cost : array of shape (n_classes, n_decisions) or dict of dicts, optional
+        ``cost[true][decided]``; by default 1 for every error.
+    reject_cost : float, optional
+        Allows the decision "reject" at this cost.
+    reject_label : label, optional
+        What ``predict`` returns for a reject; None by default.
+    class_weight : dict or "balanced", optional
+        Multiplies the cost of errors on each true class. Under ``loss="hinge"`` a cost only
+        widens margins, and need not move a decision.
+    annotation : channel from :mod:`pslearn.annotation`, optional
+        How the labels arose from the true ones. By default they are right where they are given.
+    missing_label : label or list of labels, optional
+        Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries.
+    early_stopping : bool, default False
+        Hold back a tenth of the examples and stop each stage when their partial loss stops
+        falling. Passing ``validation`` to ``fit`` does the same with your own examples.
+    n_iter_no_change : int, default 5
+        The patience of early stopping.
+    max_time : float, optional
+        Seconds after which training stops with a warning and keeps what it has.
+    callback : callable, optional
+        Called with each new record of ``history_``. A true result stops training.
+    warm_start : bool, default False
+        Start from the fitted model. New labels and features are added to it.
+    n_jobs : int, optional
+        Threads; -1 for all cores.
+    random_state : int, numpy.random.Generator or None, default 0
+    verbose : int, default 0
+        If true, show a progress bar for each stage on standard error.""",
+    "shared_attributes": """\
+classes_ : ndarray of shape (n_classes,)
+    history_ : list of dict
+        ``stage``, ``iteration``, ``objective``, ``gap`` and ``time`` of every iteration. The last
+        record describes the fitted weights.
+    stage_ : str
+        The stage that gave the weights: "ramp", say, or "likelihood start" if the ramp did worse.
+    converged_ : bool
+    n_iter_ : int
+        Iterations in all stages.
+    alpha_, cost_scale_ : float
+        The last stage's ``alpha``, and the factor on the cost in the ramp.
+    temperature_ : float
+        Scores are divided by it to give probabilities.
+    annotation_ : channel or None
+        ``annotation``, with what it learned from the data.""",
+}
+
+
+def document(cls: type) -> Any:
+    """Fill ``{shared_parameters}`` and ``{shared_attributes}`` in a class's docstring."""
+    # From Python 3.13 the compiler takes the indentation off a docstring.
+    flush = "\nParameters" in (cls.__doc__ or "")
+    for name, text in _SHARED.items():
+        text = text.replace("\n    ", "\n") if flush else text
+        cls.__doc__ = (cls.__doc__ or "").replace(f"{{{name}}}", text)
+    return cls

@@ -1,0 +1,83 @@
+"""The structure that a user gave to `StructuredModel`, in the role of an encoder of X."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._data import Packed, Rows, offsets_of
+from pslearn._features import examples_of
+from pslearn._losses import widened
+from pslearn.annotation import Layout
+from pslearn.structures._batch import BatchStructure
+from pslearn.structures._builtin import BuiltIn
+from pslearn.structures._checked import Checked
+from pslearn.structures._lifted import Inputs, Lifted
+from pslearn.structures._protocol import Structure
+
+
+class Given:
+    """Packs the inputs of ``structure``. The first ones fix the number of states."""
+
+    def __init__(self, structure: Structure, n_states: int = 0) -> None:
+        self.structure, self.n_states = structure, n_states
+        self.compiled = (
+            structure if isinstance(structure, BuiltIn) and structure._as_built else None
+        )
+        if self.compiled:
+            self.n_states = self.compiled.n_states
+
+    @property
+    def batch(self) -> BatchStructure:
+        if self.compiled:
+            return self.compiled._compiled
+        return Lifted(Checked(self.structure), self.n_states)
+
+    def copy(self) -> "Given":
+        return copy(self)
+
+    def to_batch(self, w: NDArray) -> NDArray[np.float64]:
+        """The structure's own weight vector in the layout of ``batch``."""
+        return self.compiled._padded(w) if self.compiled else np.array(w, np.float64)
+
+    def from_batch(self, w: NDArray) -> NDArray[np.float64]:
+        return self.compiled._unpadded(w) if self.compiled else np.array(w, np.float64)
+
+    def pack(self, X: Any) -> Packed:
+        if self.compiled:
+            return self.compiled._pack(X)
+        structure, X, exists = Checked(self.structure), examples_of(X, "example"), []
+        for i, x in enumerate(X):
+            try:
+                exists.append(structure.scores(x, np.zeros(structure.n_weights)) > -np.inf)
+            except Exception as error:
+                error.add_note(f"This happened in example {i} of X.")
+                raise
+        widest = max((own.shape[1] for own in exists), default=0)
+        self.n_states = self.n_states or widest
+        if widest > self.n_states:
+            raise ValueError(
+                f"These examples have up to {widest} states, but training saw {self.n_states}. "
+                "Make scores return that many columns in training too, with -inf where they are "
+                "unused."
+            )
+        offsets = offsets_of(np.array([len(own) for own in exists], np.int64))
+        no_features = Rows.from_dense(np.empty((offsets[-1], 0)))
+        return Packed(no_features, offsets, geometry=Inputs(X, exists))
+
+    def check_possible(self, data: Packed, evidence: NDArray) -> None:
+        """Refuse a label that allows only states which its part lacks."""
+        if self.compiled:
+            return
+        allowed = np.isfinite(widened(evidence, self.n_states))
+        fits = [
+            (allowed[own, : exists.shape[1]] & exists).any(axis=1)
+            for own, exists in zip(data.cut(data.codes), data.geometry.exists, strict=True)
+        ]
+        impossible = np.flatnonzero(~np.concatenate([np.empty(0, bool), *fits]))
+        if len(impossible):
+            raise ValueError(
+                f"The label at {Layout(data.lengths, 'example').place(impossible[0])} names a "
+                "state that this part does not have: its score is -inf."
+            )
