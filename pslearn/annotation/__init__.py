@@ -7,9 +7,16 @@ from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
 from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
 from pslearn.annotation._layout import Layout, is_container
-from pslearn.annotation._matrices import MissingAtRandom, MixingMatrix, Noisy, Superclasses
+from pslearn.annotation._matrices import (
+    MatrixChannel,
+    MissingAtRandom,
+    MixingMatrix,
+    Noisy,
+    Superclasses,
+)
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
+from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._stored import restore, store
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
 from pslearn.annotation._unmarked import Specialist, Unmarked
@@ -19,6 +26,8 @@ __all__ = [
     "Complementary",
     "Crowd",
     "Independent",
+    "LabelRows",
+    "MatrixChannel",
     "MissingAtRandom",
     "MixingMatrix",
     "Noisy",
@@ -26,6 +35,7 @@ __all__ = [
     "QuasiIndependent",
     "Sources",
     "Specialist",
+    "Statements",
     "Superclasses",
     "Unmarked",
     "calibration",

@@ -22,10 +22,9 @@ from pslearn.annotation._labels import (
     parse,
     plain,
     show,
-    unparse,
 )
 from pslearn.annotation._layout import is_container
-from pslearn.annotation._statements import Rows, Statements, label_error
+from pslearn.annotation._statements import LabelRows, Statements, label_error
 from pslearn.annotation._stored import restore, same, store
 
 _KIND_NAMES = {
@@ -45,10 +44,23 @@ class Channel:
     A channel holds parameters only, and fitting never changes it: an estimator learns into a
     copy, its ``annotation_``. In every method, `classes` is a list of labels, or a number c for
     the classes 0 to c - 1.
+
+    To write your own, subclass this and define `rows`, or subclass `MatrixChannel` and define
+    `mixing`. The other hooks are optional: `validate`, `draw`, `learn_from_counts` and
+    `learn_from_model`. The constructor keeps each argument under its own name, as in
+    scikit-learn. `pslearn.testing.check_channel` tests the result.
+
+    Attributes
+    ----------
+    kinds : tuple of str
+        The kinds of label that it produces: ``"label"``, ``"set"``, ``"not"``, ``"soft"`` (a dict
+        of probabilities) or ``"votes"`` (a dict by annotator). Any other is refused with its place.
+    expects : str
+        How that refusal describes the right kind.
     """
 
-    _kinds: ClassVar[tuple[str, ...]] = (LABEL,)  # the kinds of label that it produces
-    _expects: ClassVar[str] = "one label per part"
+    kinds: ClassVar[tuple[str, ...]] = (LABEL,)
+    expects: ClassVar[str] = "one label per part"
     _registry: ClassVar[dict[str, type["Channel"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -57,7 +69,7 @@ class Channel:
 
     def weak_labels(self, classes: Any) -> list[Any]:
         """The d labels that the channel can produce, in the order of its matrices."""
-        return [unparse(key) for key in self._matrix(self._ready(classes))[0]]
+        return self.mixing(self._ready(classes))[0]
 
     def mixing_matrix(self, classes: Any) -> np.ndarray:
         """The (d, c) matrix ``M[z, y] = P(weak label z | class y)``."""
@@ -118,39 +130,65 @@ class Channel:
             classes = in_order({*known, *self._own_classes()})
         classes = self._ready(classes)
         column = {value: k for k, value in enumerate(classes)}
-        for value in set(known) - column.keys():
+        if strangers := set(known) - column.keys():
+            value = in_order(strangers)[0]
             raise ValueError(f"y holds {show(value)}, which is not in classes {show(classes)}.")
         truth = np.array([column[value] for value in known], dtype=np.intp)
         starts = [
             i in breaks or flat[i - 1][0] != LABEL for i, key in enumerate(flat) if key[0] == LABEL
         ]
         rng = np.random.default_rng(random_state)
-        drawn = iter(self._draw_runs(truth, np.array(starts, dtype=bool), classes, rng))
+        drawn = iter(self.draw(truth, np.array(starts, dtype=bool), classes, rng))
         return _rebuild(nesting, [next(drawn) if key[0] == LABEL else None for key in flat])
 
-    # What a subclass supplies. `_matrix` and `_rows` are required.
+    # The hooks. `classes` is a list in each.
 
-    def _validate(self) -> None:
-        """Check the parameters, as far as that is possible without the classes."""
+    def validate(self) -> None:
+        """Raise ValueError for a wrong parameter. Call this from the constructor too."""
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
-        raise ValueError(f"{type(self).__name__} has no single mixing matrix.")
+    def rows(self, said: Statements) -> LabelRows:
+        """What each distinct label says of the class. Every channel must have this."""
+        raise self._lacks("rows(said)", "Or subclass MatrixChannel and write mixing(classes).")
 
-    def _rows(self, said: Statements) -> Rows:
-        raise NotImplementedError
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
+        """The d weak labels and the (d, c) mixing matrix, if they are few enough to list."""
+        raise self._lacks("mixing(classes)", "It returns the weak labels and their matrix.")
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        return self._rows(said).virtual
-
-    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
-        keys, matrix = self._matrix(classes)
-        return [unparse(keys[z]) for z in draw_rows(matrix, truth, rng)]
-
-    def _draw_runs(
+    def draw(
         self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
     ) -> list[Any]:
-        """`_draw` for parts in order. `starts` marks those that do not follow the one before."""
-        return self._draw(truth, classes, rng)
+        """A weak label for each class index in `truth`, for `sample`.
+
+        `starts` marks the parts that do not follow the one before. By default each label is
+        drawn on its own from `mixing`.
+        """
+        labels, matrix = self.mixing(classes)
+        return [copy.copy(labels[z]) for z in draw_rows(matrix, truth, rng)]
+
+    def has_unknowns(self) -> bool:
+        """Whether `rows` means little until `learn_from_counts` has seen a whole data set."""
+        return False
+
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
+        """Set attributes from how often each label occurs. Their names end in an underscore.
+
+        Each `fit` and `partial_fit` calls this on a copy, before any training.
+        """
+
+    def voters(self, n_columns: int) -> list[Any]:
+        """The names of the columns of a matrix of votes, for a channel of that kind."""
+        return list(range(n_columns))
+
+    def _lacks(self, method: str, advice: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} must define {method}. {advice}")
+
+    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+        labels, matrix = self.mixing(classes)
+        votes = VOTES in self.kinds
+        return [parse(label, votes=votes) for label in labels], np.asarray(matrix, np.float64)
+
+    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
+        return self.rows(said).virtual
 
     def _own_classes(self) -> Sequence[Any]:
         """Classes that exist even if no label names them."""
@@ -162,30 +200,27 @@ class Channel:
 
     def _classes_in(self, key: Key) -> Iterable[Any]:
         """The classes that a label names. Raises LabelError if the channel cannot produce it."""
-        if key[0] not in self._kinds:
+        if key[0] not in self.kinds:
             raise LabelError(
                 f"is {_KIND_NAMES[key[0]]}, which {type(self).__name__} cannot produce. It expects "
-                f"{self._expects}. To mix kinds of annotation, use Sources."
+                f"{self.expects}. To mix kinds of annotation, use Sources."
             )
         return named(key)
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
-        """Set the attributes that depend on the data. Their names end in an underscore."""
-
     def _fitted(self, said: Statements, counts: np.ndarray) -> Self:
         fitted = copy.copy(self)
-        fitted._learn(said, counts)
+        fitted.learn_from_counts(said, counts)
         return fitted
 
     def _ready(self, classes: Any) -> list[Any]:
-        self._validate()
+        self.validate()
         return class_list(classes)
 
     def _read(self, labels: Iterable[Any], classes: list[Any]) -> list[Key]:
         keys, known = [], set(classes)
         for row, label in enumerate(labels):
             try:
-                keys.append(key := parse(label, votes=VOTES in self._kinds))
+                keys.append(key := parse(label, votes=VOTES in self.kinds))
                 if key[0] != NOTHING and not known.issuperset(self._classes_in(key)):
                     raise LabelError(f"names a class that is not in {show(classes)}.")
             except LabelError as error:
@@ -200,8 +235,8 @@ class Channel:
 
     def set_params(self, **params: Any) -> Self:
         """Change arguments of the constructor, and forget anything learned."""
-        for name in params.keys() - self.get_params().keys():
-            raise ValueError(f"{type(self).__name__} has no parameter {name!r}.")
+        if unknown := params.keys() - self.get_params().keys():
+            raise ValueError(f"{type(self).__name__} has no parameter {min(unknown)!r}.")
         self.__dict__ = vars(type(self)(**{**self.get_params(), **params}))
         return self
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pslearn._caller import warn
 from pslearn._data import MISSING, Tables
-from pslearn.annotation import _doubts
+from pslearn.annotation import _likely_mistakes
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
 from pslearn.annotation._labels import (
@@ -31,7 +31,7 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
-from pslearn.annotation._statements import Rows, Statements, label_error
+from pslearn.annotation._statements import LabelRows, Statements, label_error
 from pslearn.annotation._stored import restore, store
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
@@ -62,7 +62,7 @@ class Codebook:
                 f"Noisy(0.2) or Crowd(). It is {show(annotation)}."
             )
         if annotation is not None:
-            annotation._validate()
+            annotation.validate()
         self.annotation: Channel | None = copy.deepcopy(annotation)
         self.fitted_annotation: Channel | None = None
         self._missing = missing_values(missing_label)
@@ -170,7 +170,7 @@ class Codebook:
         return self.annotation is not None and self.annotation._reads_blanks()
 
     def _register(self, label: Any, strangers: bool) -> int:
-        votes = self.annotation is not None and VOTES in self.annotation._kinds
+        votes = self.annotation is not None and VOTES in self.annotation.kinds
         key = parse(label, self._missing or frozenset(), votes)
         if key is BLANK and not self._reads_blanks():
             return MISSING
@@ -197,13 +197,13 @@ class Codebook:
                 "y has no label anywhere: every one is missing. Label some parts, or check "
                 "missing_label."
             )
-        doubts = list(_doubts.look_alikes(classes))
+        messages = list(_likely_mistakes.look_alikes(classes))
         if self._missing is None:
-            doubts += _doubts.missing_spellings(classes)
+            messages += _likely_mistakes.missing_spellings(classes)
         if self.annotation is None and counts[MISSING]:
-            doubts += _doubts.only_entities(classes)
-        for doubt in doubts:
-            warn(doubt)
+            messages += _likely_mistakes.only_entities(classes)
+        for message in messages:
+            warn(message)
 
     def _counts(self, counts: ArrayLike | None) -> np.ndarray:
         if counts is None:
@@ -243,7 +243,7 @@ class Codebook:
         matrix, _ = task_cost(said.classes, cost, reject_cost, reject_label)
         if fitted is None and self.annotation is not None:
             fitted = self.annotation._fitted(said, counts)
-        rows = said.at_face_value() if fitted is None else fitted._rows(said)
+        rows = said.at_face_value() if fitted is None else fitted.rows(said)
         matrix *= class_weights(class_weight, said.classes, rows, counts)[:, None]
         self.fitted_annotation = fitted
         return build_tables(rows, matrix)
@@ -291,16 +291,16 @@ class Codebook:
                 raise error from None
             if not book._all_plain() or not self._dtypes.keys() & {k[1] for k in book._keys}:
                 raise
-        if channel is not None and VOTES in channel._kinds and book._all_plain():
+        if channel is not None and VOTES in channel.kinds and book._all_plain():
             channel = None
         said = book.statements()
         known = [_restrict(key, channel, said.column.keys()) for key in said.keys]
         kept = np.flatnonzero([key is not None for key, _ in known])
         keys = [key for key, _ in known if key is not None]
         usable = Statements(keys, said.classes, lambda row: said.place(kept[row]))
-        found = usable.at_face_value() if channel is None else channel._rows(usable)
+        found = usable.at_face_value() if channel is None else channel.rows(usable)
         shape = len(said), len(said.classes)
-        rows = Rows(np.zeros(shape), np.ones(shape), np.zeros(len(said), dtype=bool))
+        rows = LabelRows(np.zeros(shape), np.ones(shape), np.zeros(len(said), dtype=bool))
         for table, part in zip(rows, found, strict=True):
             if table is not None and part is not None:
                 table[kept] = part

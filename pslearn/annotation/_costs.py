@@ -9,7 +9,7 @@ import numpy as np
 from pslearn._caller import warn
 from pslearn._data import Tables
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
-from pslearn.annotation._statements import Rows, class_prior
+from pslearn.annotation._statements import LabelRows, class_prior
 
 
 def task_cost(
@@ -29,7 +29,8 @@ def task_cost(
         extra = [f"decision {t}" for t in range(n_classes, matrix.shape[1])]
         if len(extra) == 1 and reject_cost is None:
             extra = [reject_label]
-    for y, t in np.argwhere(~np.isfinite(matrix))[:1]:
+    if not np.isfinite(matrix).all():
+        y, t = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(
             f"The cost of deciding {show([*classes, *extra][t])} for class {show(classes[y])} is "
             f"{matrix[y, t]}. Costs must be finite; use a large number to discourage a decision."
@@ -113,7 +114,7 @@ def _check_names(parameter: str, given: Mapping[Any, Any], classes: Mapping[Any,
 
 
 def class_weights(
-    class_weight: Any, classes: list[Any], rows: Rows, counts: np.ndarray
+    class_weight: Any, classes: list[Any], rows: LabelRows, counts: np.ndarray
 ) -> np.ndarray:
     """One weight per class, from None, "balanced", a dict or an array."""
     if class_weight is None:
@@ -144,7 +145,7 @@ def class_weights(
     return weights
 
 
-def build_tables(rows: Rows, matrix: np.ndarray, unseen: np.ndarray | None = None) -> Tables:
+def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None = None) -> Tables:
     """Tables with the missing label's row in front.
 
     `unseen` is each row's weight on classes that the model does not have.

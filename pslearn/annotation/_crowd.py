@@ -10,7 +10,7 @@ from pslearn.annotation._channel import Channel, draw_rows
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook
 from pslearn.annotation._labels import LABEL, VOTES, Key, LabelError, in_order, show, unparse
 from pslearn.annotation._layout import is_container
-from pslearn.annotation._statements import Rows, Statements
+from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import stochastic
 
 _MAX_ROUNDS = 50
@@ -95,8 +95,8 @@ class Crowd(Channel):
     ['cat', 'dog', 'cat']
     """
 
-    _kinds: ClassVar = (VOTES, LABEL)
-    _expects: ClassVar = "a dict from annotators to classes"
+    kinds: ClassVar = (VOTES, LABEL)
+    expects: ClassVar = "a dict from annotators to classes"
 
     matrices_: dict[Any, np.ndarray]
     accuracy_: dict[Any, float]
@@ -108,7 +108,7 @@ class Crowd(Channel):
         self, matrices: Mapping[Any, Any] | None = None, *, smoothing: float = 1.0, rounds: int = 2
     ) -> None:
         self.matrices, self.smoothing, self.rounds = matrices, smoothing, rounds
-        self._validate()
+        self.validate()
 
     def fit(self, y: Any, missing_label: Any = None) -> "Crowd":
         """A copy with the matrices learned from these votes alone, with no model.
@@ -149,7 +149,7 @@ class Crowd(Channel):
         ends = np.cumsum(lengths)[:-1]
         return [part.tolist() for part in np.split(labels, ends)], np.split(confidence, ends)
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         if not isinstance(self.smoothing, int | float | np.number) or not (
             0 < self.smoothing < np.inf
         ):
@@ -159,6 +159,9 @@ class Crowd(Channel):
         if not isinstance(self.matrices, Mapping | None):
             raise ValueError(f"matrices must be a dict by annotator, not {show(self.matrices)}.")
         self._given = {name: stochastic(m) for name, m in (self.matrices or {}).items()}
+
+    def has_unknowns(self) -> bool:
+        return not hasattr(self, "matrices_")
 
     def _classes_in(self, key: Key) -> Iterable[Any]:
         values = super()._classes_in(key)
@@ -178,7 +181,7 @@ class Crowd(Channel):
                     f"there are {len(classes)} classes: {show(classes)}."
                 )
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         ballots = _Ballots(said)
         bare = ballots.trusted[:, None] == np.arange(len(said.classes))
         posterior = _normalised(ballots.tally + bare)
@@ -226,21 +229,23 @@ class Crowd(Channel):
         self.accuracy_ = {a: float(m.diagonal() @ self.prior_) for a, m in self.matrices_.items()}
         self.classes_ = said.classes
 
-    def _expect(self, ballots: _Ballots, said: Statements) -> Rows:
+    def _expect(self, ballots: _Ballots, said: Statements) -> LabelRows:
         matrices = {name: self.matrices_.get(name, self.pooled_) for name in ballots.annotators}
         self._check_shapes(matrices, said.classes)
         likelihood = ballots.likelihood(np.array(list(matrices.values())))
         said.refuse(~likelihood.any(axis=1), "cannot occur under the given matrices.")
-        return Rows(_normalised(likelihood * self.prior_), likelihood)
+        return LabelRows(_normalised(likelihood * self.prior_), likelihood)
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         fitted = self if hasattr(self, "matrices_") else self._fitted(said, np.ones(len(said)))
         return fitted._expect(_Ballots(said), said)
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         raise ValueError("Crowd has a matrix for each annotator: see matrices_ after fitting.")
 
-    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
+    def draw(
+        self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
+    ) -> list[Any]:
         matrices = getattr(self, "matrices_", self._given)
         if not matrices:
             raise ValueError("To simulate a crowd, give its matrices: Crowd({name: matrix}).")

@@ -112,7 +112,8 @@ def _codes(values: NDArray, missing: Set[Any], where: _Where) -> NDArray[np.int3
         meanings = {0: NO, 1: YES} | dict.fromkeys(missing, MISSING)
         codes = np.array([_code(value, meanings) for value in values.tolist()], np.int32)
     codes[masked] = MISSING
-    for at in np.flatnonzero(codes < 0)[:1]:
+    if (codes < 0).any():
+        at = np.argmax(codes < 0)
         row, column = where(int(at))
         raise ValueError(
             f"y has {show(values[at])} in row {row}, column {column}. Entries must be 0, 1, or NaN "

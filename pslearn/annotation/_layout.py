@@ -66,7 +66,8 @@ class Layout:
         else:
             examples = [self._example(i, labels) for i, labels in enumerate(y)]
         sizes = np.fromiter(map(len, examples), np.int64, n_examples)
-        for i in np.flatnonzero(sizes != self.lengths)[:1]:
+        if (sizes != self.lengths).any():
+            i = np.argmax(sizes != self.lengths)
             raise ValueError(
                 f"{self.unit} {self.first + i} has {self.lengths[i]} parts in X but {sizes[i]} "
                 "labels in y. Give one label per part, with None where it is missing."

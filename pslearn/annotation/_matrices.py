@@ -20,7 +20,7 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import Layout, is_container
-from pslearn.annotation._statements import Rows, Statements, class_prior, label_error
+from pslearn.annotation._statements import LabelRows, Statements, class_prior, label_error
 from pslearn.annotation._theory import check_rank, least_variance, stochastic
 
 ADD_A_SOURCE = "Merge those classes, or use Sources to add labels that separate them."
@@ -31,7 +31,19 @@ def label_keys(values: Iterable[Any]) -> list[Key]:
 
 
 class MatrixChannel(Channel):
-    """A channel with few enough weak labels to list. Subclasses give `_matrix`."""
+    """The base of channels with few enough weak labels to list. A subclass defines `mixing`.
+
+    The rows follow from the matrix's left inverse of least variance. Such a channel can be one of
+    several `Sources` even if it cannot tell all classes apart alone.
+
+    Examples
+    --------
+    >>> class Timid(MatrixChannel):
+    ...     def mixing(self, classes):
+    ...         return classes, [[1.0, 0.5], [0.0, 0.5]]
+    >>> Timid().virtual_labels(["no", "yes"]).round(2).tolist()[1]
+    [0.0, 2.0]
+    """
 
     prior_: np.ndarray
 
@@ -43,14 +55,14 @@ class MatrixChannel(Channel):
         said.refuse(which < 0, f"cannot occur under {self!r}. Check the label and the channel.")
         return matrix, which
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         matrix, which = self._select(said)
         self.prior_ = class_prior(matrix[which], counts)
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         matrix, which = self._select(said)
         check_rank(matrix, said.classes, type(self).__name__, ADD_A_SOURCE)
-        return Rows(least_variance(matrix, prior_of(self, said))[:, which].T, matrix[which])
+        return LabelRows(least_variance(matrix, prior_of(self, said))[:, which].T, matrix[which])
 
 
 def prior_of(channel: Channel, said: Statements) -> np.ndarray:
@@ -78,9 +90,9 @@ class Noisy(MatrixChannel):
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         check_chance("The rate of Noisy", self.rate)
 
     def _chances(self, n_classes: int) -> tuple[float, float]:
@@ -90,11 +102,11 @@ class Noisy(MatrixChannel):
         other = self.rate / (n_classes - 1)
         return 1 - self.rate - other, other
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         a, b = self._chances(len(classes))
-        return label_keys(classes), np.where(np.eye(len(classes), dtype=bool), max(a + b, 0), b)
+        return classes, np.where(np.eye(len(classes), dtype=bool), max(a + b, 0), b)
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         c = len(said.classes)
         a, b = self._chances(c)
         if abs(a) < 1e-6:
@@ -103,10 +115,10 @@ class Noisy(MatrixChannel):
                 "gives every label equally often, so the labels say nothing. Give a lower rate."
             )
         mask = said.mask()
-        return Rows((mask - b) / a, np.where(mask, max(a + b, 0), b))
+        return LabelRows((mask - b) / a, np.where(mask, max(a + b, 0), b))
 
     def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        virtual = self._rows(said).virtual
+        virtual = self.rows(said).virtual
         if proper:
             return virtual
         # Past the singular rate, a label speaks against its class.
@@ -138,8 +150,8 @@ class MixingMatrix(MatrixChannel):
     np.float64(2.0)
     """
 
-    _kinds: ClassVar = (LABEL, SET, NOT)
-    _expects: ClassVar = "the weak labels of its rows"
+    kinds: ClassVar = (LABEL, SET, NOT)
+    expects: ClassVar = "the weak labels of its rows"
 
     def __init__(self, matrix: Any, classes: Any = None, labels: Any = None) -> None:
         if hasattr(matrix, "columns") and hasattr(matrix, "index"):
@@ -147,7 +159,7 @@ class MixingMatrix(MatrixChannel):
             labels = list(matrix.index) if labels is None else labels
             matrix = np.asarray(matrix)
         self.matrix, self.classes, self.labels = matrix, classes, labels
-        self._validate()
+        self.validate()
 
     @classmethod
     def estimate(
@@ -175,7 +187,8 @@ class MixingMatrix(MatrixChannel):
         pairs = _paired(y_true, y_weak)
         found = {true for true, _ in pairs}
         classes = in_order(found) if classes is None else class_list(classes)
-        for value in in_order(found.symmetric_difference(classes)):
+        if odd := found.symmetric_difference(classes):
+            value = in_order(odd)[0]
             where = "is not in classes" if value in found else "has no example in y_true"
             raise ValueError(f"The class {show(value)} {where}. Each class needs an example.")
         keys = list(dict.fromkeys(weak for _, weak in pairs))
@@ -187,7 +200,7 @@ class MixingMatrix(MatrixChannel):
         np.add.at(counts, tuple(np.array([(row[z], column[y]) for y, z in pairs]).T), 1)
         return cls(counts / counts.sum(axis=0), classes, [unparse(key) for key in keys])
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         self._array = stochastic(self.matrix)
         d, c = self._array.shape
         self._columns: list[Any] | None = None
@@ -225,7 +238,7 @@ class MixingMatrix(MatrixChannel):
             )
         return ()
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         columns = classes if self._columns is None else self._columns
         if len(classes) != self._array.shape[1] or set(classes) != set(columns):
             raise ValueError(
@@ -235,8 +248,8 @@ class MixingMatrix(MatrixChannel):
                 "MixingMatrix(..., classes=)."
             )
         position = {value: y for y, value in enumerate(columns)}
-        keys = label_keys(classes) if self._keys is None else list(self._keys)
-        return keys, self._array[:, [position[value] for value in classes]]
+        labels = classes if self._keys is None else [unparse(key) for key in self._keys]
+        return labels, self._array[:, [position[value] for value in classes]]
 
 
 def _paired(y_true: Any, y_weak: Any) -> list[tuple[Any, Key]]:
@@ -300,9 +313,9 @@ class Superclasses(MatrixChannel):
 
     def __init__(self, groups: Mapping[Any, Iterable[Any]], rate: float | None = None) -> None:
         self.groups, self.rate = groups, rate
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         if self.rate is not None:
             check_chance("The rate of Superclasses", self.rate)
         if not isinstance(self.groups, Mapping) or not self.groups:
@@ -317,13 +330,16 @@ class Superclasses(MatrixChannel):
                     )
                 self._group_of[value] = name
 
+    def has_unknowns(self) -> bool:
+        return self.rate is None and not hasattr(self, "rates_")
+
     def _own_classes(self) -> Sequence[Any]:
         return list(self._group_of)
 
     def _classes_in(self, key: Key) -> Iterable[Any]:
         return [value for value in super()._classes_in(key) if value not in self.groups]
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         coarse, total = dict.fromkeys(self.groups, 0.0), dict.fromkeys(self.groups, 0.0)
         for (_, value), count in zip(said.keys, counts.tolist(), strict=True):
             if value in coarse:
@@ -339,8 +355,9 @@ class Superclasses(MatrixChannel):
         count_of = dict(zip(said.keys, counts, strict=True))
         self.prior_ = class_prior(matrix, np.array([count_of.get(key, 0) for key in keys]))
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
-        for value in self.groups.keys() & classes:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
+        if both := self.groups.keys() & classes:
+            value = in_order(both)[0]
             raise ValueError(f"{show(value)} is both a class and a coarse label. Rename one.")
         names = class_list(list(self.groups))
         rates = getattr(self, "rates_", dict.fromkeys(names, 1 if self.rate is None else self.rate))
@@ -350,7 +367,7 @@ class Superclasses(MatrixChannel):
                 name = self._group_of[value]
                 matrix[y, y] = 1 - rates[name]
                 matrix[len(classes) + names.index(name), y] = rates[name]
-        return label_keys(classes + names), matrix
+        return classes + names, matrix
 
 
 class MissingAtRandom(MatrixChannel):
@@ -372,19 +389,19 @@ class MissingAtRandom(MatrixChannel):
 
     def __init__(self, labelled: float) -> None:
         self.labelled = labelled
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         check_chance("labelled", self.labelled, zero=False)
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         hidden = np.full(len(classes), 1.0 - self.labelled)
         matrix = np.vstack([self.labelled * np.eye(len(classes)), hidden])
-        return [*label_keys(classes), BLANK], matrix
+        return [*classes, None], matrix
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         # Losses and scores are averaged over the labelled parts, which supplies the 1 / labelled.
         return said.at_face_value()
 
     def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        return self._rows(said).virtual / (self.labelled if proper else 1)
+        return self.rows(said).virtual / (self.labelled if proper else 1)

@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pslearn.annotation._channel import EMPTY_SET, Channel, check_chance, draw_rows
-from pslearn.annotation._labels import LABEL, NOT, SET, Key, LabelError, set_key, show
+from pslearn.annotation._labels import LABEL, NOT, SET, Key, LabelError, Not, set_key, show
 from pslearn.annotation._matrices import MatrixChannel
-from pslearn.annotation._statements import Rows, Statements
+from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import as_matrix
 
 MAX_LISTED_ENTRIES = 1 << 22  # sets x classes
 
 
 class _SetChannel(Channel):
-    _kinds: ClassVar = (LABEL, SET, NOT)
-    _expects: ClassVar = "a set of classes"
+    kinds: ClassVar = (LABEL, SET, NOT)
+    expects: ClassVar = "a set of classes"
 
     def _listed(self, classes: list[Any], sizes: Iterable[int]) -> Statements:
         """Every set of these sizes."""
@@ -52,9 +52,9 @@ class QuasiIndependent(_SetChannel):
 
     def __init__(self, sizes: Any = None) -> None:
         self.sizes = sizes
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         sizes = (0.5, 0.5) if self.sizes is None else self.sizes
         self._sizes = as_matrix("sizes", sizes if np.ndim(sizes) == 2 else [sizes])
         if self._sizes.min() < 0 or not np.allclose(self._sizes.sum(axis=1), 1):
@@ -83,16 +83,16 @@ class QuasiIndependent(_SetChannel):
             raise LabelError(EMPTY_SET)
         return super()._classes_in(key)
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         c = len(classes)
         chances = self._size_chances(c)
         said = self._listed(classes, np.flatnonzero(chances.any(axis=1)).tolist())
         mask = said.mask()
         size = mask.sum(axis=1)
         ways = np.array([comb(c - 1, s - 1) for s in size.tolist()])
-        return list(said.keys), mask * chances[size] / ways[:, None]
+        return said.labels, mask * chances[size] / ways[:, None]
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         mask, c = said.mask(), len(said.classes)
         size = mask.sum(axis=1)
         said.refuse(size == 0, "rules out every class.")
@@ -107,9 +107,11 @@ class QuasiIndependent(_SetChannel):
         if len(self._sizes) > 1:
             likelihood *= self._size_chances(c)[size]
             said.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no chance.")
-        return Rows(np.where(mask, 1.0, outside[:, None]), likelihood)
+        return LabelRows(np.where(mask, 1.0, outside[:, None]), likelihood)
 
-    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
+    def draw(
+        self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
+    ) -> list[Any]:
         sizes = draw_rows(self._size_chances(len(classes)), truth, rng)
         return [
             {classes[y], *_others(y, size - 1, classes, rng)}
@@ -135,9 +137,9 @@ class Independent(_SetChannel):
 
     def __init__(self, false_rate: float, true_rate: float = 1) -> None:
         self.false_rate, self.true_rate = false_rate, true_rate
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         check_chance("false_rate", self.false_rate)
         check_chance("true_rate", self.true_rate)
         if self.true_rate - self.false_rate < 1e-6:
@@ -154,27 +156,29 @@ class Independent(_SetChannel):
             )
         return super()._classes_in(key)
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         c, s, q = len(classes), float(self.true_rate), float(self.false_rate)
         said = self._listed(classes, range(int(s == 1), (c if q else 1) + 1))
         mask = said.mask()
         wrong = mask.sum(axis=1, keepdims=True) - mask
-        return list(said.keys), np.where(mask, s, 1 - s) * q**wrong * (1 - q) ** (c - 1 - wrong)
+        return said.labels, np.where(mask, s, 1 - s) * q**wrong * (1 - q) ** (c - 1 - wrong)
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         mask, s, q = said.mask(), self.true_rate, self.false_rate
         size = mask.sum(axis=1)
         said.refuse((size == 0) & (s == 1), "rules out every class.")
         said.refuse((size > 1) & (q == 0), "has several classes, which false_rate=0 rules out.")
         likelihood = np.where(mask, s * (1 - q), (1 - s) * q).astype(np.float64)
         likelihood[size == 0] = 1
-        return Rows((mask - q) / (s - q), likelihood)
+        return LabelRows((mask - q) / (s - q), likelihood)
 
     def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        virtual = self._rows(said).virtual
+        virtual = self.rows(said).virtual
         return virtual if proper else said.mask().astype(np.float64)
 
-    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
+    def draw(
+        self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
+    ) -> list[Any]:
         wrong = rng.binomial(len(classes) - 1, self.false_rate, len(truth)).tolist()
         kept = (rng.random(len(truth)) < self.true_rate).tolist()
         return [
@@ -201,32 +205,31 @@ class Complementary(MatrixChannel):
     [-1.0, 1.0, 1.0]
     """
 
-    _kinds: ClassVar = (NOT,)
-    _expects: ClassVar = "labels such as Not('cat')"
+    kinds: ClassVar = (NOT,)
+    expects: ClassVar = "labels such as Not('cat')"
 
     def __init__(self) -> None:
         pass
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         if len(classes) < 2:
             raise ValueError(f"Complementary needs at least 2 classes, not {show(classes)}.")
-        keys = [(NOT, frozenset([value])) for value in classes]
-        return keys, (1 - np.eye(len(classes))) / (len(classes) - 1)
+        return [Not(value) for value in classes], (1 - np.eye(len(classes))) / (len(classes) - 1)
 
     def _select(self, said: Statements) -> tuple[np.ndarray, np.ndarray]:
         single = np.array([len(excluded) == 1 for _, excluded in said.keys], dtype=bool)
         said.refuse(~single, "excludes several classes, so it has no row in a stack of sources.")
         return super()._select(said)
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         pass
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         mask, c = said.mask(), len(said.classes)
         size = mask.sum(axis=1, keepdims=True)
         said.refuse(size[:, 0] == 0, f"rules out every class; they are {show(said.classes)}.")
-        return Rows(np.where(mask, 1.0, -(size - 1) / (c - size)), mask.astype(np.float64))
+        return LabelRows(np.where(mask, 1.0, -(size - 1) / (c - size)), mask.astype(np.float64))
 
     def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        rows = self._rows(said)
+        rows = self.rows(said)
         return rows.virtual if proper else rows.likelihood

@@ -19,7 +19,7 @@ from pslearn.annotation._labels import (
 )
 from pslearn.annotation._layout import is_container
 from pslearn.annotation._matrices import MatrixChannel, label_keys, prior_of
-from pslearn.annotation._statements import Rows, Statements, Votes, class_prior
+from pslearn.annotation._statements import LabelRows, Statements, Votes, class_prior
 from pslearn.annotation._theory import check_rank, confounded, least_variance
 
 
@@ -51,7 +51,7 @@ class Sources(Channel):
     [['B-PER', 'O'], [{'lists': 'O'}, None, {'lists': 'B-LOC'}]]
     """
 
-    _kinds: ClassVar = (VOTES, LABEL, SET, NOT)
+    kinds: ClassVar = (VOTES, LABEL, SET, NOT)
 
     channels_: dict[Any, Channel | None]
     shares_: dict[Any, float]
@@ -59,7 +59,7 @@ class Sources(Channel):
 
     def __init__(self, channels: Mapping[Any, Channel | None]) -> None:
         self.channels = channels
-        self._validate()
+        self.validate()
 
     def wrap(self, source: Any, y: Any) -> Any:
         """Mark the labels `y`, nested to any depth, as coming from `source`. Gives lists."""
@@ -77,7 +77,7 @@ class Sources(Channel):
 
         return wrapped(y)
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         if not isinstance(self.channels, Mapping) or not self.channels:
             raise ValueError(f"channels must be a dict by source, not {show(self.channels)}.")
         class_list(list(self.channels))
@@ -86,8 +86,8 @@ class Sources(Channel):
                 continue
             if not isinstance(channel, Channel):
                 raise ValueError(f"The source {show(name)} has {show(channel)}, not a channel.")
-            channel._validate()
-            if VOTES in channel._kinds:
+            channel.validate()
+            if VOTES in channel.kinds:
                 raise ValueError(
                     f"The source {show(name)} has a {type(channel).__name__}, whose labels are "
                     "dicts themselves. List each annotator as a source; or use Crowd alone, "
@@ -98,6 +98,13 @@ class Sources(Channel):
                     f"The source {show(name)} has a row for None, but among sources None means "
                     "that the source did not look. Give that weak label a name."
                 )
+
+    def has_unknowns(self) -> bool:
+        channels = getattr(self, "channels_", self.channels).values()
+        return any(channel is not None and channel.has_unknowns() for channel in channels)
+
+    def voters(self, n_columns: int) -> list[Any]:
+        return list(self.channels)
 
     def _channel(self, name: Any) -> Channel | None:
         return getattr(self, "channels_", self.channels).get(name)
@@ -135,7 +142,7 @@ class Sources(Channel):
             total[votes.rows] += heard[name]
         return {name: heard[name] / total[votes.rows] for name, votes in sources.items()}
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         sources = said.by_source()
         weights = self._weights(said, sources)
         channels = dict(self.channels)
@@ -146,7 +153,7 @@ class Sources(Channel):
                 own = np.bincount(votes.which, counts[votes.rows])
                 channels[name] = channel._fitted(votes.said, own)
         self.channels_ = channels
-        self.prior_ = class_prior(self._rows(said).likelihood, counts)
+        self.prior_ = class_prior(self.rows(said).likelihood, counts)
 
     def _shares(self) -> dict[Any, float]:
         return getattr(self, "shares_", dict.fromkeys(self.channels, 1 / len(self.channels)))
@@ -171,7 +178,7 @@ class Sources(Channel):
             for (name, (keys, _)), rows in zip(blocks.items(), virtual, strict=True)
         }
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         shape = len(said), len(said.classes)
         virtual, log, candidates = np.zeros(shape), np.zeros(shape), np.ones(len(said), dtype=bool)
         sources, stack = said.by_source(), self._stack(said)
@@ -189,11 +196,11 @@ class Sources(Channel):
             "cannot occur: its sources contradict each other, and their channels allow no error. "
             "Correct it, or use a channel with noise, such as MixingMatrix.",
         )
-        return Rows(virtual, np.exp(log - best), candidates)
+        return LabelRows(virtual, np.exp(log - best), candidates)
 
     def _source_rows(
         self, name: Any, said: Statements, stacked: tuple[dict[Key, int], np.ndarray] | None
-    ) -> Rows:
+    ) -> LabelRows:
         channel = self._channel(name)
         if isinstance(channel, MatrixChannel) and (stacked or not self._shares().get(name)):
             matrix, which = channel._select(said)
@@ -202,24 +209,24 @@ class Sources(Channel):
                 virtual = (
                     stacked[1] if stacked else matrix / matrix.sum(axis=1).clip(1e-300)[:, None]
                 )
-                return Rows(virtual[which], matrix[which])
-        rows = said.at_face_value() if channel is None else channel._rows(said)
+                return LabelRows(virtual[which], matrix[which])
+        rows = said.at_face_value() if channel is None else channel.rows(said)
         if stacked:
             plain = said.are(LABEL)
             rows.virtual[plain] = stacked[1][[stacked[0][k] for k in said.keys if k[0] == LABEL]]
         return rows
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
-        keys: list[Key] = []
-        blocks = []
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
+        labels, blocks = [], []
         for name, share in self._shares().items():
-            own, matrix = _block(self._channel(name), classes)
-            for z, key in enumerate(own):
-                keys.append(key if name is None or key[1] is None else (VOTES, ((name, key),)))
-                blocks.append(share * matrix[z])
-        return keys, np.array(blocks)
+            keys, matrix = _block(self._channel(name), classes)
+            labels += [_from_source(name, unparse(key)) for key in keys]
+            blocks.append(share * matrix)
+        return labels, np.vstack(blocks)
 
-    def _draw(self, truth: np.ndarray, classes: list[Any], rng: np.random.Generator) -> list[Any]:
+    def draw(
+        self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
+    ) -> list[Any]:
         """Each part is labelled by one source."""
         shares = np.array([*self._shares().values()])[:, None]
         chosen = draw_rows(shares, np.zeros_like(truth), rng)
@@ -228,10 +235,14 @@ class Sources(Channel):
             parts, channel = np.flatnonzero(chosen == s), self._channel(name)
             drawn = [classes[y] for y in truth[parts]]
             if channel is not None:
-                drawn = channel._draw(truth[parts], classes, rng)
+                drawn = channel.draw(truth[parts], np.ones(len(parts), bool), classes, rng)
             for part, label in zip(parts, drawn, strict=True):
-                labels[part] = label if name is None or label is None else {name: label}
+                labels[part] = _from_source(name, label)
         return labels
+
+
+def _from_source(name: Any, label: Any) -> Any:
+    return label if name is None or label is None else {name: label}
 
 
 def _block(channel: Channel | None, classes: list[Any]) -> tuple[list[Key], np.ndarray]:

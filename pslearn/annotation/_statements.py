@@ -8,12 +8,23 @@ import numpy as np
 from pslearn.annotation._labels import LABEL, NOT, SET, SOFT, VOTES, Key, named, show, unparse
 
 
-class Rows(NamedTuple):
-    """One row per statement, one column per class."""
+class LabelRows(NamedTuple):
+    """What a channel makes of some statements: a row for each, and a column for each class.
+
+    Attributes
+    ----------
+    virtual : ndarray of shape (statements, classes)
+        The weight of each class in the cost. Given the true class, its mean should be that
+        class's indicator, so weights may be negative. Or a posterior over the classes.
+    likelihood : ndarray of shape (statements, classes)
+        P(statement | class), up to a factor for each row.
+    candidates : boolean ndarray of shape (statements,), optional
+        Marks the rows that cost as little as their best possible class does.
+    """
 
     virtual: np.ndarray
-    likelihood: np.ndarray  # P(statement | class), up to a factor per row
-    candidates: np.ndarray | None = None  # marks the rows that cost as their best candidate does
+    likelihood: np.ndarray
+    candidates: np.ndarray | None = None
 
 
 class Votes(NamedTuple):
@@ -25,7 +36,14 @@ class Votes(NamedTuple):
 
 
 class Statements:
-    """Keys, none of them a missing label, with the place where each was first seen."""
+    """The distinct labels of a data set, as a channel's hooks are given them.
+
+    Attributes
+    ----------
+    classes : list
+    labels : list
+        As the user wrote them. Missing labels are left out.
+    """
 
     def __init__(
         self,
@@ -39,9 +57,14 @@ class Statements:
     def __len__(self) -> int:
         return len(self.keys)
 
+    @property
+    def labels(self) -> list[Any]:
+        return [unparse(key) for key in self.keys]
+
     def refuse(self, bad: Any, reason: str) -> None:
-        """Raise for the first statement that `bad` marks, if there is one."""
-        for row in np.flatnonzero(bad)[:1]:
+        """If `bad` marks a statement, raise "The label ... at <its place> <reason>"."""
+        if np.any(bad):
+            row = int(np.argmax(bad))
             raise label_error(self.place(row), unparse(self.keys[row]), reason)
 
     def are(self, *kinds: str) -> np.ndarray:
@@ -56,7 +79,7 @@ class Statements:
         mask[self.are(NOT)] ^= True
         return mask
 
-    def at_face_value(self) -> Rows:
+    def at_face_value(self) -> LabelRows:
         """The rows when there is no channel."""
         weights = self.mask().astype(np.float64)
         for row in np.flatnonzero(self.are(SOFT)).tolist():
@@ -64,7 +87,7 @@ class Statements:
             weights[row, [self.column[value] for value, _ in pairs]] = [p for _, p in pairs]
         total = weights.sum(axis=1, keepdims=True)
         self.refuse(total[:, 0] == 0, f"rules out every class; they are {show(self.classes)}.")
-        return Rows(weights / total, weights, self.are(SET, NOT))
+        return LabelRows(weights / total, weights, self.are(SET, NOT))
 
     def by_source(self) -> dict[Any, Votes]:
         """Split dicts of votes by who gave them. Labels given bare come under None."""

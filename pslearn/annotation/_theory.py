@@ -34,7 +34,8 @@ def as_matrix(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} must be a matrix of numbers, not {show(value)}.") from None
     if matrix.ndim != 2 or not matrix.size:
         raise ValueError(f"{name} must be a matrix, but it has shape {matrix.shape}.")
-    for i, j in np.argwhere(~np.isfinite(matrix))[:1]:
+    if not np.isfinite(matrix).all():
+        i, j = np.argwhere(~np.isfinite(matrix))[0]
         raise ValueError(f"{name} holds {matrix[i, j]} at [{i}, {j}]. It must be finite.")
     return matrix
 
@@ -42,13 +43,15 @@ def as_matrix(name: str, value: Any) -> np.ndarray:
 def stochastic(value: Any) -> np.ndarray:
     """A mixing matrix as an array, if each column is a distribution."""
     matrix = as_matrix("The mixing matrix", value)
-    for z, y in np.argwhere(matrix < 0)[:1]:
+    if matrix.min() < 0:
+        z, y = np.argwhere(matrix < 0)[0]
         raise ValueError(
             f"The mixing matrix is not stochastic: entry [{z}, {y}] is {matrix[z, y]:g}, and a "
             "probability cannot be negative."
         )
     sums = matrix.sum(axis=0)
-    for y in np.flatnonzero(np.abs(sums - 1) > _SUM_TOLERANCE)[:1]:
+    if (off := np.abs(sums - 1) > _SUM_TOLERANCE).any():
+        y = np.argmax(off)
         by_rows = np.allclose(matrix.sum(axis=1), 1, atol=_SUM_TOLERANCE)
         raise ValueError(
             f"The mixing matrix is not stochastic: column {y} sums to {sums[y]:.6g}, not 1. "

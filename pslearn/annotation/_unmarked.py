@@ -9,9 +9,9 @@ import numpy as np
 from pslearn._caller import warn
 from pslearn._schemes import split_tag
 from pslearn.annotation._channel import check_chance, class_list
-from pslearn.annotation._labels import Key, show
-from pslearn.annotation._matrices import MatrixChannel, label_keys
-from pslearn.annotation._statements import Rows, Statements
+from pslearn.annotation._labels import show
+from pslearn.annotation._matrices import MatrixChannel
+from pslearn.annotation._statements import LabelRows, Statements
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -75,9 +75,9 @@ class Unmarked(MatrixChannel):
         self, recall: Any = None, background: Any = "O", *, share: float | None = None
     ) -> None:
         self.recall, self.background, self.share = recall, background, share
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         class_list([self.background])
         if (self.recall is None) == (self.share is None):
             raise ValueError(
@@ -93,6 +93,9 @@ class Unmarked(MatrixChannel):
                     raise ValueError("recall=0 is singular: no entity would ever be marked.")
                 check_chance("recall", recall, zero=False)
 
+    def has_unknowns(self) -> bool:
+        return self.share is not None and not hasattr(self, "recall_")
+
     def _is_auto(self) -> bool:
         return isinstance(self.recall, str) and self.recall == "auto"
 
@@ -101,7 +104,7 @@ class Unmarked(MatrixChannel):
         fitted.recall_, fitted.trials_ = recall, trials or {}
         return fitted
 
-    def _learn(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
         if self.share is not None:
             entity = np.array([key[1] != self.background for key in said.keys], dtype=bool)
             marked = float(counts[entity].sum() / max(counts.sum(), 1))
@@ -136,18 +139,18 @@ class Unmarked(MatrixChannel):
         recalls[_background_index(self.background, classes)] = 1
         return recalls
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         recalls = self._recalls(classes)
-        return label_keys(classes), _hiding_matrix(recalls, classes.index(self.background))
+        return classes, _hiding_matrix(recalls, classes.index(self.background))
 
-    def _rows(self, said: Statements) -> Rows:
+    def rows(self, said: Statements) -> LabelRows:
         recalls, mask = self._recalls(said.classes), said.mask()
         background = said.column[self.background]
         virtual = mask / recalls
         virtual[:, background] += 1 - virtual.sum(axis=1)
-        return Rows(virtual, mask @ _hiding_matrix(recalls, background))
+        return LabelRows(virtual, mask @ _hiding_matrix(recalls, background))
 
-    def _draw_runs(
+    def draw(
         self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
     ) -> list[Any]:
         tags = [split_tag(v) if len(_names(v)) == 2 else ("S", None) for v in classes]
@@ -180,16 +183,16 @@ class Specialist(MatrixChannel):
 
     def __init__(self, marks: Any, background: Any = "O") -> None:
         self.marks, self.background = marks, background
-        self._validate()
+        self.validate()
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         class_list([self.background])
         single = isinstance(self.marks, str | int | np.generic)
         self._marks = set(class_list([self.marks] if single else self.marks))
 
-    def _matrix(self, classes: list[Any]) -> tuple[list[Key], np.ndarray]:
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         marked = [v for v in classes if self._marks.intersection(_names(v))]
         marked = [value for value in marked if value != self.background]
         matrix = np.array([[v == w for v in classes] for w in marked], dtype=np.float64)
         matrix = matrix.reshape(len(marked), len(classes))
-        return label_keys([*marked, self.background]), np.vstack([matrix, 1 - matrix.sum(axis=0)])
+        return [*marked, self.background], np.vstack([matrix, 1 - matrix.sum(axis=0)])

@@ -135,7 +135,7 @@ class Objective:
 
     @property
     def _kinds(self) -> tuple[str, ...]:
-        return () if self._book.annotation is None else self._book.annotation._kinds
+        return () if self._book.annotation is None else self._book.annotation.kinds
 
     def _read_entries(self, labels: NDArray | list[Any]) -> NDArray | list[Any]:
         if not isinstance(labels, np.ndarray):
