@@ -2,11 +2,12 @@
 
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_values
-from pslearn.annotation._costs import mean_cost, task_cost
+from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
 from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
 from pslearn.annotation._layout import Layout, is_container
+from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._matrices import (
     MatrixChannel,
     MissingAtRandom,
@@ -27,16 +28,19 @@ __all__ = [
     "Crowd",
     "Independent",
     "LabelRows",
+    "Lesson",
     "MatrixChannel",
     "MissingAtRandom",
     "MixingMatrix",
     "Noisy",
     "Not",
+    "PartLabels",
     "QuasiIndependent",
     "Sources",
     "Specialist",
     "Statements",
     "Superclasses",
+    "Trainer",
     "Unmarked",
     "calibration",
     "equivalent_loss",

@@ -24,6 +24,7 @@ from pslearn.annotation._labels import (
     show,
 )
 from pslearn.annotation._layout import is_container
+from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._statements import LabelRows, Statements, label_error
 from pslearn.annotation._stored import restore, same, store
 
@@ -46,9 +47,9 @@ class Channel:
     the classes 0 to c - 1.
 
     To write your own, subclass this and define `rows`, or subclass `MatrixChannel` and define
-    `mixing`. The other hooks are optional: `validate`, `draw`, `learn_from_counts` and
-    `learn_from_model`. The constructor keeps each argument under its own name, as in
-    scikit-learn. `pslearn.testing.check_channel` tests the result.
+    `mixing`. The other hooks are optional: `validate`, `draw`, `read_examples`,
+    `learn_from_counts` and `learn_from_model`. The constructor keeps each argument under its own
+    name, as in scikit-learn. `pslearn.testing.check_channel` tests the result.
 
     Attributes
     ----------
@@ -174,6 +175,26 @@ class Channel:
 
         Each `fit` and `partial_fit` calls this on a copy, before any training.
         """
+
+    def read_examples(
+        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+    ) -> PartLabels | None:
+        """Labels that depend on a part's neighbours, or None if `rows` says all.
+
+        `codes` and `offsets` are as in `Trainer`. Training, validation and scoring use the result.
+        """
+        return None
+
+    def learn_from_model(self, trainer: Trainer) -> Lesson:
+        """Learn what only a model can tell. `fit` calls this once, after `learn_from_counts`.
+
+        Put what is learned in a copy, and leave this channel as it is.
+        """
+        return Lesson(self)
+
+    def stand_in(self) -> Self | None:
+        """A copy to read labels with until `learn_from_model` has run, if counts cannot do."""
+        return None
 
     def voters(self, n_columns: int) -> list[Any]:
         """The names of the columns of a matrix of votes, for a channel of that kind."""

@@ -298,14 +298,20 @@ class Codebook:
         kept = np.flatnonzero([key is not None for key, _ in known])
         keys = [key for key, _ in known if key is not None]
         usable = Statements(keys, said.classes, lambda row: said.place(kept[row]))
-        found = usable.at_face_value() if channel is None else channel.rows(usable)
-        shape = len(said), len(said.classes)
-        rows = LabelRows(np.zeros(shape), np.ones(shape), np.zeros(len(said), dtype=bool))
-        for table, part in zip(rows, found, strict=True):
-            if table is not None and part is not None:
-                table[kept] = part
-        matrix = 1 - np.eye(shape[1]) if task_cost is None else task_cost
-        return codes, build_tables(rows, matrix, np.array([lost for _, lost in known]))
+        matrix = 1 - np.eye(len(said.classes)) if task_cost is None else task_cost
+        lost = np.array([share for _, share in known])
+        if channel is None:
+            return codes, _with_strangers(usable.at_face_value(), kept, lost, matrix)
+        among_usable = np.zeros(book.n_codes, np.int32)
+        among_usable[kept + 1] = np.arange(1, len(kept) + 1)
+        read = channel.read_examples(usable, among_usable[codes], layout.offsets(len(codes)))
+        if read is None:
+            return codes, _with_strangers(channel.rows(usable), kept, lost, matrix)
+        n_rows = len(read.rows.virtual)
+        strange = (codes != MISSING) & (among_usable[codes] == MISSING)
+        lost = np.append(np.zeros(n_rows), 1.0)
+        tables = _with_strangers(read.rows, np.arange(n_rows), lost, matrix)
+        return np.where(strange, n_rows + 1, read.codes).astype(np.int32), tables
 
     def _all_plain(self) -> bool:
         return all(kind == LABEL for kind, _ in self._keys[1:])
@@ -366,6 +372,18 @@ class _Renumbered:
 
     def place(self, i: int) -> str:
         return self.layout.place(int(self.part(i)))
+
+
+def _with_strangers(
+    found: LabelRows, kept: np.ndarray, lost: np.ndarray, matrix: np.ndarray
+) -> Tables:
+    """Tables with `found` at the rows `kept`. `lost` is each row's weight on unknown classes."""
+    shape = len(lost), len(matrix)
+    rows = LabelRows(np.zeros(shape), np.ones(shape), np.zeros(len(lost), dtype=bool))
+    for table, part in zip(rows, found, strict=True):
+        if table is not None and part is not None:
+            table[kept] = part
+    return build_tables(rows, matrix, lost)
 
 
 def _dtype_of(value: Any) -> str:

@@ -10,10 +10,12 @@ from pslearn.annotation._channel import Channel, draw_rows
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook
 from pslearn.annotation._labels import LABEL, VOTES, Key, LabelError, in_order, show, unparse
 from pslearn.annotation._layout import is_container
+from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import stochastic
 
 _MAX_ROUNDS = 50
+_FEWEST_EXAMPLES = 20  # half of fewer give a model that knows less than the votes
 
 
 class _Ballots:
@@ -190,6 +192,19 @@ class Crowd(Channel):
             previous, posterior = posterior, self._expect(ballots, said).virtual
             if counts @ np.abs(posterior - previous).sum(axis=1) <= 1e-4 * counts.sum():
                 break
+
+    def learn_from_model(self, trainer: Trainer) -> Lesson:
+        crowd = self
+        useful = trainer.n_examples >= _FEWEST_EXAMPLES and len(self.classes_) > 1
+        for _ in range(self.rounds if useful else 0):
+            sample = trainer.sample()
+            # A model that has seen a part repeats its votes, and would only confirm the matrices.
+            chances, known = sample.cross_fit(Lesson(crowd)), sample.codes > 0
+            if trainer.expired:
+                break
+            rows = sample.codes[known] - 1
+            crowd = crowd._with_model(trainer.said, trainer.counts, rows, chances[known])
+        return Lesson(crowd)
 
     def _with_model(
         self, said: Statements, counts: np.ndarray, rows: np.ndarray, chances: np.ndarray

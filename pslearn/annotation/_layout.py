@@ -27,6 +27,10 @@ class Layout:
             self.shapes, self.lengths = self.lengths, self.lengths.prod(axis=1)
         self._ends = None if self.lengths is None else np.cumsum(self.lengths)
 
+    def offsets(self, n_parts: int) -> np.ndarray:
+        """Where each example starts, and where the last one ends."""
+        return np.arange(n_parts + 1) if self._ends is None else np.append(0, self._ends)
+
     def place(self, part: int) -> str:
         """Where this part is, in the user's terms."""
         if self._ends is None:

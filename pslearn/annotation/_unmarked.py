@@ -10,8 +10,12 @@ from pslearn._caller import warn
 from pslearn._schemes import split_tag
 from pslearn.annotation._channel import check_chance, class_list
 from pslearn.annotation._labels import show
+from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel
 from pslearn.annotation._statements import LabelRows, Statements
+
+_RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
+_PENALTIES = (1.0, 5.0, 25.0)
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -116,6 +120,33 @@ class Unmarked(MatrixChannel):
             self.recall_ = min(marked / self.share, 1.0) or 1.0
         elif not self._is_auto():
             self.recall_ = self.recall
+
+    def stand_in(self) -> Self | None:
+        return self._with_recall(1.0) if self._is_auto() else None
+
+    def learn_from_model(self, trainer: Trainer) -> Lesson:
+        if not self._is_auto():
+            return Lesson(self)
+        if not trainer.has_validation:
+            raise ValueError(
+                "Unmarked(recall='auto') chooses the recall on examples with true labels: pass "
+                "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
+            )
+        # The penalty is chosen here too. Where the recall is unknown the channel is seldom exact,
+        # so held-back weak labels are a poor guide to it.
+        background, rows = trainer.said.column[self.background], []
+        for recall in _RECALLS:
+            lessons = [Lesson(self._with_recall(recall), penalty=p) for p in _PENALTIES]
+            rows.append([trainer.score(lesson, background) for lesson in lessons])
+            if trainer.expired:
+                break
+        # True labels are few, so a fit is judged together with its neighbours in the grid.
+        scores = np.array(rows)
+        edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
+        steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
+        best, which = divmod(int(steady.argmax()), len(_PENALTIES))
+        trials = dict(zip(_RECALLS, scores[:, which].tolist(), strict=False))
+        return Lesson(self._with_recall(_RECALLS[best], trials), penalty=_PENALTIES[which])
 
     def _recalls(self, classes: list[Any]) -> np.ndarray:
         recall = getattr(self, "recall_", self.recall)

@@ -1,0 +1,110 @@
+"""What a channel is handed to learn with, and what it hands back."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from pslearn.annotation._statements import LabelRows, Statements
+
+if TYPE_CHECKING:
+    from pslearn.annotation._channel import Channel
+
+
+class PartLabels(NamedTuple):
+    """New labels for the parts, so that two parts with one statement can be told apart.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (parts,)
+        0 for no label, and ``i + 1`` for row ``i``.
+    rows : LabelRows
+    """
+
+    codes: np.ndarray
+    rows: LabelRows
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """How to train.
+
+    Attributes
+    ----------
+    channel : Channel
+        With what it learned. It becomes the estimator's ``annotation_``.
+    labels : PartLabels, optional
+        To train on, in place of the channel's own reading of y.
+    weights : ndarray of shape (examples,), optional
+        Factors on the sample weights.
+    penalty : float, optional
+        Under ``alpha="auto"``, this multiple of the default penalty is used without trials. It
+        is for labels that would mislead the choice.
+    """
+
+    channel: "Channel"
+    labels: PartLabels | None = None
+    weights: np.ndarray | None = None
+    penalty: float | None = None
+
+
+class Trainer(Protocol):
+    """The labelled examples of a fit, and trial models on them. See `Channel.learn_from_model`.
+
+    Attributes
+    ----------
+    said : Statements
+    counts : ndarray of shape (statements,)
+        How often each was said.
+    """
+
+    said: Statements
+    counts: np.ndarray
+
+    @property
+    def n_examples(self) -> int:
+        """How many examples have a label and a weight. The others are left out everywhere."""
+
+    @property
+    def expired(self) -> bool:
+        """Whether the fit's time is up. Trials then mean nothing."""
+
+    @property
+    def has_validation(self) -> bool:
+        """Whether `score` can be called."""
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether each part is at hand, as `codes` and the probabilities need. A corpus on disk
+        lacks them; its `sample` has them."""
+
+    @property
+    def codes(self) -> np.ndarray:
+        """For each part, 0 if it has no label, and ``i + 1`` if it has statement ``i``."""
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Example ``i`` has the parts ``offsets[i]:offsets[i + 1]``."""
+
+    def sample(self) -> "Trainer":
+        """The same for a random sample of bounded size."""
+
+    def probabilities(self, lesson: Lesson, *, given_labels: bool = False) -> np.ndarray:
+        """The (parts, classes) probabilities of a quick model trained on the lesson.
+
+        With `given_labels` they take the lesson's evidence into account too.
+        """
+
+    def cross_fit(self, lesson: Lesson, *, common_features: bool = False) -> np.ndarray:
+        """The (parts, classes) probabilities, each by a model that did not see its example.
+
+        With `common_features` the models lack the sparse features that few parts have. They then
+        go by a word's shape and context, and cannot remember a name.
+        """
+
+    def score(self, lesson: Lesson, background: int) -> float:
+        """Make a whole fit, and score it on the validation data, which then stops no fit early.
+
+        The score is the F1 of the parts whose class index is not `background`; or, if the
+        estimator has costs, one less the mean cost.
+        """
