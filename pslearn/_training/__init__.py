@@ -1,8 +1,7 @@
 """From packed data and a loss to weights: one risk, and the recipe that minimises it."""
 
 from pslearn._training.backend import Expired
-from pslearn._training.channel_learning import chooses_recall, forget_recall, stand_in
-from pslearn._training.fitting import Labels, fit
+from pslearn._training.fitting import Labels, as_read, fit
 from pslearn._training.lanes import Progress
 from pslearn._training.mean_loss import MeanLoss
 from pslearn._training.memory import check_memory

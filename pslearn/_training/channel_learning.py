@@ -1,180 +1,228 @@
-"""Learn what only a model can tell about a channel: a recall, or the annotators' matrices."""
+"""The trainer that a channel learns with: trial models on the examples of a fit."""
 
 import copy
-import math
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, TypeGuard
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import MISSING, Tables
+from pslearn._data import MISSING, Packed, Tables, offsets_of
+from pslearn._losses import widened
+from pslearn._training.in_memory import InMemory
 from pslearn._training.problem import Problem
 from pslearn._training.recipe import train
 from pslearn._training.settings import Settings
-from pslearn._training.stages import FIRM, WIDE, Stages
-from pslearn._training.tuning import Plan, Way, first_plan, fit_temperature, tune
-from pslearn.annotation import Channel, Codebook, Crowd, Unmarked
+from pslearn._training.stages import Stages
+from pslearn._training.tuning import default_strength, fit_temperature
+from pslearn.annotation import Lesson, PartLabels, Statements, build_tables
 from pslearn.solvers import LARGE_PASS, Monitor
 
-_RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
-# Factors on the default penalty, each with the schedule that suits it.
-_REGIMES = ((1, WIDE), (5, WIDE), (25, FIRM))
-_FEWEST_FOR_CROWD = 20  # examples; half of fewer give a model that knows less than the votes
-_CROWD_SAMPLE_WORK = 2 * LARGE_PASS
-_CROWD_SAMPLE_CHANCES = 1 << 22  # parts x classes
+_SAMPLE_WORK = 2 * LARGE_PASS
+_SAMPLE_CHANCES = 1 << 22  # parts x classes
+_FEWEST_SAMPLED = 20  # examples, however large each is
+# A trial model gets this many epochs if they make that many steps, and else runs to the end.
+_QUICK_EPOCHS, _QUICK_STEPS = 3, 600
+# A feature is common if this share of the parts has it. Shapes, short affixes and function words
+# do, and almost no name does. From 1 in 300 to 1 in 1,000, missed names were ranked equally well.
+_COMMON_SHARE = 1 / 500
+_COMMON_COUNT = 4  # and this many, where the parts are few
 
 
-def chooses_recall(channel: Channel | None) -> TypeGuard[Unmarked]:
-    return isinstance(channel, Unmarked) and channel._is_auto()
+@dataclass(eq=False)
+class ChannelTrainer:
+    """See `pslearn.annotation.Trainer`, which describes the members that a channel may use."""
 
+    problem: Problem
+    said: Statements
+    counts: NDArray[np.int64]
+    settings: Settings
+    monitor: Monitor
+    rng: np.random.Generator
+    validation: Problem | None = None
+    used_validation: bool = False
 
-def stand_in(codebook: Codebook) -> Channel | None:
-    """What to build the first tables with, if the channel cannot learn from counts alone."""
-    if chooses_recall(channel := codebook.annotation):
-        return codebook.fitted_annotation or channel._with_recall(1.0)
-    return None
+    @property
+    def n_examples(self) -> int:
+        return self.problem.n_examples
 
+    @property
+    def expired(self) -> bool:
+        return self.monitor.expired
 
-def forget_recall(codebook: Codebook) -> None:
-    """Before a recall is chosen anew, so that validation labels are read as true ones."""
-    if chooses_recall(channel := codebook.annotation):
-        codebook.fitted_annotation = channel._with_recall(1.0)
+    @property
+    def has_validation(self) -> bool:
+        return self.validation is not None
 
+    @property
+    def has_parts(self) -> bool:
+        return isinstance(self.problem.backend, InMemory) and self.problem.structure.has_part_codes
 
-def learn_channel(
-    problem: Problem,
-    validation: Problem | None,
-    codebook: Codebook,
-    counts: NDArray[np.int64],
-    tables_for: Callable[[Channel], Tables],
-    settings: Settings,
-    monitor: Monitor,
-    rng: np.random.Generator,
-) -> tuple[Problem, Problem | None, Plan | None]:
-    """The problem under the learned channel, the data left to stop early on, and any plan found.
+    @cached_property
+    def codes(self) -> NDArray[np.int32]:
+        return self._memory.data.codes_of(self._memory.examples)
 
-    ``tables_for`` also makes its argument the codebook's fitted channel.
-    """
-    channel = codebook.fitted_annotation
-    if chooses_recall(channel):
-        if validation is None:
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        return offsets_of(self._memory.data.lengths[self._memory.examples])
+
+    @property
+    def _memory(self) -> Any:
+        if not self.problem.structure.has_part_codes:
             raise ValueError(
-                "Unmarked(recall='auto') chooses the recall on examples with true labels: pass "
-                "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
+                "This annotation judges each label by a model, which a table of multiple labels "
+                "does not allow. Fit one WeakLabelClassifier for each label."
             )
-        background = codebook.classes.tolist().index(channel.background)
-        problems = [_under(problem, tables_for(channel._with_recall(r))) for r in _RECALLS]
-        best, plan, scores = _search(
-            problems, validation, background, settings, monitor._for_trials(), rng
-        )
-        tried = dict(zip(_RECALLS, scores, strict=False))
-        return _under(problem, tables_for(channel._with_recall(_RECALLS[best], tried))), None, plan
-    if isinstance(channel, Crowd) and problem.n_examples >= _FEWEST_FOR_CROWD:
-        n_states, trials = settings.target.n_states(problem.tables), monitor._for_trials()
-        for _ in range(channel.rounds if len(channel.classes_) > 1 else 0):
-            # Whatever the task's costs, this model is wanted for its class probabilities.
-            hamming = 1 - np.eye(len(channel.classes_), n_states)
-            tables = codebook.tables(counts, hamming, fitted=channel)
-            codes, chances = _cross_fitted(_under(problem, tables), trials, rng)
-            if trials.expired:
-                break
-            channel = channel._with_model(codebook.statements(), counts[1:], codes - 1, chances)
-        problem = _under(problem, tables_for(channel))
-    return problem, validation, None
+        if not self.has_parts:
+            raise ValueError(
+                "This annotation gives each part a label of its own, so it needs the examples in "
+                "memory, and not in a Corpus or on a cluster. Pass lists; or, for votes, store "
+                "the labels that the channel's merge gives."
+            )
+        return self.problem.backend
 
+    def sample(self) -> "ChannelTrainer":
+        problem, n = self.problem, self.n_examples
+        n_chances = problem.counts.sum() * len(self.said.classes)
+        share = min(1, _SAMPLE_WORK / problem.work, _SAMPLE_CHANCES / n_chances)
+        size = min(n, max(_FEWEST_SAMPLED, int(share * n)))
+        positions = np.sort(self.rng.choice(n, size, replace=False))
+        return replace(self, problem=problem.sample(positions))
 
-def _search(
-    problems: list[Problem],
-    validation: Problem,
-    background: int,
-    settings: Settings,
-    monitor: Monitor,
-    rng: np.random.Generator,
-) -> tuple[int, Plan, list[float]]:
-    """The best of one problem under falling recalls, its plan, and each recall's score under that.
+    def probabilities(self, lesson: Lesson, *, given_labels: bool = False) -> NDArray:
+        problem = self._for_probabilities(lesson)
+        weights, table = self._quick_fit(problem, lesson), None
+        if given_labels:
+            table = widened(problem.tables.evidence, problem.structure.n_states)
+        return self._chances(problem, weights, self._memory.examples, table=table)
 
-    The penalty is chosen here too. Where the recall is unknown the channel is seldom exact, so
-    held-back weak labels, by which tuning goes, are a poor guide.
-    """
-    first = problems[0]
-    usual = first_plan(first, settings)
-    plans = []
-    for factor, schedule in _REGIMES if settings.tunes_alpha else [(1, WIDE), (1, FIRM)]:
-        # Weak labels get no veto. Without marginals these schedules are too rough to go unchecked.
-        ways = (Way(schedule, math.inf),) if first.structure.has_marginals else usual.ways
-        plan = replace(usual, strength=factor * usual.strength, ways=usual.ways and ways)
-        plans += [] if plan in plans else [plan]
+    def cross_fit(self, lesson: Lesson, *, common_features: bool = False) -> NDArray:
+        problem, examples = self._for_probabilities(lesson), self._memory.examples
+        if common_features:
+            problem = _with_common_features(problem)
+        data = next(problem.backend.pieces()).data
+        second = self.rng.permutation(len(examples)) % 2 == 1
+        halves = [examples[~second], examples[second]]
+        problems = [_on(problem, data, np.intersect1d(half, data.labelled())) for half in halves]
+        weights = [self._quick_fit(other, lesson) for other in reversed(problems)]
+        # Common features cannot overfit, so their probabilities need no correction.
+        fits = list(zip(problems, weights, strict=True))
+        temperature = 1.0 if common_features else fit_temperature(fits)[0]
+        chances = np.empty((len(self.codes), len(self.said.classes)))
+        in_second = np.repeat(second, np.diff(self.offsets))
+        for half, w, parts in zip(halves, weights, [~in_second, in_second], strict=True):
+            chances[parts] = self._chances(problem, w, half, temperature)
+        return chances
 
-    def fitted(problem: Problem, plan: Plan) -> NDArray:
+    def score(self, lesson: Lesson, background: int) -> float:
+        if self.validation is None:
+            raise ValueError("This annotation needs validation=(X, y) in fit.")
+        self.used_validation = True
+        problem = self.taught(lesson, self.problem.tables.task_cost)
         # The fit that follows has this same generator, and so repeats the chosen trial.
+        rng = copy.deepcopy(self.rng)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the last fit gives those that matter
-            return train(problem, settings, monitor, copy.deepcopy(rng), plan=plan).weights
+            trained = train(problem, self.settings_for(lesson, problem), self.monitor, rng)
+        return _quality(self.validation, trained.weights, background)
 
-    rows = []
-    for problem in problems:
-        rows.append([_quality(validation, fitted(problem, plan), background) for plan in plans])
-        if monitor.expired:
-            break
-    # True labels are few, so a fit is judged together with its neighbours in the grid.
-    scores = np.array(rows)
-    edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
-    steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
-    best, which = divmod(int(steady.argmax()), len(plans))
-    plan = plans[which]
-    if settings.target.link != "projection":
-        temperature = fit_temperature([(validation, fitted(problems[best], plan))])[0]
-        ways = tuple(replace(way, temperature=temperature) for way in plan.ways)
-        plan = replace(plan, temperature=temperature, ways=ways)
-    return best, plan, scores[:, which].tolist()
+    def taught(self, lesson: Lesson, task_cost: NDArray[np.float64]) -> Problem:
+        """The problem with the lesson's labels and weights."""
+        problem, labels = self.problem, lesson.labels
+        if labels is None and self.has_parts:
+            labels = lesson.channel.read_examples(self.said, self.codes, self.offsets)
+        rows = lesson.channel.rows(self.said) if labels is None else labels.rows
+        tables = build_tables(rows, task_cost)
+        if labels is None and lesson.weights is None:
+            return replace(problem, tables=tables)
+        data = self._relabelled(labels or PartLabels(self.codes, rows), lesson.weights)
+        return Problem.of(problem.structure, data, tables, problem.n_threads)
+
+    def settings_for(self, lesson: Lesson, problem: Problem) -> Settings:
+        if lesson.penalty is None or not self.settings.tunes_alpha:
+            return self.settings
+        return replace(self.settings, alpha=_alpha(problem, lesson))
+
+    def _relabelled(self, labels: PartLabels, factors: NDArray | None) -> Packed:
+        data, examples = self._memory.data, self._memory.examples
+        given = np.asarray(labels.codes)
+        in_range = given.min(initial=0) >= 0 and given.max(initial=0) <= len(labels.rows.virtual)
+        if given.shape != self.codes.shape or not in_range:
+            raise ValueError("PartLabels needs a code for each part, from 0 to its number of rows.")
+        codes = np.zeros_like(data.codes)
+        codes[data.parts(examples)] = given
+        weights = data.sample_weight
+        if factors is not None:
+            weights = data.weights_of(data.everything).copy()
+            weights[examples] *= factors
+        return replace(data, codes=codes, sample_weight=weights)
+
+    def _for_probabilities(self, lesson: Lesson) -> Problem:
+        """Whatever the task's costs, these models are wanted for their class probabilities."""
+        return self.taught(
+            lesson, 1 - np.eye(len(self.said.classes), self.problem.structure.n_states)
+        )
+
+    def _quick_fit(self, problem: Problem, lesson: Lesson) -> NDArray:
+        structure = problem.structure
+        if not problem.n_examples:
+            return np.zeros(structure.n_weights, np.float32)
+        exact = structure.has_marginals and structure.n_states == len(self.said.classes)
+        epochs = _QUICK_EPOCHS if problem.n_examples * _QUICK_EPOCHS >= _QUICK_STEPS else None
+        settings = Settings("likelihood" if exact else "additive", max_iter=epochs)
+        stages = Stages(problem, settings, _alpha(problem, lesson), self.monitor, self.rng)
+        return stages.start().weights
+
+    def _chances(
+        self,
+        problem: Problem,
+        w: NDArray,
+        examples: NDArray,
+        temperature: float = 1.0,
+        **table: Any,
+    ) -> NDArray:
+        data, n_classes = problem.backend.data, len(self.said.classes)  # type: ignore[attr-defined]
+        return problem.structure.class_chances(data, w, n_classes, temperature, examples, **table)
 
 
-def _under(problem: Any, tables: Tables) -> Problem:
-    return replace(problem, tables=tables)
+def _alpha(problem: Problem, lesson: Lesson) -> float:
+    return (lesson.penalty or 1.0) * default_strength(problem) / max(problem.n_examples, 1)
+
+
+def _on(problem: Problem, data: Packed, examples: NDArray[np.int64]) -> Problem:
+    return Problem.on(
+        problem.structure, problem.tables, InMemory(data, examples), problem.n_threads
+    )
+
+
+def _with_common_features(problem: Problem) -> Problem:
+    data, examples = next(problem.backend.pieces())
+    rows = data.rows
+    least = max(_COMMON_SHARE * len(rows), _COMMON_COUNT)
+    kept = (np.bincount(rows.indices, minlength=rows.n_sparse) >= least)[rows.indices]
+    indptr = offsets_of(kept)[rows.indptr]
+    values = None if rows.values is None else rows.values[kept]
+    data = replace(
+        data, rows=replace(rows, indptr=indptr, indices=rows.indices[kept], values=values)
+    )
+    structure, data = problem.structure.compact(data, data.everything) or (problem.structure, data)
+    return _on(replace(problem, structure=structure), data, examples)
 
 
 def _quality(validation: Problem, w: NDArray, background: int) -> float:
-    """The F1 of the parts that are not background; or, with other costs, one less the mean cost.
-
-    Accuracy would favour a model that marks too little, since most parts are background.
-    """
-    tables = validation.tables
+    """Accuracy would favour a model that marks too little, since most parts are background."""
+    tables: Tables = validation.tables
     n_classes = len(tables.task_cost)
     if not np.array_equal(tables.task_cost, 1 - np.eye(n_classes)):
         return 1 - validation.partial_loss(w)
 
     def total(table: NDArray) -> float:
-        return float(_under(validation, replace(tables, cost=table)).errors(w).sum())
+        return float(replace(validation, tables=replace(tables, cost=table)).errors(w).sum())
 
     entity = np.arange(n_classes) != background
     labelled = np.arange(len(tables.cost)) != MISSING
     hits, claimed = total(tables.virtual * entity), total(np.outer(labelled, entity * 1.0))
     wanted = validation.counts @ (labelled - tables.virtual[:, background])
     return 2 * hits / max(float(claimed + wanted), 1)
-
-
-def _cross_fitted(
-    problem: Problem, monitor: Monitor, rng: np.random.Generator
-) -> tuple[NDArray[np.int32], NDArray]:
-    """Codes of a sample's labelled parts, and their class chances by models that never saw them.
-
-    A model that has seen a part repeats its votes, and would only confirm the matrices.
-    """
-    n, n_chances = problem.n_examples, problem.counts.sum() * len(problem.tables.task_cost)
-    share = min(1, _CROWD_SAMPLE_WORK / problem.work, _CROWD_SAMPLE_CHANCES / n_chances)
-    size = max(_FEWEST_FOR_CROWD, int(share * n))
-    sample = problem.sample(np.sort(rng.choice(n, size, replace=False)))
-    square = problem.tables.cost.shape[1] == len(problem.tables.task_cost)
-    settings = Settings("likelihood" if problem.structure.has_marginals and square else "additive")
-    strength = tune(sample, settings, monitor, rng).strength
-    one, other = sample.split(np.sort(rng.choice(size, size // 2, replace=False)))
-    fits: list[tuple[Any, NDArray]] = [
-        (held, Stages(rest, settings, strength / rest.n_examples, monitor, rng).start().weights)
-        for rest, held in [(one, other), (other, one)]
-    ]
-    temperature = fit_temperature(fits)[0]
-    codes, chances = zip(*(held.chances(w, temperature) for held, w in fits), strict=True)
-    return np.concatenate(codes), np.concatenate(chances)

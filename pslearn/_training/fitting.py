@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Tables
-from pslearn._training.channel_learning import learn_channel
+from pslearn._training.channel_learning import ChannelTrainer
 from pslearn._training.checkpoint import Journal
 from pslearn._training.problem import Problem
 from pslearn._training.recipe import Trained, train
 from pslearn._training.settings import Settings
-from pslearn.annotation import Channel, Codebook
+from pslearn.annotation import Channel, Codebook, Lesson
 from pslearn.solvers import Monitor
 
 
@@ -42,17 +42,32 @@ def fit(
     journal = None
     if checkpoint is not None:  # before the first use of rng, which it restores
         journal = Journal(checkpoint, problem, settings, seed, rng, monitor)
-    problem, validation, plan = learn_channel(
-        problem,
-        validation,
-        labels.codebook,
-        labels.counts,
-        labels.tables_for,
-        settings,
-        monitor,
-        rng,
-    )
+    if (channel := labels.codebook.fitted_annotation) is not None and problem.n_examples:
+        trainer = _trainer(problem, labels, settings, monitor._for_trials(), rng)
+        trainer.validation = validation
+        lesson = channel.learn_from_model(trainer)
+        problem = trainer.taught(lesson, labels.tables_for(lesson.channel).task_cost)
+        settings = trainer.settings_for(lesson, problem)
+        validation = None if trainer.used_validation else validation
     recorded = problem
     if journal is not None:
         recorded, validation = journal.attach(problem), validation and journal.attach(validation)
-    return problem, train(recorded, settings, monitor, rng, start, validation, plan)
+    return problem, train(recorded, settings, monitor, rng, start, validation)
+
+
+def as_read(
+    problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
+) -> Problem:
+    """The problem as its channel reads whole examples, with no trial models."""
+    channel = labels.codebook.fitted_annotation
+    if channel is None or not problem.n_examples:
+        return problem
+    trainer = _trainer(problem, labels, settings, monitor, rng)
+    return trainer.taught(Lesson(channel), problem.tables.task_cost)
+
+
+def _trainer(
+    problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
+) -> ChannelTrainer:
+    said = labels.codebook.statements()
+    return ChannelTrainer(problem, said, labels.counts[1:], settings, monitor, rng)

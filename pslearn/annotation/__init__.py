@@ -5,6 +5,7 @@ from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_va
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
+from pslearn.annotation._label_matrix import read_matrix
 from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
 from pslearn.annotation._layout import Layout, is_container
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer

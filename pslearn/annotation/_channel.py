@@ -62,6 +62,7 @@ class Channel:
 
     kinds: ClassVar[tuple[str, ...]] = (LABEL,)
     expects: ClassVar[str] = "one label per part"
+    _produces_all_classes: ClassVar[bool] = False  # whether the set of them all is a weak label
     _registry: ClassVar[dict[str, type["Channel"]]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -248,6 +248,16 @@ class Codebook:
         self.fitted_annotation = fitted
         return build_tables(rows, matrix)
 
+    def stand_in(self) -> Channel | None:
+        """What to build the first tables with, if the channel cannot learn from counts alone."""
+        fresh = self.annotation and self.annotation.stand_in()
+        return fresh and (self.fitted_annotation or fresh)
+
+    def forget_lesson(self) -> None:
+        """Before such a channel learns anew, so that validation labels are not read through it."""
+        if self.annotation is not None and (fresh := self.annotation.stand_in()) is not None:
+            self.fitted_annotation = fresh
+
     def decisions(
         self, cost: Any = None, reject_cost: float | None = None, reject_label: Any = None
     ) -> np.ndarray:

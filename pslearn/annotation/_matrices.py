@@ -152,6 +152,7 @@ class MixingMatrix(MatrixChannel):
 
     kinds: ClassVar = (LABEL, SET, NOT)
     expects: ClassVar = "the weak labels of its rows"
+    _produces_all_classes: ClassVar = True
 
     def __init__(self, matrix: Any, classes: Any = None, labels: Any = None) -> None:
         if hasattr(matrix, "columns") and hasattr(matrix, "index"):

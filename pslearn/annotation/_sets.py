@@ -135,6 +135,8 @@ class Independent(_SetChannel):
     [1.0, -1.0, 1.0]
     """
 
+    _produces_all_classes: ClassVar = True
+
     def __init__(self, false_rate: float, true_rate: float = 1) -> None:
         self.false_rate, self.true_rate = false_rate, true_rate
         self.validate()

@@ -22,8 +22,6 @@ from pslearn._training import (
     Trained,
     check_memory,
     fit,
-    forget_recall,
-    stand_in,
 )
 from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators import _stored
@@ -145,7 +143,7 @@ class Estimator(BaseEstimator):
 
     def _tables(self, codebook: Codebook, counts: NDArray[np.int64]) -> Tables:
         codebook.check(counts)
-        return self._tables_for(codebook, counts, stand_in(codebook))
+        return self._tables_for(codebook, counts, codebook.stand_in())
 
     def _tables_for(self, codebook: Codebook, counts: NDArray[np.int64], channel: Any) -> Tables:
         return codebook.tables(
@@ -170,11 +168,10 @@ class Estimator(BaseEstimator):
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         old = getattr(self, "_model", None) if self.warm_start else None
         prepared = self._prepare(settings, old, X, y, sample_weight, None, **layout)
-        codebook, counts = prepared.codebook, prepared.counts
-        forget_recall(codebook)
+        prepared.codebook.forget_lesson()
         problem, trained = fit(
             prepared.problem if spread is None else spread(prepared.problem),
-            Labels(codebook, counts, partial(self._tables_for, codebook, counts)),
+            self._labels(prepared),
             self._settings_for(settings, prepared.problem),
             monitor,
             rng,
@@ -184,6 +181,10 @@ class Estimator(BaseEstimator):
             seed=self.random_state,
         )
         return self._adopt(replace(prepared, problem=problem), settings, trained)
+
+    def _labels(self, prepared: Prepared) -> Labels:
+        codebook, counts = prepared.codebook, prepared.counts
+        return Labels(codebook, counts, partial(self._tables_for, codebook, counts))
 
     def _settings_for(self, settings: Settings, problem: Problem) -> Settings:
         return settings

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._model import carried_descent, pruned
-from pslearn._training import chooses_recall, first_loss, train_more
+from pslearn._training import as_read, first_loss, train_more
 from pslearn.estimators._base import Estimator
 
 
@@ -41,13 +41,13 @@ class FeatureEstimator(Estimator):
                 f"{settings.solver!r}. With a batch solver, use warm_start=True and fit."
             )
         old = getattr(self, "_model", None)
-        if old is None and chooses_recall(self.annotation):
+        if old is None and self._codebook(None, None).stand_in() is not None:
             raise ValueError(
-                "partial_fit has no validation data on which to choose Unmarked's recall. Call fit "
-                "first, or give a recall or share."
+                f"{self.annotation!r} learns from a whole data set, which partial_fit does not "
+                "see. Call fit first, or give the channel a number in place of 'auto'."
             )
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
-        problem = prepared.problem
+        problem = as_read(prepared.problem, self._labels(prepared), settings, monitor, rng)
         if old is not None and not problem.n_examples:
             return self
         descent = problem.risk(first_loss(problem, settings).formula(problem.tables)).descent(None)

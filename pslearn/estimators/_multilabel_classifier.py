@@ -16,7 +16,7 @@ from pslearn._losses import Loss
 from pslearn._model import Model
 from pslearn._threads import thread_count
 from pslearn._training import Problem, Settings, check_memory
-from pslearn.annotation import NO, YES, Codebook, Crowd, Sources, missing_values, read_indicators
+from pslearn.annotation import NO, VOTES, YES, Channel, Codebook, missing_values, read_indicators
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
@@ -209,7 +209,7 @@ class MultiLabelClassifier(Classifier):
 
     def _channel(self) -> Any:
         """``annotation``, with 0 as the background that it calls "O" by default."""
-        if isinstance(self.annotation, Crowd | Sources):
+        if isinstance(self.annotation, Channel) and VOTES in self.annotation.kinds:
             raise ValueError(
                 f"{type(self.annotation).__name__} reads a dict of votes for each entry, but y "
                 "holds only 0, 1 and NaN. Merge the votes first, or fit one "

@@ -13,19 +13,13 @@ from pslearn._data import Tables
 from pslearn._losses import Formula, loss_named
 from pslearn.annotation import (
     NOT,
-    SET,
-    VOTES,
     Channel,
     Codebook,
-    Crowd,
     Not,
-    QuasiIndependent,
-    Sources,
-    Superclasses,
-    Unmarked,
+    read_matrix,
     show,
 )
-from pslearn.inference._array_checks import first, positive
+from pslearn.inference._array_checks import positive
 
 Codes = NDArray[np.int32]
 Place = Callable[[int], str]  # a part's number, in the caller's terms
@@ -72,7 +66,7 @@ class Objective:
         self._costs["reject_label"] = "reject"
         self.n_states = len(self._book.decisions(**self._costs))
         # A channel that is fixed gives an example the same loss in any batch.
-        self.learns = _has_unknowns(self._book.annotation)
+        self.learns = annotation is not None and annotation.has_unknowns()
         self._fixed = None if self.learns else self._book.annotation
 
     def refuse_marginals(self, temperature: float = 0.0) -> None:
@@ -119,9 +113,10 @@ class Objective:
     def _read(self, labels: NDArray | list[Any], place: Place) -> tuple[Codebook, Codes]:
         book = self._book.copy(codes=False)
         if isinstance(labels, np.ndarray) and labels.ndim == 2:
-            where, inverse = _distinct_rows(labels)
-            places = _Places(lambda i: place(int(where[i])))
-            codes = book._grow(self._read_rows(labels[where], places.place), places)[inverse]
+            said, where, inverse = read_matrix(
+                labels, book.annotation, range(self.n_classes), [self.missing_label], place
+            )
+            codes = book._grow(said, _Places(lambda i: place(int(where[i]))))[inverse]
         else:
             codes = book._grow(self._read_entries(labels), _Places(place))
         return book, codes
@@ -148,44 +143,6 @@ class Objective:
             return [said[i] for i in inverse.tolist()]
         return labels
 
-    def _read_rows(self, rows: NDArray, place: Place) -> list[Any]:
-        """Votes, probabilities or candidate masks, as the labels that a codebook takes."""
-        missing = rows == self.missing_label
-        if rows.dtype.kind == "f":
-            missing |= np.isnan(rows)
-        channel = self._book.annotation
-        if VOTES in self._kinds:
-            names = list(channel.channels if isinstance(channel, Sources) else range(rows.shape[1]))
-            if len(names) != rows.shape[1] or rows.dtype == bool:
-                raise ValueError(
-                    f"labels has {rows.shape[1]} entries of type {rows.dtype} for each part; give "
-                    f"a class index from each annotator or source, in the order {show(names)}"
-                )
-            return [
-                {names[who]: row[who] for who in np.flatnonzero(~absent)}
-                for row, absent in zip(rows.tolist(), missing, strict=True)
-            ]
-        if rows.shape[1] != self.n_classes:
-            raise ValueError(
-                f"labels has {rows.shape[1]} entries for each part, but a candidate mask or a "
-                f"distribution needs one for each of the {self.n_classes} classes"
-            )
-        blank = missing.all(axis=1)
-        read: Callable[[NDArray], Any]
-        if rows.dtype.kind == "f" and SET not in self._kinds:
-            read = _distribution
-        else:
-            if (at := first((rows != 0) & (rows != 1) & ~blank[:, None])) is not None:
-                raise ValueError(
-                    f"the candidate mask at {place(at[0])} holds {rows[at]}; give 0 or 1. Votes "
-                    "need annotation=Crowd()"
-                )
-            read = _excluded if self._kinds == (NOT,) else _candidates
-            # A mask of all classes says nothing, unless it is one of the channel's weak labels.
-            if self.n_classes > 1 and (SET not in self._kinds or type(channel) is QuasiIndependent):
-                blank |= rows.all(axis=1)
-        return [None if skip else read(row) for row, skip in zip(rows, blank, strict=True)]
-
 
 def count_classes(n_columns: int, cost: Any, reject_cost: float | None) -> int:
     """How many of the scores' columns are classes, and not other decisions."""
@@ -196,47 +153,9 @@ def count_classes(n_columns: int, cost: Any, reject_cost: float | None) -> int:
     return len(cost)
 
 
-def _has_unknowns(channel: Channel | None) -> bool:
-    """Whether the channel has parameters that only labels can give."""
-    if channel is None or any(name.endswith("_") for name in vars(channel)):
-        return False
-    if isinstance(channel, Sources):
-        return any(map(_has_unknowns, channel.channels.values()))
-    return (
-        isinstance(channel, Crowd)
-        or (isinstance(channel, Unmarked) and channel.share is not None)
-        or (isinstance(channel, Superclasses) and channel.rate is None)
-    )
-
-
 def _is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _are_indices(labels: NDArray) -> bool:
     return labels.ndim == 1 and labels.dtype.kind in "iu" and not np.ma.isMaskedArray(labels)
-
-
-def _distinct_rows(table: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where each distinct row first occurs, and each row's index among those."""
-    if table.dtype.kind not in "biuf" or not table.shape[1] or np.ma.is_masked(table):
-        raise ValueError(
-            f"labels has rows of {table.shape[1]} values of type {table.dtype}; give numbers, "
-            "none of them masked"
-        )
-    table = np.ascontiguousarray(np.packbits(table, axis=1) if table.dtype == bool else table)
-    rows = table.view(f"V{table.shape[1] * table.itemsize}").ravel()
-    return np.unique(rows, return_index=True, return_inverse=True)[1:]
-
-
-def _distribution(row: NDArray) -> dict[int, float]:
-    support = np.flatnonzero(row)
-    return dict(zip(support.tolist(), row[support].tolist(), strict=True))
-
-
-def _candidates(row: NDArray) -> set[int]:
-    return set(np.flatnonzero(row).tolist())
-
-
-def _excluded(row: NDArray) -> Not:
-    return Not(_candidates(row == 0))

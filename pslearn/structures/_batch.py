@@ -32,6 +32,8 @@ class BatchStructure:
     nonnegative: Any
     # Whether one state for each part can stand in for an argmax, as `frozen` does.
     can_freeze: ClassVar[bool] = True
+    # Whether the data's codes are the labels, one for each part.
+    has_part_codes: ClassVar[bool] = True
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
 
     def scores(self, data: Packed, w: NDArray, n_threads: int = 1) -> NDArray:

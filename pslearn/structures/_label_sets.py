@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -35,6 +35,8 @@ class MultiLabel(CompiledStructure):
     prior: tuple[float, ...]
 
     can_freeze = False  # that would take a state for each example and label
+
+    has_part_codes: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not self.prior or self.n_states % len(self.prior) or not np.isfinite(self._prior).all():

@@ -204,7 +204,7 @@ def test_the_recall_of_positives_only_is_chosen_too():
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_a_recall_cannot_be_chosen_without_validation_data(method):
     tagger = SequenceTagger(annotation=Unmarked("auto"))
-    with pytest.raises(ValueError, match="recall or share"):
+    with pytest.raises(ValueError, match=r"recall or share|a number in place"):
         getattr(tagger, method)([["a", "b"]], [["O", "B-X"]])
 
 

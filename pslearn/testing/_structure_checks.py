@@ -12,8 +12,6 @@ from scipy.special import logsumexp
 from pslearn.solvers import nonnegative_indices
 from pslearn.structures import Structure, check_members, has_marginals
 
-__all__ = ["check_structure"]
-
 _MOST_LABELLINGS = 20_000
 _TOLERANCE = 1e-5  # of the largest score, so that float32 features pass
 # Training starts at zero, and an annealed ramp multiplies the scores by a hundred or more.
