@@ -13,7 +13,7 @@ from scipy import sparse
 
 import pslearn
 from pslearn import annotation, structures
-from pslearn.estimators._stored import FORMAT_VERSION
+from pslearn._storage import MODEL_VERSION
 
 FOLDER = Path(__file__).parent / "model_files"
 
@@ -80,7 +80,7 @@ def outputs(model, X):
 
 if __name__ == "__main__":
     for name in examples():
-        path = FOLDER / f"{name}.v{FORMAT_VERSION}.psl"
+        path = FOLDER / f"{name}.v{MODEL_VERSION}.psl"
         if not path.exists():
             model, X, _ = fitted(name)
             model.save(path)

@@ -117,10 +117,10 @@ def from_a_stream(n_tokens, whole_fit=False):
 
 
 def _count_entries(corpus):
-    from pslearn import _archive
+    from pslearn import _storage
 
     shards = corpus.folder.glob("*.shard")
-    read = (_archive.read(file, kind="shard", mmap=True, verify=False) for file in shards)
+    read = (_storage.read(file, kind="shard", mmap=True, verify=False) for file in shards)
     return sum(len(shard["indices"]) for shard in read)
 
 

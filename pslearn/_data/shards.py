@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _archive
+from pslearn import _storage
 from pslearn._data.packed import Packed, offsets_of
 from pslearn._data.rows import Rows
 
@@ -49,10 +49,10 @@ class FileShard:
 
     def load(self) -> Packed:
         try:
-            state = _archive.read(
+            state = _storage.read(
                 self.path, kind=KIND, version=VERSION, mmap=True, verify=not self.verified
             )
-            if _archive.checksum(self.path) != self.digest:
+            if _storage.checksum(self.path) != self.digest:
                 raise self._refusal("belongs to another corpus, or to another place in this one")
         except FileNotFoundError:
             raise self._refusal("is missing") from None
@@ -80,7 +80,7 @@ class FileShard:
         return Packed(rows, offsets, self.codes[codes], self.sample_weight)
 
     def _refusal(self, problem: str) -> ValueError:
-        return _archive.ArchiveError(
+        return _storage.ArchiveError(
             f"The shard {self.path!r} {problem}. Copy it again, or encode the corpus anew."
         )
 
@@ -97,8 +97,8 @@ def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
         "offsets": data.offsets,
         "codes": codes.astype(np.min_scalar_type(int(codes.max(initial=0)))),
     }
-    _archive.write(path, state, kind=KIND, version=VERSION)
-    return _archive.checksum(path)
+    _storage.write(path, state, kind=KIND, version=VERSION)
+    return _storage.checksum(path)
 
 
 def n_bytes(data: Packed) -> int:

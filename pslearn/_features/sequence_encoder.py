@@ -15,6 +15,7 @@ from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
 from pslearn._features.tally import MAX_COUNT, Tally
 from pslearn._features.templates import Templates
+from pslearn._storage import require
 
 
 @cache
@@ -178,17 +179,16 @@ class Encoder:
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Encoder":
-        try:
-            encoder = cls(state["templates"], state["min_count"], state["hash_size"])
-            encoder.kind = kind = state["kind"]
-            if kind in (None, "matrix"):
-                encoder._inner = MatrixEncoder._from_state(state["features"])
-            elif kind in KINDS:
-                encoder._inner = NamedEncoder._from_state(state["features"], encoder.hash_size)
-            else:
-                raise ValueError(f"{kind!r} is no kind of input")
-        except (KeyError, TypeError, IndexError, OverflowError) as error:
-            raise ValueError(f"the stored features are malformed: {error!r}") from error
+        encoder = cls(state["templates"], state["min_count"], state["hash_size"])
+        encoder.kind = kind = state["kind"]
+        if kind in (None, "matrix"):
+            encoder._inner = MatrixEncoder._from_state(state["features"])
+        elif kind in KINDS:
+            encoder._inner = inner = NamedEncoder._from_state(state["features"], encoder.hash_size)
+            require((inner.templates is None) == (kind == "features"), "the templates")
+        else:
+            raise ValueError(f"{kind!r} is no kind of input")
+        require(kind is None or (encoder._templates is None) != (kind == "columns"), "the input")
         return encoder
 
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from pslearn._data import Packed
 from pslearn._losses import widened
+from pslearn._model.state import restored_fields, stored_fields
+from pslearn._storage import check_types
 from pslearn.annotation import Codebook
 from pslearn.solvers import Descent
 
@@ -41,6 +43,14 @@ class Model:
     counts: NDArray[np.int64]  # how often each code has been seen
     extras: dict[str, Any] = field(default_factory=dict)  # an estimator's own plain data
     descent: Descent | None = None  # where `partial_fit` goes on
+
+    def _state(self) -> dict[str, Any]:
+        return stored_fields(self)
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Model":
+        check_types(cls, state)
+        return cls(**restored_fields(state))
 
     @property
     def n_classes(self) -> int:

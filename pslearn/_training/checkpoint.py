@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _archive
+from pslearn import _storage
 from pslearn._training.backend import Backend, Expired, Piece
 from pslearn._training.mean_loss import MeanLoss
 from pslearn._training.problem import Problem
@@ -69,8 +69,8 @@ class Journal:
                     "empty folder."
                 )
             state = {**fit, "rng": rng.bit_generator.state}
-            _archive.write(index, state, kind=KIND, version=VERSION)
-        stored = _archive.read(index, kind=KIND, version=VERSION)
+            _storage.write(index, state, kind=KIND, version=VERSION)
+        stored = _storage.read(index, kind=KIND, version=VERSION)
         for name, value in fit.items():
             if stored[name] != value:
                 raise ValueError(
@@ -92,14 +92,14 @@ class Journal:
         if not path.exists():
             return path, None
         try:
-            stored = _archive.read(path, kind=KIND, version=VERSION)
-        except _archive.ArchiveError as error:
-            raise _archive.ArchiveError(f"{error}. Delete it to take that step again.") from None
+            stored = _storage.read(path, kind=KIND, version=VERSION)
+        except _storage.ArchiveError as error:
+            raise _storage.ArchiveError(f"{error}. Delete it to take that step again.") from None
         return path, stored["outcome"] if stored["origin"] == origin else None
 
     def store(self, path: Path, origin: str, outcome: Any, compress: bool = False) -> None:
         state = {"origin": origin, "outcome": outcome}
-        _archive.write(path, state, kind=KIND, version=VERSION, compress=compress)
+        _storage.write(path, state, kind=KIND, version=VERSION, compress=compress)
 
     def run_of(self, descent: Descent, key: str, rng: np.random.Generator) -> "_Run":
         """Consecutive epochs share one file, unless something has looked at the weights between."""

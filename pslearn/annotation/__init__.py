@@ -1,5 +1,6 @@
 """What annotators said, and the channels through which true labels became weak ones."""
 
+from pslearn._storage import publish
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_values
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
@@ -19,7 +20,6 @@ from pslearn.annotation._matrices import (
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
 from pslearn.annotation._statements import LabelRows, Statements
-from pslearn.annotation._stored import restore, store
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
 from pslearn.annotation._unmarked import Specialist, Unmarked
 
@@ -48,3 +48,4 @@ __all__ = [
     "virtual_labels",
     "weak_loss",
 ]
+publish(__name__, __all__)

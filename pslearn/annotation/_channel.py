@@ -2,12 +2,13 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pslearn._storage import Stored
 from pslearn.annotation._labels import (
     LABEL,
     NOT,
@@ -18,6 +19,7 @@ from pslearn.annotation._labels import (
     Key,
     LabelError,
     in_order,
+    is_blank,
     named,
     parse,
     plain,
@@ -26,7 +28,6 @@ from pslearn.annotation._labels import (
 from pslearn.annotation._layout import is_container
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._statements import LabelRows, Statements, label_error
-from pslearn.annotation._stored import restore, same, store
 
 _KIND_NAMES = {
     LABEL: "a plain label",
@@ -39,7 +40,7 @@ _KIND_NAMES = {
 EMPTY_SET = "is an empty set, which leaves no class. Write None for no label."
 
 
-class Channel:
+class Channel(Stored):
     """How the labels that you have arose from the true ones.
 
     A channel holds parameters only, and fitting never changes it: an estimator learns into a
@@ -63,11 +64,6 @@ class Channel:
     kinds: ClassVar[tuple[str, ...]] = (LABEL,)
     expects: ClassVar[str] = "one label per part"
     _produces_all_classes: ClassVar[bool] = False  # whether the set of them all is a weak label
-    _registry: ClassVar[dict[str, type["Channel"]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith(__package__):
-            Channel._registry[cls.__name__] = cls
 
     def weak_labels(self, classes: Any) -> list[Any]:
         """The d labels that the channel can produce, in the order of its matrices."""
@@ -265,7 +261,7 @@ class Channel:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Channel) or type(other) is not type(self):
             return False
-        return same(store(self.get_params()), store(other.get_params()))
+        return bool(_by_value(self.get_params()) == _by_value(other.get_params()))
 
     def __hash__(self) -> int:
         return hash(type(self))
@@ -274,7 +270,7 @@ class Channel:
         arguments = []
         for name, parameter in inspect.signature(type(self)).parameters.items():
             value = getattr(self, name)
-            if parameter.default is parameter.empty or not same(store(value), parameter.default):
+            if parameter.default is parameter.empty or _by_value(value) != parameter.default:
                 value = (
                     value.round(4).tolist()
                     if name == "matrix" and hasattr(value, "round")
@@ -284,29 +280,26 @@ class Channel:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _state(self) -> dict[str, Any]:
-        learned = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        return {
-            "channel": type(self).__name__,
-            "parameters": {name: store(value) for name, value in self.get_params().items()},
-            "learned": {name: store(value) for name, value in learned.items()},
-        }
+        return {"parameters": self.get_params(), "learned": self._learned()}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Channel":
-        try:
-            kind = Channel._registry[state["channel"]]
-            parameters, learned = (
-                {name: restore(value, Channel._from_state) for name, value in state[part].items()}
-                for part in ("parameters", "learned")
-            )
-            channel = kind(**parameters)
-            for name, value in learned.items():
-                if name.startswith("_") or not name.endswith("_"):
-                    raise KeyError(name)
-                setattr(channel, name, value)
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise ValueError(f"The stored annotation channel is damaged: {error!r}") from None
-        return channel
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        return cls._assembled(state["parameters"], state["learned"])
+
+    def _complete(self) -> None:
+        super()._complete()
+        self.validate()
+
+
+def _by_value(parameter: Any) -> Any:
+    """The parameter in a form that ``==`` compares, whatever its containers."""
+    if hasattr(parameter, "__array__"):
+        parameter = np.asarray(parameter).tolist()
+    if isinstance(parameter, Mapping):
+        return {key: _by_value(item) for key, item in parameter.items()}
+    if isinstance(parameter, list | tuple | range):
+        return [_by_value(item) for item in parameter]
+    return None if is_blank(parameter) else parameter
 
 
 def classes_in(channel: Channel | None, key: Key) -> Iterable[Any]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pslearn._caller import warn
 from pslearn._data import MISSING, Tables
+from pslearn._storage import require
 from pslearn.annotation import _likely_mistakes
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
@@ -32,7 +33,6 @@ from pslearn.annotation._labels import (
 )
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
 from pslearn.annotation._statements import LabelRows, Statements, label_error
-from pslearn.annotation._stored import restore, store
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
 Codes = NDArray[np.int32]
@@ -328,36 +328,27 @@ class Codebook:
 
     def _state(self) -> dict[str, Any]:
         return {
-            "missing": store(self._missing),
-            "annotation": store(self.annotation),
-            "fitted_annotation": store(self.fitted_annotation),
-            "classes": store(self._dtypes),
+            "missing": self._missing,
+            "annotation": self.annotation,
+            "fitted_annotation": self.fitted_annotation,
+            "classes": dict(self._dtypes),
             "closed": self._closed,
-            "labels": [store(unparse(key)) for key in self._keys[1:]],
+            "labels": [unparse(key) for key in self._keys[1:]],
         }
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Codebook":
-        try:
-            annotation = restore(state["annotation"], Channel._from_state)
-            book = cls(restore(state["missing"]), annotation)
-            book._dtypes = {plain(v): dtype for v, dtype in restore(state["classes"]).items()}
-            if not all(d == "" or np.dtype(d).kind in "biuf" for d in book._dtypes.values()):
-                raise ValueError("a class has an unknown type")
-            book._closed = True
-            codes = book.encode(restore(state["labels"]))
-            if not np.array_equal(codes, np.arange(1, len(codes) + 1)):
-                raise ValueError("a label is listed twice")
-            book._places = [""] * book.n_codes
-            book._closed = bool(state["closed"])
-            book.fitted_annotation = restore(state["fitted_annotation"], Channel._from_state)
-            if book.fitted_annotation is not None and book.annotation is None:
-                raise ValueError("a fitted channel has no parameters")
-            if not isinstance(book.fitted_annotation, Channel | None):
-                raise ValueError("the fitted channel is not a channel")
-            book._class_list()
-        except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
-            raise ValueError(f"The stored labels are damaged: {error}") from None
+        book, fitted = cls(state["missing"], state["annotation"]), state["fitted_annotation"]
+        book._dtypes = {plain(value): dtype for value, dtype in state["classes"].items()}
+        types = book._dtypes.values()
+        require(all(d == "" or np.dtype(d).kind in "biuf" for d in types), "a class's type")
+        book._closed = True
+        codes = book.encode(state["labels"])
+        require(np.array_equal(codes, np.arange(1, len(codes) + 1)), "the labels")
+        require(fitted is None or type(fitted) is type(book.annotation), "the fitted channel")
+        book._places = [""] * book.n_codes
+        book._closed, book.fitted_annotation = bool(state["closed"]), fitted
+        book._class_list()
         return book
 
 

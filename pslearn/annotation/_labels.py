@@ -69,7 +69,14 @@ class Not:
         return f"Not({names})" if len(self._excluded) == 1 else f"Not({{{names}}})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Not, (in_order(self._excluded),)
+        return Not, (self._state(),)
+
+    def _state(self) -> list[Any]:
+        return in_order(self._excluded)
+
+    @classmethod
+    def _from_state(cls, state: Any) -> "Not":
+        return cls(state)
 
 
 _SHORT = reprlib.Repr()

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._archive import MAGIC
+from pslearn._storage import ABSENT, MAGIC
 from pslearn.cli import _tables
 from pslearn.cli._input import Input
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import aligned, as_json, safe
-from pslearn.estimators import ABSENT, read
+from pslearn.estimators import CODE, read
 
 
 def run(arguments: Namespace) -> None:
@@ -39,7 +39,7 @@ def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
 
 def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
-    estimator, notes = read(arguments.file, ABSENT)
+    estimator, notes = read(arguments.file, **dict.fromkeys(CODE, ABSENT))
     model, takes_structure = estimator._model, hasattr(estimator, "structure")
     weights = model.weights
     defaults = type(estimator)(*[None] * takes_structure).get_params(deep=False)

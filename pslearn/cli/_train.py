@@ -15,7 +15,7 @@ from pslearn.cli import _tables
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._summary import Summary, is_crowd
 from pslearn.cli._terminal import say
-from pslearn.estimators import SequenceTagger, _stored
+from pslearn.estimators import SequenceTagger, write
 from pslearn.io._record import Record
 
 # Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
         model, notes = _train_tagger(first, arguments, settings, report)
     if arguments.prune:
         model.prune()
-    _stored.write(model, arguments.output, notes)
+    write(model, arguments.output, notes)
     report(
         f"trained in {time.perf_counter() - started:.1f} s; wrote {arguments.output} "
         f"({os.path.getsize(arguments.output):,} bytes)"

@@ -1,10 +1,14 @@
 """Thin scikit-learn classes over one engine."""
 
+import pslearn
+from pslearn._storage import publish
 from pslearn.estimators._corpus import Corpus
 from pslearn.estimators._graph_labeler import GraphLabeler
 from pslearn.estimators._multilabel_classifier import MultiLabelClassifier
 from pslearn.estimators._segmenter import GridSegmenter
-from pslearn.estimators._stored import ABSENT, load, read, write
+from pslearn.estimators._stored import CODE, load, read, write
 from pslearn.estimators._structured import StructuredModel
 from pslearn.estimators._tagger import SequenceTagger
 from pslearn.estimators._weak_label import WeakLabelClassifier
+
+publish(__name__, pslearn.__all__, home="pslearn")

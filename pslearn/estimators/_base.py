@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pslearn._archive import PathLike
 from pslearn._data import Packed, Tables
 from pslearn._model import Model, Query, carried
+from pslearn._storage import PathLike, Stored
 from pslearn._threads import thread_count
 from pslearn._training import (
     Labels,
@@ -39,7 +39,7 @@ class Prepared:
     extras: dict[str, Any]  # plain data that the estimator keeps in its model
 
 
-class Estimator(BaseEstimator):
+class Estimator(Stored, BaseEstimator):
     """A subclass's ``__init__`` takes the shared parameters and calls ``_keep(locals())``.
 
     It supplies the three methods that raise here, and the public ones. ``layout`` stands for the
@@ -98,6 +98,9 @@ class Estimator(BaseEstimator):
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         """The subclass's fitted attributes."""
         return {}
+
+    def _check_stored(self, model: Model) -> None:
+        """`require` what the subclass relies on in a model that comes from a file."""
 
     def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
         return model.decide(query)

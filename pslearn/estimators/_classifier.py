@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from pslearn._data import Packed
 from pslearn._features import MatrixEncoder
 from pslearn._model import Model, Query
+from pslearn._storage import conforms, require
 from pslearn._training import Problem, Settings
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._feature_estimator import FeatureEstimator
@@ -104,6 +105,11 @@ class Classifier(ClassifierMixin, FeatureEstimator):
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         self._check_columns(X)
         return super()._query(model, X, pinned, **layout)
+
+    def _check_stored(self, model: Model) -> None:
+        names = model.extras["feature_names"]
+        require(conforms(names, list[str] | None), "the feature names")
+        require(names is None or len(names) == model.encoder.width, "the feature names")
 
     def _check_columns(self, X: Any) -> None:
         if hasattr(X, "columns") or len(getattr(X, "shape", ())) == 2:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _archive
+from pslearn import _storage
 from pslearn._data import (
     FileShard,
     Packed,
@@ -23,14 +23,14 @@ from pslearn._data import (
 from pslearn._features import Encoder, Tally, shown
 from pslearn.annotation import Codebook
 
-KIND, VERSION = "corpus", 1
+KIND, VERSION = "corpus", 2
 _INDEX = "corpus.index"
 _OWN_FILE = re.compile(r"\d{6,}\.shard|\.(\d{6,}\.shard|corpus\.index)\.[0-9a-f]+\.part")
 _BATCH_ITEMS = 1 << 15
 _SHARD_BYTES = 1 << 25
 
 
-class Corpus:
+class Corpus(_storage.Stored):
     """Encoded sequences and labels on disk, which ``SequenceTagger.fit`` takes in place of X, y.
 
     ``SequenceTagger.encode`` writes one. Training maps a few shards at a time, so its memory
@@ -61,6 +61,9 @@ class Corpus:
     (2, 2, [['NAME', 'VERB']])
     """
 
+    _encoder: Encoder
+    _codebook: Codebook
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
         index = self.folder / _INDEX
@@ -69,15 +72,13 @@ class Corpus:
                 f"{os.fspath(folder)!r} has no {_INDEX}: it is not a corpus, or its encoding was "
                 "cut short. Make one with SequenceTagger.encode."
             )
-        state = _archive.read(index, kind=KIND, version=VERSION)
-        try:
-            self._encoder = Encoder._from_state(state["encoder"])
-            self._codebook = Codebook._from_state(state["codebook"])
+        state = _storage.read(index, kind=KIND, version=VERSION)
+        with _storage.refusing(index, KIND):
+            self._encoder, self._codebook = state["encoder"], state["codebook"]
+            _storage.check_types(Corpus, vars(self))
             self._digests = [str(digest) for digest in state["digests"]]
             self._sizes = _counts(state["sizes"], len(self._digests))
             self._counts = _counts(state["counts"], self._codebook.n_codes)
-        except (KeyError, TypeError, ValueError) as error:
-            raise _archive.ArchiveError(f"{str(index)!r} is malformed: {error!r:.200}") from None
         self.n_items = int(self._counts.sum())
         self.n_labelled = int(self._counts[1:].sum())
         self.n_features = self._encoder.n_dense + self._encoder.n_sparse
@@ -154,13 +155,13 @@ def write_corpus(
     if encoder.kind is None or not counts.any():
         raise ValueError("The examples have no item. Give pairs of a sequence and its labels.")
     state = {
-        "encoder": encoder._state(),
-        "codebook": codebook._state(),
+        "encoder": encoder,
+        "codebook": codebook,
         "digests": digests,
         "sizes": np.array(sizes, np.int64),
         "counts": counts,
     }
-    _archive.write(folder / _INDEX, state, kind=KIND, version=VERSION)
+    _storage.write(folder / _INDEX, state, kind=KIND, version=VERSION)
     return Corpus(folder)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pslearn._data import Packed
 from pslearn._features import GraphEncoder
 from pslearn._model import Model
+from pslearn._storage import require
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._shared_docs import document
 from pslearn.structures import Forest, Loopy
@@ -154,6 +155,9 @@ class GraphLabeler(FeatureEstimator):
             raise ValueError(f"directed must be True or False, got {self.directed!r}")
         kind = Forest if data.geometry.exact else Loopy
         return kind(n_states, n_features, data.geometry.features.shape[1], bool(self.directed))
+
+    def _check_stored(self, model: Model) -> None:
+        require(model.structure.n_edge_features == 1 + model.encoder.edges.width, "the edges")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact}

@@ -14,6 +14,7 @@ from pslearn._caller import warn
 from pslearn._data import MISSING, LabelTable, Packed, Tables
 from pslearn._losses import Loss
 from pslearn._model import Model
+from pslearn._storage import require
 from pslearn._threads import thread_count
 from pslearn._training import Problem, Settings, check_memory
 from pslearn.annotation import NO, VOTES, YES, Channel, Codebook, missing_values, read_indicators
@@ -172,6 +173,11 @@ class MultiLabelClassifier(Classifier):
             n_threads=query.n_threads,
         )
         return found or [function(np.empty((0, structure.stride), np.float32))]
+
+    def _check_stored(self, model: Model) -> None:
+        super()._check_stored(model)
+        require(isinstance(model.structure, MultiLabel), "the structure")
+        require(isinstance(model.extras["sparse_output"], bool), "the form of the output")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"classes_": np.arange(_layout(model).n_labels)}

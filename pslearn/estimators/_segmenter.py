@@ -10,6 +10,7 @@ from pslearn._checks import check_choice
 from pslearn._data import Packed, Tables, labelled_tiles
 from pslearn._features import PixelEncoder
 from pslearn._model import Model
+from pslearn._storage import require
 from pslearn._training import Problem, Settings, Trained, fit_temperature
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._feature_estimator import FeatureEstimator
@@ -219,6 +220,11 @@ class GridSegmenter(FeatureEstimator):
                 temperature, _ = fit_temperature([(sample, trained.weights)])
                 trained = replace(trained, temperature=temperature)
         return super()._adopt(prepared, settings, trained)
+
+    def _check_stored(self, model: Model) -> None:
+        encoder = model.encoder
+        n_tables = (2 + 2 * encoder.diagonals) if encoder.signed else 1
+        require(model.structure.n_edge_features == n_tables * encoder.n_edge_features, "the edges")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact or self._settings().target.per_part}

@@ -17,6 +17,7 @@ from pslearn._core import nbest, passes
 from pslearn._data import Examples, Packed, padded
 from pslearn._features import Encoder
 from pslearn._model import Model, Query
+from pslearn._storage import require
 from pslearn._threads import thread_count
 from pslearn._training import OnShards, Problem, Settings
 from pslearn.annotation import Codebook
@@ -335,6 +336,12 @@ class SequenceTagger(FeatureEstimator):
         elif scheme is not None:
             _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
         return {"scheme": scheme, "neighbours": counts}
+
+    def _check_stored(self, model: Model) -> None:
+        scheme, counts, k = model.extras["scheme"], model.extras["neighbours"], model.n_classes
+        require(scheme == self.scheme_ and scheme in (None, *_schemes.SCHEMES), "the scheme")
+        require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
+        _barriers(model, model.structure.n_states)  # refuses labels of another scheme
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"scheme_": model.extras["scheme"]}

@@ -45,7 +45,7 @@ class Objective:
         reject_cost: float | None = None,
         missing_label: int = -100,
     ) -> None:
-        self.loss = loss_named(loss, surrogate)
+        self.loss, self._names = loss_named(loss, surrogate), {"loss": loss, "surrogate": surrogate}
         if not _is_whole(n_classes) or not 1 <= n_classes <= _MAX_CLASSES:
             raise ValueError(
                 f"the number of labels must be from 1 to {_MAX_CLASSES}, got {show(n_classes)}"
@@ -68,6 +68,18 @@ class Objective:
         # A channel that is fixed gives an example the same loss in any batch.
         self.learns = annotation is not None and annotation.has_unknowns()
         self._fixed = None if self.learns else self._book.annotation
+
+    def _state(self) -> dict[str, Any]:
+        arguments = {"n_classes": self.n_classes, "missing_label": self.missing_label}
+        arguments |= self._names | {name: self._costs[name] for name in ("cost", "reject_cost")}
+        return arguments | {"annotation": self._book.annotation, "fixed": self._fixed}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Objective":
+        objective = cls(**{name: value for name, value in state.items() if name != "fixed"})
+        if state["fixed"] is not None:
+            objective._fixed, objective.learns = state["fixed"], False
+        return objective
 
     def refuse_marginals(self, temperature: float = 0.0) -> None:
         if self.loss.needs_marginals or temperature:

@@ -1,5 +1,6 @@
 """Minimise ``alpha / 2 * |w|^2 + risk(w)``. A solver sees a :class:`Risk` and nothing else."""
 
+from pslearn._storage import publish
 from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
 from pslearn.solvers._lbfgs import lbfgs
@@ -13,3 +14,4 @@ from pslearn.solvers._solver import LARGE_PASS, Solver, Task
 from pslearn.solvers._solver_table import LBFGS, SGD, SOLVERS, sgd_limits
 
 __all__ = ["Monitor", "Result", "Risk", "bmrm", "cccp", "lbfgs"]
+publish(__name__, __all__)

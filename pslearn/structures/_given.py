@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pslearn._data import Packed, Rows, offsets_of
 from pslearn._features import examples_of
 from pslearn._losses import widened
+from pslearn._storage import Absent, Code, require
 from pslearn.annotation import Layout
 from pslearn.structures._batch import BatchStructure
 from pslearn.structures._builtin import BuiltIn
@@ -32,10 +33,22 @@ class Given:
     def batch(self) -> BatchStructure:
         if self.compiled:
             return self.compiled._compiled
+        if isinstance(self.structure, Absent):
+            return BatchStructure()
         return Lifted(Checked(self.structure), self.n_states)
 
     def copy(self) -> "Given":
         return copy(self)
+
+    def _state(self) -> dict[str, Any]:
+        structure = Code(self.structure, "structure", unchanged=("n_weights",))
+        return {"structure": structure, "n_states": self.n_states}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> "Given":
+        given = cls(state["structure"], state["n_states"])
+        require(given.n_states == state["n_states"], "the number of states")
+        return given
 
     def to_batch(self, w: NDArray) -> NDArray[np.float64]:
         """The structure's own weight vector in the layout of ``batch``."""

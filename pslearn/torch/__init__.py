@@ -8,7 +8,9 @@ if _find_spec("torch") is None:
         name="torch",
     )
 
+from pslearn._storage import publish
 from pslearn.torch._chain_loss import ChainLoss
 from pslearn.torch._grid_loss import GridLoss
 
 __all__ = ["ChainLoss", "GridLoss"]
+publish(__name__, __all__)

@@ -13,6 +13,7 @@ from torch import Tensor
 from pslearn._data import Tables
 from pslearn._losses import Formula
 from pslearn._model import onto_simplex
+from pslearn._storage import Stored
 from pslearn.inference import Codes, Objective, Place
 from pslearn.torch._bridge import KernelLoss
 from pslearn.torch._schedule import scheduled
@@ -21,7 +22,7 @@ MISSING_LABEL = -100
 _REDUCTIONS = ("mean", "sum", "none", "token_mean")
 
 
-class StructuredLoss(torch.nn.Module):
+class StructuredLoss(Stored, torch.nn.Module):
     _has_marginals: ClassVar[bool]
     steps: Tensor
 

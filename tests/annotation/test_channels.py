@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from pslearn import _archive
+from pslearn import _storage
 from pslearn.annotation import (
     Channel,
     Complementary,
@@ -102,8 +102,8 @@ def test_a_channel_is_a_value_that_fitting_leaves_alone(channel, tmp_path):
     assert [channel == other for other in CHANNELS].count(True) == (channel in CHANNELS)
     assert not [name for name in vars(channel) if name.endswith("_")]
 
-    _archive.write(tmp_path / "book", book._state(), kind="book", version=1)
-    stored = Codebook._from_state(_archive.read(tmp_path / "book", kind="book", version=1))
+    _storage.write(tmp_path / "book", book, kind="book")
+    stored = _storage.read(tmp_path / "book", kind="book")
     assert stored.annotation == channel
     codes, again = stored.for_scoring(y)
     assert_allclose(again.cost[codes], tables.cost[book.encode(y)], atol=1e-12)
@@ -117,8 +117,8 @@ def test_reprs_and_parameters():
     assert MixingMatrix([[1, 0], [0, 1]]) == MixingMatrix(np.eye(2))
     with pytest.raises(ValueError, match="no parameter 'recall'"):
         Noisy(0.1).set_params(recall=0.2)
-    with pytest.raises(ValueError, match="damaged"):
-        Channel._from_state(Noisy(0.1)._state() | {"learned": {"__class__": 1}})
+    with pytest.raises(ValueError, match="unsound"):
+        Noisy._from_state(Noisy(0.1)._state() | {"learned": {"__class__": 1}})
 
 
 @pytest.mark.parametrize("channel", [QuasiIndependent(), Independent(0.01, 0.9), Complementary()])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pslearn import _archive
+from pslearn import _storage
 from pslearn.annotation import Complementary, Crowd, Noisy, Not, Unmarked
 from pslearn.annotation._codebook import Codebook
 from pslearn.annotation._costs import mean_cost
@@ -347,8 +347,8 @@ def test_a_book_survives_pickle_and_a_model_file(tmp_path_factory, y):
     y = [*y, "x", "y"]
     book, codes, counts = book_of(y, missing_label=["?", -1])
     path = tmp_path_factory.getbasetemp() / "book"
-    _archive.write(path, book._state(), kind="book", version=1)
-    stored = Codebook._from_state(_archive.read(path, kind="book", version=1))
+    _storage.write(path, book, kind="book")
+    stored = _storage.read(path, kind="book")
     for twin in (pickle.loads(pickle.dumps(book)), copy.deepcopy(book), stored):
         assert_array_equal(twin.encode([*y, "?"]), [*codes, 0])
         assert twin.classes.tolist() == book.classes.tolist()
@@ -361,12 +361,12 @@ def test_a_book_survives_pickle_and_a_model_file(tmp_path_factory, y):
         {"labels": ["a", "a"]},
         {"labels": ["z"]},
         {"labels": [{"code": "x"}]},
-        {"classes": {"dict": [["a", "O"]]}},
+        {"classes": {"a": "O"}},
         {"classes": 3},
-        {"annotation": {"channel": {"channel": "Codebook", "parameters": {}, "learned": {}}}},
+        {"annotation": "Noisy"},
         {"fitted_annotation": 5},
     ],
 )
 def test_a_damaged_state_is_refused(damage):
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(ValueError, match="cannot load"), _storage.refusing("book", "book"):
         Codebook._from_state(book_of(["a", "b"])[0]._state() | damage)

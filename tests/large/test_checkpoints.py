@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from large_examples import in_small_shards, text
 
-from pslearn import SequenceTagger, _archive
+from pslearn import SequenceTagger, _storage
 from pslearn._training import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -118,7 +118,7 @@ def test_a_damaged_step_is_named_and_can_be_deleted(tmp_path):
     expected = outcome(SequenceTagger(**SMALL).fit(X, y, checkpoint=tmp_path))
     step = tmp_path / "000000.step"
     step.write_bytes(step.read_bytes()[:-1])
-    with pytest.raises(_archive.ArchiveError, match=r"000000\.step.*Delete it"):
+    with pytest.raises(_storage.ArchiveError, match=r"000000\.step.*Delete it"):
         SequenceTagger(**SMALL).fit(X, y, checkpoint=tmp_path)
     step.unlink()
     assert outcome(SequenceTagger(**SMALL).fit(X, y, checkpoint=tmp_path)) == expected

@@ -7,7 +7,7 @@ import pytest
 from large_examples import in_small_shards, problem_of, text
 from scipy import sparse
 
-from pslearn import Corpus, SequenceTagger, _archive
+from pslearn import Corpus, SequenceTagger, _storage
 from pslearn._losses import Likelihood, loss_named
 from pslearn._training import on_shards
 from pslearn.annotation import Crowd, Noisy, Not, Unmarked
@@ -214,12 +214,12 @@ def test_a_damaged_file_is_named(folder, name, damage):
 @pytest.mark.parametrize("array", ["indices", "indptr", "offsets", "codes"])
 def test_a_shard_with_a_sound_checksum_cannot_point_outside(folder, array):
     shard, index = folder / "000000.shard", folder / "corpus.index"
-    state = _archive.read(shard, kind="shard")
+    state = _storage.read(shard, kind="shard")
     state[array][-1] = np.iinfo(state[array].dtype).max
-    _archive.write(shard, state, kind="shard")
-    state = _archive.read(index, kind="corpus")
-    state["digests"][0] = _archive.checksum(shard)
-    _archive.write(index, state, kind="corpus")
+    _storage.write(shard, state, kind="shard")
+    state = _storage.read(index, kind="corpus")
+    state["digests"][0] = _storage.checksum(shard)
+    _storage.write(index, state, kind="corpus")
     with pytest.raises(ValueError, match=r"000000\.shard.* is malformed"):
         SequenceTagger().fit(Corpus(folder))
 
@@ -255,6 +255,7 @@ def test_bad_examples_are_named(tmp_path, examples, message):
         SequenceTagger().encode(examples, tmp_path)
 
 
-def test_a_corpus_of_version_one_still_trains():
-    tagger = SequenceTagger(**QUICK).fit(Corpus(Path(__file__).with_name("corpus-v1")))
+@pytest.mark.parametrize("name", ["corpus-v1", "corpus-v2"])
+def test_a_corpus_of_every_version_still_trains(name):
+    tagger = SequenceTagger(**QUICK).fit(Corpus(Path(__file__).with_name(name)))
     assert tagger.predict([["Ada", "runs"], ["señor"]]) == [["NAME", "VERB"], ["NOUN"]]

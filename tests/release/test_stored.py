@@ -76,6 +76,16 @@ def test_unfitted_estimators_channels_and_structures_unpickle():
     assert tagger.coef_.shape == (3, 32)
 
 
+def test_torch_modules_unpickle():
+    torch = pytest.importorskip("torch")
+    chain = torch.arange(6.0).reshape(1, 2, 3), torch.tensor([[0, -100]])
+    grid = torch.arange(8.0).reshape(1, 2, 2, 2), torch.tensor([[[0, 1], [0, -100]]])
+    modules = copy.deepcopy(unpickled("torch"))
+    for old, new, batch in zip(modules, written.torch_modules(), (chain, grid), strict=True):
+        assert repr(old) == repr(new) and old(*batch) == new(*batch) > 0
+    assert modules[0].steps == 2
+
+
 def test_results_unpickle():
     found = unpickled("results")
     np.testing.assert_allclose(found["result"].weights, 1, atol=0.05)

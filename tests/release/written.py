@@ -120,6 +120,18 @@ def results():
     }
 
 
+def torch_modules():
+    """Each has seen one batch."""
+    import torch
+
+    from pslearn.torch import ChainLoss, GridLoss
+
+    chain, grid = ChainLoss(3, loss="ramp", schedule=30), GridLoss(2)
+    chain(torch.zeros(1, 2, 3), torch.tensor([[0, 1]]))
+    grid(torch.zeros(1, 2, 3, 3), torch.zeros(1, 3, 3, dtype=torch.long))
+    return [chain, grid]
+
+
 def write():
     FOLDER.mkdir()
     expected = {}
@@ -146,6 +158,7 @@ def write():
     (FOLDER / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     (FOLDER / "loose.pickle").write_bytes(pickle.dumps(loose_objects(), protocol=4))
     (FOLDER / "results.pickle").write_bytes(pickle.dumps(results(), protocol=4))
+    (FOLDER / "torch.pickle").write_bytes(pickle.dumps(torch_modules(), protocol=4))
     with tempfile.TemporaryDirectory() as folder:
         corpus = pslearn.SequenceTagger().encode(zip(WORDS, TAGS, strict=True), folder)
         shutil.copytree(folder, FOLDER / "corpus")

@@ -1,7 +1,6 @@
-"""One versioned, checksummed, atomically written file that holds a nested state.
+"""One versioned, checksummed, atomically written file that holds a state, as the codec gives it.
 
-A state is made of None, bools, numbers, strings, lists, tuples, dicts and numeric arrays. Nothing
-in a file names code to run. The layout is described in docs/model-files.md.
+The layout is described in docs/model-files.md.
 """
 
 import contextlib
@@ -17,18 +16,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from pslearn._storage import format1
+from pslearn._storage.codec import DTYPES, decode, encode
+
 MAGIC = b"\x89PSL\r\n\x1a\n"
 LAYOUT_VERSION = 1
 MAX_HEADER_BYTES = 1 << 28
 MAX_ARRAY_BYTES = 1 << 38
-MAX_DEPTH = 64
 
 _PREFIX = struct.Struct("<8sIIQ")  # magic, layout version, header bytes, file bytes
 _ALIGNMENT = 64
 _DIGEST_BYTES = 32
 _MAX_DEFLATE_RATIO = 1032
-_DTYPES = frozenset(
-    ["|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"]
+_FROM_WRONG_CONTENTS = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+    *(RecursionError, zlib.error),
 )
 
 PathLike = str | os.PathLike[str]
@@ -47,10 +49,10 @@ def write(
     With `compress`, zeros are left out and integer arrays are deflated, where that saves room.
     """
     arrays: list[np.ndarray] = []
-    tree = _to_json(state, arrays, "state", 0)
+    tree = encode(state, arrays)
     entries, blocks, offset = [], [], 0
     for array in arrays:
-        encoding, block = _encode(array) if compress else ("raw", _bytes_of(array))
+        encoding, block = _compressed(array) if compress else ("raw", _bytes_of(array))
         entries.append(
             {
                 "dtype": array.dtype.str,
@@ -81,12 +83,19 @@ def write(
 
 
 def read(
-    path: PathLike, *, kind: str, version: int = 1, mmap: bool = False, verify: bool = True
+    path: PathLike,
+    *,
+    kind: str,
+    version: int = 1,
+    mmap: bool = False,
+    verify: bool = True,
+    code: dict[str, Any] | None = None,
 ) -> Any:
     """Return the state stored at `path`, if it is of this `kind` and no newer than `version`.
 
     With `mmap`, uncompressed arrays are read-only maps of the file and take no private memory.
-    `verify=False` skips the checksum, for a file that has just passed it.
+    `verify=False` skips the checksum, for a file that has just passed it. `code` has the
+    user's objects that a file cannot hold, by keyword.
     """
     name = repr(os.fspath(path))
     with open(path, "rb") as file:
@@ -95,7 +104,7 @@ def read(
             _verify(file, size, name)
         file.seek(_PREFIX.size)
         start = _PREFIX.size + header_bytes
-        try:
+        with refusing(path, kind):
             contents = json.loads(file.read(header_bytes).decode("ascii"))
             _check_kind(contents, name, kind, version)
             _check_entries(contents["arrays"], size - _DIGEST_BYTES - start)
@@ -104,14 +113,25 @@ def read(
             for entry in contents["arrays"]:
                 begin, count = start + entry["offset"], entry["bytes"]
                 block = _read(file, begin, count) if mapped is None else mapped[begin:][:count]
-                arrays.append(_decode(block, entry))
-            return _from_json(contents["state"], arrays, 0)
-        except ArchiveError:
-            raise
-        except MemoryError:
-            raise ArchiveError(f"{name} does not fit in this machine's memory") from None
-        except (ValueError, TypeError, LookupError, RecursionError, zlib.error) as error:
-            raise ArchiveError(f"{name} is not a well-formed {kind} file: {error!r:.200}") from None
+                arrays.append(_expanded(block, entry))
+            state = decode(contents["state"], arrays, code or {})
+            return format1.upgraded(kind, state, code or {}) if contents["version"] < 2 else state
+
+
+@contextlib.contextmanager
+def refusing(path: PathLike, kind: str) -> Iterator[None]:
+    """Whatever goes wrong while a file's contents are taken in is an error about that file."""
+    name = repr(os.fspath(path))
+    try:
+        yield
+    except ArchiveError:
+        raise
+    except MemoryError:
+        raise ArchiveError(f"{name} does not fit in this machine's memory") from None
+    except _FROM_WRONG_CONTENTS as error:
+        cause = str(error) if isinstance(error, ValueError) else f"it is malformed ({error!r})"
+        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in cause[:400])
+        raise ArchiveError(f"cannot load the {kind} {name}: {shown}") from None
 
 
 def checksum(path: PathLike) -> str:
@@ -210,7 +230,7 @@ def _check_entries(entries: Any, room: int) -> None:
     end = total = 0
     for entry in entries:
         shape, offset, stored = entry["shape"], entry["offset"], entry["bytes"]
-        if entry["dtype"] not in _DTYPES:
+        if entry["dtype"] not in DTYPES:
             raise ValueError(f"unknown array type {entry['dtype']}")
         if len(shape) > 32 or not all(map(_is_count, [*shape, offset, stored])):
             raise ValueError("an array has a size that is not a count")
@@ -242,7 +262,7 @@ def _bytes_of(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
-def _encode(array: np.ndarray) -> tuple[str, np.ndarray]:
+def _compressed(array: np.ndarray) -> tuple[str, np.ndarray]:
     """Return the encoding and bytes that store `array` exactly and compactly."""
     raw = _bytes_of(array)
     if array.nbytes < 1024:
@@ -260,7 +280,7 @@ def _encode(array: np.ndarray) -> tuple[str, np.ndarray]:
     return ("deflate", packed) if len(packed) < 0.9 * len(raw) else ("raw", raw)
 
 
-def _decode(block: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
+def _expanded(block: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
     dtype, count = np.dtype(entry["dtype"]), math.prod(entry["shape"])
     if entry["encoding"] == "sparse":
         cut = (count + 7) // 8
@@ -277,63 +297,3 @@ def _decode(block: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
     else:
         flat = block.view(dtype)
     return flat.reshape(entry["shape"])
-
-
-def _to_json(value: Any, arrays: list[np.ndarray], place: str, depth: int) -> Any:
-    """Return `value` as plain JSON, moving its arrays to `arrays`. The key "$" marks a tag."""
-    if depth > MAX_DEPTH:
-        raise ValueError(f"cannot store {place[:200]}: it is nested over {MAX_DEPTH} deep")
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not math.isfinite(value):
-        return {"$": "float", "value": repr(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.ndarray):
-        dtype = value.dtype.newbyteorder("<")
-        if dtype.str not in _DTYPES:
-            raise ValueError(f"cannot store {place}: an array of {value.dtype} is not numeric")
-        arrays.append(np.asarray(value, dtype, order="C"))
-        return {"$": "array", "value": len(arrays) - 1}
-    if isinstance(value, list | tuple):
-        items = [
-            item if type(item) is str else _to_json(item, arrays, f"{place}[{i}]", depth + 1)
-            for i, item in enumerate(value)
-        ]
-        return items if isinstance(value, list) else {"$": "tuple", "value": items}
-    if isinstance(value, dict):
-        pairs = [
-            [_to_json(each, arrays, f"{place}[{key!r}]", depth + 1) for each in (key, item)]
-            for key, item in value.items()
-        ]
-        if all(isinstance(key, str) and key != "$" for key in value):
-            return {key: item for key, item in pairs}
-        return {"$": "dict", "value": pairs}
-    raise ValueError(
-        f"cannot store {place}: a {type(value).__name__} is not a number, string, list, dict or "
-        "numeric array"
-    )
-
-
-def _from_json(value: Any, arrays: list[np.ndarray], depth: int) -> Any:
-    if depth > MAX_DEPTH:
-        raise ValueError(f"values are nested over {MAX_DEPTH} deep")
-    if isinstance(value, list):
-        return [v if type(v) is str else _from_json(v, arrays, depth + 1) for v in value]
-    if not isinstance(value, dict):
-        return value
-    if "$" not in value:
-        return {key: _from_json(item, arrays, depth + 1) for key, item in value.items()}
-    tag, inner = value["$"], value["value"]
-    if tag == "array":
-        return arrays[inner]
-    if tag == "float" and inner in ("nan", "inf", "-inf"):
-        return float(inner)
-    if tag == "tuple":
-        return tuple(_from_json(item, arrays, depth + 1) for item in inner)
-    if tag == "dict":
-        return {
-            _from_json(key, arrays, depth + 1): _from_json(item, arrays, depth + 1)
-            for key, item in inner
-        }
-    raise ValueError(f"unknown tag {tag}")

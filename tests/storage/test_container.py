@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from pslearn import _archive
-from pslearn._archive import ArchiveError, read, write
+from pslearn._storage import ArchiveError, container, read, write
 
 DTYPES = st.sampled_from(["?", "i1", "u2", ">i4", "i8", "u8", "f2", "f4", ">f8"])
 STATES = st.recursive(
@@ -23,6 +22,8 @@ STATES = st.recursive(
     | st.integers()
     | st.floats()
     | st.text()
+    | st.binary()
+    | st.sets(st.integers() | st.frozensets(st.text(), max_size=1), max_size=3)
     | arrays(DTYPES, array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=40)),
     lambda inner: (
         st.lists(inner, max_size=3)
@@ -41,7 +42,7 @@ def exactly(value):
         return {key: exactly(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(exactly, value))
-    return repr(value)
+    return value if isinstance(value, set) else repr(value)
 
 
 def forge(path, change):
@@ -92,7 +93,7 @@ def test_another_kind_and_newer_versions_are_named(tmp_path, monkeypatch):
     with pytest.raises(ArchiveError, match="version 2, which is newer"):
         read(path, kind="shard")
     with monkeypatch.context() as patch:
-        patch.setattr(_archive, "LAYOUT_VERSION", 7)
+        patch.setattr(container, "LAYOUT_VERSION", 7)
         write(path, 1, kind="shard")
     with pytest.raises(ArchiveError, match="version 7, which is newer"):
         read(path, kind="shard")
@@ -117,7 +118,7 @@ def test_another_kind_and_newer_versions_are_named(tmp_path, monkeypatch):
 def test_declared_sizes_are_checked_even_under_a_valid_checksum(tmp_path, lie):
     write(tmp_path / "file", np.arange(9.0), kind="test")
     forge(tmp_path / "file", lambda contents: contents["arrays"][0].update(lie))
-    with pytest.raises(ArchiveError, match="not a well-formed"):
+    with pytest.raises(ArchiveError, match="cannot load the test"):
         read(tmp_path / "file", kind="test")
 
 
@@ -131,7 +132,7 @@ def test_deep_nesting_is_refused(tmp_path):
         read(tmp_path / "file", kind="test")
 
 
-@pytest.mark.parametrize("value", [print, {1}, np.array(["a"]), np.array([None])])
+@pytest.mark.parametrize("value", [print, 1j, {print}, np.array([print])])
 def test_what_cannot_be_stored_is_named(tmp_path, value):
     with pytest.raises(ValueError, match=r"state\['a'\]\[1\]"):
         write(tmp_path / "file", {"a": [0, value]}, kind="test")
@@ -155,7 +156,7 @@ def test_a_process_killed_in_mid_write_leaves_the_old_file(tmp_path):
     write(tmp_path / "file", "old", kind="test")
     # The kernel kills the writer as the file passes 100 kB, with no chance to clean up.
     code = (
-        "import resource, signal, sys, numpy; from pslearn._archive import write\n"
+        "import resource, signal, sys, numpy; from pslearn._storage import write\n"
         "signal.signal(signal.SIGXFSZ, signal.SIG_DFL)\n"
         "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))\n"

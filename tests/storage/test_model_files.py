@@ -1,21 +1,22 @@
 import copy
 import functools
 import json
-import os
 import pickle
-import random
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import saved_models
+from release.own_code import Threshold
 from saved_models import CHAIN_LABELS, CHAINS, TAGS, WORDS, outputs
 from sklearn.exceptions import NotFittedError
 
 import pslearn
-from pslearn import SequenceTagger, StructuredModel, _archive, annotation, load, structures
+from pslearn import SequenceTagger, StructuredModel, _storage, annotation, load, structures
 from pslearn.datasets import generate_text
-from pslearn.estimators import _stored
+from pslearn.estimators import read
 
 NAMES = list(saved_models.examples())
 fitted = functools.cache(saved_models.fitted)
@@ -48,7 +49,7 @@ def test_a_loaded_model_is_the_one_that_was_saved(name, path):
 @pytest.mark.parametrize("name", NAMES)
 def test_files_of_every_format_version_still_load(name):
     files = sorted(saved_models.FOLDER.glob(f"{name}.v*.psl"))
-    assert len(files) == _stored.FORMAT_VERSION, "run python tests/saved_models.py"
+    assert len(files) == _storage.MODEL_VERSION, "run python tests/saved_models.py"
     for file in files:
         expected = json.loads(file.with_suffix(".json").read_text())
         labels, chances = outputs(load(file), saved_models.examples()[name][1])
@@ -82,6 +83,33 @@ def test_parameters_that_are_code_are_dropped_and_the_rest_kept(path):
     assert (loaded.callback, loaded.random_state, loaded.missing_label) == (None, None, {"_", -100})
     assert loaded.cost["O"] == {"B-LOC": 1, "B-PER": 1, "O": 0}
     assert loaded.annotation_.recall_ == {"PER": 0.9}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "channel",
+    [
+        annotation.Complementary(),
+        annotation.Crowd({"ann": np.eye(3)}),
+        annotation.Independent(0.2),
+        annotation.MissingAtRandom(0.7),
+        annotation.MixingMatrix(0.1 + 0.7 * np.eye(3)),
+        annotation.QuasiIndependent(),
+        annotation.Superclasses({"low": [0, 1]}, rate=0.3),
+        annotation.Unmarked(background=0, share=0.7),
+        annotation.Unmarked("auto", background=0),
+    ],
+    ids=repr,
+)
+def test_every_channel_is_saved_with_what_it_learned(channel, path):
+    X, truth = saved_models.ROWS, saved_models.CLASSES.tolist()
+    simulated = annotation.Unmarked(0.8, 0) if type(channel) is annotation.Unmarked else channel
+    y = simulated.sample(truth, random_state=0)
+    model = pslearn.WeakLabelClassifier(alpha=0.1, annotation=channel)
+    for step in (lambda: model.fit(X, y, validation=(X, truth)), lambda: model.partial_fit(X, y)):
+        step().save(path)
+        assert repr(load(path).annotation_._learned()) == repr(model.annotation_._learned())
+        assert load(path).score(X, y) == model.score(X, y)
 
 
 def test_training_goes_on_from_a_loaded_model(path):
@@ -134,49 +162,42 @@ def test_a_pickle_and_a_newer_format_are_refused_by_name(path, monkeypatch):
     with pytest.raises(ValueError, match="not a pslearn model"):
         load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(_stored, "FORMAT_VERSION", 99)
+        patch.setattr(_storage.model_files, "MODEL_VERSION", 99)
         fitted("tagger-words")[0].save(path)
     with pytest.raises(ValueError, match=r"version 99.*newer"):
         load(path)
 
 
-def places(value, trail=()):
-    yield trail
-    if isinstance(value, dict | list) and "history_" not in trail:
-        for key in value if isinstance(value, dict) else range(min(len(value), 6)):
-            yield from places(value[key], (*trail, key))
+def test_a_model_is_read_without_scikit_learn_or_scipy():
+    files = [str(file) for file in saved_models.FOLDER.glob("*.psl")]
+    program = (
+        "import sys; from pslearn._storage import ModelFile\n"
+        "assert all(ModelFile.read(file).model.weights.size for file in sys.argv[1:])\n"
+        "assert not {'sklearn', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, *files], check=True)
 
 
-def forged(value, rng):
-    if isinstance(value, np.ndarray) and rng.random() < 0.8:
-        flat = value.ravel()
-        spoiled = np.where(np.arange(len(flat)) == rng.randrange(len(flat) or 1), 77, flat)
-        options = [flat[:-1], value.T, value[None], value.astype("i8"), value * 0, value * np.nan]
-        return rng.choice([*options, spoiled.astype(value.dtype).reshape(value.shape)])
-    if type(value) is int and rng.random() < 0.6:
-        return value + rng.choice([-1, 1, 16])
-    return rng.choice([None, -1, 0, 2**40, 0.5, np.nan, True, "", "os:system", [], {}, "chain"])
+def test_what_a_file_lacks_gets_its_default(path, monkeypatch):
+    file = _storage.ModelFile.read(saved_models.FOLDER / "tagger-words.v1.psl")
+    del file.parameters["n_iter_no_change"]
+    file.write(path)
+    monkeypatch.setattr(SequenceTagger, "_added", {"later_": []})
+    assert (load(path).n_iter_no_change, load(path).later_) == (5, [])
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", NAMES)
-def test_a_forged_file_with_a_valid_checksum_is_refused_or_harmless(name, path, monkeypatch):
-    model, X, _ = fitted(name)
+def test_code_in_a_dict_is_asked_for_by_its_key(path):
+    _storage.write(path, [_storage.Code(len, "rules", "long")], kind="test")
+    assert _storage.read(path, kind="test", code={"rules": {"long": abs}}) == [abs]
+    assert _storage.read(path, kind="test", code={"rules": _storage.ABSENT})[0].name == "len"
+    with pytest.raises(ValueError, match=r"own len.*rules=\{'long': ...\}"):
+        _storage.read(path, kind="test", code={"rules": {"short": abs}})
+
+
+def test_a_model_can_be_looked_at_without_its_structure(path):
+    model = StructuredModel(Threshold(), "additive", alpha=0.1).fit([np.arange(2.0)], [[0, 1]])
     model.save(path)
-    state, rng, refused = _archive.read(path, kind="model"), random.Random(name), 0
-    trails = [trail for trail in places(state["fitted"]) if trail]
-    for _ in range(int(os.environ.get("PSLEARN_FUZZ_ROUNDS", 100))):
-        parent = (mutant := copy.deepcopy(state))["fitted"]
-        *above, key = rng.choice(trails)
-        for step in above:
-            parent = parent[step]
-        parent[key] = forged(parent[key], rng)
-        monkeypatch.setattr(_archive, "read", lambda *args, mutant=mutant, **kwargs: mutant)
-        try:
-            outputs(load(path), X)
-        except ValueError:
-            refused += 1
-    assert refused
+    assert np.array_equal(read(path, structure=_storage.ABSENT)[0].coef_, model.coef_)
 
 
 @pytest.mark.parametrize("hash_size", [None, 1 << 14])

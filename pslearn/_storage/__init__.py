@@ -1,0 +1,16 @@
+"""One container and one codec, for models, corpora, checkpoints and pickles."""
+
+from pslearn._storage.codec import ABSENT, Absent, Code
+from pslearn._storage.container import (
+    MAGIC,
+    ArchiveError,
+    PathLike,
+    checksum,
+    read,
+    refusing,
+    replacing,
+    write,
+)
+from pslearn._storage.model_files import MODEL_VERSION, ModelFile
+from pslearn._storage.parts import annotations_of, check_types, conforms, require
+from pslearn._storage.pickles import Stored, publish

@@ -1,0 +1,48 @@
+"""A model file: an estimator's name, parameters and fitted attributes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pslearn
+from pslearn._storage import container
+from pslearn._storage.container import PathLike
+from pslearn._storage.parts import check_types, conforms, name_of, require
+
+MODEL_VERSION = 2
+_NOTES = {
+    **dict.fromkeys(["format", "delimiter", "candidates"], str),
+    **dict.fromkeys(["columns", "label_column", "sentence_column"], int | str | list[int | str]),
+    "header": bool,
+    "missing_label": list[str],
+    "label_names": list | dict,
+    "labels": str | list[str],
+}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """What a file holds. Reading it imports neither scikit-learn nor SciPy."""
+
+    estimator: str  # a public name of `pslearn`
+    parameters: dict[str, Any]
+    fitted: dict[str, Any]
+    notes: dict[str, Any]  # the command line's reading flags
+    written_by: str = pslearn.__version__
+
+    @property
+    def model(self) -> Any:
+        return self.fitted["_model"]
+
+    def write(self, path: PathLike) -> None:
+        container.write(path, vars(self), kind="model", version=MODEL_VERSION, compress=True)
+
+    @classmethod
+    def read(cls, path: PathLike, **code: Any) -> "ModelFile":
+        """``code`` has the user's objects that the file cannot hold: see `Code`."""
+        state = container.read(path, kind="model", version=MODEL_VERSION, code=code)
+        with container.refusing(path, "model"):
+            check_types(cls, state)
+            require(name_of(state["fitted"]["_model"]) == "model", "the model")
+            for name, note in state["notes"].items():
+                require(conforms(note, _NOTES.get(name, Any)), f"the note {name!r}")
+            return cls(**state)
