@@ -1,5 +1,6 @@
 """Words, dicts, templates, embeddings and matrices, turned into rows."""
 
+from pslearn._features.encoded_words import for_one_pass
 from pslearn._features.graph_encoder import GraphEncoder, examples_of, n_rows, stack
 from pslearn._features.joining import shown
 from pslearn._features.matrix_encoder import MatrixEncoder, is_sparse

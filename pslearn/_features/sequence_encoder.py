@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Rows
+from pslearn._features.encoded_words import EncodedWords, Function, check_function
 from pslearn._features.joining import KINDS, Joined, join
 from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
@@ -39,6 +41,8 @@ class Encoder:
         Hash named features into this many columns, and keep no names.
     """
 
+    vectors: EncodedWords | None = None  # of the tagger's `encoder`: the last dense columns
+
     def __init__(
         self,
         templates: str | Iterable[str] | None = None,
@@ -58,7 +62,7 @@ class Encoder:
 
     @property
     def n_dense(self) -> int:
-        return self._inner.n_dense
+        return self._inner.n_dense + self._n_encoded
 
     @property
     def n_sparse(self) -> int:
@@ -66,11 +70,15 @@ class Encoder:
 
     @property
     def scale(self) -> NDArray[np.float64]:
-        return self._inner.scale
+        return np.insert(self._inner.scale, self._inner.n_dense, np.ones(self._n_encoded))
 
     @property
     def shift(self) -> NDArray[np.float64]:
-        return self._inner.shift
+        return np.insert(self._inner.shift, self._inner.n_dense, np.zeros(self._n_encoded))
+
+    @property
+    def _n_encoded(self) -> int:
+        return 0 if self.vectors is None else self.vectors.n_columns
 
     @property
     def columns(self) -> list[str] | None:
@@ -95,13 +103,21 @@ class Encoder:
             and np.array_equal(self.scale[:n], earlier.scale)
             and np.array_equal(self.shift[:n], earlier.shift)
             and self._inner.identity().startswith(earlier._inner.identity())
+            and (self.vectors is None or self.vectors.equals(earlier.vectors))
         )
 
     def names(self, columns: Iterable[int]) -> list[str]:
         ids = np.fromiter(columns, np.int64)
         if ids.size and not 0 <= ids.min() <= ids.max() < self.n_dense + self.n_sparse:
             raise IndexError(f"there are {self.n_dense + self.n_sparse} columns")
-        return self._inner.names(ids)
+        if self.vectors is None:
+            return self._inner.names(ids)
+        own, first = self.vectors.names(), self._inner.n_dense
+        is_own = (ids >= first) & (ids < self.n_dense)
+        others = iter(self._inner.names(np.where(ids < first, ids, ids - len(own))[~is_own]))
+        return [
+            own[i - first] if mine else next(others) for i, mine in zip(ids, is_own, strict=True)
+        ]
 
     def fit_transform(
         self,
@@ -111,25 +127,39 @@ class Encoder:
         *,
         first: int = 0,
         tally: Tally | None = None,
+        function: Function | None = None,
     ) -> tuple[Rows, NDArray[np.int64]]:
         """Rows, and where each sequence starts. New sparse features go after the known ones.
 
         On failure the encoder is as it was. Along a stream, ``first`` numbers the batch's first
         sequence in errors, and ``tally`` carries the counts for ``min_count`` between batches.
+        ``function`` is the tagger's ``encoder``; None keeps any that was given before.
         """
         joined = self._join(X, lengths, first)
         if joined.kind is None:
             return self._no_rows(), joined.offsets
         inner = self._inner if self.kind else self._new_inner(joined.kind)
+        if self.kind is None and function is not None:
+            check_function(function)
+            vectors, block = EncodedWords.fit(function, joined, self._word_column(joined))
+        else:
+            vectors = self.vectors_with(function)
+            block = vectors and vectors.transform(joined, self._word_column(joined))
         if isinstance(inner, MatrixEncoder):
             rows = inner.fit_transform(joined.items, joined.place)
         else:
             rows = inner.fit_transform(joined, n_jobs, self.min_count, tally)
-        self.kind, self._inner = joined.kind, inner
-        return rows, joined.offsets
+        self.kind, self._inner, self.vectors = joined.kind, inner, vectors
+        return _with_block(rows, block), joined.offsets
 
     def transform(
-        self, X: Any, lengths: Any = None, n_jobs: int = 1, *, first: int = 0
+        self,
+        X: Any,
+        lengths: Any = None,
+        n_jobs: int = 1,
+        *,
+        first: int = 0,
+        function: Function | None = None,
     ) -> tuple[Rows, NDArray[np.int64]]:
         """The same, with unseen features ignored. Several threads may call it at once."""
         joined = self._join(X, lengths, first)
@@ -137,9 +167,24 @@ class Encoder:
             return self._no_rows(), joined.offsets
         if self.kind is None:
             raise ValueError("The model has not seen a single item. Fit it first.")
+        vectors = self.vectors_with(function)
         if isinstance(self._inner, MatrixEncoder):
             return self._inner.transform(joined.items, joined.place), joined.offsets
-        return self._inner.transform(joined, n_jobs), joined.offsets
+        rows = self._inner.transform(joined, n_jobs)
+        block = vectors and vectors.transform(joined, self._word_column(joined))
+        return _with_block(rows, block), joined.offsets
+
+    def vectors_with(self, function: Function | None) -> EncodedWords | None:
+        """The fitted ``vectors``, from ``function`` if it is given. It must be the same encoder."""
+        if function is None:
+            return self.vectors
+        check_function(function)
+        if self.vectors is None:
+            raise ValueError(
+                "The features were made without an encoder, and cannot gain one. Set encoder=None, "
+                "or start again with it: fit anew, or encode the corpus anew."
+            )
+        return self.vectors.using(function)
 
     def copy(self) -> "Encoder":
         other = copy(self)
@@ -165,6 +210,17 @@ class Encoder:
             )
         return joined
 
+    def _word_column(self, joined: Joined) -> int | None:
+        """Which of an item's strings the encoder reads. None gives it the whole item."""
+        if joined.kind == "matrix":
+            raise ValueError(
+                "An encoder turns words into vectors, but X already holds rows of numbers. Give "
+                "lists of words, or set encoder=None."
+            )
+        if (columns := self.columns) is None:
+            return None
+        return columns.index("word") if "word" in columns else 0
+
     def _new_inner(self, kind: str) -> MatrixEncoder | NamedEncoder:
         if kind == "matrix":
             return MatrixEncoder()
@@ -175,7 +231,8 @@ class Encoder:
         return Rows(np.zeros(1, np.int64), np.empty(0, np.int32), None, dense, self.n_sparse)
 
     def _state(self) -> dict[str, Any]:
-        return {**self.settings, "kind": self.kind, "features": self._inner._state()}
+        state = {**self.settings, "kind": self.kind, "features": self._inner._state()}
+        return state if self.vectors is None else state | {"vectors": self.vectors._state()}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Encoder":
@@ -189,7 +246,16 @@ class Encoder:
         else:
             raise ValueError(f"{kind!r} is no kind of input")
         require(kind is None or (encoder._templates is None) != (kind == "columns"), "the input")
+        if "vectors" in state:
+            require(kind not in (None, "matrix"), "the encoder")
+            encoder.vectors = EncodedWords._from_state(state["vectors"])
         return encoder
+
+
+def _with_block(rows: Rows, block: NDArray[np.float32] | None) -> Rows:
+    if block is None:
+        return rows
+    return replace(rows, dense=np.hstack([rows.dense, block]) if rows.n_dense else block)
 
 
 def _count(name: str, value: Any, limit: int) -> int:

@@ -41,6 +41,8 @@ PARTS = {
     "Tree": "structures:Tree",
     "Graph": "structures:Graph",
     "Grid": "structures:Grid",
+    "Transformer": "encoders:Transformer",
+    "WordVectors": "encoders:WordVectors",
     "Not": "annotation:Not",
     "Complementary channel": "annotation:Complementary",
     "Crowd channel": "annotation:Crowd",

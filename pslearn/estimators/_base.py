@@ -99,6 +99,9 @@ class Estimator(Stored, BaseEstimator):
         """The subclass's fitted attributes."""
         return {}
 
+    def _saved_parameters(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
     def _check_stored(self, model: Model) -> None:
         """`require` what the subclass relies on in a model that comes from a file."""
 

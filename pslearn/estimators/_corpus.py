@@ -141,13 +141,14 @@ def write_corpus(
     encoder: Encoder,
     codebook: Codebook,
     n_threads: int,
+    function: Any = None,
 ) -> Corpus:
     """The index is written last, so a folder that has one is complete."""
     folder = _emptied(Path(folder))
     digests: list[str] = []
     sizes: list[int] = []
     counts = np.zeros(0, np.int64)
-    for shard in _shards(_encoded(examples, encoder, codebook, n_threads)):
+    for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function)):
         digests.append(write_shard(folder / _shard_name(len(digests)), shard))
         sizes.append(len(shard))
         counts = np.pad(counts, (0, codebook.n_codes - len(counts)))
@@ -230,11 +231,18 @@ def _length(sequence: Any) -> int:
 
 
 def _encoded(
-    examples: Iterable[tuple[Any, Any]], encoder: Encoder, codebook: Codebook, n_threads: int
+    examples: Iterable[tuple[Any, Any]],
+    encoder: Encoder,
+    codebook: Codebook,
+    n_threads: int,
+    function: Any,
 ) -> Iterator[Packed]:
     tally, first = Tally() if encoder.min_count > 1 else None, 0
     for X, y in _batches(examples):
-        data = Packed(*encoder.fit_transform(X, None, n_threads, first=first, tally=tally))
+        rows = encoder.fit_transform(
+            X, None, n_threads, first=first, tally=tally, function=function
+        )
+        data = Packed(*rows)
         yield replace(data, codes=codebook.encode(y, data.lengths, "sequence", first))
         first += len(X)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import pslearn
 from pslearn._storage import (
+    ABSENT,
     Code,
     ModelFile,
     PathLike,
@@ -20,13 +21,13 @@ from pslearn._storage import (
 
 # The parameters that may hold a user's code, which `load` takes under the same names. Each has
 # the attributes by which the wrong object is told.
-CODE: dict[str, tuple[str, ...]] = {"structure": ("n_weights",)}
+CODE: dict[str, tuple[str, ...]] = {"structure": ("n_weights",), "encoder": ()}
 
 _BY_TRUTH = ("warm_start", "verbose")  # any value will do
 _RECORD = {"stage": str, "iteration": int, "objective": float, "gap": float | None, "time": float}
 
 
-def load(path: PathLike, *, structure: Any = None) -> Any:
+def load(path: PathLike, *, structure: Any = None, encoder: Any = None) -> Any:
     """Read an estimator that ``save`` wrote. This never runs code from the file.
 
     Parameters
@@ -34,6 +35,9 @@ def load(path: PathLike, *, structure: Any = None) -> Any:
     path : path
     structure : Structure, optional
         For a `StructuredModel` of your own structure, which is code and so is not in the file.
+    encoder : callable, optional
+        For a tagger with your own ``encoder``; or a pretrained one that now lies elsewhere, or
+        should run on another device. It is checked against the one that was trained with.
 
     Returns
     -------
@@ -55,7 +59,7 @@ def load(path: PathLike, *, structure: Any = None) -> Any:
     ...     load(os.path.join(folder, "tagger.psl")).predict([["Ada"]])
     [['NAME']]
     """
-    return read(path, structure=structure)[0]
+    return read(path, structure=structure, encoder=encoder)[0]
 
 
 def read(path: PathLike, **code: Any) -> tuple[Any, dict[str, Any]]:
@@ -70,6 +74,8 @@ def read(path: PathLike, **code: Any) -> tuple[Any, dict[str, Any]]:
             kind, {k: v for k, v in file.parameters.items() if k not in (*_BY_TRUTH, *CODE)}
         )
         _check(estimator)
+    if code.get("encoder") not in (None, ABSENT):
+        estimator.set_params(encoder=code["encoder"])
     return estimator, file.notes
 
 
@@ -81,7 +87,7 @@ def write(estimator: Any, path: PathLike, notes: dict[str, Any] | None = None) -
             f"A model file cannot hold a {name}, since that class is not pslearn's own. Use pickle."
         )
     _check(estimator)  # so that what is saved can be loaded
-    parameters = {key: _stored(key, v) for key, v in estimator.get_params(deep=False).items()}
+    parameters = {key: _stored(key, v) for key, v in estimator._saved_parameters().items()}
     fitted = estimator._learned() | {"_model": replace(estimator._model, descent=None)}
     ModelFile(name, parameters, fitted, notes or {}).write(path)
 

@@ -15,7 +15,7 @@ from pslearn import _schemes
 from pslearn._checks import check_choice
 from pslearn._core import nbest, passes
 from pslearn._data import Examples, Packed, padded
-from pslearn._features import Encoder
+from pslearn._features import Encoder, for_one_pass
 from pslearn._model import Model, Query
 from pslearn._storage import require
 from pslearn._threads import thread_count
@@ -51,6 +51,9 @@ class SequenceTagger(FeatureEstimator):
         Hash named features into this many columns, which bounds the model.
     scheme : {"auto", "IOB1", "IOB2", "BIOES", "BILOU", None}, default "auto"
         Predictions are valid under this scheme. "auto" detects it from the training labels.
+    encoder : callable, optional
+        A pretrained model from :mod:`pslearn.encoders`, or any function from a list of sentences
+        to one (length, width) array each. Its vectors join the other features.
 
     Attributes
     ----------
@@ -71,6 +74,7 @@ class SequenceTagger(FeatureEstimator):
     min_count: int
     hash_size: int | None
     scheme: str | None
+    encoder: Any
     scheme_: str | None
 
     def __init__(
@@ -100,6 +104,7 @@ class SequenceTagger(FeatureEstimator):
         min_count: int = 1,
         hash_size: int | None = None,
         scheme: str | None = "auto",
+        encoder: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -145,7 +150,8 @@ class SequenceTagger(FeatureEstimator):
         old = getattr(self, "_model", None) if self.warm_start else None
         encoder = self._new_encoder() if old is None else old.encoder.copy()
         codebook = Codebook(self.missing_label, self.annotation)
-        return write_corpus(examples, folder, encoder, codebook, thread_count(self.n_jobs))
+        function, n_threads = for_one_pass(self.encoder), thread_count(self.n_jobs)
+        return write_corpus(examples, folder, encoder, codebook, n_threads, function)
 
     def partial_fit(
         self,
@@ -287,7 +293,8 @@ class SequenceTagger(FeatureEstimator):
 
     def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
         encode = encoder.fit_transform if grow else encoder.transform
-        return Packed(*encode(X, layout.get("lengths"), thread_count(self.n_jobs)))
+        n_threads = thread_count(self.n_jobs)
+        return Packed(*encode(X, layout.get("lengths"), n_threads, function=self.encoder))
 
     def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledChain:
         return CompiledChain(n_states, n_features)
@@ -306,7 +313,8 @@ class SequenceTagger(FeatureEstimator):
             return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
         if y is not None or layout.get("lengths") is not None:
             raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
-        encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder)
+        encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder).copy()
+        encoder.vectors = encoder.vectors_with(self.encoder)
         codebook = self._codebook(old, classes)
         codes, counts = X._recode(codebook)
         tables, structure = self._lay_out(settings, old, encoder, codebook, counts, None)
@@ -336,6 +344,12 @@ class SequenceTagger(FeatureEstimator):
         elif scheme is not None:
             _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
         return {"scheme": scheme, "neighbours": counts}
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """A pretrained encoder is saved as the model holds it: with its revision or full path."""
+        vectors = self._model.encoder.vectors
+        pretrained = vectors is not None and vectors.identity is not None
+        return super()._saved_parameters() | ({"encoder": vectors.function} if pretrained else {})
 
     def _check_stored(self, model: Model) -> None:
         scheme, counts, k = model.extras["scheme"], model.extras["neighbours"], model.n_classes
