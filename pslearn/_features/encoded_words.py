@@ -4,15 +4,17 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self, TypeGuard
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import encoders
 from pslearn._features.joining import Joined, shown
 from pslearn._features.scaling import LARGEST, describe_unusable, first_unusable, row_chunks
-from pslearn._storage import check_types, require
+from pslearn._storage import check_types, name_of, require
+
+if TYPE_CHECKING:  # a tagger without an encoder should not wait for that package to load
+    from pslearn.encoders import Pretrained
 
 Sentences = list[list[Any]]
 Function = Callable[[Sentences], Any]
@@ -116,7 +118,7 @@ class EncodedWords:
         same = (np.array_equal(getattr(self, name), getattr(other, name)) for name in arrays)
         return self.identity == other.identity and all(same)
 
-    def _check_identity(self, function: encoders.Pretrained) -> None:
+    def _check_identity(self, function: "Pretrained") -> None:
         if self.identity not in (None, function._identity()):
             raise self._mismatch(function)
 
@@ -183,9 +185,9 @@ def for_one_pass(function: Any) -> Any:
     return function._for_one_pass() if _is_built_in(function) else function
 
 
-def _is_built_in(function: Any) -> TypeGuard[encoders.Pretrained]:
+def _is_built_in(function: Any) -> TypeGuard["Pretrained"]:
     """A user's subclass may give other vectors, so it counts as their own."""
-    return type(function) in (encoders.Transformer, encoders.WordVectors)
+    return name_of(function) in ("Transformer", "WordVectors")
 
 
 def _name_of(function: Function) -> str:
@@ -210,7 +212,7 @@ def _probe_sentence(sentences: Sentences) -> int | None:
 
 def _answers(function: Function, sentences: Sentences) -> Iterator[tuple[int, Any]]:
     if _is_built_in(function):
-        return function._stream(encoders.checked_sentences(sentences))
+        return function._numbered(sentences)
     filled = [i for i, sentence in enumerate(sentences) if sentence]
     answer = function([sentences[i] for i in filled]) if filled else []
     arrays = list(answer) if hasattr(answer, "__iter__") else None

@@ -12,5 +12,5 @@ from pslearn._storage.container import (
     write,
 )
 from pslearn._storage.model_files import MODEL_VERSION, ModelFile
-from pslearn._storage.parts import annotations_of, check_types, conforms, require
+from pslearn._storage.parts import annotations_of, check_types, conforms, name_of, require
 from pslearn._storage.pickles import Stored, publish

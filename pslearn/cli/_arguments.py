@@ -60,6 +60,15 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--checkpoint", metavar="FOLDER", help="lets the same command resume a killed run")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
+    add = command.add_argument_group("scores").add_argument
+    add(
+        "--encoder",
+        metavar="SOURCE",
+        help="add pretrained vectors: a transformer's name on the Hugging Face hub or its folder; "
+        "vectors:NAME for only its input embeddings; or a word2vec, GloVe or fastText text file",
+    )
+    add("--device", metavar="NAME", help="for the transformer (default: a CUDA GPU, or the CPU)")
+    add("--encoder-cache", metavar="FOLDER", help="keeps the transformer's vectors for later runs")
     add = command.add_argument_group("features and size").add_argument
     add("--templates", metavar="FILE", help="window templates over --columns, one a line")
     add("--min-count", type=_count, metavar="N", help="drop features that occur less often")

@@ -13,6 +13,7 @@ from typing import Any
 from pslearn import annotation
 from pslearn.cli import _tables
 from pslearn.cli._input import Input, read_text
+from pslearn.cli._scorer_flags import encoder_of
 from pslearn.cli._summary import Summary, is_crowd
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, write
@@ -63,7 +64,10 @@ def _train_tagger(
         first.source.close()
         raise ValueError("list the columns that give features, as in --columns 0,1")
     tagger = SequenceTagger(
-        templates=_templates(arguments), **settings, **_given(arguments, ("min_count", "hash_size"))
+        templates=_templates(arguments),
+        encoder=encoder_of(arguments),
+        **settings,
+        **_given(arguments, ("min_count", "hash_size")),
     )
     summary, notes = Summary(), first.remembered()
     records = summary.counted(_records(first, arguments, summary))

@@ -3,7 +3,6 @@
 from pslearn._storage import publish
 from pslearn.encoders._pretrained import Pretrained
 from pslearn.encoders._transformer import Transformer
-from pslearn.encoders._word_pieces import checked_sentences
 from pslearn.encoders._word_vectors import WordVectors
 
 __all__ = ["Transformer", "WordVectors"]

@@ -39,9 +39,11 @@ class Pretrained:
 
     def __call__(self, sentences: Iterable[Iterable[str]]) -> list[NDArray[np.float32]]:
         """One (length, width) array for each list of words."""
-        texts = checked_sentences(sentences)
-        found = dict(self._stream(texts))
-        return [found[i] for i in range(len(texts))]
+        found = dict(self._numbered(sentences))
+        return [found[i] for i in range(len(found))]
+
+    def _numbered(self, sentences: Iterable[Iterable[str]]) -> Iterator[tuple[int, NDArray]]:
+        return self._stream(checked_sentences(sentences))
 
     def _stream(self, texts: list[list[str]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """Each sentence's number and vectors, in any order, without holding them all."""
