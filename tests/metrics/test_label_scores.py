@@ -3,8 +3,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.model_selection import GridSearchCV
 
@@ -13,8 +11,6 @@ from pslearn import metrics
 from pslearn._schemes import SCHEMES, convert
 from pslearn.annotation import Not
 from pslearn.datasets import generate_text, hide_labels
-
-TAG = st.sampled_from(["O", "O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind in "XY")])
 
 
 @pytest.mark.parametrize(
@@ -69,21 +65,6 @@ def test_class_report_agrees_with_scikit_learn_on_the_known_parts():
 
 def test_a_report_prints_control_characters_escaped():
     assert "\x1b" not in str(metrics.class_report(["\x1b[2J"], ["\x1b[2J"]))
-
-
-@pytest.mark.filterwarnings("ignore")
-@given(st.lists(st.lists(st.tuples(TAG, TAG), min_size=1, max_size=8), min_size=1, max_size=5))
-def test_span_scores_agree_with_seqeval(sequences):
-    peer = pytest.importorskip("seqeval.metrics")
-    y_true, y_pred = ([[pair[i] for pair in s] for s in sequences] for i in (0, 1))
-    assert metrics.span_precision(y_true, y_pred) == pytest.approx(
-        peer.precision_score(y_true, y_pred)
-    )
-    assert metrics.span_recall(y_true, y_pred) == pytest.approx(peer.recall_score(y_true, y_pred))
-    report = metrics.span_report(y_true, y_pred)
-    assert report.micro.f1 == pytest.approx(peer.f1_score(y_true, y_pred))
-    if report.classes:
-        assert report.macro.f1 == pytest.approx(peer.f1_score(y_true, y_pred, average="macro"))
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

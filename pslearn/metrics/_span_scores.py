@@ -1,0 +1,168 @@
+"""Scores of the spans that tags such as B-PER mark."""
+
+from collections import Counter
+from typing import Any
+
+from pslearn import _schemes
+from pslearn.annotation import in_order, show
+from pslearn.metrics._coded_labels import aligned, is_exact
+from pslearn.metrics._reports import Report, report_of
+
+
+def span_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    missing_label: Any = None,
+    strict: bool = False,
+    scheme: str | None = None,
+) -> Report:
+    """Precision, recall and F1 of each span type, for IOB1, IOB2, BIOES or BILOU tags.
+
+    By default a tag that continues nothing opens a span, as in the CoNLL scorer and in seqeval's
+    default mode.
+
+    With partial labels, a span, true or predicted, counts only if ``y_true`` has an exact tag at
+    every position that decides it. Those are its own positions, the next one in IOB2, and both
+    neighbours in IOB1. Whether a predicted span counts does not depend on whether it is right.
+    Short spans count more often than long ones, so compare only scores on the same labels.
+
+    Parameters
+    ----------
+    y_true, y_pred : one list of tags per sequence
+    missing_label : label or list of labels, optional
+    strict : bool, default False
+        Count only spans, true or predicted, that are tagged as the scheme requires. In IOB2, one
+        that opens with ``I-`` is then no span. This is seqeval's strict mode.
+    scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}, optional
+        By default it is recognised from ``y_true``.
+
+    Examples
+    --------
+    >>> y_true = [["B-PER", "I-PER", "O", "B-LOC"], ["B-LOC", None]]
+    >>> print(span_report(y_true, [["B-PER", "O", "O", "B-LOC"], ["B-LOC", "O"]]))
+                   precision     recall         f1    support
+    LOC               1.0000     1.0000     1.0000          1
+    PER               0.0000     0.0000     0.0000          1
+    <BLANKLINE>
+    micro average     0.5000     0.5000     0.5000          2
+    macro average     0.5000     0.5000     0.5000          2
+    """
+    truth, prediction = aligned(y_true, y_pred, missing_label)
+    if truth.lengths is None or truth.lengths.ndim != 1:
+        raise ValueError("Span scores need one list of tags per sequence, as in [['B-PER', 'O']].")
+    exact = [label if is_exact(label) else None for label in truth.labels]
+    named = [label for label in exact + prediction.labels if label is not None]
+    if not _schemes.look_like_tags(named):
+        raise ValueError(
+            f"The labels {show(in_order(set(named)))} are no span tags such as 'B-PER' and 'O'. "
+            "Use accuracy or class_report."
+        )
+    true_tags = truth.sequences(exact)
+    scheme = _scheme(scheme, true_tags, named, strict)
+    right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
+    for tags, guesses in zip(true_tags, prediction.sequences(prediction.labels), strict=True):
+        gold, found = set(_schemes.to_spans(tags)), set(_schemes.to_spans(guesses))
+        if strict:
+            gold = {s for s in gold if _is_well_formed(s, tags, scheme)}
+            found = {s for s in found if _is_well_formed(s, guesses, scheme)}
+        if None in tags:
+            gold = {s for s in gold if _is_decided(s, tags, scheme) and _is_whole(s, tags)}
+            found = {s for s in found if _is_decided(s, tags, scheme)}
+        for counter, spans in ((right, gold & found), (true, gold), (predicted, found)):
+            counter.update(kind for _, _, kind in spans)
+    return report_of(right, true, predicted)
+
+
+def span_precision(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    missing_label: Any = None,
+    strict: bool = False,
+    scheme: str | None = None,
+) -> float:
+    """The share of predicted spans that are right. See `span_report`."""
+    report = span_report(y_true, y_pred, missing_label=missing_label, strict=strict, scheme=scheme)
+    return report.micro.precision
+
+
+def span_recall(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    missing_label: Any = None,
+    strict: bool = False,
+    scheme: str | None = None,
+) -> float:
+    """The share of true spans that are found. See `span_report`."""
+    report = span_report(y_true, y_pred, missing_label=missing_label, strict=strict, scheme=scheme)
+    return report.micro.recall
+
+
+def span_f1(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    missing_label: Any = None,
+    strict: bool = False,
+    scheme: str | None = None,
+) -> float:
+    """The F1 of all spans together. See `span_report`.
+
+    Examples
+    --------
+    >>> span_f1([["B-PER", "O", "B-LOC"]], [["B-PER", "O", "B-ORG"]])
+    0.5
+    >>> span_f1([["B-PER", "O"]], [["I-PER", "O"]], strict=True)
+    0.0
+    """
+    report = span_report(y_true, y_pred, missing_label=missing_label, strict=strict, scheme=scheme)
+    return report.micro.f1
+
+
+def _scheme(given: str | None, true_tags: list[list[Any]], named: list[Any], strict: bool) -> Any:
+    """The scheme to read the tags by. Unless the reading is strict, it may be unknown."""
+    if given is not None and given not in _schemes.SCHEMES:
+        raise ValueError(f"scheme must be one of {', '.join(_schemes.SCHEMES)}, got {show(given)}.")
+    scheme = given or _schemes.scheme_of(true_tags)
+    if not strict:
+        return scheme
+    roles = {_schemes.split_tag(tag)[0]: tag for tag in named}
+    if scheme is None and roles.keys() - {"O"}:
+        raise ValueError(
+            "Strict scores need the tagging scheme, and y_true follows none clearly. "
+            "Name it, as in scheme='IOB2'."
+        )
+    closing = roles.get("E") or roles.get("S")
+    if scheme in ("IOB1", "IOB2") and closing:
+        raise ValueError(f"The tag {show(closing)} does not belong to {scheme}. Check scheme.")
+    return scheme
+
+
+def _is_well_formed(span: _schemes.Span, tags: list[Any], scheme: str) -> bool:
+    """Whether the span opens and closes as the scheme says. What lies between is always I."""
+    start, end, kind = span
+    first, last = _schemes.split_tag(tags[start])[0], _schemes.split_tag(tags[end - 1])[0]
+    if scheme == "IOB2":
+        return first == "B"
+    if scheme == "IOB1":
+        before = _schemes.split_tag(tags[start - 1] if start else "O")
+        return first == "I" or (before[0] != "O" and before[1] == kind)
+    return first == "S" or (first, last) == ("B", "E")
+
+
+def _is_decided(span: _schemes.Span, tags: list[Any], scheme: str | None) -> bool:
+    before = scheme not in ("IOB2", "BIOES", "BILOU")
+    after = scheme not in ("BIOES", "BILOU")
+    return None not in tags[max(span[0] - before, 0) : span[1] + after]
+
+
+def _is_whole(span: _schemes.Span, tags: list[Any]) -> bool:
+    """False for the visible end of a span whose other end is not labelled."""
+    start, end, _ = span
+    cut_left = start > 0 and tags[start - 1] is None and _schemes.split_tag(tags[start])[0] in "IE"
+    cut_right = (
+        end < len(tags) and tags[end] is None and _schemes.split_tag(tags[end - 1])[0] in "BI"
+    )
+    return not (cut_left or cut_right)
