@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pslearn.annotation import is_container
 
-__all__ = ["generate_text", "hide_labels", "load_digit_strings", "make_chain"]
+__all__ = ["generate_text", "hide_labels", "load_digit_strings", "make_chain", "make_recordings"]
 
 _Seed = int | np.random.Generator | None
 
@@ -127,6 +127,58 @@ def make_chain(
     X = [[[f"input {i} at {t}"] for t in range(length)] for i in inputs.tolist()]
     y = class_of_rank[inputs[:, None], np.arange(length), ranks]
     return X, y.tolist(), p[class_of_rank.argsort(axis=2)][inputs]
+
+
+def make_recordings(
+    n_recordings: int = 10,
+    length: int = 1000,
+    *,
+    n_classes: int = 4,
+    n_features: int = 6,
+    duration: float = 60,
+    noise: float = 1.5,
+    random_state: _Seed = 0,
+) -> tuple[list[NDArray[np.float32]], list[list[int]]]:
+    """Noisy signals that dwell in one class after another, as sensors on a person might give.
+
+    Each class has its own mean for each feature, and its own typical length, from half of
+    ``duration`` frames to twice that. Lengths vary by about a third. The noise of neighbouring
+    frames is correlated, and ``noise`` is its size against the spread of the means.
+
+    Returns
+    -------
+    X : list of (length, n_features) arrays
+    y : list of list of int
+
+    Examples
+    --------
+    >>> X, y = make_recordings(2, 500)
+    >>> X[0].shape, len(y[0])
+    ((500, 6), 500)
+    """
+    from scipy.signal import lfilter
+
+    _check_counts(n_recordings=n_recordings, length=length, n_features=n_features)
+    if not isinstance(n_classes, Integral) or n_classes < 2:
+        raise ValueError(f"n_classes must be an integer, 2 or more. It is {n_classes!r}.")
+    if not (1 <= duration < np.inf and 0 <= noise < np.inf):
+        raise ValueError(f"Give duration >= 1 and noise >= 0. They are {duration!r} and {noise!r}.")
+    rng = np.random.default_rng(random_state)
+    means = rng.normal(size=(n_classes, n_features))
+    typical = duration * np.geomspace(0.5, 2, n_classes)
+    shape, memory = 9, 0.6  # of the lengths' gamma distribution; of the noise, from frame to frame
+    X, y = [], []
+    for _ in range(n_recordings):
+        labels: list[int] = []
+        label = int(rng.integers(n_classes))
+        while len(labels) < length:
+            labels += [label] * min(1 + int(rng.gamma(shape, typical[label] / shape)), length)
+            label = int(label + rng.integers(1, n_classes)) % n_classes
+        shocks = noise * np.sqrt(1 - memory**2) * rng.normal(size=(length, n_features))
+        signal = means[labels[:length]] + lfilter([1], [1, -memory], shocks, axis=0)
+        X.append(signal.astype(np.float32))
+        y.append(labels[:length])
+    return X, y
 
 
 def generate_text(

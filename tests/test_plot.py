@@ -74,13 +74,27 @@ def test_matrix_names_rows_downwards_and_greys_out_forbidden_entries():
     assert ax.images[0].get_clim() == (-2, 2)
 
 
+def test_segments_and_stamps_lie_at_their_times_in_their_labels_colours():
+    truth, predicted = ["a", "a", np.nan, "b"], np.array(["b", "a", "a", "a"])
+    stamps = [None, None, None, "b"]
+    above, below = plot.segments(np.eye(4, 9), truth, predicted, stamps=stamps, rate=2).axes
+    marks, true, found = below.collections
+    assert marks.get_offsets().tolist() == [[1.5, 0]]
+    assert [tuple(p.get_extents().intervalx) for p in true.get_paths()] == [(0, 1), (1.5, 2)]
+    assert [tuple(p.get_extents().intervalx) for p in found.get_paths()] == [(0, 0.5), (0.5, 2)]
+    np.testing.assert_array_equal(true.get_facecolor(), found.get_facecolor()[::-1])
+    np.testing.assert_array_equal(marks.get_facecolor(), true.get_facecolor()[1:])
+    assert legend_of(above) == ["a", "b"]
+
+
 def test_labels_stay_text():
     labels = [r"$\nosuch{$", "_hidden", "a\x1b[31m\nb"]
     shown = [r"$\nosuch{$", "_hidden", r"a\x1b[31m\nb"]
     grid = plot.matrix(np.eye(3), labels, xlabel=labels[0])
     mask = plot.segmentation(np.eye(3), mask=[labels] * 3)
     stages = plot.history([{**RECORDS[0], "stage": label} for label in labels])
-    for figure in [grid, mask, stages]:
+    bands = plot.segments(range(3), labels)
+    for figure in [grid, mask, stages, bands]:
         figure.savefig(io.BytesIO(), format="png", dpi=20)  # bad mathematics would raise here
     assert [text.get_text() for text in grid.axes[0].get_xticklabels()] == shown
     assert legend_of(mask.axes[1]) == legend_of(stages.axes[0]) == shown
@@ -95,6 +109,9 @@ def test_labels_stay_text():
         (lambda: plot.landmarks(IMAGE, [1, 2]), "points has shape"),
         (lambda: plot.landmarks(IMAGE, [[1, 2]], truth=np.eye(2)), "truth has shape"),
         (lambda: plot.landmarks(IMAGE, [[1, 2]], edges=[[0, -1]]), "point -1"),
+        (lambda: plot.segments(IMAGE), "signal has shape"),
+        (lambda: plot.segments([1, 2], [["a", "b"]]), r"truth has shape \(1, 2\)"),
+        (lambda: plot.segments([1, 2], rate=-1), "rate is -1"),
         (lambda: plot.history(object()), "no history"),
         (lambda: plot.history([{"stage": "a"}]), "record 0"),
         (lambda: plot.matrix([1, 2]), "values has shape"),
