@@ -20,3 +20,5 @@ class Tables:
     cost: NDArray[np.float64]  # (codes, T): less each row's minimum, so finite and >= 0
     cost_offset: NDArray[np.float64]  # (codes,): that minimum, for unbiased scores
     evidence: NDArray[np.float64]  # (codes, K): log P(code | y), less each row's maximum
+    # (codes, K), at most 0: evidence that counts only where the label changes to that class
+    onsets: NDArray[np.float64] | None = None

@@ -7,7 +7,7 @@ a structured loss is F(plus) - F(minus). An additive loss applies a surrogate to
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
@@ -18,6 +18,10 @@ from pslearn._data import MISSING, Tables, padded
 class Term:
     table: NDArray[np.float64] | None  # (codes, states); None adds nothing
     tau: float = 0.0
+    onsets: NDArray[np.float64] | None = None  # see `Tables`; only in a subtracted term
+
+    def compiled(self, dtype: DTypeLike) -> tuple[NDArray | None, float]:
+        return None if self.table is None else padded(self.table, dtype), self.tau
 
     def forced(self) -> NDArray[np.int32] | None:
         """For each code, the one state that it allows, or -1."""
@@ -70,10 +74,7 @@ def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]
 def evaluators(loss: Formula, oracles: list[Oracle]) -> list[Evaluator]:
     """The compiled form of ``loss`` over each of these like oracles, sharing its tables."""
     dtype = np.float64 if oracles[0].wide else np.float32
-
-    def compiled(term: Term) -> tuple[NDArray | None, float]:
-        return None if term.table is None else padded(term.table, dtype), term.tau
-
-    plus = compiled(loss.plus)
-    minus, forced = (compiled(loss.minus), loss.minus.forced()) if loss.minus else (None, None)
+    plus = loss.plus.compiled(dtype)
+    minus = loss.minus.compiled(dtype) if loss.minus else None
+    forced = loss.minus.forced() if loss.minus else None
     return [Evaluator(oracle, plus, minus, loss.surrogate, forced) for oracle in oracles]

@@ -13,4 +13,4 @@ class Likelihood(Loss):
     link = "softmax"
 
     def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
-        return Formula(Term(None, 1.0), Term(tables.evidence, 1.0))
+        return Formula(Term(None, 1.0), Term(tables.evidence, 1.0, tables.onsets))

@@ -33,7 +33,8 @@ class Hinge(Loss):
 
     def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
         evidence = widened(tables.evidence, tables.cost.shape[1])
-        return Formula(Term(tables.cost), Term(evidence), margin=0.3 * cost_unit(tables))
+        minus = Term(evidence, onsets=tables.onsets)
+        return Formula(Term(tables.cost), minus, margin=0.3 * cost_unit(tables))
 
     def start(self, tables: Tables, counts: NDArray[np.int64], has_marginals: bool) -> Loss:
         if self.formula(tables).is_convex(counts):

@@ -28,6 +28,7 @@ PARTS = {
     "graph features": "_features:GraphEncoder",
     "independent": "structures:CompiledIndependent",
     "chain": "structures:CompiledChain",
+    "semi-markov": "structures:CompiledSemiMarkov",
     "forest": "structures:Forest",
     "loopy": "structures:Loopy",
     "cut": "structures:Cut",
@@ -38,6 +39,7 @@ PARTS = {
     "linear": "_scorers:Linear",
     "Independent": "structures:Independent",
     "Chain": "structures:Chain",
+    "SemiMarkov": "structures:SemiMarkov",
     "Tree": "structures:Tree",
     "Graph": "structures:Graph",
     "Grid": "structures:Grid",
@@ -54,6 +56,7 @@ PARTS = {
     "Sources channel": "annotation:Sources",
     "Specialist channel": "annotation:Specialist",
     "Superclasses channel": "annotation:Superclasses",
+    "Timestamps channel": "annotation:Timestamps",
     "Unmarked channel": "annotation:Unmarked",
 }
 _ALIKE: dict[type, Any] = {float: Real, int: Integral, bool: bool | np.bool_}

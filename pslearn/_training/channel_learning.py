@@ -91,11 +91,15 @@ class ChannelTrainer:
         positions = np.sort(self.rng.choice(n, size, replace=False))
         return replace(self, problem=problem.sample(positions))
 
-    def probabilities(self, lesson: Lesson, *, given_labels: bool = False) -> NDArray:
+    def probabilities(
+        self, lesson: Lesson, *, given_labels: bool = False, per_part: bool = False
+    ) -> NDArray:
         problem = self._for_probabilities(lesson)
-        weights, table = self._quick_fit(problem, lesson), None
+        weights, table = self._quick_fit(problem, lesson, per_part), None
         if given_labels:
             table = widened(problem.tables.evidence, problem.structure.n_states)
+            structure = problem.structure.with_onsets(problem.tables.onsets)
+            problem = replace(problem, structure=structure)
         return self._chances(problem, weights, self._memory.examples, table=table)
 
     def cross_fit(self, lesson: Lesson, *, common_features: bool = False) -> NDArray:
@@ -134,6 +138,11 @@ class ChannelTrainer:
         if labels is None and self.has_parts:
             labels = lesson.channel.read_examples(self.said, self.codes, self.offsets)
         rows = lesson.channel.rows(self.said) if labels is None else labels.rows
+        if rows.onsets is not None and not problem.structure.has_runs:
+            raise ValueError(
+                f"{lesson.channel!r} speaks of where the label changes along a sequence, so it "
+                "needs a SequenceTagger."
+            )
         tables = build_tables(rows, task_cost)
         if labels is None and lesson.weights is None:
             return replace(problem, tables=tables)
@@ -165,13 +174,13 @@ class ChannelTrainer:
             lesson, 1 - np.eye(len(self.said.classes), self.problem.structure.n_states)
         )
 
-    def _quick_fit(self, problem: Problem, lesson: Lesson) -> NDArray:
+    def _quick_fit(self, problem: Problem, lesson: Lesson, per_part: bool = False) -> NDArray:
         structure = problem.structure
         if not problem.n_examples:
             return np.zeros(structure.n_weights, np.float32)
         exact = structure.has_marginals and structure.n_states == len(self.said.classes)
         epochs = _QUICK_EPOCHS if problem.n_examples * _QUICK_EPOCHS >= _QUICK_STEPS else None
-        settings = Settings("likelihood" if exact else "additive", max_iter=epochs)
+        settings = Settings("likelihood" if exact and not per_part else "additive", max_iter=epochs)
         stages = Stages(problem, settings, _alpha(problem, lesson), self.monitor, self.rng)
         return stages.start().weights
 

@@ -65,8 +65,7 @@ class MeanLoss:
             return self
         if minus.tau == 0 and self.problem.structure.can_freeze:
             return replace(self, convex=True, anchor=self.problem.backend.anchor(self, w))
-        kept, dropped = (replace(self, formula=Formula(t), convex=True) for t in (plus, minus))
-        return _LessTangent(kept, dropped, w)
+        return _LessTangent(replace(self, formula=Formula(plus), convex=True), self, w)
 
     def descent(self, start: NDArray | None) -> Descent:
         return self.problem.structure.descent(self.formula, self.problem.squared_norm, start)
@@ -89,19 +88,22 @@ class MeanLoss:
         assert self.formula.minus is not None
         (data, examples), problem = piece, self.problem
         frozen = np.zeros(data.offsets[-1], np.int32)
-        frozen[data.parts(examples)] = problem.structure.decode(
+        structure = problem.structure.with_onsets(self.formula.minus.onsets)
+        frozen[data.parts(examples)] = structure.decode(
             data, w, examples, table=self.formula.minus.table, n_threads=problem.n_threads
         )
         return frozen
 
 
 class _LessTangent:
-    """A convex risk less the tangent of another at one point."""
+    """The added term of a risk, less the tangent of its subtracted term at one point."""
 
-    def __init__(self, kept: MeanLoss, dropped: MeanLoss, w: Vector) -> None:
+    def __init__(self, kept: MeanLoss, whole: MeanLoss, w: Vector) -> None:
         self._kept = kept
-        value, self._slope = dropped.value_and_grad(w)
-        self._intercept = value - float(self._slope @ w)
+        value, self._slope = kept.value_and_grad(w)
+        loss, gradient = whole.value_and_grad(w)
+        self._slope -= gradient
+        self._intercept = value - loss - float(self._slope @ w)
         self.n_weights, self.nonnegative = kept.n_weights, kept.nonnegative
         self.exact, self.smooth = kept.exact, kept.smooth
 

@@ -21,6 +21,7 @@ from pslearn.annotation._sets import Complementary, Independent, QuasiIndependen
 from pslearn.annotation._sources import Sources
 from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
+from pslearn.annotation._timestamps import Timestamps
 from pslearn.annotation._unmarked import Specialist, Unmarked
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "Specialist",
     "Statements",
     "Superclasses",
+    "Timestamps",
     "Trainer",
     "Unmarked",
     "calibration",

@@ -153,7 +153,8 @@ def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None 
     n_classes = len(matrix)
     cost = rows.virtual @ matrix
     if rows.candidates is not None and rows.candidates.any():
-        cost[rows.candidates] = _best_candidate(rows.likelihood[rows.candidates] > 0, matrix)
+        possible = (rows.likelihood > 0) & (rows.virtual > 0)
+        cost[rows.candidates] = _best_candidate(possible[rows.candidates], matrix)
     if unseen is not None:
         wrong = matrix.max(axis=0)
         wrong[:n_classes] = wrong[:n_classes].max() if n_classes > 1 else 1
@@ -162,6 +163,7 @@ def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None 
     cost -= offset[:, None]
     with np.errstate(divide="ignore"):
         evidence = np.log(rows.likelihood)
+        onsets = None if rows.onsets is None else _after_zeros(np.log(rows.onsets))
     evidence -= evidence.max(axis=1, keepdims=True)
     return Tables(
         task_cost=matrix,
@@ -169,6 +171,7 @@ def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None 
         cost=_after_zeros(cost),
         cost_offset=_after_zeros(offset),
         evidence=_after_zeros(evidence),
+        onsets=onsets,
     )
 
 

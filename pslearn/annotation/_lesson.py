@@ -89,10 +89,13 @@ class Trainer(Protocol):
     def sample(self) -> "Trainer":
         """The same for a random sample of bounded size."""
 
-    def probabilities(self, lesson: Lesson, *, given_labels: bool = False) -> np.ndarray:
+    def probabilities(
+        self, lesson: Lesson, *, given_labels: bool = False, per_part: bool = False
+    ) -> np.ndarray:
         """The (parts, classes) probabilities of a quick model trained on the lesson.
 
-        With `given_labels` they take the lesson's evidence into account too.
+        With `given_labels` they take the lesson's evidence into account too. With `per_part` the
+        model learns from the lesson's virtual labels, and has no scores between parts.
         """
 
     def cross_fit(self, lesson: Lesson, *, common_features: bool = False) -> np.ndarray:

@@ -87,6 +87,11 @@ class Sources(Channel):
             if not isinstance(channel, Channel):
                 raise ValueError(f"The source {show(name)} has {show(channel)}, not a channel.")
             channel.validate()
+            if type(channel).read_examples is not Channel.read_examples:
+                raise ValueError(
+                    f"The source {show(name)} has a {type(channel).__name__}, which reads whole "
+                    "examples, while sources are joined part by part. Use that channel alone."
+                )
             if VOTES in channel.kinds:
                 raise ValueError(
                     f"The source {show(name)} has a {type(channel).__name__}, whose labels are "

@@ -20,11 +20,15 @@ class LabelRows(NamedTuple):
         P(statement | class), up to a factor for each row.
     candidates : boolean ndarray of shape (statements,), optional
         Marks the rows that cost as little as their best possible class does.
+    onsets : ndarray of shape (statements, classes), optional
+        For sequences: a factor from 0 to 1 on the likelihood, which applies only if the label
+        changes to that class at this part. A zero forbids the change.
     """
 
     virtual: np.ndarray
     likelihood: np.ndarray
     candidates: np.ndarray | None = None
+    onsets: np.ndarray | None = None
 
 
 class Votes(NamedTuple):

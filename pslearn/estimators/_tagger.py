@@ -25,7 +25,7 @@ from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._shared_docs import document
-from pslearn.structures import CompiledChain
+from pslearn.structures import CompiledChain, CompiledSemiMarkov
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
 
@@ -54,6 +54,8 @@ class SequenceTagger(FeatureEstimator):
     encoder : callable, optional
         A pretrained model from :mod:`pslearn.encoders`, or any function from a list of sentences
         to one (length, width) array each. Its vectors join the other features.
+    durations : bool, default False
+        Also score how long each segment, a run of one label, lasts. It is meant for recordings.
 
     Attributes
     ----------
@@ -75,6 +77,7 @@ class SequenceTagger(FeatureEstimator):
     hash_size: int | None
     scheme: str | None
     encoder: Any
+    durations: bool
     scheme_: str | None
 
     def __init__(
@@ -105,6 +108,7 @@ class SequenceTagger(FeatureEstimator):
         hash_size: int | None = None,
         scheme: str | None = "auto",
         encoder: Any = None,
+        durations: bool = False,
     ) -> None:
         self._keep(locals())
 
@@ -210,6 +214,11 @@ class SequenceTagger(FeatureEstimator):
                 "The square surrogate gives each item's probabilities but no scores of paths. "
                 "Use predict_marginals, or another loss."
             )
+        if model.structure.n_length_rows:
+            raise ValueError(
+                "A tagger with durations=True finds only the best path. Use predict or "
+                "predict_marginals, or fit with durations=False."
+            )
         _check_count(n)
         query = self._query(model, X, pinned, lengths=lengths)
         data, tau = query.data, model.temperature
@@ -248,12 +257,12 @@ class SequenceTagger(FeatureEstimator):
     @property
     def transitions_(self) -> NDArray[np.float64]:
         """From-to scores, in the order of ``classes_`` and then any other decisions."""
-        return self._pairwise_weights()[:-2]
+        return self._chain_weights()[:-2]
 
     @property
     def boundaries_(self) -> NDArray[np.float64]:
         """Two rows like those of ``transitions_``: the scores of starting and of ending."""
-        return self._pairwise_weights()[-2:]
+        return self._chain_weights()[-2:]
 
     @property
     def feature_names_(self) -> list[str]:
@@ -283,10 +292,11 @@ class SequenceTagger(FeatureEstimator):
         pairs = (divmod(int(at), len(scores)) for at in _largest(scores.ravel(), n))
         return [(labels[a], labels[b], float(scores[a, b])) for a, b in pairs]
 
-    def _pairwise_weights(self) -> NDArray[np.float64]:
+    def _chain_weights(self) -> NDArray[np.float64]:
         model = self._fitted()
         structure = model.structure
-        return structure.split(model.weights)[0][:, : structure.n_states].astype(np.float64)
+        rows = structure.split(model.weights)[0][: structure.n_states + 2]
+        return rows[:, : structure.n_states].astype(np.float64)
 
     def _new_encoder(self) -> Encoder:
         return Encoder(self.templates, self.min_count, self.hash_size)
@@ -297,7 +307,14 @@ class SequenceTagger(FeatureEstimator):
         return Packed(*encode(X, layout.get("lengths"), n_threads, function=self.encoder))
 
     def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledChain:
-        return CompiledChain(n_states, n_features)
+        if self.durations not in (True, False):
+            raise ValueError(f"durations must be True or False, got {self.durations!r}")
+        if self.durations and self._settings().target.per_part:
+            raise ValueError(
+                f"loss={self.loss!r} scores each item alone, so it cannot learn durations. Use "
+                "another loss, or durations=False."
+            )
+        return (CompiledSemiMarkov if self.durations else CompiledChain)(n_states, n_features)
 
     def _prepare(
         self,
@@ -362,7 +379,8 @@ class SequenceTagger(FeatureEstimator):
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         structure = model.structure
-        scores = structure.split(model.weights)[0] + _barriers(model, structure.n_states)
+        scores = structure.split(model.weights)[0].copy()
+        scores[: structure.n_states + 2] += _barriers(model, structure.n_states)
         return replace(super()._query(model, X, pinned, **layout), pairwise=scores)
 
     def _decide(self, model: Model, query: Query, posterior: bool = False) -> NDArray[np.integer]:

@@ -35,6 +35,7 @@ class BatchStructure:
     # Whether the data's codes are the labels, one for each part.
     has_part_codes: ClassVar[bool] = True
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
+    has_runs: ClassVar[bool] = False  # whether the parts are in a row, as onsets need
 
     def scores(self, data: Packed, w: NDArray, n_threads: int = 1) -> NDArray:
         """The (parts, n_states) unary scores."""
@@ -105,6 +106,10 @@ class BatchStructure:
     def compact(self, data: Packed, examples: Examples) -> tuple[Self, Packed] | None:
         """A structure with fewer weights and a copy of just these examples, if that can be had."""
         return None
+
+    def with_onsets(self, onsets: NDArray[np.float64] | None) -> "BatchStructure":
+        """A structure whose `decode` and `posterior` also add this table; see `Tables.onsets`."""
+        return self
 
     def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
         """Add ``offsets`` to the classes' scores in place, if there is a bias to take them."""

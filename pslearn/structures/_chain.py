@@ -1,11 +1,17 @@
 """Parts in a row, with a score for each pair of neighbouring states."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from numpy.typing import DTypeLike
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from pslearn._core.chain import ChainOracle
-from pslearn._data import Packed
+from pslearn._core.evaluator import Evaluator
+from pslearn._core.oracle import Oracle
+from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
+from pslearn._data import Packed, padded
+from pslearn._losses import Formula, widened
 from pslearn.structures._compiled import CompiledStructure
 
 
@@ -13,13 +19,44 @@ from pslearn.structures._compiled import CompiledStructure
 class CompiledChain(CompiledStructure):
     """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends."""
 
+    has_runs = True
+    n_length_rows: ClassVar[int] = 0  # pairwise rows after those, which score the lengths of runs
+
     @property
     def n_pairwise_rows(self) -> int:
-        return self.n_states + 2
+        return self.n_states + 2 + self.n_length_rows
 
     @property
     def n_pairwise_blocks(self) -> int:
         return 1
 
-    def oracle(self, data: Packed, dtype: DTypeLike) -> ChainOracle:
+    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         return ChainOracle(self.n_states, dtype)
+
+    def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
+        minus = loss.minus
+        if minus is None or minus.onsets is None:
+            return super().evaluators(data, loss, dtype, n)
+        added, subtracted = loss.plus.compiled(dtype), minus.compiled(dtype)
+        forced, onsets = minus.forced(), padded(widened(minus.onsets, self.n_states), dtype)
+        oracles = [RunOracle(self.n_states, self.n_length_rows, dtype) for _ in range(n)]
+        return [OnsetEvaluator(oracle, added, subtracted, forced, onsets) for oracle in oracles]
+
+    def with_onsets(self, onsets: NDArray[np.float64] | None) -> CompiledStructure:
+        if onsets is None:
+            return self
+        return _WithOnsets(self.n_states, self.n_features, self, onsets, scorer=self.scorer)
+
+
+@dataclass(frozen=True, eq=False)
+class _WithOnsets(CompiledStructure):
+    chain: CompiledChain
+    onsets: NDArray[np.float64]
+
+    @property
+    def n_pairwise_rows(self) -> int:
+        return self.chain.n_pairwise_rows
+
+    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+        onsets = padded(widened(self.onsets, self.n_states), dtype)
+        return RunOracle(self.n_states, self.chain.n_length_rows, dtype, data.batch, onsets)

@@ -120,7 +120,8 @@ class CompiledStructure(BatchStructure):
                 np.arange(n_blocks * self.n_states, n_pairwise),
             ]
         )
-        new[np.ix_(places, states)] = old[:n_old_pairwise, :k]
+        places = places[:n_old_pairwise]  # either model may have single rows that the other lacks
+        new[np.ix_(places, states)] = old[: len(places), :k]
         columns = slice(k) if np.array_equal(states, np.arange(k)) else states
         new[n_pairwise : n_pairwise + len(old) - n_old_pairwise, columns] = old[n_old_pairwise:, :k]
 

@@ -1,0 +1,149 @@
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from sklearn.base import clone
+from slow_runs import runs_of, score
+
+import pslearn
+from pslearn import SequenceTagger, WeakLabelClassifier
+from pslearn._data import Packed
+from pslearn._features import Encoder
+from pslearn._losses import Hinge, Likelihood
+from pslearn._training import Problem
+from pslearn.annotation import Codebook, Sources, Timestamps, build_tables
+from pslearn.datasets import make_recordings
+from pslearn.metrics import accuracy
+from pslearn.structures import CompiledChain, CompiledSemiMarkov
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+STAMPS = [[None, 0, None, None, 1, None], [2, None, None, 2, 0], [None, None], [], [1]]
+X, Y = make_recordings(10, 240, n_classes=3, duration=20, noise=1)
+
+
+def log_evidence(labels, stamps, missed):
+    """What the documentation promises, from the labelling's segments."""
+    places = [t for t, stamp in enumerate(stamps) if stamp is not None]
+    if any(labels[t] != stamps[t] for t in places):
+        return -np.inf
+    runs = list(runs_of(labels))
+    if not missed:
+        return 0 if all(any(a <= t < b for t in places) for a, b, _ in runs) else -np.inf
+    coming = [stamps[next((t for t in places if t >= a), places[-1])] for a, _, _ in runs]
+    return np.log(missed) * sum(run[2] != k for run, k in zip(runs, coming, strict=True))
+
+
+def problem_of(structure, missed):
+    features = [np.random.default_rng(0).normal(size=(len(s), 2)) for s in STAMPS]
+    data, book = Packed(*Encoder(None, 1, None).fit_transform(features)), Codebook()
+    codes = book.encode(STAMPS, data.lengths)
+    read = Timestamps(missed).read_examples(book.statements(), codes, data.offsets)
+    data = Packed(data.rows, data.offsets, read.codes)
+    return data, Problem.of(structure, data, build_tables(read.rows, 1 - np.eye(3)))
+
+
+@pytest.mark.parametrize("missed", [0, 0.2])
+@pytest.mark.parametrize("structure", [CompiledChain(3, 2), CompiledSemiMarkov(3, 2)])
+def test_the_losses_are_those_of_enumerating_what_the_stamps_allow(structure, missed):
+    data, problem = problem_of(structure, missed)
+    w = np.zeros(structure.shape)
+    w[:, :3] = np.random.default_rng(1).normal(size=(len(w), 3))
+    pairwise, w = w[: structure.n_pairwise_rows, :3], w.ravel()
+    unaries, costs = data.cut(structure.scores(data, w)), data.cut(problem.tables.cost[data.codes])
+    likelihoods, hinges = [], []
+    for stamps, unary, cost in zip(STAMPS, unaries, costs, strict=True):
+        if set(stamps) <= {None}:
+            continue
+        every = list(itertools.product(range(3), repeat=len(stamps)))
+        free = np.array([score(t, unary, pairwise, np.zeros_like(unary)) for t in every])
+        held = free + [log_evidence(t, stamps, missed) for t in every]
+        likelihoods.append(logsumexp(free) - logsumexp(held))
+        hinges.append(max(free + cost[np.arange(len(cost)), every].sum(axis=1)) - max(held))
+    for loss, expected in (Likelihood(), likelihoods), (Hinge(), hinges):
+        risk = problem.risk(loss.formula(problem.tables))
+        value, gradient = risk.value_and_grad(w)
+        assert value == pytest.approx(np.mean(expected))
+        # CCCP's convex bound touches the risk, so it too must keep to the stamps.
+        bound, slope = risk.majorize(w).value_and_grad(w)
+        assert bound == pytest.approx(value)
+        np.testing.assert_allclose(slope, gradient, atol=1e-9)
+
+
+def test_a_sample_has_one_true_stamp_in_each_segment():
+    for labels, stamps in zip(Y, Timestamps().sample(Y, random_state=0), strict=True):
+        for start, stop, label in runs_of(labels):
+            assert [stamp for stamp in stamps[start:stop] if stamp is not None] == [label]
+    kept = Timestamps(missed=0.3).sample([0, 1] * 1000, random_state=0)
+    assert kept.count(None) == pytest.approx(600, abs=60)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"durations": True},
+        {"loss": "likelihood", "solver": "sgd"},
+        {"loss": "hinge", "solver": "bmrm"},
+        {"reject_cost": 0.45},
+        {"annotation": Timestamps(missed=0.15)},
+    ],
+    ids=str,
+)
+def test_stamps_teach_nearly_as_much_as_full_labels(options):
+    tagger = SequenceTagger(annotation=Timestamps(), alpha=0.2).set_params(**options)
+    stamps = tagger.annotation.sample(Y[:6], random_state=0)
+    assert accuracy(Y[6:], tagger.fit(X[:6], stamps).predict(X[6:])) > 0.9
+
+
+def test_the_additive_loss_learns_from_the_frames_between_stamps():
+    stamps = Timestamps().sample(Y[:2], random_state=0)
+    full = SequenceTagger("additive").fit(X[:2], Y[:2]).score(X[2:], Y[2:])
+    tagger = SequenceTagger("additive", annotation=Timestamps()).fit(X[:2], stamps)
+    assert tagger.score(X[2:], Y[2:]) > full - 0.01
+
+
+@pytest.mark.parametrize("missed", [0, 0.1])
+def test_score_takes_the_label_of_either_neighbouring_stamp(missed):
+    signal, labels = [np.eye(3)[[0, 0, 2, 1, 1]]] * 5, [[0, 0, 2, 1, 1]] * 5
+    tagger = SequenceTagger("likelihood", annotation=Timestamps(missed)).fit(signal, labels)
+    assert tagger.score(signal, labels) == 1
+    assert tagger.score(signal[:1], [[0, None, None, None, 1]]) == pytest.approx(0.8)
+
+
+def test_a_stream_of_stamps_is_learned_too():
+    tagger = SequenceTagger(annotation=Timestamps())
+    stamps = Timestamps().sample(Y[:6], random_state=0)
+    for _ in range(30):
+        tagger.partial_fit(X[:6], stamps)
+    assert accuracy(Y[6:], tagger.predict(X[6:])) > 0.85
+
+
+def test_the_fitted_tagger_survives_a_file_a_pickle_and_a_clone(tmp_path):
+    tagger = SequenceTagger("likelihood", annotation=Timestamps(0.1), durations=True, alpha=1)
+    tagger.fit(X[:1], Timestamps().sample(Y[:1], random_state=0)).save(tmp_path / "model.psl")
+    for other in pslearn.load(tmp_path / "model.psl"), pickle.loads(pickle.dumps(tagger)):
+        assert clone(other).get_params() == tagger.get_params()
+        np.testing.assert_array_equal(*(t.predict_marginals(X[1:2]) for t in (tagger, other)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Timestamps(missed=1), "missed must be"),
+        (lambda: Sources({"clicks": Timestamps()}), "Use that channel alone"),
+        (
+            lambda: SequenceTagger(annotation=Timestamps()).fit([np.eye(2)], [[{0, 1}, 1]]),
+            "sequence 0.* is a set",
+        ),
+        (
+            lambda: WeakLabelClassifier(annotation=Timestamps()).fit(np.eye(2), [0, 1]),
+            "needs a SequenceTagger",
+        ),
+    ],
+)
+def test_what_stamps_cannot_mean_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
