@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from scipy.optimize import lsq_linear
+from scipy.optimize import lsq_linear, rosen, rosen_der
 from small_risks import LeastSquares, objective
 
 from pslearn.solvers import Monitor, lbfgs
@@ -36,3 +38,52 @@ def test_a_start_at_the_minimum_converges_with_one_record():
     risk.y[:] = 0
     assert lbfgs(risk, 0.1, monitor=monitor).converged
     assert len(monitor.history) == 1
+
+
+def correlated(nonnegative=()):
+    risk = LeastSquares(0, n=400, n_weights=120, nonnegative=nonnegative)
+    risk.X = np.cumsum(risk.X, axis=1)
+    return risk
+
+
+def least_objective(risk, alpha):
+    n, d = risk.X.shape
+    lowest = np.where(np.isin(np.arange(d), risk.nonnegative), 0, -np.inf)
+    matrix = np.vstack([risk.X, np.sqrt(n * alpha) * np.eye(d)])
+    best = lsq_linear(matrix, np.r_[risk.y, np.zeros(d)], (lowest, np.inf), method="bvls").x
+    return objective(risk, alpha, best)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("nonnegative", [(), (0, 50, 51, 119)])
+def test_a_preconditioner_of_any_scale_saves_most_iterations(nonnegative, scale):
+    risk = correlated(nonnegative)
+    plain = lbfgs(risk, 1e-4, tol=1e-6, max_iter=5000)
+    inverse = scale * np.linalg.inv(risk.X.T @ risk.X)
+    risk.precondition = lambda vector: inverse @ vector
+    result = lbfgs(risk, 1e-4, tol=1e-6)
+    assert result.objective == pytest.approx(least_objective(risk, 1e-4), rel=1e-6)
+    assert result.n_iter < plain.n_iter / 5
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+def test_a_tiny_alpha_stops_within_the_tolerance_and_keeps_its_wide_gap(tol):
+    risk = correlated()
+    result = lbfgs(risk, 1e-14, tol=tol, max_iter=5000)
+    excess = result.objective - least_objective(risk, 1e-14)
+    assert result.converged
+    assert excess <= tol * result.objective < result.gap
+
+
+def test_a_tolerance_of_zero_ends_at_the_limit_of_precision():
+    risk = LeastSquares(0)
+    result = lbfgs(risk, 0.1, tol=0, warn=False)
+    assert result.reason in ("stalled", "converged")
+    assert result.objective == pytest.approx(least_objective(risk, 0.1), rel=1e-12)
+
+
+def test_a_curved_valley_is_followed_to_its_end():
+    risk = SimpleNamespace(
+        n_weights=6, convex=False, value_and_grad=lambda w: (1 + rosen(w), rosen_der(w))
+    )
+    assert lbfgs(risk, 1e-9, tol=1e-9).weights == pytest.approx(1, abs=1e-3)
