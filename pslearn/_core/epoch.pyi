@@ -4,9 +4,12 @@ from numpy.typing import NDArray
 
 from .evaluator import Evaluator
 from .passes import Batch, Features
+from .shrink import Shrinker
 
 class Stepper:
-    def __init__(self, descent: Any, alpha: float, nonnegative: NDArray) -> None: ...
+    def __init__(
+        self, descent: Any, alpha: float, nonnegative: NDArray, shrinker: Shrinker | None = None
+    ) -> None: ...
     def finish(self) -> float: ...
     def run(
         self,

@@ -12,6 +12,7 @@ from .evaluator cimport Evaluator, table_address
 from .kernels cimport Workspace, ps_descent, ps_kernels, ps_row_state, select
 from .oracle cimport NO_MEMORY, OK, Status, set_value, value_at
 from .passes cimport Batch, Features, raise_for
+from .shrink cimport Shrinker
 
 
 cdef class Stepper:
@@ -27,11 +28,14 @@ cdef class Stepper:
     cdef int64_t n_steps, n_averaged, n_owed, work_done
     cdef Workspace tables
     cdef Workspace gradient
+    cdef Shrinker shrinker
 
-    def __init__(self, descent, double alpha, const int64_t[::1] nonnegative not None):
+    def __init__(
+        self, descent, double alpha, const int64_t[::1] nonnegative not None, Shrinker shrinker=None
+    ):
         weights = descent.weights
         cdef float[:, ::1] rows = descent.rows
-        self.descent = descent
+        self.descent, self.shrinker = descent, shrinker
         self.n_rows, self.state.stride = weights.shape
         self.wide = weights.itemsize == 8
         self.kernels = select(self.wide, self.state.stride)
@@ -57,12 +61,14 @@ cdef class Stepper:
         self.gradient = Workspace()
 
     def finish(self):
-        """Pay the penalty that is owed, store the counters, and return |weights|^2."""
+        """Pay the penalty that is owed, store the counters, and return the weights' penalty."""
         with nogil:
             self.decay()
         self.descent.clock = self.state.clock
         self.descent.n_steps, self.descent.n_averaged = self.n_steps, self.n_averaged
-        return self.squared_norm
+        if self.shrinker is not None:
+            return self.shrinker.finish()
+        return self.alpha / 2 * self.squared_norm
 
     def run(
         self, Evaluator evaluator not None, Features features not None, Batch batch not None,
@@ -150,6 +156,8 @@ cdef class Stepper:
             <int32_t> n_pairwise, self.state.state, touched, gradient,
         )
         self.kernels.step(&self.state, touched, n_touched, gradient)
+        if self.shrinker is not None:
+            self.shrinker.charge(touched, n_touched, self.n_steps + 1, self.state.clock)
         for i in range(n_pairwise):
             touched[i] = <int32_t> i
         cdef const double* counts = evaluator.counts(example, n)
@@ -157,6 +165,8 @@ cdef class Stepper:
             set_value(gradient, i, weight * counts[i], self.wide)
         self.kernels.step(&self.state, touched, n_pairwise, gradient)
         self.project()
+        if self.shrinker is not None:
+            self.shrinker.charge(NULL, n_pairwise, self.n_steps + 1, self.state.clock)
         return OK
 
     cdef void project(self) noexcept nogil:

@@ -51,7 +51,7 @@ class Linear:
 
 class _LinearStepper:
     def __init__(self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]) -> None:
-        self._kernel, self._penalty = epoch.Stepper(descent, penalty.alpha, nonnegative), penalty
+        self._kernel = epoch.Stepper(descent, penalty.alpha, nonnegative, penalty.shrinker(descent))
 
     def run(
         self, evaluator: Evaluator, data: Packed, examples: Examples, negligible: float
@@ -59,4 +59,4 @@ class _LinearStepper:
         return self._kernel.run(evaluator, data.features, data.batch, examples, negligible)
 
     def finish(self) -> float:
-        return self._penalty.alpha / 2 * self._kernel.finish()
+        return self._kernel.finish()

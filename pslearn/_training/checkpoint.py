@@ -9,7 +9,7 @@ what it began from; if the rerun arrives with anything else, the step is simply 
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -197,7 +197,7 @@ class _Journaled:
         rng: np.random.Generator,
         expired: Expired,
     ) -> float:
-        key = fingerprint(_key(risk), penalty.alpha, descent.rate)
+        key = fingerprint(_key(risk), *astuple(penalty), descent.rate)
         run = self.journal.run_of(descent, key, rng)
         return run.epoch(lambda: self.backend.epoch(risk, descent, penalty, rng, expired))
 

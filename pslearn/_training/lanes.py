@@ -12,7 +12,7 @@ from pslearn._data import aligned_zeros
 from pslearn._threads import thread_map
 from pslearn._training.backend import Expired, Piece
 from pslearn._training.memory import total_memory
-from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_rows
+from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_penalty, join_rows
 
 _NEGLIGIBLE = 0.01  # a stochastic step skips the parts whose residual is smaller
 # Pairwise rows do see those residuals, so over a long pass they would drift far off.
@@ -76,8 +76,9 @@ def descend(
                 join = partial(join_rows, descent, moves, risk.nonnegative, of=n_lanes)
                 squared_norm = sum(each(join, range(n_lanes)))
                 join_counters(descent, moves)
+                penalised = join_penalty(descent, moves, penalty, squared_norm)
                 total, n_seen = sum(d.total for d in done), sum(d.n_seen for d in done)
-                progress = progress.then(Progress(total, n_seen, penalty.alpha / 2 * squared_norm))
+                progress = progress.then(Progress(total, n_seen, penalised))
                 del moves, join
                 if expired():
                     break

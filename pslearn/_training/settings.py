@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pslearn._checks import check_choice, is_a
 from pslearn._losses import Loss, loss_named
-from pslearn.solvers import SGD, SOLVERS, Penalty, Solver
+from pslearn.solvers import SGD, SOLVERS, Penalty, Solver, mixed_penalty
 from pslearn.structures import BatchStructure
 
 _ALWAYS_IN_IDENTITY = 8  # the parameters that checkpoints have always been told apart by
@@ -25,6 +25,7 @@ class Settings:
     tol: Any = None
     early_stopping: bool = False
     n_iter_no_change: int = 5
+    l1_ratio: Any = 0.0
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
@@ -51,9 +52,12 @@ class Settings:
                 f"solver={solver.name!r} needs a smooth loss, and the hinge has kinks. "
                 f"Use {others}."
             )
-        if solver.needs_quadratic_penalty and not self.penalty(1.0).quadratic:
+        if not self.penalty(1.0).quadratic and solver.needs_quadratic_penalty:
             others = _names(lambda other: not other.needs_quadratic_penalty)
-            raise ValueError(f"solver={solver.name!r} can only take an L2 penalty. Use {others}.")
+            raise ValueError(
+                f"solver={solver.name!r} needs l1_ratio=0, since it finds its steps and its bound "
+                f"in the dual of the L2 penalty. Use {others}."
+            )
 
     @property
     def target(self) -> Loss:
@@ -80,7 +84,7 @@ class Settings:
         return {name: value for name, value in given.items() if value is not None}
 
     def penalty(self, alpha: float) -> Penalty:
-        return Penalty(alpha)
+        return mixed_penalty(alpha, self.l1_ratio)
 
     def identity(self) -> list[Any]:
         """Values that tell these settings from others. A new parameter at its default adds none."""

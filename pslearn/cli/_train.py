@@ -30,7 +30,7 @@ _CHANNELS = {
     "quasi-independent": annotation.QuasiIndependent,
     "complementary": annotation.Complementary,
 }
-_SHARED = ("loss", "surrogate", "solver", "alpha", "max_iter", "max_time")
+_SHARED = ("loss", "surrogate", "solver", "alpha", "l1_ratio", "max_iter", "max_time")
 
 
 def run(arguments: Namespace) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pslearn._data import MemoryShard, Shard, aligned_zeros
 from pslearn._training import Choice, Expired, MeanLoss, OnShards, Problem, Progress
 from pslearn.distributed._cluster import Cluster, live_workers
-from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_rows
+from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_penalty, join_rows
 
 _SHARDS_PER_LANE = 4  # with fewer, lanes differ too much in size, so the examples are dealt anew
 
@@ -39,7 +39,8 @@ class OnCluster(OnShards):
         summed: _Epoch = self._sum(risk, _epoch, (sent, penalty, int(rng.integers(2**63))))
         squared_norm = join_rows(descent, [summed.moves], risk.nonnegative)
         join_counters(descent, [summed.moves])
-        return Progress(summed.total, summed.moves.n_steps, penalty.alpha / 2 * squared_norm)
+        penalised = join_penalty(descent, [summed.moves], penalty, squared_norm)
+        return Progress(summed.total, summed.moves.n_steps, penalised)
 
     def _sum(self, risk: MeanLoss, function: Any, arguments: tuple) -> Any:
         choices = [[self.choices[i] for i in lane] for lane in self.cluster.lanes]

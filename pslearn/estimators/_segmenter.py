@@ -82,6 +82,7 @@ class GridSegmenter(FeatureEstimator):
         surrogate: str = "softmax",
         solver: str = "auto",
         alpha: float | str = "auto",
+        l1_ratio: float = 0.0,
         max_iter: int | None = None,
         tol: float | None = None,
         cost: Any = None,

@@ -16,6 +16,9 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     alpha : float or "auto", default "auto"
         Training minimises ``alpha / 2 * |w|^2`` plus the mean loss of the labelled examples.
         "auto" chooses it by trial fits on a sample, judged on held-back examples.
+    l1_ratio : float, default 0
+        The share of the penalty that is L1, from 0 to 1, which sets weights to exactly zero:
+        ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|^2)``. Not with ``solver="bmrm"``.
     max_iter : int, optional
         The most epochs or iterations in each stage. By default it follows from the solver.
     tol : float, optional

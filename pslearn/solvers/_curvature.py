@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pslearn._core import orthant
 from pslearn.solvers._risk import Vector
 
 _PAIR_BYTES = 320 * 2**20  # a large model keeps fewer pairs, in single precision
@@ -39,6 +40,10 @@ class Curvature:
     def __len__(self) -> int:
         return min(self._n_added, len(self._pairs))
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self._pairs.dtype
+
     def clear(self) -> None:
         self._n_added = 0
 
@@ -66,7 +71,7 @@ class Curvature:
         """Minus the inverse Hessian times the gradient, as a new vector."""
         n = len(self)
         if n == 0:
-            return -self._precondition(gradient)
+            return np.negative(self._precondition(gradient), dtype=gradient.dtype)
         last = (self._n_added - 1) % len(self._pairs)
         scale = self._sy[last] / self._ypy[last, last]
         with_steps, with_changes = self._products(gradient)
@@ -76,8 +81,9 @@ class Curvature:
             self._sy[:n] * first + scale * (self._ypy[:n, :n] @ first - with_changes)
         ) @ inverse
         factors = np.column_stack([-second, scale * first]).astype(self._pairs.dtype)
-        direction = -scale * self._precondition(gradient)
-        direction += factors.ravel() @ self._table
+        direction = (factors.ravel() @ self._table).astype(gradient.dtype, copy=False)
+        guess = np.ascontiguousarray(self._precondition(gradient), gradient.dtype)
+        orthant.advance(direction, guess, -scale, False, direction)
         return direction
 
     @property

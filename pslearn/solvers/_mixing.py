@@ -8,11 +8,14 @@ summed updates are scaled to match. Squared gradients stand in for the curvature
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn.solvers._penalty import Account, Penalty
 from pslearn.solvers._sgd import Descent
 
 # A part's other features move its scores too. Chosen on chunking, entity and handwriting data.
@@ -24,7 +27,9 @@ def fork(descent: Descent, weights: NDArray) -> Descent:
     """A descent that goes on from ``descent`` in the array ``weights``, with a lag of its own."""
     np.copyto(weights, descent.weights)
     lag = None if descent.lag is None else np.zeros(weights.shape, weights.dtype)
-    return replace(descent, weights=weights, rows=descent.rows.copy(), lag=lag)
+    forked = replace(descent, weights=weights, rows=descent.rows.copy(), lag=lag)
+    forked.account = deepcopy(descent.account)
+    return forked
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,7 @@ class Moves:
     # Forks run side by side, so the average's time is that of the longest.
     n_averaged: int
     clock: float
+    account: Account | None
 
     @classmethod
     def of(cls, forked: Descent, origin: Descent, alpha: float) -> "Moves":
@@ -47,7 +53,8 @@ class Moves:
         slowness = np.sqrt(squares) / np.float32(forked.rate) + alpha * forked.n_steps / 2
         exposure = (gained * np.float32(_COUPLING) + alpha * n_steps) / slowness
         rows = np.array([gained, exposure, -np.expm1(-exposure)], np.float32)
-        return cls(1, forked.weights, forked.lag, rows, n_steps, forked.n_averaged, forked.clock)
+        averaged, clock = forked.n_averaged, forked.clock
+        return cls(1, forked.weights, forked.lag, rows, n_steps, averaged, clock, forked.account)
 
     def __add__(self, other: "Moves") -> "Moves":
         return Moves(
@@ -58,6 +65,7 @@ class Moves:
             self.n_steps + other.n_steps,
             max(self.n_averaged, other.n_averaged),
             max(self.clock, other.clock),
+            self.account and other.account and self.account.plus(other.account),
         )
 
 
@@ -97,3 +105,18 @@ def join_counters(descent: Descent, moves: Sequence[Moves]) -> None:
     descent.n_steps += sum(m.n_steps for m in moves)
     descent.n_averaged = max(m.n_averaged for m in moves)
     descent.clock = max(m.clock for m in moves)
+
+
+def join_penalty(
+    descent: Descent, moves: Sequence[Moves], penalty: Penalty, squared_norm: float
+) -> float:
+    """After the rows and the counters. Returns the penalty of the joined weights.
+
+    Whether an L1 term holds a weight at zero depends on the gradients of all the forks together.
+    """
+    accounts = [m.account for m in moves if m.account is not None]
+    if accounts and descent.account is not None:  # each fork began with a copy of it
+        accounts.append(descent.account.plus(descent.account, -sum(m.count for m in moves)))
+    descent.account = reduce(Account.plus, accounts) if accounts else None
+    shrinker = penalty.shrinker(descent)
+    return penalty.alpha / 2 * squared_norm if shrinker is None else shrinker.finish()

@@ -24,6 +24,13 @@ class Risk(Protocol):
         False if values and gradients come from an approximate oracle. No gap is reported then.
     ``nonnegative`` : array of int, default empty
         The indices of weights that must not be negative.
+    ``precondition(vector)`` : ndarray
+        The vector times an approximation of the objective's inverse Hessian, at any scale, for
+        :func:`lbfgs`. That matrix must be fixed, symmetric and positive definite. Do not change
+        the vector.
+    ``takes_float32`` : bool, default False
+        True if ``value_and_grad`` also accepts float32 weights. :func:`lbfgs` then searches a
+        large model in single precision, and finishes in double.
     ``majorize(w)`` : Risk
         A convex risk that is nowhere below this one and equals it at ``w``, for :func:`cccp`.
     ``affine_majorizers`` : bool, default False
@@ -58,7 +65,7 @@ class Risk(Protocol):
 def evaluate(risk: Risk, w: Vector) -> tuple[float, Vector]:
     """``risk.value_and_grad(w)``, checked, with a gradient that compiled code can read."""
     value, gradient = risk.value_and_grad(w)
-    gradient = np.ascontiguousarray(gradient, dtype=np.float64)
+    gradient = np.ascontiguousarray(gradient, dtype=w.dtype)
     if gradient.shape != w.shape:
         raise ValueError(
             f"value_and_grad returned a gradient of shape {gradient.shape}; "

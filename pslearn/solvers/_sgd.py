@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn.solvers._monitor import Monitor, best_validated
-from pslearn.solvers._penalty import Penalty
+from pslearn.solvers._penalty import Account, Penalty
 from pslearn.solvers._result import Result
 from pslearn.solvers._risk import check_settings
 
@@ -31,6 +31,10 @@ class Descent:
     n_steps: int = 0
     n_averaged: int = 0
     may_fork: bool = True  # whether threads may share the steps, which changes the result a little
+
+    def __post_init__(self) -> None:
+        # What an L1 penalty has taken in the epoch under way. It is no field, since it is not kept.
+        self.account: Account | None = None
 
     @classmethod
     def at(cls, weights: NDArray, rate: float, least_squares: float) -> "Descent":
@@ -86,7 +90,7 @@ def sgd(
     With ``settle`` the descent ends at its average, and the result's weights are a view of it.
     Without, averaging can go on, and they are the last iterate. Validation may choose earlier ones.
     """
-    check_settings(penalty.alpha, tol, max_iter)
+    check_settings(penalty.alpha + penalty.l1, tol, max_iter)
     watch = monitor or Monitor()
     best = objective = math.inf
     reason, n_flat = "max_iter", 0
@@ -97,6 +101,7 @@ def sgd(
             if descent.lag is None and (descent.n_steps > 0 or max_iter == 1):
                 descent.lag = np.zeros(descent.weights.shape, descent.weights.dtype)
             objective = risk.epoch(descent, penalty, rng, lambda: watch.expired)
+            descent.account = None
             if not math.isfinite(objective):
                 raise ValueError(f"the objective is {objective}: check the scale of the data")
             if watch.record(descent.average, objective):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
-from pslearn.solvers._lbfgs import lbfgs
+from pslearn.solvers._lbfgs import penalised_lbfgs
 from pslearn.solvers._result import Result
 from pslearn.solvers._sgd import sgd
 from pslearn.solvers._solver import LARGE_PASS, Solver, Task
@@ -15,6 +15,7 @@ from pslearn.solvers._solver import LARGE_PASS, Solver, Task
 
 class SGD(Solver):
     name, stochastic, bytes_per_weight = "sgd", True, 16
+    needs_quadratic_penalty = False
 
     def minimise(self, task: Task) -> Result:
         limits = sgd_limits(task.risk.work, task.risk.n_examples) | task.limits
@@ -38,10 +39,10 @@ class BMRM(Solver):
 
 class LBFGS(Solver):
     name, needs_smooth_loss, bytes_per_weight = "lbfgs", True, 160
+    needs_quadratic_penalty = False
 
     def minimise(self, task: Task) -> Result:
-        alpha, limits = task.penalty.alpha, task.limits
-        return lbfgs(task.risk, alpha, task.start, monitor=task.monitor, warn=False, **limits)
+        return penalised_lbfgs(task.risk, task.penalty, task.start, task.monitor, **task.limits)
 
 
 SOLVERS: dict[str, Solver] = {"sgd": SGD(), "bmrm": BMRM(), "lbfgs": LBFGS()}

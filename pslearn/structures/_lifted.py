@@ -144,6 +144,7 @@ class Lifted(BatchStructure):
 class _Stepper:
     def __init__(self, structure: Lifted, descent: Descent, penalty: Penalty) -> None:
         self._structure, self._descent, self._penalty = structure, descent, penalty
+        self._shrinker = penalty.shrinker(descent)
 
     def run(self, evaluator: Formula, data: Packed, examples: Examples, negligible: float) -> float:
         descent, alpha, signed = self._descent, self._penalty.alpha, self._structure.nonnegative
@@ -161,9 +162,13 @@ class _Stepper:
                 descent.n_averaged += 1
                 descent.clock += descent.n_averaged
             w[:] = moved
+            if self._shrinker is not None:
+                self._shrinker.pay()
         return total
 
     def finish(self) -> float:
+        if self._shrinker is not None:
+            return self._shrinker.finish()
         return self._penalty.value(self._descent.weights[:, 0])
 
 

@@ -46,6 +46,7 @@ def outcome(tagger):
     [
         {},
         {"early_stopping": True, "n_iter_no_change": 1},
+        {"l1_ratio": 1, "alpha": 0.01},
         {"solver": "bmrm", "max_iter": 12},
         {"solver": "bmrm", "loss": "additive", "alpha": 0.1},
         {"solver": "lbfgs", "loss": "likelihood", "alpha": 0.1},

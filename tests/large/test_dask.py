@@ -127,3 +127,10 @@ def test_dask_is_not_imported_without_a_client():
 def test_something_else_than_a_client_is_refused():
     with pytest.raises(ValueError, match=r"distributed\.Client"):
         pslearn.distributed.fit(SequenceTagger(), X, y, client="127.0.0.1:8786")
+
+
+def test_an_l1_penalty_keeps_its_zeros_when_the_workers_are_joined(client, corpus):
+    settings = SMALL | {"loss": "likelihood", "solver": "sgd", "l1_ratio": 1, "max_iter": 6}
+    local = SequenceTagger(**settings).fit(corpus)
+    joined = pslearn.distributed.fit(SequenceTagger(**settings), corpus, client=client)
+    assert 0 < np.count_nonzero(joined.coef_) < 2 * np.count_nonzero(local.coef_)

@@ -1,0 +1,16 @@
+import numpy as np
+from numpy.typing import NDArray
+
+_Array = NDArray[np.floating]
+
+def advance(
+    w: _Array, direction: _Array, length: float, stop_at_zero: bool, out: _Array
+) -> None: ...
+def assess(
+    w: _Array, slope: _Array, l2: float, l1: float, gradient: _Array
+) -> tuple[float, float, float]: ...
+def steepest(w: _Array, gradient: _Array, l1: float, out: _Array) -> None: ...
+def align(w: _Array, subgradient: _Array, direction: _Array) -> None: ...
+def subtract_from(
+    new_w: _Array, new_gradient: _Array, w: _Array, gradient: _Array, skip_zeros: bool
+) -> None: ...
