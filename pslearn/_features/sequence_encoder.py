@@ -17,6 +17,7 @@ from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
 from pslearn._features.tally import MAX_COUNT, Tally
 from pslearn._features.templates import Templates
+from pslearn._rawtext import Tokenizer, warn_of_sentences
 from pslearn._storage import require
 
 
@@ -58,6 +59,7 @@ class Encoder:
             )
         self._templates = None if templates is None else Templates(templates)
         self.kind: str | None = None  # a key of KINDS, once an item has been seen
+        self.tokenizer = Tokenizer()  # cuts raw text as the words so far were cut
         self._inner: MatrixEncoder | NamedEncoder = MatrixEncoder()
 
     @property
@@ -149,6 +151,7 @@ class Encoder:
             rows = inner.fit_transform(joined.items, joined.place)
         else:
             rows = inner.fit_transform(joined, n_jobs, self.min_count, tally)
+            self.tokenizer = self.tokenizer.updated(joined.items, joined.offsets)
         self.kind, self._inner, self.vectors = joined.kind, inner, vectors
         return _with_block(rows, block), joined.offsets
 
@@ -208,6 +211,8 @@ class Encoder:
                 f"X holds {KINDS[joined.kind]} (see {joined.place(0)}), but the model {why} "
                 f"{KINDS[expected]}. X is a list of sequences, and each is a list of such items."
             )
+        if joined.kind == "words":
+            warn_of_sentences(joined.items, joined.offsets)
         return joined
 
     def _word_column(self, joined: Joined) -> int | None:
@@ -232,6 +237,7 @@ class Encoder:
 
     def _state(self) -> dict[str, Any]:
         state = {**self.settings, "kind": self.kind, "features": self._inner._state()}
+        state["tokenizer"] = self.tokenizer.state()
         return state if self.vectors is None else state | {"vectors": self.vectors._state()}
 
     @classmethod
@@ -246,6 +252,8 @@ class Encoder:
         else:
             raise ValueError(f"{kind!r} is no kind of input")
         require(kind is None or (encoder._templates is None) != (kind == "columns"), "the input")
+        if "tokenizer" in state:
+            encoder.tokenizer = Tokenizer.from_state(state["tokenizer"])
         if "vectors" in state:
             require(kind not in (None, "matrix"), "the encoder")
             encoder.vectors = EncodedWords._from_state(state["vectors"])

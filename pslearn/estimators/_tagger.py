@@ -1,7 +1,7 @@
 """The sequence tagger."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -23,8 +23,10 @@ from pslearn._training import OnShards, Problem, Settings
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
+from pslearn.estimators._explaining import Explanation, explain
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._shared_docs import document
+from pslearn.estimators._text_spans import Span, predict_spans
 from pslearn.structures import CompiledChain, CompiledSemiMarkov
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
@@ -246,6 +248,61 @@ class SequenceTagger(FeatureEstimator):
                 paths, data, model.weights, table=table, n_threads=query.n_threads
             )
         return [sequence for chunk in found for sequence in chunk]
+
+    def predict_spans(
+        self, texts: Iterable[str], *, tokenizer: Callable | None = None
+    ) -> list[list[Span]]:
+        """For each raw text, a list of the spans in it.
+
+        A span has the character offsets ``start`` and ``end``, a ``label``, its ``text`` and a
+        ``confidence``. A line break ends a sentence. With the ``text`` extra, a long line is split
+        into sentences. ``tokenizer``, from a line to (start, end) pairs, replaces :meth:`tokenize`.
+
+        Examples
+        --------
+        >>> tagger = SequenceTagger().fit([["Ada", "left", "."]], [["B-PER", "O", "O"]])
+        >>> [(span.start, span.end, span.label) for span in tagger.predict_spans(["Ada left."])[0]]
+        [(0, 3, 'PER')]
+        """
+        model = self._fitted()
+        encoder = model.encoder
+        if encoder.kind != "words" and len(encoder.columns or ()) != 1:
+            raise ValueError(
+                "predict_spans needs a tagger that was fitted on plain words, since raw text has "
+                "no other columns or features. Make those yourself, and call predict."
+            )
+
+        def tag(X: list[list[str]]) -> tuple[list[Any], list[NDArray]]:
+            query = self._query(model, X)
+            with _explained(model, query):
+                tags, marginals = self._decide(model, query), model.probabilities(query)
+            return query.data.cut(model.values(tags)), query.data.cut(marginals)
+
+        return predict_spans(texts, tokenizer or encoder.tokenizer, tag, self.classes_.tolist())
+
+    def tokenize(self, text: str) -> list[tuple[int, int]]:
+        """The (start, end) of each token, cut in the way that the training words seem to be."""
+        return self._fitted().encoder.tokenizer(text)
+
+    def explain(self, sequence: Any, n: int = 5) -> list[Explanation]:
+        """What decided each label of one sequence. Each explanation prints as a small table.
+
+        It has the ``label``, its ``probability``, the ``rival`` label on the best other path, and
+        the ``margin`` between the two paths' scores. That is split into the ``n`` strongest
+        ``features`` and two ``transitions``, as (name, effect) pairs, and the ``rest``.
+
+        Examples
+        --------
+        >>> tagger = SequenceTagger(templates=["word[0]"]).fit([["a"], ["b"]], [["x"], ["y"]])
+        >>> why = tagger.explain(["a"])[0]
+        >>> why.label, why.rival, why.features[0][0]
+        ('x', 'y', 'word[0]=a')
+        """
+        _check_count(n)
+        model = self._fitted()
+        query = self._query(model, [sequence])
+        with _explained(model, query):
+            return explain(model, query, self._decide(model, query), sequence, n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
         """The accuracy on the labels that y has.
