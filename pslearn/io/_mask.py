@@ -54,7 +54,10 @@ def read_mask(
     name = repr(os.fspath(path))
     image = _open(path, name)
     hidden = np.zeros(image.size[::-1], bool)
-    if "A" in image.mode or "transparency" in image.info:
+    if image.mode.startswith("I") and "transparency" in image.info:
+        # Converting 16-bit grey would clip it to 255 first.
+        hidden = np.asarray(image) == image.info["transparency"]
+    elif "A" in image.mode or "transparency" in image.info:
         hidden = np.asarray(image.convert("RGBA").getchannel("A")) == 0
     if colors is not None:
         labels, known = _by_colour(np.asarray(image.convert("RGB")), colors)
