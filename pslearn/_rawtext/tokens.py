@@ -64,16 +64,11 @@ def tokenize(text: str) -> Offsets:
 
 
 def are_offsets(offsets: list, length: int) -> bool:
-    end = 0
-    for pair in offsets:
-        if not (isinstance(pair, tuple | list) and len(pair) == 2):
-            return False
-        if not all(type(each) is int or isinstance(each, Integral) for each in pair):
-            return False
-        if not end <= pair[0] <= pair[1] <= length:
-            return False
-        end = pair[1]
-    return True
+    if not all(issubclass(kind, tuple | list) for kind in set(map(type, offsets))):
+        return False
+    edges = [0, *chain.from_iterable(offsets), length]
+    integers = all(issubclass(kind, Integral) for kind in set(map(type, edges)))
+    return integers and set(map(len, offsets)) <= {2} and edges == sorted(edges)
 
 
 def locate(words: list[str], text: str) -> Offsets | None:

@@ -6,8 +6,15 @@ from typing import Any, NoReturn
 from pslearn import __version__
 from pslearn.cli._terminal import safe
 
-_FORMATS = ["conll", "conllu", "crfsuite", "csv", "tsv", "json", "jsonl", "text", "arff"]
-_TOOLS = ["doccano", "prodigy", "label-studio"]
+_FORMATS = [
+    *("conll", "conllu", "crfsuite", "csv", "tsv", "excel", "parquet", "json", "jsonl", "python"),
+    *("word-tag", "line-pairs", "brat", "webanno", "spacy", "zip", "text", "arff"),
+]
+_TOOLS = [
+    *("doccano", "prodigy", "label-studio", "argilla", "dataturks", "spacy-json"),
+    *("spert", "gliner"),
+]
+_WRITTEN = ["conll", "doccano", "prodigy", "label-studio", "spacy", "json"]
 _FILE = "a file, which may be compressed, or - for standard input"
 
 
@@ -32,6 +39,7 @@ def parser() -> argparse.ArgumentParser:
     _train(command("train", "train a model on labelled files"))
     _tag(command("tag", "label a file or a pipe"))
     _evaluate(command("evaluate", "score a model against a labelled file"))
+    _convert(command("convert", "write a labelled file in another format"))
     _inspect(command("inspect", "describe a model, or what is read from a file"))
     return top
 
@@ -85,6 +93,8 @@ def _tag(command: argparse.ArgumentParser) -> None:
     add("--confidence", action="store_true", help="add the probability of each label")
     add("--uncertain", type=_count, metavar="N", help="list only the N least certain tokens")
     add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
+    add("--to", choices=_WRITTEN, metavar="FORMAT", help=f"write one of {', '.join(_WRITTEN)}")
+    add("-o", "--output", metavar="FILE", help="with --to, the file to write")
     _threads(add)
     _reading(command)
 
@@ -95,6 +105,14 @@ def _evaluate(command: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", help=_FILE)
     add("--json", action="store_true", help="write one JSON object, with scores as fractions")
     _threads(add)
+    _reading(command)
+
+
+def _convert(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="IN", help=_FILE)
+    add("output", metavar="OUT", help="the file to write, or - for standard output")
+    add("--to", required=True, choices=_WRITTEN, metavar="FORMAT", help=", ".join(_WRITTEN))
     _reading(command)
 
 

@@ -9,15 +9,15 @@ from pslearn import _schemes, metrics
 from pslearn.cli import _tables
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
-from pslearn.cli._summary import Summary, is_crowd
+from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import as_json
-from pslearn.io import convert_scheme
-from pslearn.io._source import show
+from pslearn.io import convert_scheme, is_crowd, show
 
 
 def run(arguments: Namespace) -> None:
     model, notes = load_model(arguments)
-    with Input(arguments.file, arguments, notes) as file:
+    classes = model.classes_.tolist()
+    with Input(arguments.file, arguments, notes, classes, plain_text=False) as file:
         check_file(model, file)
         totals, report = (_tables.evaluate if file.format == "arff" else _sequences)(model, file)
     if arguments.json:

@@ -8,10 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pslearn.io._arff import read_source
-from pslearn.io._record import Options, Record
-from pslearn.io._sequences import READERS, choose_format
-from pslearn.io._source import Source
+from pslearn.io import FORMATS, Options, Record, Source, choose_format, read_source
 
 _FLAGS = ("columns", "label_column", "sentence_column", "delimiter", "header")
 _LABEL_FLAGS = ("missing_label", "candidates")
@@ -28,22 +25,31 @@ class Input:
         classes: list[Any] | None = None,
         labelled: bool = True,
         when_idle: Callable[[], None] | None = None,
+        plain_text: bool = True,
     ) -> None:
-        """`notes` come from `remembered`. Given a model's `classes`, plain text is detected."""
+        """`notes` come from `remembered`.
+
+        Given a model's `classes`, a file that no format claims is read as `plain_text`.
+        """
+        needs_columns = isinstance((notes or {}).get("columns"), list)
+        default = (
+            "conll" if needs_columns else "text" if classes is not None and plain_text else None
+        )
         options = Options(
             **{name: getattr(arguments, name) for name in _FLAGS + _LABEL_FLAGS},
             label_names=arguments.label_names and _label_names(arguments.label_names),
+            format=arguments.format,
             labelled=labelled,
+            classes=None if classes is None else set(map(str, classes)),
+            default=default,
         )
         self._labels = arguments.labels
         self.source = Source(
             sys.stdin.buffer if path == "-" else path, arguments.encoding, when_idle
         )
-        needs_columns = isinstance((notes or {}).get("columns"), list)
-        names = None if classes is None or needs_columns else set(map(str, classes))
         with contextlib.ExitStack() as stack:
             stack.callback(self.source.close)
-            self.format = choose_format(self.source, options, arguments.format, names)
+            self.format = choose_format(self.source, options)
             self.options = self._completed(options, notes or {})
             stack.pop_all()
 
@@ -56,7 +62,7 @@ class Input:
             self.source.warn()
 
     def records(self) -> Iterator[Record]:
-        return READERS[self.format](self.source, self.options)
+        return FORMATS[self.format].read(self.source, self.options)
 
     def table(self) -> tuple[Any, Any, list[str]]:
         """X, y and the label attributes of an ARFF file."""
@@ -88,7 +94,7 @@ class Input:
 
 
 def read_text(path: str) -> str:
-    with contextlib.closing(Source(path)) as source:
+    with Source(path) as source:
         return "\n".join(line for _, line in source.lines())
 
 

@@ -20,6 +20,12 @@ _PARAMETER = re.compile(
     r"\b(?:(columns|labels|encoding|format|delimiter|candidates|annotation|validation)(?==)"
     r"|(?:label|sentence)_column|label_names|missing_label|min_count|hash_size|max_iter|max_time)"
 )
+# Advice for Python, and what to say in its place.
+_ADVICE = [
+    (r"annotation=Crowd\(\)((, | or )\w+\(\))*", "--annotation crowd"),
+    (r"; pass sample_weight to fit", ""),
+    (r"; use read_arff", "; it trains a classifier, and cannot be converted"),
+]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -87,6 +93,8 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 def _with_flags(message: str) -> str:
     """Name flags where the library's message names its parameters."""
+    for python, flags in _ADVICE:
+        message = re.sub(python, flags, message)
     message = _PARAMETER.sub(lambda found: "--" + found[0].replace("_", "-"), message)
     message = re.sub(r"(--[a-z-]+)=(?=[\s,;)?]|$)", r"\1", message)
     return message.replace("header=False", "--no-header").replace("\n", " ")

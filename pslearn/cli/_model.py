@@ -6,7 +6,7 @@ from typing import Any
 from pslearn.cli._input import Input
 from pslearn.cli._tables import CLASSIFIERS
 from pslearn.estimators import read
-from pslearn.io._record import Record
+from pslearn.io import Record
 
 # Tokens in one call of the model: enough to hide the call's cost, few enough to stream.
 BATCH_TOKENS = 20_000

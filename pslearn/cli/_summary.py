@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pslearn import _schemes
+from pslearn.annotation import Not
 from pslearn.cli._terminal import aligned
-from pslearn.io._record import Record
+from pslearn.io import Record, is_crowd
 
 _SCHEME_SAMPLE = 5000
 _SHOWN_CLASSES = 30
@@ -33,7 +34,7 @@ class Summary:
         self.tokens += len(labels)
         self.longest = max(self.longest, len(labels))
         self.missing += labels.count(None)
-        if {set, dict}.isdisjoint(map(type, labels)):
+        if {set, dict, Not}.isdisjoint(map(type, labels)):
             self.classes.update(labels)
         else:
             for label in labels:
@@ -79,12 +80,15 @@ class Summary:
         if isinstance(label, set):
             self.candidates += 1
             self.classes.update(sorted(label, key=str))
+        elif isinstance(label, Not):
+            self.candidates += 1
         elif not isinstance(label, dict):
             self.classes[label] += 1
         elif is_crowd(label):
             self.annotators.update(label)
             for said in label.values():
-                self.classes.update(sorted(said, key=str) if isinstance(said, set) else [said])
+                if not isinstance(said, Not):
+                    self.classes.update(sorted(said, key=str) if isinstance(said, set) else [said])
         else:
             self.classes.update(label.keys())
 
@@ -92,11 +96,6 @@ class Summary:
 def listed(counts: dict[str, int]) -> str:
     shown = [f"{name} {count:,}" for name, count in list(counts.items())[:_SHOWN_CLASSES]]
     return f"{len(counts):,}: {', '.join(shown)}" + ", ..." * (len(counts) > _SHOWN_CLASSES)
-
-
-def is_crowd(label: Any) -> bool:
-    """Whether a label is a dict from annotator to label, and not from class to probability."""
-    return isinstance(label, dict) and not any(type(said) is float for said in label.values())
 
 
 def _one_opinion(label: Any) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 
 import pslearn
 from pslearn import metrics
+from pslearn._escaping import as_cell, as_json
 from pslearn.cli._input import Input
 from pslearn.cli._summary import listed
-from pslearn.cli._terminal import aligned, as_json, safe
+from pslearn.cli._terminal import aligned
 
 CLASSIFIERS = ("WeakLabelClassifier", "MultiLabelClassifier")
 
@@ -65,8 +66,8 @@ def train(
 
 def tag(model: Any, file: Input, arguments: Namespace) -> None:
     """One line for each row: its class, or its labels with tabs between them."""
-    if arguments.uncertain or arguments.keep_labels:
-        raise ValueError("--uncertain and --keep-labels are for sequences, not for ARFF")
+    if arguments.uncertain or arguments.keep_labels or arguments.to:
+        raise ValueError("--uncertain, --keep-labels and --to are for sequences, not for ARFF")
     X, _, names = file.table()
     predicted, chances = _dense(model.predict(X)), model.predict_proba(X)
     for decided, row in zip(predicted.tolist(), chances, strict=True):
@@ -81,7 +82,7 @@ def tag(model: Any, file: Input, arguments: Namespace) -> None:
             print(as_json(result))
         else:
             form = "{}\t{:.4f}" if arguments.confidence else "{}"
-            print("\t".join(form.format(safe(label), chance) for label, chance in found))
+            print("\t".join(form.format(as_cell(label), chance) for label, chance in found))
 
 
 def evaluate(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]:

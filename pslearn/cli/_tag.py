@@ -1,43 +1,60 @@
 """pslearn tag: label a stream, a batch at a time."""
 
+import contextlib
 import heapq
 import sys
 from argparse import Namespace
-from itertools import accumulate, count
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from pslearn import _schemes
-from pslearn.cli import _tables
+from pslearn._escaping import as_cell, as_json, safe
+from pslearn.cli import _convert, _tables
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
-from pslearn.cli._summary import is_crowd
-from pslearn.cli._terminal import as_json, safe, say
-from pslearn.io._record import Offsets, Record
-from pslearn.io._text import locate
+from pslearn.cli._pins import Pins
+from pslearn.cli._terminal import say
+from pslearn.io import Record, Source, Writer, text_of, word_of
 
 _CONTEXT = 4
 
 
 def run(arguments: Namespace) -> None:
+    _check_flags(arguments)
     model, notes = load_model(arguments)
     if arguments.file == "-" and sys.stdin.isatty():
         say("type one sentence a line; Ctrl-D ends")
         arguments.format = arguments.format or "text"
     tagger = _Tagger(model, arguments)
     classes = model.classes_.tolist()
-    with Input(
-        arguments.file, arguments, notes, classes, arguments.keep_labels, tagger.flush
-    ) as file:
+    file = Input(arguments.file, arguments, notes, classes, arguments.keep_labels, tagger.flush)
+    with file, contextlib.ExitStack() as stack:
         check_file(model, file)
         if file.format == "arff":
             _tables.tag(model, file, arguments)
             return
+        if arguments.keep_labels and file.format == "text":
+            file.source.note(None, "this is read as plain text, which has no labels to keep")
+        writer = None
+        if arguments.to:
+            output = _convert.opened(arguments.output or "-", arguments.to, tagger.has_spans, True)
+            writer = stack.enter_context(output)
+        tagger.start(file.source, writer)
         for record in file.records():
             check_items(model, file, record)
             tagger.add(record)
         tagger.finish()
+
+
+def _check_flags(arguments: Namespace) -> None:
+    if arguments.to and (arguments.json or arguments.confidence or arguments.uncertain):
+        raise ValueError("--to does not go with --json, --confidence or --uncertain")
+    if arguments.output and not arguments.to:
+        raise ValueError("-o needs --to, as in --to conll")
+    if arguments.output:
+        _convert.check_output(arguments.output, arguments.file, arguments.model)
 
 
 class _Tagger:
@@ -45,12 +62,15 @@ class _Tagger:
         self._model, self._arguments = model, arguments
         self._classes = model.classes_.tolist()
         self._places = {label: place for place, label in enumerate(self._classes)}
-        self._has_spans = _schemes.look_like_tags(self._classes)
+        self.has_spans = _schemes.look_like_tags(self._classes)
         self._batch: list[Record] = []
         self._size = 0
         # A heap with the most certain of the least certain tokens on top.
         self._doubts: list[tuple[float, int, dict[str, Any]]] = []
         self._order = count(0, -1)
+
+    def start(self, source: Source, writer: Writer | None) -> None:
+        self._source, self._writer, self._pins = source, writer, Pins(self._model, source)
 
     def add(self, record: Record) -> None:
         self._batch.append(record)
@@ -65,8 +85,9 @@ class _Tagger:
         arguments, X = self._arguments, [record.items for record in batch]
         pinned = None
         if arguments.keep_labels:
-            pinned = [list(map(_pin, record.labels)) for record in batch]
-        predicted = self._model.predict(X, pinned=pinned)
+            pinned, predicted = self._around_labels(batch)
+        else:
+            predicted = self._model.predict(X)
         tables: list[Any] = [None] * len(batch)
         if arguments.confidence or arguments.uncertain:
             tables = self._model.predict_marginals(X, pinned=pinned)
@@ -74,6 +95,8 @@ class _Tagger:
             chances = None if table is None else self._confidence(labels, table)
             if arguments.uncertain:
                 self._keep_doubts(record, labels, chances or [], table)
+            elif self._writer is not None:
+                self._writer.add(record._replace(labels=labels, marked=None))
             elif arguments.json:
                 print(as_json(self._as_object(record, labels, chances)))
             else:
@@ -86,7 +109,33 @@ class _Tagger:
         if doubts and not self._arguments.json:
             print("\t".join(doubts[0]))
         for doubt in doubts:
-            print(as_json(doubt) if self._arguments.json else "\t".join(map(safe, doubt.values())))
+            print(
+                as_json(doubt) if self._arguments.json else "\t".join(map(as_cell, doubt.values()))
+            )
+
+    def _around_labels(self, batch: list[Record]) -> tuple[list[Any], list[Any]]:
+        """The file's labels as pins, and the predictions that keep to them."""
+        pinned, foreign = map(list, zip(*map(self._pins, batch), strict=True))
+        try:
+            predicted = self._model.predict([record.items for record in batch], pinned=pinned)
+        except ValueError:
+            predicted = list(map(self._one_by_one, batch, pinned))
+        for labels, kept in zip(predicted, foreign, strict=True):
+            for place, label in kept.items():
+                labels[place] = label
+        return pinned, predicted
+
+    def _one_by_one(self, record: Record, pins: list[Any]) -> list[Any]:
+        """Find the sequence whose pins leave no labelling, to name its line."""
+        self._model.predict([record.items])  # Any other fault keeps its own message.
+        try:
+            return list(self._model.predict([record.items], pinned=[pins])[0])
+        except ValueError:
+            raise self._source.error(
+                record.line,
+                f"the model's {self._model.scheme_} tags cannot complete the labels of this "
+                "sequence; correct them, or leave out --keep-labels",
+            ) from None
 
     def _confidence(self, labels: list[Any], table: np.ndarray) -> list[float]:
         """The probability of each label; 0 for a decision that is no class, such as a reject."""
@@ -109,10 +158,12 @@ class _Tagger:
                 "confidence": round(chance, 4),
                 "line": record.line,
                 "position": position,
-                "token": _word(record.items[position]),
+                "token": word_of(record.items[position]),
                 "label": labels[position],
                 "alternative": next((other for other in others if other != labels[position]), None),
-                "context": " ".join(form.get(i, "{}").format(_word(record.items[i])) for i in near),
+                "context": " ".join(
+                    form.get(i, "{}").format(word_of(record.items[i])) for i in near
+                ),
             }
             entry = (-chance, next(self._order), doubt)
             (heapq.heapreplace if len(doubts) == room else heapq.heappush)(doubts, entry)
@@ -120,40 +171,20 @@ class _Tagger:
     def _as_object(
         self, record: Record, labels: list[Any], chances: list[float] | None
     ) -> dict[str, Any]:
-        words = list(map(_word, record.items))
-        text, offsets = _placed(record, words)
+        words = list(map(word_of, record.items))
+        text, offsets = text_of(record)
         result = {"line": record.line, "text": text, "tokens": words, "labels": labels}
         result["offsets"] = offsets
         if chances is not None:
             result["confidence"] = [round(chance, 4) for chance in chances]
         spans = [(i, i + 1, label) for i, label in enumerate(labels)]
         found = []
-        for first, stop, label in _schemes.to_spans(labels) if self._has_spans else spans:
+        for first, stop, label in _schemes.to_spans(labels) if self.has_spans else spans:
             start, end = offsets[first][0], offsets[stop - 1][1]
             found.append({"start": start, "end": end, "label": label, "text": text[start:end]})
             if chances is not None:
                 found[-1]["confidence"] = round(min(chances[first:stop]), 4)
         return result | {"spans": found}
-
-
-def _pin(label: Any) -> Any:
-    """What annotators said, as the candidates that a prediction must stay within."""
-    if not is_crowd(label):
-        return label
-    return set().union(*(said if isinstance(said, set) else [said] for said in label.values()))
-
-
-def _word(item: Any) -> str:
-    """The word of an item. One that is made of features goes by its first."""
-    return item if isinstance(item, str) else str(next(iter(item), ""))
-
-
-def _placed(record: Record, words: list[str]) -> tuple[str, Offsets]:
-    """The file's own text if it has one, and otherwise the words with spaces between them."""
-    if record.text is not None and (offsets := record.offsets or locate(words, record.text)):
-        return record.text, offsets
-    ends = accumulate(len(word) + 1 for word in words)
-    return " ".join(words), [(e - len(w) - 1, e - 1) for w, e in zip(words, ends, strict=True)]
 
 
 def _as_columns(record: Record, labels: list[Any], chances: list[float] | None) -> str:

@@ -1,21 +1,12 @@
-"""Writing users' text so that it stays text: no escape sequence, line end or reordering acts."""
+"""Messages and tables for a terminal."""
 
-import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from pslearn._escaping import as_json, safe
 
-
-def safe(value: Any) -> str:
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], str(value))
-
-
-def as_json(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=_plain)
-    return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+__all__ = ["aligned", "as_json", "safe", "say"]
 
 
 def say(message: str) -> None:
@@ -28,7 +19,3 @@ def aligned(rows: Iterable[Sequence[Any]], indent: str = "") -> list[str]:
     cells = [[safe(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)

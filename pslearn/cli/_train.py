@@ -14,10 +14,10 @@ from pslearn import annotation
 from pslearn.cli import _tables
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._scorer_flags import encoder_of
-from pslearn.cli._summary import Summary, is_crowd
+from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, write
-from pslearn.io._record import Record
+from pslearn.io import Record, is_crowd
 
 # Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
 IN_MEMORY = 3_000_000

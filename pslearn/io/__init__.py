@@ -1,11 +1,18 @@
-"""Readers of annotation files, which keep what is partial or weak in them."""
+"""Readers and writers of annotation files, which keep what is partial or weak in them."""
 
-from pslearn.io._arff import read_arff
-from pslearn.io._convert import convert_scheme, spans_to_tags, tags_to_spans
+from pslearn._escaping import as_cell
+from pslearn._rawtext import tokenize
+from pslearn.io._arff import read_arff, read_source
+from pslearn.io._complaints import FormatError, FormatWarning, show
+from pslearn.io._formats import FORMATS, choose_format
 from pslearn.io._mask import read_mask
+from pslearn.io._output import Writer, is_crowd
+from pslearn.io._record import Options, Record
+from pslearn.io._retagging import convert_scheme, spans_to_tags, tags_to_spans
 from pslearn.io._sequences import iter_sequences, read_conll, read_sequences
-from pslearn.io._source import FormatError, FormatWarning
-from pslearn.io._text import tokenize
+from pslearn.io._source import Source
+from pslearn.io._text import text_of, word_of
+from pslearn.io._writing import are_span_tags, write_sequences, writing
 
 __all__ = [
     "FormatError",
@@ -19,4 +26,5 @@ __all__ = [
     "spans_to_tags",
     "tags_to_spans",
     "tokenize",
+    "write_sequences",
 ]

@@ -11,15 +11,18 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from pslearn.io._source import File, Source, show
+from pslearn.io._complaints import show
+from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._source import MAX_LINE, File, Source
 
 MAX_DENSE_CELLS = 1 << 29
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"""{_QUOTED}|[{{}}%'"]|[^\s,{{}}%'"][^\s,{{}}%]*+""")
 _EMPTY_CELL = re.compile(r"(?:^|,)\s*+,")
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_MEKA_COUNT = re.compile(r":.*?-C\s+(-?[0-9]{1,9})\b")
+_ESCAPE = re.compile(r"\\(?:([0-3][0-7]{2}|[0-7]{1,2})|u([0-9A-Fa-f]{4})|(.))")
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
+_MEKA_COUNT = re.compile(r":.*?-[Cc]\s+(-?[0-9]{1,9})\b")
 
 
 @dataclass
@@ -62,10 +65,21 @@ def read_arff(
     >>> read_arff(StringIO(head + "@data\n0.5,1,?\n"), labels=2)
     (array([[0.5]]), array([[ 1., nan]]))
     """
-    with contextlib.closing(Source(path, encoding)) as source:
+    with Source(path, encoding) as source:
         X, y, _ = read_source(source, labels)
         source.warn()
     return X, y
+
+
+def evidence(source: Source, options: Options) -> Evidence:
+    keywords = {line.lower().replace("\t", " ").partition(" ")[0] for line in source.sample[:2000]}
+    if {"@relation", "@attribute"} <= keywords:
+        return Evidence.SIGNATURE
+    return Evidence.SYNTAX if source.suffix == ".arff" else Evidence.NONE
+
+
+def refuse(source: Source, options: Options) -> Iterator[Record]:
+    raise source.error(None, "ARFF holds rows of features, not sequences; use read_arff")
 
 
 def read_source(source: Source, labels: Any) -> tuple[Any, Any, list[str]]:
@@ -111,7 +125,14 @@ def _statements(source: Source) -> Iterator[tuple[int, list[str]]]:
 def _unquote(token: str) -> str:
     if token[0] not in "'\"":
         return token
-    return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+    return _ESCAPE.sub(_unescaped, token[1:-1])
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    octal, hexadecimal, letter = escape.groups()
+    if letter is not None:
+        return _ESCAPES.get(letter, letter)
+    return chr(int(octal, 8) if octal else int(hexadecimal, 16))
 
 
 def _read_header(
@@ -170,8 +191,8 @@ def _label_places(
 
 
 def _mulan_names(path: File) -> list[str]:
-    with contextlib.closing(Source(path)) as source:
-        text = "\n".join(line for _, line in source.lines())
+    with Source(path) as source:
+        text = source.whole(MAX_LINE)
     if "<!ENTITY" in text:
         raise source.error(None, "entity declarations are not read; list the labels plainly")
     try:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from numbers import Integral
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pslearn._schemes import split_tag
+from pslearn.io._complaints import show
 from pslearn.io._record import BLANKS, Labels, Options, Record, is_tag
-from pslearn.io._source import Source, show
+from pslearn.io._source import Source
 
 WORD_NAMES = ("word", "token", "form", "words", "tokens", "wordform", "tokentext", "tok", "text")
 SENTENCE_NAMES = (
@@ -20,6 +21,16 @@ SENTENCE_NAMES = (
 DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
 _LABEL_NAME = re.compile(r"(ner?|bio|iob2?|entity|gold|chunk)?(tag|label|)s?|class|target")
 _OTHER_NAMES = ("pos", "postag", "upos", "xpos", "lemma", "id")
+
+Row = tuple[int, list[str]]
+
+
+class Sentence(NamedTuple):
+    """Consecutive rows with the same ids."""
+
+    key: tuple[Any, ...]
+    rows: list[list[str]]
+    lines: list[int]
 
 
 def plain(name: str) -> str:
@@ -45,11 +56,11 @@ def is_header(cells: Sequence[str], options: Options) -> bool:
     if asked and all(plain(name) in names for name in asked):
         return True
     return any(name in WORD_NAMES for name in names) and any(
-        name in SENTENCE_NAMES or name in _OTHER_NAMES or _is_label_name(name) for name in names
+        name in SENTENCE_NAMES or name in _OTHER_NAMES or is_label_name(name) for name in names
     )
 
 
-def _is_label_name(name: str) -> bool:
+def is_label_name(name: str) -> bool:
     return len(name) > 1 and _LABEL_NAME.fullmatch(name) is not None
 
 
@@ -124,7 +135,7 @@ class Columns:
             self.label = label
         else:
             free = [place for place in range(width) if place not in {*self.items, *keys}]
-            titled = [place for place in free if _is_label_name(plain(self._names[place]))]
+            titled = [place for place in free if is_label_name(plain(self._names[place]))]
             if names:
                 free = [place for place in free if self._names[place]] or free
             else:
@@ -157,7 +168,7 @@ class Columns:
             ]
         else:
             labels = [None] * len(rows)
-        return Record(items, labels, lines[0])
+        return Record(items, labels, lines[0], None, None, lines)
 
     def note_doubts(self, rows: list[list[str]]) -> None:
         """Say where a sample of rows suggests that the default columns are the wrong ones."""

@@ -1,64 +1,106 @@
-"""CoNLL column files: one token a line, and a blank line after each sentence.
+"""CoNLL column files: one token a line, and a blank line after each sentence."""
 
-The format has no standard, so the separator, the width and the title lines are inferred from a
-sample. A later line that does not fit them is an error, unless it can be read in one way only.
-"""
-
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
-from pslearn.io._columns import Columns, LabelLook, is_header
-from pslearn.io._record import Options, Record, is_tag
-from pslearn.io._source import FormatError, Source, show
+from pslearn._escaping import as_cell
+from pslearn._rawtext import tokenize
+from pslearn.io._columns import is_header
+from pslearn.io._comments import CANDIDATES, MISSING, WORDS, Comments, comment_lines, stand_in
+from pslearn.io._conll_layout import Layout
+from pslearn.io._lines import DOCUMENT_MARK, commonest, data_lines, split_blanks
+from pslearn.io._output import Writer, agreed
+from pslearn.io._record import BLANKS, Evidence, Options, Record, is_tag
+from pslearn.io._source import Source
 
-_MAX_TITLE_LINES = 10
-_SURELY_COMPLETE = 20  # Lines that all have a label, after which one that lacks it is a title.
-_DOCUMENT_MARK = "-DOCSTART-"
-
-
-def split_blanks(line: str) -> list[str]:
-    """Split at spaces and tabs only: str.split would also cut at a no-break space."""
-    return [cell for cell in line.replace("\t", " ").split(" ") if cell]
-
-
-def split_tabs(line: str) -> list[str]:
-    """Split at tabs. A cell of spaces alone is a token; empty cells at the end are left out."""
-    first, *rest = line.rstrip(" \t").split("\t")
-    return [first.strip(" ") or first, *(cell.strip(" ") or cell for cell in rest)]
+_SUFFIXES = (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio", ".bmes", ".tsv")
+_END_OF_PROSE = re.compile(r"[^\W\d_]{2}[.!?]$")
 
 
-def data_lines(sample: list[str]) -> list[tuple[int, str]]:
-    """The numbered lines of a sample that are surely neither blank nor a comment."""
-    lines = [
-        (number, line)
-        for number, line in enumerate(sample, 1)
-        if line.strip(" \t") and not line.startswith(_DOCUMENT_MARK)
-    ]
-    return [
-        (number, line)
-        for number, line in lines
-        if line[0] != "#" or (len(cells := split_blanks(line)) == 2 and is_tag(cells[1]))
-    ] or [(number, line) for number, line in lines if is_tag(split_blanks(line)[-1])]
+def evidence(source: Source, options: Options) -> Evidence:
+    """Labels in one column, or lines so regular that they are no sentences."""
+    told = options.columns, options.label_column, options.delimiter, options.header
+    marked = any(line.startswith((DOCUMENT_MARK, "# pslearn.")) for line in source.sample[:20])
+    if marked or any(option is not None for option in told):
+        return Evidence.LABELS
+    numbered = data_lines(source.sample)[:500]
+    lines = [line for _, line in numbered]
+    rows = [split_blanks(line) for line in lines]
+    width, count = commonest(map(len, rows))
+    if _has_labels(rows, width, options) or any(
+        is_header(row, options) for row in rows[:1] if len(row) == width <= 4
+    ):
+        return Evidence.LABELS
+    if width == 1:
+        single = sum(len(line) < 100 and len(tokenize(line)) == 1 for line in lines)
+        is_shaped = single >= 0.7 * len(lines) and (len(lines) > 1 or options.default != "text")
+    else:
+        tabbed = sum("\t" in line.strip(" ") for line in lines) >= 0.9 * len(lines)
+        last = [row[-1] for row in rows if len(row) == width]
+        capitals = 2 * sum(map(str.isupper, last)) > len(last) > 2
+        is_shaped = tabbed or (capitals and count >= 0.9 * len(rows))
+        if not is_shaped and options.default != "text":
+            is_shaped = _is_regular(numbered, rows, width)
+    named = source.suffix in _SUFFIXES
+    return Evidence.SHAPE if is_shaped or named else Evidence.NONE
 
 
-def commonest(widths: Iterable[int]) -> tuple[int, int]:
-    """The commonest width, the larger among equals, and its count."""
-    return max(Counter(widths).items(), key=lambda pair: pair[::-1], default=(1, 0))
+def _has_labels(rows: list[list[str]], width: int, options: Options) -> bool:
+    def is_label(cell: str) -> bool:
+        return is_tag(cell) or cell in (options.classes or ()) or cell in BLANKS
+
+    def is_sure(cell: str) -> bool:
+        return cell not in BLANKS and is_label(cell) and (len(cell) > 2 or cell == "O")
+
+    if width == 1:
+        return any(len(row) == 2 and len(row[1]) > 2 and is_tag(row[1]) for row in rows)
+    full = [row for row in rows if len(row) == width]
+    last = [row[-1] for row in full]
+    mostly = 3 * len(full) > len(rows) and 2 * sum(map(is_label, last)) > len(last)
+    if mostly and any(map(str.isalnum, "".join(last))):
+        return True
+    ends = [row[-1] for row in rows if len(row) > 1]
+    columns = [ends, *zip(*full, strict=True)] if len(full) > 1 else [ends]
+    return 2 * len(full) > len(rows) and any(
+        5 * sum(map(is_sure, cells)) > 4 * len(cells) for cells in columns
+    )
+
+
+def _is_regular(numbered: list[tuple[int, str]], rows: list[list[str]], width: int) -> bool:
+    """Whether the lines have one width, and end in what is a small set of labels."""
+    last = [row[-1] for row in dict.fromkeys(map(tuple, rows)) if len(row) == width]
+    widths = Counter(map(len, rows))
+    if widths[width] + widths[width - 1] < 0.75 * len(rows) or 2 * widths[width] < len(rows):
+        return False
+    if 2 * sum(bool(_END_OF_PROSE.search(cell)) or cell in ".!?" for cell in last) >= len(last):
+        return False
+    steps = [after - before for (before, _), (after, _) in pairwise(numbered)]
+    in_blocks = width == 2 and 1 in steps and max(steps) > 1
+    coded = all(cell == cell.upper() or "=" in cell for cell in last) and (
+        width == 2 or len(rows) > 1
+    )
+    return in_blocks or coded or len(set(last)) <= 0.75 * len(last)
 
 
 def read(source: Source, options: Options) -> Iterator[Record]:
-    layout = _Layout(source, options)
+    layout = Layout(source, options)
     columns, width, tabbed = layout.columns, layout.width, layout.tabbed
     separator, other = "\t " if tabbed else " \t"
+    comments = Comments(source, columns.labels)
     rows: list[list[str]] = []
     numbers: list[int] = []
     for number, line in source.lines():
         cells = line.split(separator)
         if len(cells) != width or other in line or "" in cells or line[0] in "#-":
-            if not line.strip(" \t") or line.startswith(_DOCUMENT_MARK):
+            if not line.strip(" \t") or line.startswith(DOCUMENT_MARK):
                 if rows:
-                    yield columns.record(rows, numbers)
+                    yield comments.applied(columns.record(rows, numbers))
                     rows, numbers = [], []
+                continue
+            if line[0] == "#" and comments.take(number, line):
                 continue
             if number <= layout.top or (line[0] == "#" and layout.is_comment(number, line, rows)):
                 continue
@@ -67,194 +109,61 @@ def read(source: Source, options: Options) -> Iterator[Record]:
             rows.append(cells)
             numbers.append(number)
     if rows:
-        yield columns.record(rows, numbers)
+        yield comments.applied(columns.record(rows, numbers))
     columns.labels.finish()
 
 
-class _Layout:
-    """What a sample says of a file: its separator, its width, and where its data starts."""
+class ConllWriter(Writer):
+    """Tab-separated columns. Comments hold the text and metadata, and declare _ and | if used."""
 
-    def __init__(self, source: Source, options: Options) -> None:
-        self._source, self._options = source, options
-        lines = data_lines(source.sample)
-        self.top = 0
-        self.names: list[str] = []
-        header = self._find_header(lines)
-        lines = [(number, line) for number, line in lines if number > self.top]
-        texts = [line for _, line in lines]
-        self.tabbed = options.delimiter == "\t" if options.delimiter else _is_tabbed(texts)
-        if header is not None and "\t" in header and options.delimiter is None:
-            # Rows with empty cells can pass for aligned columns, but for their number.
-            self.tabbed |= len(split_tabs(header)) > max(
-                map(len, map(split_blanks, texts)), default=0
-            )
-        self._split = split_tabs if self.tabbed else split_blanks
-        rows = [self._split(line) for line in texts]
-        if header is not None:
-            self.names = self._split(header)
-        elif options.header is None:
-            rows = rows[self._skip_title(lines, rows) :]
-        self.width = _width(rows, options)
-        if self.tabbed and (options.has_annotators or isinstance(options.label_column, int)):
-            self.width = max(self.width, commonest(line.count("\t") + 1 for line in texts)[0])
-        if self.names and (self.tabbed or len(self.names) == self.width + 1):
-            self.width = max(self.width, len(self.names))
-        self.columns = Columns(source, options, self.width, self.names)
-        full = [row for row in rows if len(row) == self.width]
-        self._look = LabelLook([row[-1] for row in full] if self.width > 1 else [], options)
-        self._before_label = {row[-2] for row in full if self.width > 1}
-        self._has_short = any(len(row) == self.width - 1 for row in rows)
-        self.columns.note_doubts(full)
+    def start(self) -> None:
+        self._declared: set[str] = set()
+        self._plain: set[str] = set()
 
-    def is_comment(self, number: int, line: str, sentence: list[list[str]]) -> bool:
-        if self.tabbed and "\t" in line.rstrip(" \t") and not line.startswith("# "):
-            return False
-        cells = split_blanks(line)
-        if self.tabbed and "\t" not in line and len(cells) > 1:
-            return len(cells) != self.width or not self._look.surely(cells[-1])
-        if self.width == 1 or line == "#" * len(line) != "#":
-            return len(cells) > 1 or (len(line) > 2 and not line.strip("#") and not sentence)
-        if len(cells) == self.width - 1:
-            fits = self.width == 2 or cells[-1] in self._before_label or cells[-1] == "#"
-            return not (fits and (sentence or self._has_short or (self.tabbed and "\t" in line)))
-        if len(cells) != self.width or "=" in cells[1:-1]:
-            return True
-        label = cells[-1]
-        if "\t" in line or self._look.surely(label) or label == "#":
-            return False
-        if self._look.maybe(label) and (sentence or cells[0] != "#" or not label[0].isalpha()):
-            return self.tabbed
-        if self._look.maybe(label):
-            self._source.note(number, "a comment that could also be a token is skipped", line)
-        return True
+    def write(self, record: Record) -> None:
+        if not record.items:
+            self.lose("an empty sequence is left out")
+            return
+        pairs = dict(record.meta or {})
+        words = self.words(record)
+        if record.text is not None and record.text != " ".join(words):
+            pairs["text"] = record.text
+        cells = [self._cell(word) for word in words]
+        if cells != words:
+            pairs[WORDS] = {str(i): word for i, word in enumerate(words) if word != cells[i]}
+        for place, item in enumerate(record.items):
+            if isinstance(item, tuple):
+                cells[place] = "\t".join([cells[place], *(self._changed(x) for x in item[1:])])
+        labels = [self._label(agreed(label, self)) for label in record.labels]
+        lines = comment_lines(pairs) + list(map("\t".join, zip(cells, labels, strict=True)))
+        self.print("\n".join(lines) + "\n")
 
-    def mend(self, number: int, line: str) -> list[str]:
-        """Return the `width` cells of a line that is padded, short or separated another way."""
-        cells, width = self._split(line), self.width
-        if len(cells) == width:
-            return cells
-        explicit = self.tabbed and line.count("\t") + 1 >= width
-        if len(cells) < width and explicit:
-            return cells + [""] * (width - len(cells))
-        other = split_blanks(line) if self.tabbed else split_tabs(line)
-        if len(other) == width and not self._options.delimiter:
-            if not self.tabbed or (width > 1 and self._look.surely(other[-1])):
-                return other
-            if "\t" not in line and self._look.maybe(other[-1]) and not self._look.spans:
-                raise self._misfit(number, line, cells)
-        if len(cells) == width - 1 and self._lacks_only_label(cells, line):
-            return [*cells, ""]
-        if self.tabbed and self._options.has_annotators and 1 < len(cells) < width:
-            return cells + [""] * (width - len(cells))
-        raise self._misfit(number, line, cells)
+    def _cell(self, word: str) -> str:
+        # Inside a token, a space stays: the tabs show that it is no separator.
+        is_plain = word.isprintable() and word == word.strip() and not word.startswith(("# ", "-D"))
+        cell = word if word and is_plain else stand_in(word)
+        return as_cell(cell) if self.for_spreadsheet else cell
 
-    def _lacks_only_label(self, cells: list[str], line: str) -> bool:
-        last = cells[-1]
-        if self.width - 1 in self.columns.items or self._options.has_annotators:
-            return False
-        if self.width == 2:
-            # " O" is a label that has lost its token; "O" or "I" alone may well be a word.
-            is_word = line[0] not in " \t" and (len(last) == 1 or last in self._before_label)
-            return is_word or not self._look.surely(last)
-        if self._look.surely(last):
-            return False
-        return self._look.spans or last in self._before_label or not self._look.seen
+    def _changed(self, value: Any) -> str:
+        cell = self._cell(str(value))
+        if cell != value:
+            self.lose("a label or column that is no plain text is respelled", value)
+        return cell
 
-    def _misfit(self, number: int, line: str, cells: list[str]) -> FormatError:
-        remedy = (
-            "Add what is absent, with _ for a label that is not known (missing_label=_)"
-            if len(cells) < self.width
-            else "If a token has a space in it, separate the columns with tabs"
-        )
-        return self._source.error(
-            number,
-            f"{show(line)} has {len(cells)} column{'s' * (len(cells) != 1)} where the file has "
-            f"{self.width}. {remedy}; if this is no column file, set format=",
-        )
+    def _label(self, label: Any) -> str:
+        if isinstance(label, set | frozenset):
+            self._declare(CANDIDATES, "|")
+            return "|".join(sorted(map(self._label, label)))
+        if label is None:
+            self._declare(MISSING, "_")
+            return "_"
+        cell = self._changed(label)
+        self._plain.update({"_"} & {cell}, {"|"} & set(cell))
+        if self._plain & self._declared:
+            self.lose("_ or | is both in a label and the mark of a partial label", label)
+        return cell
 
-    def _find_header(self, lines: list[tuple[int, str]]) -> str | None:
-        if self._options.header is False:
-            return None
-        last_cells = Counter(split_blanks(line)[-1] for _, line in lines)
-        for place, (number, line) in enumerate(lines[:_MAX_TITLE_LINES]):
-            cells = split_tabs(line) if "\t" in line else split_blanks(line)
-            repeats = sum(other == line for _, other in lines)
-            if is_tag(cells[-1]) and not self._options.header:
-                break
-            is_name = last_cells[split_blanks(line)[-1]] == repeats
-            if self._options.header or (is_name and is_header(cells, self._options)):
-                self.top = number
-                self._note_title(lines[:place])
-                return line
-        return None
-
-    def _skip_title(self, lines: list[tuple[int, str]], rows: list[list[str]]) -> int:
-        """Count the first lines that cannot be data, going by the lines below them."""
-        sample, count = self._source.sample, 0
-        while count < min(_MAX_TITLE_LINES, len(rows) - 2):
-            row, below = rows[count], rows[count + 1 :]
-            body = below[min(_MAX_TITLE_LINES, len(below) // 3) :]
-            width = _width(body, self._options)
-            look = LabelLook([each[-1] for each in body if len(each) == width], self._options)
-            last = split_blanks(lines[count][1])[-1]
-            if width == 1 or look.surely(last) or is_tag(last):
-                break
-            if len(row) == width and look.maybe(last):
-                break
-            number, line = lines[count]
-            if len(row) == width - 1 or (len(row) < width and self.tabbed and "\t" in line):
-                # It may be a token whose label is absent: surely so if others are, too.
-                stands_alone = not sample[number].strip(" \t")
-                is_phrase = self.tabbed and "\t" not in line and " " in line.strip()
-                if any(len(each) < width for each in body):
-                    break
-                if not (stands_alone or is_phrase or len(body) >= _SURELY_COMPLETE):
-                    kind = "the first line is read as a token with no label; remove it if a title"
-                    self._source.note(number, kind, line)
-                    break
-            count += 1
-        if count == _MAX_TITLE_LINES or (count > 1 and count == len(rows) - 2):
-            return 0  # No title is this long: the lines are irregular throughout.
-        if count:
-            self.top = lines[count - 1][0]
-            self._note_title(lines[:count])
-        return count
-
-    def _note_title(self, lines: list[tuple[int, str]]) -> None:
-        for number, line in lines:
-            kind = "a line above the data is skipped as a title; set header=False to keep it"
-            self._source.note(number, kind, line)
-
-
-def _is_tabbed(lines: list[str]) -> bool:
-    """Whether tabs alone separate the columns, so that a space is part of a token."""
-    lines = [line for line in lines if len(split_blanks(line)) > 1 or "\t" in line]
-    with_tabs = [line for line in lines if "\t" in line.rstrip(" \t") or " " not in line.strip()]
-    if not any("\t" in line.rstrip(" \t") for line in lines) or 2 * len(with_tabs) < len(lines):
-        return False
-    blanks = [len(split_blanks(line)) for line in with_tabs]
-    tabs = [len(split_tabs(line)) for line in with_tabs]
-    spaced = sum(by_blank > by_tab for by_blank, by_tab in zip(blanks, tabs, strict=True))
-    if len(tabs) >= 3 and (spaced > 0.9 * len(tabs) or all(line[0] == "\t" for line in lines)):
-        return False
-    if all(line.count("\t") == lines[0].count("\t") for line in with_tabs) and len(set(tabs)) > 1:
-        return True
-    padded = any("\t\t" in line.rstrip(" \t") for line in lines) and len(set(blanks)) == 1
-    return not padded and commonest(tabs)[1] >= commonest(blanks)[1]
-
-
-def _width(rows: list[list[str]], options: Options) -> int:
-    """The commonest width, or one more where most lines merely lack their label."""
-    counts = Counter(map(len, rows))
-    width = commonest(map(len, rows))[0]
-    last = [row[-1] for row in rows if len(row) == width]
-    if counts[width - 1] == counts[width] and width > 2:
-        # A tie: the longer lines are the odd ones if the shorter ones end in labels too.
-        shorter = [row[-1] for row in rows if len(row) == width - 1]
-        if LabelLook(shorter, options).spans and LabelLook(last, options).spans:
-            return width - 1
-    longer = [row[-1] for row in rows if len(row) == width + 1]
-    look = LabelLook(last, options)
-    if not longer or (look.spans and width > 1):
-        return width
-    return width + (width == 1 or 2 * sum(map(look.surely, longer)) < len(longer))
+    def _declare(self, key: str, mark: str) -> None:
+        if mark not in self._declared:
+            self._declared.add(mark)
+            self.print(f"# {key} = {mark}")

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 
 from pslearn.io._columns import Columns
-from pslearn.io._conll import split_blanks, split_tabs
-from pslearn.io._record import Options, Record
-from pslearn.io._source import Source, show
+from pslearn.io._comments import Comments
+from pslearn.io._complaints import show
+from pslearn.io._lines import split_blanks, split_tabs
+from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._source import Source
 
 _NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
 # In FEATS and MISC an underscore is an empty list, which is a label like any other.
@@ -15,12 +17,15 @@ _DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)")
 _ID = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
 
 
-def matches(sample: list[str]) -> bool:
+def evidence(source: Source, options: Options) -> Evidence:
+    sample = source.sample
     if any(_DECLARATION.match(line) for line in sample[:3]):
-        return True
+        return Evidence.SIGNATURE
     rows = [_split(line) for line in sample[:200] if line.strip() and line[0] != "#"]
     ids = [row[0] for row in rows if len(row) == len(_NAMES) and _ID.fullmatch(row[0])]
-    return 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1")
+    numbered = 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1")
+    named = source.suffix in (".conllu", ".conllup")
+    return Evidence.SYNTAX if numbered or named else Evidence.NONE
 
 
 def read(source: Source, options: Options) -> Iterator[Record]:
@@ -28,21 +33,30 @@ def read(source: Source, options: Options) -> Iterator[Record]:
     names = declared[1].split() if declared else _NAMES
     label = names.index("UPOS") if "UPOS" in names else None
     columns = Columns(source, options, max(len(names), 1), names, label=label)
-    if columns.label is not None and names[columns.label] in _UNDERSCORE_IS_MISSING:
-        columns.labels.missing.add("_")
+    chosen = list(columns.annotators.values()) if columns.label is None else [columns.label]
+    # In a project's own column, _ is "not annotated" and * is "annotated as empty".
+    own = [place for place in chosen if names[place] not in _NAMES]
+    if own or any(names[place] in _UNDERSCORE_IS_MISSING for place in chosen):
+        columns.labels.declare(missing="_")
     id_column = names.index("ID") if "ID" in names else None
     rows: list[list[str]] = []
     numbers: list[int] = []
-    text, started = None, False
+    comments, started = Comments(source, columns.labels), False
     for number, line in source.lines():
         if not line.strip(" \t"):
             if rows:
-                yield columns.record(rows, numbers)._replace(text=text)
-            rows, numbers, text = [], [], None
+                yield comments.applied(columns.record(rows, numbers))
+            rows, numbers = [], []
             continue
         if line[0] == "#" and (id_column == 0 or "\t" not in line):
-            key, _, value = line[1:].partition("=")
-            text = value.strip() if key.strip() == "text" else text
+            if not _DECLARATION.match(line):
+                comments.take(number, line)
+            continue
+        cells = line.split("\t")
+        is_whole = len(cells) == len(names) and cells[-1] and " " not in line
+        if is_whole and started and cells[0] == str(len(rows) + 1) and id_column == 0 and not own:
+            rows.append(cells)  # The usual line needs none of the checks below.
+            numbers.append(number)
             continue
         cells = _split(line)
         is_id = id_column is None or (len(cells) > id_column and _ID.fullmatch(cells[id_column]))
@@ -66,10 +80,12 @@ def read(source: Source, options: Options) -> Iterator[Record]:
                     f"the ID is {cells[id_column]} where {len(rows) + 1} should follow; restore "
                     "the lost word, or the blank line between the sentences",
                 )
+        for place in own:
+            cells[place] = "O" if cells[place] == "*" else cells[place]
         rows.append(cells)
         numbers.append(number)
     if rows:
-        yield columns.record(rows, numbers)._replace(text=text)
+        yield comments.applied(columns.record(rows, numbers))
     columns.labels.finish()
 
 

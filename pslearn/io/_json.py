@@ -5,24 +5,29 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._source import MAX_LINE, Source, show
+from pslearn.io._complaints import show
+from pslearn.io._record import Evidence, Options
+from pslearn.io._source import MAX_LINE, Source
 
 MAX_NESTING = 100
 
 _BETWEEN = re.compile(r"(?:[ \t\n\ufeff]++|//[^\n]*+\n|```\w*+(?:\n|\Z))*+")
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.S)
-_BRACKET = re.compile(r"[][{}]")
+_ESCAPE = re.compile(r"\\.", re.S)
+# For bytes.translate: every bracket becomes round, and all else but quotes is deleted.
+_ROUND = bytes.maketrans(b"[{]}", b"(())")
+_OTHERS = bytes(set(range(256)) - set(b'[{]}"'))
 _OPENING = re.compile(
     r'\{\s*+["}]|\[{9}|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{)'
 )
 
 
-def matches(sample: list[str], suffix: str) -> bool:
-    text = "\n".join(sample[:100])
+def evidence(source: Source, options: Options) -> Evidence:
+    text = "\n".join(source.sample[:100])
     start = _BETWEEN.match(text).end()  # type: ignore[union-attr]
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return text[start : start + 1] in ("", "[", "{")
-    return _OPENING.match(text, start) is not None
+    if _OPENING.match(text, start):
+        return Evidence.SIGNATURE
+    named = source.suffix in (".json", ".jsonl", ".ndjson")
+    return Evidence.SYNTAX if named and text[start : start + 1] in "[{" else Evidence.NONE
 
 
 def values(source: Source) -> Iterator[tuple[int, Any]]:
@@ -105,12 +110,16 @@ class _Text:
         return value
 
     def _check_nesting(self, text: str) -> None:
-        if text.count("[") + text.count("{") > MAX_NESTING:
-            depth = 0
-            for bracket in _BRACKET.findall(_STRING.sub("", text)):
-                depth += 1 if bracket in "[{" else -1
-                if depth > MAX_NESTING:
-                    raise self._too_deep()
+        if text.count("[") + text.count("{") <= MAX_NESTING:
+            return
+        marks = _ESCAPE.sub("", text).encode(errors="ignore").translate(_ROUND, _OTHERS)
+        brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+        # Each pass takes away the innermost level.
+        for _ in range(MAX_NESTING):
+            brackets = brackets.replace(b"()", b"")
+            if not brackets:
+                return
+        raise self._too_deep()
 
     def _too_deep(self) -> Exception:
         return self._source.error(

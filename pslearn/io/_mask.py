@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._caller import warn
-from pslearn.io._source import FormatError, FormatWarning
+from pslearn.io._complaints import FormatError, FormatWarning
 
 MAX_PIXELS = 1 << 26
 _MAX_BYTES = 1 << 30

@@ -1,12 +1,16 @@
 """What every sequence reader takes and gives: options, records, and labels cleaned of spelling."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
+from pslearn._rawtext import Offsets
 from pslearn._schemes import split_tag
-from pslearn.io._source import Source, show
+from pslearn.io._complaints import show
+from pslearn.io._source import Source
+from pslearn.io._standoff import Annotation
 
 MAX_LABELS = 1 << 16
 MAX_LABEL_LENGTH = 1000
@@ -14,13 +18,24 @@ MAX_LABEL_LENGTH = 1000
 BLANKS = frozenset(["", "_", "-", "?", "-1", "-100", "*"])
 
 Column = int | str
-Offsets = list[tuple[int, int]]
+
+
+class Evidence(IntEnum):
+    """How surely a file or a record is of some format. The format with the most reads it."""
+
+    NONE = 0
+    SHAPE = 1  # It has the format's shape, as other things may.
+    LABELS = 2  # And labels stand where the format has them.
+    LAYOUT = 3  # It has the format's separators, header or attributes.
+    SYNTAX = 4  # It parses as the format, which little else does.
+    SIGNATURE = 5  # It names its format, by a magic number, a declaration or a tool's own keys.
 
 
 @dataclass(frozen=True)
 class Options:
     """The arguments of `read_sequences`, which documents them."""
 
+    format: str | None = None
     columns: Column | Sequence[Column] | None = None
     label_column: Column | Sequence[Column] | slice | range | None = None
     sentence_column: Column | None = None
@@ -32,6 +47,12 @@ class Options:
     tokenizer: Callable[[str], Iterable[tuple[int, int]]] | None = None
     # False when only the items are wanted, for tagging.
     labelled: bool = True
+    # False when every record is kept anyway, so that a file need not be read twice.
+    streaming: bool = True
+    # The classes of the model that the file is for, as strings.
+    classes: Collection[str] | None = None
+    # What a file is read as if no format claims it. Without one, that is an error.
+    default: str | None = None
 
     def __post_init__(self) -> None:
         if self.candidates is not None and not (
@@ -63,6 +84,17 @@ class Record(NamedTuple):
     line: int
     text: str | None = None
     offsets: Offsets | None = None
+    # The line of each item, where they are not all on `line`.
+    lines: Sequence[int] | None = None
+    # Its id and whatever else the user keeps with it.
+    meta: Mapping[str, Any] | None = None
+    # Each annotator's character spans, if the labels were made from those.
+    marked: Mapping[Any, Annotation] | None = None
+    # The names that its annotation tool knows its text and its labels by.
+    controls: Mapping[str, str] | None = None
+
+    def line_of(self, position: int) -> int:
+        return self.line if self.lines is None else self.lines[position]
 
 
 def is_tag(cell: str) -> bool:
@@ -81,9 +113,12 @@ class Labels:
         elif not isinstance(missing, list | tuple | set | frozenset):
             missing = [missing]
         self.missing = {"", *map(str, missing)}
+        # A model that has no such class shows that these stand for no label.
+        self._unscored = BLANKS.difference(options.classes) if options.classes else frozenset()
         self._names = _names_by_number(options.label_names)
         self._known: dict[Any, Any] = {None: None}
         self._first_line: dict[Any, int] = {}
+        self.span_types: set[Any] = set()
 
     def __call__(self, cells: Sequence[Any], lines: Sequence[int] | int) -> list[Any]:
         """Convert strings, integers and None. `lines` has the line of each, or of all."""
@@ -107,6 +142,14 @@ class Labels:
                 )
             self._known[cell] = self._convert(cell, line)
         return self._known[cell]
+
+    def declare(self, missing: str | None = None, separator: str | None = None) -> None:
+        """Take, from here on, what the file itself says of its spelling."""
+        if missing is not None and missing not in self.missing:
+            self.missing.add(missing)
+            self._known.pop(missing, None)
+        if separator and not self._separator:
+            self._separator, self._known = separator, {None: None}
 
     def name(self, cell: Any, line: int) -> Any:
         """Return one label, stripped and renamed."""
@@ -135,6 +178,7 @@ class Labels:
             split_tag(label)[1] for label in texts
         )
         folded: dict[str, str] = {}
+        expected = BLANKS | self.span_types
         for label, line in texts.items():
             key = unicodedata.normalize("NFKC", label).casefold()
             twin = folded.setdefault(key.rstrip(".") or key, label)
@@ -146,10 +190,14 @@ class Labels:
                 if not any("=" in part for part in parts):
                     kind = "labels with | are kept whole; set candidates='|' to split them"
                     self._source.note(line, kind, label)
-            elif mostly_tags and not is_tag(label) and label not in BLANKS:
+            elif mostly_tags and not is_tag(label) and label not in expected:
                 self._source.note(line, "a label among span tags is not one itself", label)
 
     def _convert(self, cell: Any, line: int) -> Any:
+        if (spelled := str(cell).strip()) in self._unscored and spelled not in self.missing:
+            kind = "a label that the model lacks is read as missing; set missing_label= to say so"
+            self._source.note(line, kind, cell)
+            return None
         parts = [cell]
         if self._separator and isinstance(cell, str) and cell.strip() not in self.missing:
             parts = [part for part in cell.split(self._separator) if part.strip()] or parts

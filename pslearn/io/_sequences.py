@@ -1,85 +1,19 @@
-"""Reading sequences from any supported format: detection, and the public functions."""
+"""The public readers of sequences."""
 
-import contextlib
-import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pslearn.io import _conll, _conllu, _crfsuite, _exports, _json, _table, _text
-from pslearn.io._record import BLANKS, Column, Options, Record, is_tag
+from pslearn.io._formats import read_records
+from pslearn.io._record import Column, Options
 from pslearn.io._source import File, Source
 
 
-def _refuse_arff(source: Source, options: Options) -> Iterator[Record]:
-    raise source.error(None, "ARFF holds rows of features, not sequences; use read_arff")
-
-
-READERS: dict[str, Callable[[Source, Options], Iterator[Record]]] = {
-    "conll": _conll.read,
-    "conllu": _conllu.read,
-    "crfsuite": _crfsuite.read,
-    "csv": _table.read,
-    "json": _exports.read,
-    "text": _text.read,
-    "arff": _refuse_arff,
-}
-_ALIASES = {"tsv": "csv"} | dict.fromkeys(["jsonl", "doccano", "prodigy", "label-studio"], "json")
-
-
-def choose_format(
-    source: Source, options: Options, name: str | None, classes: Collection[str] | None = None
-) -> str:
-    """Check or detect the format. Plain text is only considered given a model's `classes`."""
-    if name is not None:
-        if name not in READERS and name not in _ALIASES:
-            raise ValueError(f"unknown format {name!r}; use one of {', '.join(READERS)}")
-        return _ALIASES.get(name, name)
-    sample = source.sample
-    suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", source.name.lower())).suffix
-    if _json.matches(sample, suffix):
-        return "json"
-    keywords = {line.lower().replace("\t", " ").partition(" ")[0] for line in sample[:2000]}
-    if suffix == ".arff" or {"@relation", "@attribute"} <= keywords:
-        return "arff"
-    if suffix in (".conllu", ".conllup") or _conllu.matches(sample):
-        return "conllu"
-    if _table.matches(sample, options, suffix):
-        return "csv"
-    if options.columns is options.label_column is None and _crfsuite.matches(sample):
-        return "crfsuite"
-    told = options.columns is not None or options.delimiter or suffix in (".conll", ".tsv", ".iob")
-    return "text" if classes is not None and not told and _is_prose(sample, classes) else "conll"
-
-
-def _is_prose(sample: list[str], classes: Collection[str]) -> bool:
-    lines = [line for _, line in _conll.data_lines(sample)][:500]
-    rows = [_conll.split_blanks(line) for line in lines]
-    width, count = _conll.commonest(map(len, rows))
-    if any(line.startswith("-DOCSTART-") for line in sample[:3]):
-        return False
-    if width == 1:
-        one_token = sum(len(_text.tokenize(line)) == 1 for line in lines)
-        tagged = any(len(row) == 2 and len(row[1]) > 2 and is_tag(row[1]) for row in rows)
-        return not tagged and (len(lines) < 2 or one_token < 0.7 * len(lines))
-    last = [row[-1] for row in rows if len(row) == width]
-    labels = sum(cell in classes or is_tag(cell) or cell in BLANKS for cell in last)
-    if any(map(str.isalnum, "".join(last))) and 2 * labels > len(last) and 3 * count > len(rows):
-        return False
-    regular = count >= 0.9 * len(rows)
-    tabs = all("\t" in line for line in lines)
-    return not (regular and (tabs or 2 * sum(map(str.isupper, last)) > len(last) > 2))
-
-
 def _records(
-    file: File, name: str | None, encoding: str | None, options: Options
+    file: File, encoding: str | None, options: Options
 ) -> Iterator[tuple[list[Any], list[Any]]]:
-    with contextlib.closing(Source(file, encoding)) as source:
-        if name == "columns":
-            name = choose_format(source, options, None)
-            name = name if name in ("conllu", "csv", "json", "arff") else "conll"
+    with Source(file, encoding) as source:
         record = None
-        for record in READERS[choose_format(source, options, name)](source, options):
+        for record in read_records(source, options):
             yield record.items, record.labels
         if record is None:
             source.note(None, "there is no sequence in it")
@@ -114,10 +48,13 @@ def read_sequences(
     Parameters
     ----------
     path : path or open file
-        May be compressed with gzip, bzip2 or xz.
-    format : {"conll", "conllu", "crfsuite", "csv", "json", "text"}, optional
-        Detected by default, except for ``"text"``. ``"csv"`` includes TSV. ``"json"`` includes
-        JSON Lines and the exports of doccano, Prodigy and Label Studio.
+        May be compressed with gzip, bzip2 or xz, or be a zip archive of such files.
+    format : str, optional
+        Detected by default, except for ``"text"``. One of ``"conll"``, ``"conllu"``, ``"csv"``,
+        ``"excel"``, ``"parquet"``, ``"crfsuite"``, ``"word-tag"``, ``"line-pairs"``, ``"brat"``,
+        ``"webanno"``, ``"spacy"``, ``"json"``, ``"python"`` and ``"text"``; or the tool whose
+        records the file has: ``"doccano"``, ``"prodigy"``, ``"label-studio"``, ``"argilla"``,
+        ``"dataturks"``, ``"spacy-json"``, ``"spert"`` or ``"gliner"``.
     encoding : str, optional
         UTF-8 by default. A byte-order mark takes precedence.
     columns : int, str or list of them, optional
@@ -145,13 +82,13 @@ def read_sequences(
     sequences : list of lists
         Words, tuples of columns, or CRFsuite's attributes.
     labels : list of lists
-        For each item a label, None if it is missing, a set of candidates, or a dict from
-        annotator to label.
+        For each item a label, None if it is missing, a set of candidates, ``Not``, or a dict
+        from annotator to label.
 
     Raises
     ------
     FormatError
-        With the file, the line and the remedy.
+        With the file, the line and the remedy. Also if no format claims the file, or two do.
 
     Warns
     -----
@@ -166,6 +103,7 @@ def read_sequences(
     ([['Ada', 'left', 'Paris', '.']], [['B-PER', 'O', 'O', 'O']])
     """
     options = Options(
+        format=format,
         columns=columns,
         label_column=label_column,
         sentence_column=sentence_column,
@@ -175,8 +113,9 @@ def read_sequences(
         candidates=candidates,
         label_names=label_names,
         tokenizer=tokenizer,
+        streaming=False,
     )
-    return _collect(_records(path, format, encoding, options))
+    return _collect(_records(path, encoding, options))
 
 
 def iter_sequences(
@@ -192,7 +131,7 @@ def iter_sequences(
     >>> next(iter_sequences(StringIO("Ada B-PER\nleft O\n\nBye O\n")))
     (['Ada', 'left'], ['B-PER', 'O'])
     """
-    return _records(path, format, encoding, Options(**options))
+    return _records(path, encoding, Options(format=format, **options))
 
 
 def read_conll(
@@ -209,4 +148,4 @@ def read_conll(
     >>> read_conll(StringIO("Ada NNP B-PER\nleft VBD _\n"), missing_label="_")
     ([['Ada', 'left']], [['B-PER', None]])
     """
-    return _collect(_records(path, "columns", encoding, Options(**options)))
+    return _collect(_records(path, encoding, Options(default="conll", **options)))

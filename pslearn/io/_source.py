@@ -1,4 +1,4 @@
-"""A file or stream as decoded text: decompression, encodings, line ends, limits and messages."""
+"""An open file as the formats see it: a sample to recognise it by, then its lines or its bytes."""
 
 import bz2
 import codecs
@@ -7,27 +7,31 @@ import gzip
 import io
 import lzma
 import os
-import reprlib
-import select
+import re
+import zipfile
 import zlib
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
 from typing import IO, Any
 
-from pslearn._caller import warn
+from pslearn.io._complaints import Complaints, show
+from pslearn.io._stream import Stream
 
 MAX_LINE = 1 << 24
+MAX_UNPACKED = 1 << 30
 SAMPLE = 1 << 18
 _CHUNK = 1 << 16
-# Seconds of silence on a live pipe that end the sample, and that count as a pause later on.
-_SAMPLE_PATIENCE, _PATIENCE = 0.25, 0.005
+_PATIENCE = 0.25  # Seconds of silence on a live pipe that end the sample.
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+_BINARY = {b"PK\x03\x04": "zip", b"PAR1\x15": "parquet", b"x\x9c": "zlib"}
+_NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as .xlsx or CSV",
     b"\x89PSL": "a pslearn model, not a file of text",
     b"\x89PNG": "a picture, not a file of text",
+    b"%PDF-": "a PDF, not a file of text",
+    b"\xff\xff\xff\xff": "an Arrow stream; save it as Parquet or JSON Lines",
 }
 # UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
 _MARKS = {
@@ -40,66 +44,93 @@ _MARKS = {
 
 File = str | os.PathLike[str] | IO[Any]
 
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = 80
-_short.maxlevel = 2
-show = _short.repr
 
-
-class FormatError(ValueError):
-    """A file cannot be read as it is. The message names the file, the line and the remedy."""
-
-
-class FormatWarning(UserWarning):
-    """A file was read, but something in it is doubtful or could not be kept as it was."""
-
-
-class Source:
-    """The text of a file, read once from start to end, with a sample to look at first.
+class Source(Complaints):
+    """A file, read once from start to end. A `binary` one has no sample and no lines.
 
     If `when_idle` is given, it is called before each wait on a silent pipe, and the sample is
     whatever has arrived by then.
     """
 
     def __init__(
-        self, file: File, encoding: str | None = None, when_idle: Callable[[], None] | None = None
+        self,
+        file: File | zipfile.Path,
+        encoding: str | None = None,
+        when_idle: Callable[[], None] | None = None,
+        keep_line_ends: bool = False,
     ) -> None:
-        self._stack = contextlib.ExitStack()
-        self._encoding, self._when_idle = encoding, when_idle
-        self._notes: dict[str, str] = {}
-        self._counts: Counter[str] = Counter()
-        self._line = 1
-        self.path = os.fspath(file) if isinstance(file, str | os.PathLike) else None
-        if self.path is not None:
-            self._file: Any = self._stack.enter_context(open(self.path, "rb"))  # noqa: SIM115
-        elif hasattr(file, "read"):
-            self._file = file
-        else:
+        self.path: Any = Path(file) if isinstance(file, str | os.PathLike) else None
+        if isinstance(file, zipfile.Path):
+            self.path = file
+        if self.path is None and not hasattr(file, "read"):
             raise ValueError(f"expected a path or an open file, not {show(file)}")
-        name = self.path or str(getattr(file, "name", "<stream>"))
-        self.name = name if name.isprintable() else repr(name)
-        self._rest = self._decoded()
+        super().__init__(str(self.path or getattr(file, "name", "<stream>")))
+        self.suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
+        self.encoding = encoding
         self._ahead: deque[str] = deque()
-        try:
-            self.sample = self._take_sample()
-        except BaseException:
-            self.close()
-            raise
+        with contextlib.ExitStack() as stack, self._explained():
+            opened = file if self.path is None else stack.enter_context(self.path.open("rb"))
+            self._outer = self._bytes = Stream(opened, when_idle)
+            if module := _by_start(self._bytes.head, _COMPRESSED):
+                self._bytes = Stream(
+                    stack.enter_context(module.open(io.BufferedReader(self._outer)))
+                )
+            if what := _by_start(self._bytes.head, _NOT_READ):
+                raise self.error(None, f"this is {what}")
+            self.binary: str | None = _by_start(self._bytes.head, _BINARY)
+            self._rest = self._decoded(keep_line_ends)
+            self.sample = [] if self.binary else self._take_sample()
+            self.close = stack.pop_all().close
 
-    def close(self) -> None:
-        self._stack.close()
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
 
     def again(self) -> "Source | None":
-        """Open the same text from its start, if it is in an ordinary file."""
-        if self.path is None or not os.path.isfile(self.path):
-            return None
-        return Source(self.path, self._encoding)
+        """Open the same file from its start, unless it is a pipe or was given open."""
+        return Source(self.path, self.encoding) if self.path and self.path.is_file() else None
+
+    def beside(self, name: str) -> Any:
+        """The path of another file in the same folder or archive, if there is one."""
+        other = self.path and self.path.parent / name
+        return other if other and other.is_file() else None
+
+    def seekable(self) -> IO[bytes]:
+        """The bytes of a binary file. Those of a pipe or a compressed file are held in memory."""
+        if self._bytes is self._outer and isinstance(self.path, Path) and self.path.is_file():
+            return self.path.open("rb")
+        held = io.BytesIO()
+        with self._explained():
+            while piece := self._bytes.read(_CHUNK):
+                held.write(piece)
+                self.check_unpacked(held.tell())
+        held.seek(0)
+        return held
+
+    def check_unpacked(self, size: int) -> None:
+        if size > MAX_UNPACKED:
+            raise self.error(
+                None, f"unpacked, it is over the limit of {MAX_UNPACKED:,} bytes; split it"
+            )
 
     def chunks(self) -> Iterator[str]:
         """Yield the text in pieces, with every line end as LF."""
+        if self.binary:
+            raise self.error(None, f"this is {self.binary} data, not a file of text")
         while self._ahead:
             yield self._ahead.popleft()
         yield from self._rest
+
+    def whole(self, limit: int) -> str:
+        pieces, size = [], 0
+        for chunk in self.chunks():
+            pieces.append(chunk)
+            size += len(chunk)
+            if size > limit:
+                raise self.error(None, f"it is over the limit of {limit:,} characters; split it")
+        return "".join(pieces)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield each line, without its end, and its number."""
@@ -122,112 +153,60 @@ class Source:
         if size:
             yield number, "".join(pending).removeprefix("\ufeff")
 
-    def error(self, line: int | None, message: str) -> FormatError:
-        return FormatError(f"{self.name}{f', line {line}' if line else ''}: {message}")
-
-    def note(self, line: int | None, kind: str, example: Any = None) -> None:
-        """Count one doubtful thing. Each kind becomes one warning, which shows its first case."""
-        self._counts[kind] += 1
-        if kind not in self._notes:
-            place = [f"line {line}"] * bool(line) + [show(example)] * (example is not None)
-            self._notes[kind] = ": ".join(place)
-
-    def warn(self) -> None:
-        for kind, first in self._notes.items():
-            count = self._counts[kind]
-            cases = first if count == 1 else f"{count:,} times, first at {first}"
-            message = f"{self.name}: {kind}" + (f" ({cases})" if first else "")
-            warn(message, FormatWarning)
-        self._notes.clear()
-        self._counts.clear()
-
     def _take_sample(self) -> list[str]:
         size, ended, has_line = 0, True, False
         for chunk in self._rest:
             self._ahead.append(chunk)
             size += len(chunk)
             has_line = has_line or "\n" in chunk.lstrip()
-            if size >= SAMPLE or (has_line and self._is_idle(_SAMPLE_PATIENCE)):
+            if size >= SAMPLE or (has_line and self._outer.is_idle(_PATIENCE)):
                 ended = False
                 break
         lines = [line.removeprefix("\ufeff") for line in "".join(self._ahead).split("\n")]
         return lines if ended or len(lines) == 1 or lines[-1][:1] in ("[", "{") else lines[:-1]
 
-    def _is_idle(self, seconds: float) -> bool:
-        if self._when_idle is None:
-            return False
-        try:
-            return not select.select([self._file], [], [], seconds)[0]
-        except (OSError, ValueError, TypeError):  # No descriptor, or a pipe on Windows.
-            return False
-
-    def _pieces(self) -> Iterator[Any]:
-        read = getattr(self._file, "read1", self._file.read)
-        while piece := read(_CHUNK):
-            yield piece
-            if self._when_idle is not None and self._is_idle(_PATIENCE):
-                self._when_idle()
-
-    def _decoded(self) -> Iterator[str]:
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        pieces = self._pieces()
-        try:
-            head = next(pieces, b"")
-            if isinstance(head, str):
-                texts: Iterator[str] = _after(head.removeprefix("\ufeff"), pieces)
-            else:
-                texts = self._decode(head, pieces)
-            for text in texts:
-                text = newlines.decode(text)
-                if "\0" in text:
-                    raise self.error(
-                        self._line + text.count("\n", 0, text.index("\0")),
-                        "there is a NUL character. If the file is UTF-16 without a byte-order "
-                        "mark, set encoding=utf-16-le or utf-16-be; otherwise remove the NUL",
-                    )
-                self._line += text.count("\n")
-                yield text
-        except UnicodeError as error:  # Raised by a stream that was opened as text.
-            raise self.error(None, f"{error}; open it with its own encoding") from None
-        yield newlines.decode("", True)
-
-    def _decode(self, head: bytes, pieces: Iterator[bytes]) -> Iterator[str]:
-        while len(head) < 8 and b"\n" not in head and (more := next(pieces, b"")):
-            head += more
-        for magic, module in _COMPRESSED.items():
-            if head.startswith(magic):
-                pieces = self._inflate(module, _after(head, pieces))
-                head = next(pieces, b"")
-                break
-        for magic, what in _NOT_TEXT.items():
-            if head.startswith(magic):
-                raise self.error(None, f"this is {what}")
-        marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-        encoding = marked or self._encoding or "utf-8"
+    def _decoded(self, keep_line_ends: bool) -> Iterator[str]:
+        named = None if self._bytes.is_text else self.encoding
+        encoding = _by_start(self._bytes.head, _MARKS) or named or "utf-8"
         try:
             "".encode(encoding)  # Refuses codecs that are not for text, such as "zip".
-            decoder = codecs.getincrementaldecoder(encoding)()
         except (LookupError, TypeError, UnicodeError):
             raise ValueError(f"unknown encoding {encoding!r}; try encoding=cp1252") from None
-        try:
-            for piece in _after(head, pieces):
-                yield decoder.decode(piece)
-            yield decoder.decode(b"", True)
-        except UnicodeDecodeError as error:
-            before = error.object[: error.start].decode(error.encoding, "ignore")
-            ends = before.count("\n") + before.count("\r") - before.count("\r\n")
-            raise self.error(
-                self._line + ends,
-                f"the bytes {error.object[error.start : error.end]!r} are not {encoding}. Name "
-                "the file's encoding, for example encoding=cp1252 (Windows, Latin-1)",
-            ) from None
+        pieces = iter(lambda: self._bytes.read(_CHUNK), b"")
+        newlines = io.IncrementalNewlineDecoder(None, translate=not keep_line_ends)
+        line = 1
+        with self._explained():
+            try:
+                for text in map(newlines.decode, codecs.iterdecode(pieces, encoding)):
+                    if "\0" in text:
+                        raise self._nul(line + text.count("\n", 0, text.index("\0")))
+                    line += text.count("\n")
+                    yield text
+            except UnicodeDecodeError as error:
+                before = error.object[: error.start].decode(error.encoding, "ignore")
+                raise self.error(
+                    line + before.count("\n") + before.count("\r") - before.count("\r\n"),
+                    f"the bytes {error.object[error.start : error.end]!r} are not {encoding}. "
+                    "Name the file's encoding, for example encoding=cp1252 (Windows, Latin-1)",
+                ) from None
+        yield newlines.decode("", True)
 
-    def _inflate(self, module: Any, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    def _nul(self, line: int) -> Exception:
+        if self._bytes.head[257:262] == b"ustar":
+            return self.error(None, "this is a tar archive; unpack it, or pack it as a zip")
+        return self.error(
+            line,
+            "there is a NUL character. If the file is UTF-16 without a byte-order mark, set "
+            "encoding=utf-16-le or utf-16-be; otherwise remove the NUL",
+        )
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with module.open(io.BufferedReader(_Stream(pieces))) as file:
-                while piece := file.read(_CHUNK):
-                    yield piece
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            yield
+        except UnicodeError as error:  # As from a stream that was opened as text.
+            raise self.error(None, f"{error}; open it with its own encoding") from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             if getattr(error, "errno", None):
                 raise
             raise self.error(
@@ -235,22 +214,5 @@ class Source:
             ) from None
 
 
-class _Stream(io.RawIOBase):
-    """A readable file over an iterator of bytes."""
-
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._left = pieces, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        left = self._left or memoryview(next(self._pieces, b""))
-        count = min(len(buffer), len(left))
-        buffer[:count], self._left = left[:count], left[count:]
-        return count
-
-
-def _after(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
-    yield first
-    yield from rest
+def _by_start(head: bytes, table: dict[bytes, Any]) -> Any:
+    return next((value for start, value in table.items() if head.startswith(start)), None)

@@ -1,63 +1,34 @@
-"""CSV and TSV with one token a row, as programs and spreadsheets save them."""
+"""Tables with one token a row, from a CSV file, a workbook or Parquet."""
 
-import csv
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice, pairwise
 from typing import Any
 
-from pslearn.io import _columns
-from pslearn.io._columns import Columns, LabelLook, column_index, find, is_header
-from pslearn.io._conll import commonest
+from pslearn.io import _columns, _sentence_rows, _vote_rows
+from pslearn.io._columns import Columns, LabelLook, Row, Sentence, column_index, find, is_header
+from pslearn.io._complaints import show
 from pslearn.io._record import Options, Record, is_tag
-from pslearn.io._source import Source, show
+from pslearn.io._source import Source
 
-_DELIMITERS = "\t,;|"
-_MAX_TITLE_ROWS = 20
+MAX_TITLE_ROWS = 20
+_SAMPLE_ROWS = 200
 _MAX_REMEMBERED_IDS = 100_000
 _LONG_SENTENCE = 1000
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _ID = re.compile(r"[^0-9]{0,20}[0-9]+")
 
-Row = tuple[int, list[str]]
 
-
-def matches(sample: list[str], options: Options, suffix: str) -> bool:
-    lines = [line for line in sample[:200] if line.strip()]
-    if options.sentence_column is not None or (lines and _EXCEL_HINT.fullmatch(lines[0])):
-        return True
-    if options.delimiter not in (None, " ", "\t"):
-        return True
-    delimiter = options.delimiter or _delimiter(lines)
-    if delimiter in (None, " "):
-        return False
-    rows = [_loosely(line, delimiter) for line in lines]
-    header = next((row for row in rows[:_MAX_TITLE_ROWS] if is_header(row, options)), None)
-    if delimiter != "\t":
-        tags = sum(is_tag(row[-1]) and len(row) > 1 for row in rows)
-        # "; O" is a token and its label, unless all of many lines are like that.
-        spaced = any(is_tag(line.split()[-1]) for line in lines)
-        tagged = tags == len(rows) > 3 if spaced else 2 * tags > len(rows)
-        return suffix == ".csv" or header is not None or tagged
-    cells = [line.split("\t") for line in sample if '"' in line]
-    if cells and not any('"' in row for row in cells):
-        # A spreadsheet has doubled a quote token, or has quoted every cell.
-        quoted = all(line.startswith('"') and '"\t"' in line for line in lines)
-        if quoted or any('""""' in row for row in cells):
-            return True
-    if header is not None:
-        keys = find(header, _columns.SENTENCE_NAMES + _columns.DOCUMENT_NAMES)
-        return keys is not None or suffix == ".csv"
-    return suffix == ".csv" or _starts_with_ids(rows)
-
-
-def read(source: Source, options: Options) -> Iterator[Record]:
-    hint = _EXCEL_HINT.fullmatch(source.sample[0])
-    delimiter = options.delimiter or (hint[1] if hint else _delimiter(source.sample[:200])) or ","
-    rows = _rows(source, delimiter, skip=bool(hint))
+def read_table(
+    source: Source, options: Options, rows_of: Callable[[Source], Iterator[Row]]
+) -> Iterator[Record]:
+    """Read rows of tokens, of annotators' votes or of whole sentences, as the first rows show."""
+    rows = rows_of(source)
     # The sample is already in memory, so looking this far ahead never waits on a pipe.
-    ahead = list(islice(rows, max(1, min(200, len(source.sample) - bool(hint)))))
+    ahead = list(islice(rows, min(_SAMPLE_ROWS, len(source.sample) or _SAMPLE_ROWS)))
+    if plan := _sentence_rows.plan(source, ahead, options):
+        yield from _sentence_rows.read(source, options, plan, chain(ahead, rows), rows_of)
+        return
     names, ahead = _split_header(source, ahead, options)
     filled = [cells for _, cells in ahead if any(cells)]
     if not names and not filled:
@@ -65,18 +36,36 @@ def read(source: Source, options: Options) -> Iterator[Record]:
     width = max(map(_used, [names, *filled])) if not names else _used(names)
     if names and any(len(cells) == len(names) and any(cells[width:]) for cells in filled):
         width = len(names)
-    keys = _key_columns(source, options, [*names, *[""] * width][:width], filled)
-    columns = Columns(source, options, width, names, word=int(0 in keys and width > 1), keys=keys)
+    titles = [*names, *[""] * width][:width]
+    keys = _key_columns(source, options, titles, filled)
+    votes = None if options.has_annotators else _vote_rows.columns_of(titles)
+    others = [*keys, *(place for place in votes or () if place is not None)]
+    columns = Columns(source, options, width, names, word=int(0 in keys and width > 1), keys=others)
     words = [cells[columns.items[0]] for cells in filled if len(cells) > columns.items[0]]
     if 2 * sum(word.count(" ") > 2 for word in words) > len(words):
         raise source.error(
             ahead[0][0],
-            f"the word column holds running text, such as {show(words[0])}. Give one token a "
-            "row, or export spans as JSON; if another column has the words, set columns=",
+            f"the word column holds running text, such as {show(words[0])}, and no column has a "
+            "label for each word. If other columns have them, set columns= and label_column=",
         )
     columns.note_doubts([cells for cells in filled if len(cells) >= width])
-    yield from _sentences(source, chain(ahead, rows), columns, width, keys, names)
+    sentences = _sentences(source, chain(ahead, rows), columns, width, keys, names, bool(votes))
+    if votes:
+        yield from _vote_rows.read(source, sentences, columns, votes)
+    else:
+        for key, cells, numbers in sentences:
+            meta = {titles[k]: value for k, value in zip(keys, key, strict=True) if titles[k]}
+            yield columns.record(cells, numbers)._replace(meta=meta)
     columns.labels.finish()
+
+
+def as_text(value: Any) -> str:
+    """A typed cell, as a spreadsheet shows it."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _sentences(
@@ -86,7 +75,8 @@ def _sentences(
     width: int,
     keys: list[int],
     names: list[str],
-) -> Iterator[Record]:
+    in_any_order: bool,
+) -> Iterator[Sentence]:
     sentence: list[list[str]] = []
     numbers: list[int] = []
     current: tuple[Any, ...] = (None,) * len(keys)
@@ -104,13 +94,13 @@ def _sentences(
             continue
         # An empty id continues the sentence above, as merged cells do.
         key = tuple(
-            _id(cells[k]) if cells[k] else old for k, old in zip(keys, current, strict=True)
+            _id(cells[k]) if cells[k].strip() else old for k, old in zip(keys, current, strict=True)
         )
         is_mark = not blank and cells[columns.items[0]] == "-DOCSTART-"
         if blank or is_mark or key != current:
             if sentence:
-                yield columns.record(sentence, numbers)
-            if key != current and key in seen:
+                yield Sentence(current, sentence, numbers)
+            if key != current and key in seen and not in_any_order:
                 kind = "a sentence id comes back after others and starts a new sentence"
                 source.note(number, kind, cells[keys[-1]])
             if len(seen) < _MAX_REMEMBERED_IDS:
@@ -123,7 +113,7 @@ def _sentences(
                 kind = f"a sentence has over {_LONG_SENTENCE:,} rows; is sentence_column= needed?"
                 source.note(numbers[0], kind)
     if sentence:
-        yield columns.record(sentence, numbers)
+        yield Sentence(current, sentence, numbers)
 
 
 def _fit(source: Source, number: int, cells: list[str], width: int, columns: Columns) -> list[str]:
@@ -139,41 +129,13 @@ def _fit(source: Source, number: int, cells: list[str], width: int, columns: Col
     )
 
 
-def _rows(source: Source, delimiter: str, skip: bool) -> Iterator[Row]:
-    # Programs write tab-separated tokens without quoting, so there a lone " is a token.
-    raw = delimiter == "\t" and any('"' in line.split("\t") for line in source.sample)
-    lines = islice(source.lines(), int(skip), None)
-    for number, line in lines:
-        cells = line.split(delimiter)
-        if '"' in line and not (delimiter == "\t" and (raw or '"' in cells)):
-            following = chain([line + "\n"], (text + "\n" for _, text in lines))
-            reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
-            try:
-                parsed = next(reader)
-            except csv.Error as error:
-                # Cells such as ""word"" or "a" b are malformed, but have only one reading.
-                if reader.line_num > 1 or delimiter != "\t":
-                    raise _unbalanced(source, number, line, str(error)) from None
-            else:
-                if any("\n" in cell and delimiter in cell for cell in parsed):
-                    raise _unbalanced(source, number, line, "it swallows the rows below")
-                cells = parsed
-        yield number, [cell.strip(" ") or cell[:1] * (delimiter == "\t") for cell in cells]
-
-
-def _unbalanced(source: Source, number: int, line: str, cause: str) -> Exception:
-    return source.error(
-        number, f'a quote in {show(line)} does not pair up ({cause}). Write the token " as """"'
-    )
-
-
 def _split_header(source: Source, rows: list[Row], options: Options) -> tuple[list[str], list[Row]]:
     """Return the column names, if there are any, and the rows of data."""
     if options.header is False:
         return [], rows
     filled = [place for place, (_, cells) in enumerate(rows) if any(cells)]
-    top = filled[:_MAX_TITLE_ROWS]
-    body = [rows[place][1] for place in filled[min(_MAX_TITLE_ROWS, len(filled) // 2) :]]
+    top = filled[:MAX_TITLE_ROWS]
+    body = [rows[place][1] for place in filled[min(MAX_TITLE_ROWS, len(filled) // 2) :]]
     width = max(map(_used, body), default=0)
     look = LabelLook([cells[width - 1] for cells in body if len(cells) >= width], options)
     header = None
@@ -212,10 +174,10 @@ def _key_columns(
     named = [find(names, _columns.DOCUMENT_NAMES), find(names, _columns.SENTENCE_NAMES)]
     keys = [place for place in named if place is not None]
     first_is_free = options.columns not in (0, names[0]) and find(names, _columns.WORD_NAMES) != 0
-    return keys or ([0] if first_is_free and _starts_with_ids(rows) else [])
+    return keys or ([0] if first_is_free and starts_with_ids(rows) else [])
 
 
-def _starts_with_ids(rows: list[list[str]]) -> bool:
+def starts_with_ids(rows: list[list[str]]) -> bool:
     """Whether the first cells look like sentence ids: numbered, and in runs or left empty."""
     ids = [row[0] for row in rows if len(row) > 2 and any(row)][1:]
     numbered = [cell for cell in ids if _ID.fullmatch(cell)]
@@ -237,26 +199,3 @@ def _used(cells: list[str]) -> int:
     while count and not cells[count - 1].strip():
         count -= 1
     return count
-
-
-def _loosely(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [""])
-    except csv.Error:
-        cells = line.split(delimiter)
-    return [cell.strip() for cell in cells] or [""]
-
-
-def _delimiter(lines: list[str]) -> str | None:
-    """The separator that cuts most lines into the same number of cells, if it cuts half."""
-    lines = [line for line in lines if line.strip()]
-    counts = {
-        delimiter: commonest(
-            width for line in lines if (width := len(_loosely(line, delimiter))) > 1
-        )[1]
-        for delimiter in _DELIMITERS
-    }
-    if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
-        return "\t"
-    best = max(counts, key=counts.__getitem__)
-    return best if 2 * counts[best] >= len(lines) > 0 else None

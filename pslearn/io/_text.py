@@ -1,67 +1,13 @@
-"""Running text: cutting it into tokens, and reading it one line a sequence."""
+"""Running text: where a record's tokens lie in it, and reading it one line a sequence."""
 
-import functools
-import re
-import unicodedata
 from collections.abc import Iterator
-from itertools import chain
-from numbers import Integral
+from itertools import accumulate
+from typing import Any
 
-from pslearn.io._record import Offsets, Options, Record
-from pslearn.io._source import Source, show
-
-# Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
-_UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
-    "\uff66-\uff9f\U00020000-\U0003ffff"
-)
-
-
-@functools.cache
-def _pattern(ascii_only: bool) -> re.Pattern[str]:
-    # `\w` leaves out combining marks, which would cut Hindi words and decomposed accents apart.
-    codes = () if ascii_only else chain(range(0x300, 0x1F000), range(0xE0100, 0xE01F0))
-    marks = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
-    attached = rf"[{marks}\u200c\u200d\u00ad\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
-    letter = rf"[^\W{_UNSPACED}]"
-    return re.compile(
-        rf"""
-          (?:https?://|www\.)[!#-;=?-~]{{0,2000}}[A-Za-z0-9/]    # web address
-        | [A-Za-z0-9][A-Za-z0-9._+-]{{0,63}}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++
-        | (?:[A-Za-z]\.){{2,8}}(?!\w)                            # U.S.
-        | \d++(?:[.,:]\d++)++                                    # 3.5, 1,000, 10:30
-        | (?<=\w)['’](?i:s|re|ve|ll|d|m|t)(?!\w)                 # the 's of Ada's
-        | {letter}++(?:{attached}++{letter}*+)*+
-        | \.{{2,}}+ | -{{2,}}+
-        | [\U0001f1e6-\U0001f1ff]{{2}}                           # a flag
-        | [^\s\u200b\ufeff](?:\u200d[^\w\s]|{attached})*+
-        """,
-        re.VERBOSE,
-    )
-
-
-def tokenize(text: str) -> Offsets:
-    """Cut text into tokens, as the readers do for plain text and span exports.
-
-    Words are split from punctuation, at hyphens and before ``'s``. Numbers, web and e-mail
-    addresses and emoji stay whole. In scripts without spaces, each character is a token.
-
-    Parameters
-    ----------
-    text : str
-
-    Returns
-    -------
-    list of (start, end)
-        Character offsets of each token. The end is exclusive.
-
-    Examples
-    --------
-    >>> text = "Ada's flat cost 3.5m."
-    >>> [text[start:end] for start, end in tokenize(text)]
-    ['Ada', "'s", 'flat', 'cost', '3.5', 'm', '.']
-    """
-    return [match.span() for match in _pattern(text.isascii()).finditer(text)]
+from pslearn._rawtext import Offsets, are_offsets, locate, tokenize
+from pslearn.io._complaints import show
+from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._source import Source
 
 
 def offsets_of(text: str, options: Options) -> Offsets:
@@ -74,32 +20,33 @@ def offsets_of(text: str, options: Options) -> Offsets:
             f"tokenizer must return (start, end) pairs in order, but for {show(text)} it returned "
             f"{show(offsets)}"
         )
-    return offsets
+    return [(int(start), int(end)) for start, end in offsets]
 
 
-def are_offsets(offsets: list, length: int) -> bool:
-    end = 0
-    for pair in offsets:
-        if not (isinstance(pair, tuple | list) and len(pair) == 2):
-            return False
-        if not all(type(each) is int or isinstance(each, Integral) for each in pair):
-            return False
-        if not end <= pair[0] <= pair[1] <= length:
-            return False
-        end = pair[1]
-    return True
+def joined(words: list[str]) -> tuple[str, Offsets]:
+    """The words with spaces between them, and where each lies."""
+    ends = accumulate(len(word) + 1 for word in words)
+    return " ".join(words), [(e - len(w) - 1, e - 1) for w, e in zip(words, ends, strict=True)]
 
 
-def locate(words: list[str], text: str) -> Offsets | None:
-    """Find each word in the text, in order, with only white space between them."""
-    offsets, end = [], 0
-    for word in words:
-        start = text.find(word, end)
-        if start < 0 or text[end:start].strip():
-            return None
-        end = start + len(word)
-        offsets.append((start, end))
-    return offsets
+def word_of(item: Any) -> str:
+    """The word of an item. One that is made of columns or features goes by its first."""
+    return item if isinstance(item, str) else str(next(iter(item), ""))
+
+
+def text_of(record: Record) -> tuple[str, Offsets]:
+    """The record's own text and where its words lie in it, or else the words joined."""
+    if record.text is not None and record.offsets is not None:
+        return record.text, record.offsets
+    words = list(map(word_of, record.items))
+    if record.text is not None and (offsets := locate(words, record.text)) is not None:
+        return record.text, offsets
+    return joined(words)
+
+
+def evidence(source: Source, options: Options) -> Evidence:
+    """Nothing shows that a file is plain text, so it is only read when asked for."""
+    return Evidence.NONE
 
 
 def read(source: Source, options: Options) -> Iterator[Record]:

@@ -148,15 +148,17 @@ def test_an_absent_label_is_missing(text, labels, separator):
     assert read(text.replace(" ", separator))[1] == [labels]
 
 
-@pytest.mark.parametrize("line", ["left O", "left", "New York NNP B-LOC", "a b c d e"])
+@pytest.mark.parametrize(
+    "line", ["left O", "left", "New York XX B-LOC", "in IN NNP O", "a b c d e"]
+)
 def test_a_line_with_no_sure_reading_is_an_error_with_its_number(line):
     with pytest.raises(FormatError, match=f"line 9: '{line}'"):
         read(CLEAN + line + "\nend NN O\n")
 
 
 def test_a_first_token_with_a_space_is_not_taken_for_a_title():
-    with pytest.raises(FormatError, match="line 1"):
-        read("New York NNP B-LOC\n" + CLEAN)
+    with pytest.warns(FormatWarning, match="line 1: 'New York'"):
+        assert read("New York NNP B-LOC\n" + CLEAN)[0][0] == ["New York", *WORDS[0]]
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "utf-16-le", "utf-16-be"])

@@ -7,10 +7,20 @@ import io
 import json
 import os
 import random
+import shutil
+import subprocess
+import sys
+import warnings
+import zipfile
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
-from pslearn.io import FormatError, read_arff, read_sequences
+from pslearn.io import FORMATS, FormatError, Source, read_arff, read_sequences
+from pslearn.io._exports import SCHEMAS
+from pslearn.io._json import values
 
 pytestmark = pytest.mark.filterwarnings("ignore::pslearn.io.FormatWarning")
 
@@ -50,7 +60,8 @@ OPTIONS = [
     {"header": False},
     {"sentence_column": 0},
     {"label_names": ["O", "X"]},
-    *({"format": name} for name in ["conll", "conllu", "crfsuite", "csv", "json", "text"]),
+    {"label_column": "label"},
+    *({"format": name} for name in [*FORMATS, *SCHEMAS]),
 ]
 
 
@@ -105,3 +116,80 @@ def test_mutated_arff():
         assert X.shape[0] == len(y)
         read += 1
     assert 0 < read < ROUNDS
+
+
+CASES = Path(__file__).parent / "cases"
+SECONDS, BYTES = 120, 1 << 31
+
+
+def mutants(path, rng):
+    """A case with its bytes, its text or, if it is JSON, its values changed."""
+    data = path.read_bytes()
+    if path.suffix in (".zip", ".xlsx"):
+        with zipfile.ZipFile(path) as archive:
+            files = {name: archive.read(name).decode() for name in archive.namelist()}
+    for _ in range(ROUNDS // 10):
+        if path.suffix in (".zip", ".xlsx") and rng.random() < 0.5:
+            chosen, file = rng.choice(list(files)), io.BytesIO()
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, text in files.items():
+                    archive.writestr(name, mutated(text, rng).read() if name == chosen else text)
+            yield file.getvalue()
+        elif path.suffix in (".zip", ".xlsx", ".parquet", ".spacy"):
+            changed = bytearray(zlib.decompress(data) if path.suffix == ".spacy" else data)
+            changed[rng.randrange(len(changed))] = rng.randrange(256)
+            yield zlib.compress(changed) if path.suffix == ".spacy" else changed
+        elif path.suffix in (".json", ".jsonl") and rng.random() < 0.8:
+            with Source(path) as source:
+                yield json.dumps([altered(value, rng) for _, value in values(source)]).encode()
+        else:
+            yield mutated(data.decode(), rng).read()
+
+
+def fuzz_cases(folder):
+    """Run in a process of its own, which the system stops past a limit on time or memory."""
+    import resource
+
+    warnings.simplefilter("ignore")
+    shutil.copytree(CASES, folder, dirs_exist_ok=True)
+    needs = {".xlsx": "openpyxl", ".parquet": "pyarrow", ".spacy": "spacy"}
+    paths = [p for p in sorted(CASES.glob("[!.]*")) if find_spec(needs.get(p.suffix, "json"))]
+    paths = [p for p in paths if p.suffix not in (".png", ".arff") and p.stem != "expected"]
+    for path in paths:
+        is_read(path)  # The libraries are loaded before the limits are set.
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + BYTES,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS * max(ROUNDS // 300, 1),) * 2)
+    outcomes = set()
+    for path in paths:
+        rng, copy = random.Random(path.name), Path(folder, path.name)
+        for data in mutants(path, rng):
+            copy.write_bytes(data)
+            outcomes.add(is_read(copy, **rng.choice(OPTIONS[:5] * 5 + OPTIONS)))
+        shutil.copy(path, copy)
+    assert outcomes == {True, False}
+    for start, repeated in LONG:
+        is_read(io.StringIO(start + repeated * (200_000 // len(repeated))))
+
+
+# Long runs, on which a parser that backtracks or starts over would not finish.
+LONG = [
+    *(("", run) for run in ("[", "(", "{", "'", '"', " ", "#", "a/", "a|b ", "\t", ",", "'''a")),
+    *(("[('a', {", run) for run in ("(", "'", "1,", "#\n", "-")),
+    *(("tokens,tags\n", run) for run in ('"[', "[1 ", "{:", "a b,", "['a' ", '"{a:,')),
+    *(("#FORMAT=WebAnno TSV 3\n#T_SP=a|b\n1-1\t0-1\ta\t", run) for run in ("\\", "a[1", "a|", "[")),
+    ("T1\tA 0 1", ";0 1"),
+    ("# a = ", "["),
+    ("# ", "a "),
+    ("", '{"text": "a", "_input_hash": 1, "answer": "accept", "spans": [[0, 1, "X"]]}\n'),
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are Linux's")
+def test_mutated_cases_under_a_cap_on_time_and_memory(tmp_path):
+    done = subprocess.run([sys.executable, __file__, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+if __name__ == "__main__":
+    fuzz_cases(sys.argv[1])

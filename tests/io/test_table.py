@@ -1,6 +1,8 @@
 import csv
 import io
+import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,3 +116,69 @@ def test_whatever_the_csv_module_writes_is_read_back(sentences, delimiter):
     rows = [[i, word, "O"] for i, words in enumerate(sentences) for word in words]
     text = table([["sentence_id", "token", "label"], *rows], delimiter=delimiter)
     assert read(text)[0] == sentences
+
+
+X, Y = [["Ada", ",", "it's"], ["Won"], ["Bob", "won"]], [["B-PER", "O", "O"], ["O"], ["B-PER", "O"]]
+CELLS = {
+    "spaces": " ".join,
+    "Python": repr,
+    "JSON": json.dumps,
+    "NumPy": lambda values: str(np.array(values)).replace("' '", "'\n '"),
+}
+
+
+@pytest.mark.parametrize("header", [["id", "tokens", "ner_tags"], ["", "Satz", "Marken"], None])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("cell", CELLS)
+def test_one_sentence_a_row(cell, delimiter, header):
+    rows = [[i, CELLS[cell](X[i]), CELLS[cell](Y[i])] for i in range(3)]
+    assert read(table([header] * bool(header) + rows, delimiter=delimiter)) == (X, Y)
+
+
+def test_tags_may_have_commas_and_must_match_the_words():
+    rows = [
+        ["sentence", "word_labels"],
+        *([" ".join(w), ",".join(t)] for w, t in zip(X, Y, strict=True)),
+    ]
+    assert read(table(rows)) == (X, Y)
+    with pytest.raises(FormatError, match="line 5: there are 2 tokens and 1 labels"):
+        read(table([*rows, ["a b", "O"]]))
+
+
+def test_spans_in_a_cell_count_the_text_as_it_is():
+    rows = [["text", "entities"], [" Ada,\nBob, too", [(1, 4, "PER"), (6, 9, "PER")]], ["No", []]]
+    assert read(table(rows))[1] == [["B-PER", "O", "B-PER", "O", "O"], ["O"]]
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_votes_may_come_one_annotator_after_the_other(numbered):
+    rows = [["sentence", "token_id", "worker", "word", "tag"]]
+    rows += [[s, i, who, X[s][i], Y[s][i]] for who in "ab" for s in (0, 2) for i in (0, 1)]
+    text = table(row if numbered else [row[0], *row[2:]] for row in rows)
+    assert read(text) == ([X[0][:2], X[2]], [[dict.fromkeys("ab", tag) for tag in Y[2]]] * 2)
+    with pytest.raises(FormatError, match="line 8: the word 'Bob' is 'Rob' in line 4"):
+        read(text.replace("a,Bob", "a,Rob"))
+
+
+def test_a_workbook_reads_like_its_csv(tmp_path):
+    workbook = pytest.importorskip("openpyxl").Workbook()
+    for row in [HEADER, *ROWS, [3, 1999, "CD", "O"]]:
+        workbook.active.append([cell or None for cell in row])
+    workbook.create_sheet("notes").append(["a remark"])
+    workbook.save(tmp_path / "a.xlsx")
+    with pytest.warns(FormatWarning, match="first sheet.*notes"):
+        words, labels = read_sequences(tmp_path / "a.xlsx")
+    assert (words, labels) == ([*EXPECTED[0], ["1999"]], [*EXPECTED[1], ["O"]])
+
+
+def test_parquet_may_be_flat_or_name_its_numbers(tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    flat = dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))
+    parquet.write_table(arrow.table(flat), tmp_path / "flat")
+    assert read_sequences(tmp_path / "flat") == EXPECTED
+    info = {"info": {"features": {"ner_tags": {"feature": {"names": ["O", "B-X"]}}}}}
+    lists = {"tokens": [["a", "b", "c"]], "ner_tags": [[1, 0, -1]]}
+    parquet.write_table(
+        arrow.table(lists, metadata={"huggingface": json.dumps(info)}), tmp_path / "a"
+    )
+    assert read_sequences(tmp_path / "a")[1] == [["B-X", "O", None]]

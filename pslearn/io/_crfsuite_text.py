@@ -5,28 +5,37 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._record import Labels, Options, Record, is_tag
-from pslearn.io._source import Source, show
+from pslearn.io._complaints import show
+from pslearn.io._record import Evidence, Labels, Options, Record, is_tag
+from pslearn.io._source import Source
 
 _NAME = re.compile(r"(?:[^:\\]|\\[:\\]?)*+")
 _ESCAPE = re.compile(r"\\([:\\])")
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|inf|nan)", re.I)
 
 
-def matches(sample: list[str]) -> bool:
-    lines = [line.rstrip(" \t") for line in sample[:500] if line[:1] not in ("#", "@")]
+def evidence(source: Source, options: Options) -> Evidence:
+    if (
+        options.columns is not None
+        or options.label_column is not None
+        or options.default == "conll"
+    ):
+        return Evidence.NONE
+    lines = [line.rstrip(" \t") for line in source.sample[:500] if line[:1] not in ("#", "@")]
     rows = [line.split("\t") for line in lines if "\t" in line]
+    if not rows or 2 * len(rows) < sum(map(bool, lines)) or all(is_tag(row[-1]) for row in rows):
+        return Evidence.NONE
     cells = [cell for row in rows for cell in row[1:]]
-    if not rows or 2 * len(rows) < sum(map(bool, lines)):
-        return False
-    if all(is_tag(row[-1]) for row in rows):
-        return False
     named = sum(len(cell) > 2 and ("=" in cell or ":" in cell) for cell in cells)
-    if all(is_tag(row[0]) or not row[0] for row in rows):
-        return named > 0 or len(set(map(len, rows))) > 1
+    firsts = {row[0] for row in rows}
+    if all(is_tag(first) or not first for first in firsts):
+        return Evidence.LAYOUT if named or len(set(map(len, rows))) > 1 else Evidence.NONE
     # A word followed by UD feature strings has names too, but there the first column varies most.
-    varied = len({row[0] for row in rows}) <= len({tuple(row[1:]) for row in rows})
-    return 2 * named > len(cells) > len(rows) and varied
+    variety = len({tuple(row[1:]) for row in rows}) - len(firsts)
+    if 2 * named <= len(cells) or variety < 0:
+        return Evidence.NONE
+    capitals = all(first == first.upper() for first in firsts)
+    return Evidence.LAYOUT if variety or capitals or len(cells) > len(rows) else Evidence.SHAPE
 
 
 def read(source: Source, options: Options) -> Iterator[Record]:
@@ -37,7 +46,7 @@ def read(source: Source, options: Options) -> Iterator[Record]:
     for number, line in source.lines():
         if not line.strip(" \t"):
             if items:
-                yield Record(items, labels(cells, numbers), numbers[0])
+                yield Record(items, labels(cells, numbers), numbers[0], lines=numbers)
             items, cells, numbers = [], [], []
             continue
         label, *attributes = line.rstrip(" \t").split("\t")
@@ -57,7 +66,7 @@ def read(source: Source, options: Options) -> Iterator[Record]:
         cells.append(label if plain else _ESCAPE.sub(r"\1", label))
         numbers.append(number)
     if items:
-        yield Record(items, labels(cells, numbers), numbers[0])
+        yield Record(items, labels(cells, numbers), numbers[0], lines=numbers)
     labels.finish()
 
 

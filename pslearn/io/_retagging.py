@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pslearn import _schemes
+from pslearn.annotation import Not
 
 
 def convert_scheme(
@@ -16,7 +17,7 @@ def convert_scheme(
     Parameters
     ----------
     labels : list of lists
-        Tags, sets of tags, None, or dicts from annotator to one of those.
+        Tags, sets of tags, ``Not``, None, or dicts from annotator to one of those.
     scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}
     source : str, optional
         The scheme of `labels`. Detected by default.
@@ -35,9 +36,7 @@ def convert_scheme(
     source = source or _schemes.scheme_of(tags for view in views for tags in view.values())
     converted = []
     for tags, view in zip(sequences, views, strict=True):
-        said = {
-            name: _schemes.convert(each, scheme, source or "IOB2") for name, each in view.items()
-        }
+        said = {name: _respelled(each, scheme, source or "IOB2") for name, each in view.items()}
         converted.append(
             [
                 {name: said[name][i] for name in tag} if isinstance(tag, dict) else said[...][i]
@@ -71,6 +70,26 @@ def spans_to_tags(
     ['B-PER', 'L-PER', 'O']
     """
     return _schemes.from_spans(spans, length, scheme)
+
+
+def _respelled(tags: list[Any], scheme: str, source: str) -> list[Any]:
+    result = _schemes.convert([None if isinstance(t, Not) else t for t in tags], scheme, source)
+    for place, tag in enumerate(tags):
+        if isinstance(tag, Not) and scheme == source:
+            result[place] = tag
+        elif isinstance(tag, Not) and source != "IOB1":
+            # A new tag is ruled out only if each old tag that it may stand for is.
+            old = tag.label if isinstance(tag.label, frozenset) else {tag.label}
+            new = _spellings(old, scheme, source)
+            excluded = {each for each in new if _spellings({each}, source, scheme) <= old}
+            result[place] = Not(excluded) if excluded else None
+    return result
+
+
+def _spellings(tags: Any, scheme: str, source: str) -> set[str]:
+    """What these tags may become, whatever their neighbours are."""
+    spelled = _schemes.convert([None, set(tags), None], scheme, source)[1]
+    return spelled if isinstance(spelled, set) else {spelled}
 
 
 def _as_tags(tags: Sequence[Any]) -> list[Any]:

@@ -1,0 +1,39 @@
+"""pslearn convert: write any readable file in another format."""
+
+import os
+import sys
+from argparse import Namespace
+from contextlib import AbstractContextManager
+from itertools import chain, islice
+
+from pslearn.cli._input import Input
+from pslearn.cli._terminal import say
+from pslearn.io import Writer, are_span_tags, writing
+
+_SAMPLE = 1000  # Sequences that show whether the labels are span tags.
+
+
+def run(arguments: Namespace) -> None:
+    check_output(arguments.output, arguments.file)
+    with Input(arguments.file, arguments) as file:
+        records = file.records()
+        first = list(islice(records, _SAMPLE))
+        with opened(arguments.output, arguments.to, are_span_tags(first)) as writer:
+            for record in chain(first, records):
+                writer.add(record)
+    say(f"read {file.source.name} as {file.format}; wrote {writer.count:,} sequences")
+
+
+def check_output(output: str, *inputs: str) -> None:
+    for path in inputs:
+        if "-" not in (path, output) and os.path.exists(output) and os.path.samefile(path, output):
+            raise ValueError(f"writing {output} would overwrite an input; choose another name")
+
+
+def opened(
+    output: str, format: str, span_tags: bool, predicted: bool = False
+) -> AbstractContextManager[Writer]:
+    """A writer to a file, or to standard output for ``-``."""
+    if output == "-" and format == "spacy" and sys.stdout.isatty():
+        raise ValueError("--to spacy is binary; write it to a file")
+    return writing(sys.stdout.buffer if output == "-" else output, format, span_tags, predicted)

@@ -1,0 +1,72 @@
+"""brat's standoff files: the spans in NAME.ann, and their text in NAME.txt."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from pslearn.io._complaints import show
+from pslearn.io._fields import Fields, Task
+from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._source import MAX_LINE, Source
+from pslearn.io._standoff import Annotation
+from pslearn.io._survey import records_of
+
+_RANGE = r"[0-9]{1,15} [0-9]{1,15}"
+_SPAN = re.compile(rf"T\S*+\t(\S++) ({_RANGE}(?:;{_RANGE})*+)(?:\t(.*))?")
+# Relations, events, attributes, normalisations, equivalences and notes.
+_OTHER = re.compile(r"[REAMN*#]\S*+\t")
+
+
+def evidence(source: Source, options: Options) -> Evidence:
+    lines = [line for line in source.sample[:50] if line.strip()]
+    has_spans = any(map(_SPAN.fullmatch, lines))
+    if has_spans and 2 * sum(bool(_SPAN.fullmatch(x) or _OTHER.match(x)) for x in lines) > len(
+        lines
+    ):
+        return Evidence.SIGNATURE
+    if source.suffix == ".ann" and not lines:
+        return Evidence.SIGNATURE
+    is_text = source.suffix == ".txt" and options.labelled and source.beside(_named(source, ".ann"))
+    # A file of columns may have been made from the pair, and lie beside it.
+    return Evidence.SYNTAX if is_text and "\t" not in "".join(lines) else Evidence.NONE
+
+
+def read(source: Source, options: Options) -> Iterator[Record]:
+    paths = [source.beside(_named(source, suffix)) for suffix in (".txt", ".ann")]
+    if None in paths:
+        raise source.error(
+            None, "brat keeps a text in NAME.txt and its spans in NAME.ann; put both in one folder"
+        )
+    with Source(paths[0], source.encoding, keep_line_ends=True) as file:
+        task = Task(1, file.whole(MAX_LINE), meta={"id": PurePath(source.name).stem})
+    if source.suffix == ".txt":
+        with Source(paths[1], source.encoding) as spans:
+            yield from _records(spans, options, task)
+            source.adopt(spans)
+    else:
+        yield from _records(source, options, task)
+
+
+def _records(source: Source, options: Options, task: Task) -> Iterator[Record]:
+    fields = Fields(source, options, ())
+    annotation = Annotation()
+    for fields.line, line in source.lines() if options.labelled else ():
+        if found := _SPAN.fullmatch(line.strip()):
+            ranges = [tuple(map(int, each.split())) for each in found[2].split(";")]
+            if len(ranges) > 1:
+                fields.note("each piece of a span with gaps is read as a span of its own", found[3])
+            for start, end in ranges:
+                quote = found[3] if len(ranges) == 1 else None
+                annotation.spans += fields.span(start, end, found[1], quote, line)
+        elif _OTHER.match(line):
+            fields.note("relations, events, attributes and notes are not read", line)
+        elif line.strip():
+            raise fields.error(f"{show(line)} is no line of brat, such as 'T1<tab>PER 0 3<tab>Ada'")
+    if options.labelled:
+        task.said[None] = annotation
+    yield from records_of(iter([task]), fields, lambda file: iter([task]))
+    fields.labels.finish()
+
+
+def _named(source: Source, suffix: str) -> str:
+    return PurePath(source.name).stem + suffix

@@ -1,0 +1,123 @@
+"""The table of formats, and the choice among them by the evidence that each finds in a file."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from pslearn.io import (
+    _arff,
+    _brat,
+    _conll,
+    _conllu,
+    _crfsuite_text,
+    _csv,
+    _docbin,
+    _doccano,
+    _json,
+    _label_studio,
+    _line_pairs,
+    _literals,
+    _parquet,
+    _plain_json,
+    _prodigy,
+    _text,
+    _webanno,
+    _word_tag,
+    _zip,
+)
+from pslearn.io._complaints import show
+from pslearn.io._exports import SCHEMAS, read_objects
+from pslearn.io._output import Writer
+from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._source import Source
+
+
+class Format(NamedTuple):
+    evidence: Callable[[Source, Options], Evidence]
+    read: Callable[[Source, Options], Iterator[Record]]
+    at_most: Evidence = Evidence.SIGNATURE
+
+
+def read_records(source: Source, options: Options) -> Iterator[Record]:
+    return FORMATS[choose_format(source, options)].read(source, options)
+
+
+# In order of the most evidence that each can find, so that the surest are asked first.
+FORMATS = {
+    "zip": Format(_zip.evidence, partial(_zip.read, read_any=read_records)),
+    "parquet": Format(_parquet.evidence, _parquet.read),
+    "spacy": Format(_docbin.evidence, _docbin.read),
+    "json": Format(_json.evidence, partial(read_objects, objects=_json.values)),
+    "python": Format(_literals.evidence, partial(read_objects, objects=_literals.values)),
+    "arff": Format(_arff.evidence, _arff.refuse),
+    "webanno": Format(_webanno.evidence, _webanno.read),
+    "conllu": Format(_conllu.evidence, _conllu.read),
+    "brat": Format(_brat.evidence, _brat.read),
+    "line-pairs": Format(_line_pairs.evidence, _line_pairs.read),
+    "word-tag": Format(_word_tag.evidence, _word_tag.read, Evidence.SYNTAX),
+    "csv": Format(_csv.evidence, _csv.read, Evidence.LAYOUT),
+    "crfsuite": Format(_crfsuite_text.evidence, _crfsuite_text.read, Evidence.LAYOUT),
+    "conll": Format(_conll.evidence, _conll.read, Evidence.LABELS),
+    "text": Format(_text.evidence, _text.read, Evidence.NONE),
+}
+WRITERS: dict[str, type[Writer]] = {
+    "conll": _conll.ConllWriter,
+    "doccano": _doccano.DoccanoWriter,
+    "json": _plain_json.JsonWriter,
+    "label-studio": _label_studio.LabelStudioWriter,
+    "prodigy": _prodigy.ProdigyWriter,
+    "spacy": _docbin.DocBinWriter,
+}
+ALIASES = {"tsv": "csv", "jsonl": "json", "excel": "zip"}
+# The formats in which a tool's records may come.
+_CONTAINERS = ("json", "python", "csv")
+_MARKUP = re.compile(r"\s*<[A-Za-z?!]")
+
+
+def choose_format(source: Source, options: Options) -> str:
+    """The format that `options` names, or else the one with the most evidence."""
+    named = ALIASES.get(options.format or "", options.format)
+    if named is not None and named not in FORMATS and named not in SCHEMAS:
+        raise ValueError(
+            f"unknown format {named!r}; use one of {', '.join(sorted([*FORMATS, *SCHEMAS]))}"
+        )
+    if source.binary:
+        return next(n for n in ("zip", "parquet", "spacy") if FORMATS[n].evidence(source, options))
+    if named in FORMATS:
+        return named
+    claims, most = {}, Evidence.NONE
+    for name in _CONTAINERS if named else FORMATS:
+        if FORMATS[name].at_most >= most:
+            claims[name] = FORMATS[name].evidence(source, options)
+            most = max(most, claims[name])
+    if not most:
+        default = "json" if named else options.default
+        if default is None:
+            raise _unclaimed(source)
+        return default
+    best = sorted(name for name, evidence in claims.items() if evidence == most)
+    if len(best) > 1 and options.default in best:
+        return str(options.default)
+    if len(best) > 1:
+        raise source.error(
+            None,
+            f"this looks like {' and like '.join(best)}, which read it differently; set format= "
+            "to one of them",
+        )
+    return best[0]
+
+
+def _unclaimed(source: Source) -> Exception:
+    number, line = next(((n, x) for n, x in enumerate(source.sample, 1) if x.strip()), (1, ""))
+    if _MARKUP.match(line):
+        look = "XML or HTML, which is not read"
+    elif line.lstrip()[:1] in ("[", "{"):
+        look = "JSON, but not like records (format=json)"
+    elif any(mark in line for mark in ",;|\t") and line.count(" ") < 3:
+        look = "a table, but no column has labels or a known name (format=csv)"
+    else:
+        look = (
+            "plain text without labels (format=text), or columns of unusual labels (format=conll)"
+        )
+    return source.error(number, f"{show(line)} looks like {look}. Set format= to say what it is")

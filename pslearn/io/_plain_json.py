@@ -1,0 +1,171 @@
+"""Records of no particular tool: tokens with a label each, or a text with spans."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pslearn import _schemes
+from pslearn._escaping import as_json
+from pslearn._rawtext import locate
+from pslearn.annotation import Not
+from pslearn.io._complaints import Complaints, show
+from pslearn.io._fields import TAG_KEYS, Fields, Task, is_span_list
+from pslearn.io._output import Writer
+from pslearn.io._record import Record, is_tag
+from pslearn.io._standoff import Annotation, to_tags
+
+_SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
+_TEXT_KEYS = ("text", "data")
+_ANNOTATOR = "annotator"
+# What `pslearn tag --json` adds, which a later tagging would outdate.
+_DERIVED = ("offsets", "confidence")
+
+
+def parse(record: dict[str, Any], fields: Fields) -> Iterator[Record | Task]:
+    if fields.text_key is not None and fields.text_key not in record:
+        raise fields.lacks(record, f"the key {fields.text_key!r}", "columns")
+    token_key = fields.token_key(record)
+    texts = (record.get(key) for key in (fields.text_key, *_TEXT_KEYS))
+    text = next((text for text in texts if isinstance(text, str)), None)
+    if token_key is None and text is None:
+        raise fields.lacks(record, "a text or a list of tokens", "columns")
+    tags, spans = _label_keys(record, token_key, text, fields)
+    placed = token_key is not None and text is not None and _are_placed(record[token_key])
+    if tags or (token_key is not None and not spans and not placed):
+        yield _tagged(record, token_key, text, tags, spans, fields)
+    else:
+        yield _with_spans(record, text, spans, fields)
+
+
+def _label_keys(
+    record: dict[str, Any], token_key: str | None, text: str | None, fields: Fields
+) -> tuple[list[str], list[str]]:
+    """The keys that hold a label for each token, and those that hold spans."""
+    asked = fields.label_key
+    if asked is not None:
+        fields.offer(k for k, v in record.items() if k != token_key and isinstance(v, list | None))
+    tags: list[str] = []
+    spans: list[str] = []
+    for key in (*TAG_KEYS, "spans", "entities", "annotations") if asked is None else [asked]:
+        value = record.get(key)
+        if not isinstance(value, list) or key == token_key:
+            continue
+        if not value:
+            is_sentence = token_key is not None and not record[token_key] and key in TAG_KEYS
+            if is_sentence or key in _SPAN_KEYS or key == asked:
+                (tags if is_sentence else spans).append(key)
+        elif is_span_list(value):
+            spans.append(key)
+        elif _fits_words(value, text or "") if token_key is None else key in (*TAG_KEYS, asked):
+            tags.append(key)
+    if not tags and not spans and fields.options.labelled:
+        _refuse_unread(record, token_key, fields)
+    return tags, spans
+
+
+def _refuse_unread(record: dict[str, Any], token_key: str | None, fields: Fields) -> None:
+    """A record may have no labels, but not something else in their place, or labels elsewhere."""
+    own = [fields.label_key] if fields.label_key else _SPAN_KEYS if token_key is None else TAG_KEYS
+    for key in own:
+        if record.get(key) is not None:
+            fields.expect(record[key], list, f"the labels under {show(key)}")
+            fields.spans(record[key])
+    if fields.label_key is None and record.keys().isdisjoint(own):
+        others = [v for k, v in record.items() if isinstance(v, list) and k != token_key]
+        if any(map(is_span_list, others)):
+            raise fields.lacks(record, "its spans", "label_column")
+        if token_key and any(len(other) == len(record[token_key]) for other in others):
+            raise fields.lacks(record, "one label for each token", "label_column")
+
+
+def _tagged(
+    record: dict[str, Any],
+    token_key: str | None,
+    text: str | None,
+    tags: list[str],
+    spans: list[str],
+    fields: Fields,
+) -> Record:
+    tokens = (text or "").split() if token_key is None else record[token_key]
+    if text is not None and _are_placed(tokens):
+        task = fields.task(record, _TEXT_KEYS, ())
+        tokens = [text[start:end] for start, end in task.offsets or ()]
+    result = fields.tagged(tokens, record[tags[0]] if tags else None, text)
+    if fields.options.labelled and tags:
+        for key in tags[1:]:
+            if record[key] != record[tags[0]]:
+                fields.note(f"{tags[0]!r} is read, and {key!r} is not; label_column= chooses")
+        for key in spans if text is not None else ():
+            _check_agreement(result, fields.spans(record[key]), (tags[0], key), fields)
+    used = {token_key, *tags[:1], *spans, *_DERIVED, fields.text_key, "text"}
+    return result._replace(meta={key: value for key, value in record.items() if key not in used})
+
+
+def _check_agreement(
+    tagged: Record, spans: list[Any], keys: tuple[str, str], fields: Fields
+) -> None:
+    words = tagged.items
+    offsets = locate(words, tagged.text or "") if set(map(type, words)) <= {str} else None
+    if offsets is None or not all(isinstance(label, str) for label in tagged.labels):
+        return
+    spelled = to_tags(Annotation(spans), tagged.text or "", offsets, Complaints(""), 0)
+    each_token = [(i, i + 1, label) for i, label in enumerate(tagged.labels)]
+    is_same = _schemes.to_spans(spelled) in (_schemes.to_spans(tagged.labels), each_token)
+    # No spans at all say nothing against labels of another kind, such as parts of speech.
+    if not is_same and (spans or any(len(x) > 2 and is_tag(x) for x in tagged.labels)):
+        raise fields.error(
+            f"{keys[0]!r} and {keys[1]!r} disagree. Set label_column= to the one that is right"
+        )
+
+
+def _with_spans(record: dict[str, Any], text: str | None, keys: list[str], fields: Fields) -> Task:
+    used = [*keys, _ANNOTATOR, *_DERIVED]
+    if fields.label_key is not None:  # Beside the chosen labels, the others are outdated.
+        used += ["labels"]
+    task = (
+        fields.token_task(record, used) if text is None else fields.task(record, _TEXT_KEYS, used)
+    )
+    if not fields.options.labelled or not keys:
+        return task
+    first, *others = (fields.spans(record[key]) for key in keys)
+    for key, other in zip(keys[1:], others, strict=True):
+        if {span[:3] for span in other} != {span[:3] for span in first}:
+            raise fields.error(
+                f"{keys[0]!r} and {key!r} disagree. Set label_column= to the one that is right"
+            )
+    name = fields.annotator(record.get(_ANNOTATOR))
+    task.said[name] = Annotation(first)
+    task.scattered = name is not None
+    if text is None:
+        task.unit = "unsure tokens"
+    fields.note_unread(task.meta)
+    return task
+
+
+def _are_placed(tokens: list[Any]) -> bool:
+    return bool(tokens) and isinstance(tokens[0], dict) and "start" in tokens[0]
+
+
+def _fits_words(tags: list[Any], text: str) -> bool:
+    """Whether a text without tokens has a tag for each of its words, and not some topics."""
+    spelled = all(isinstance(tag, str) and (is_tag(tag) or tag.isupper()) for tag in tags)
+    return spelled and len(tags) == len(text.split()) and (len(tags) > 1 or is_tag(tags[0]))
+
+
+class JsonWriter(Writer):
+    """JSON Lines of tokens and labels, which hold every kind of item and of partial label."""
+
+    def write(self, record: Record) -> None:
+        fields = {} if record.text is None else {"text": record.text}
+        labels = list(map(_spelled, record.labels))
+        own = fields | {"tokens": record.items, "labels": labels}
+        self.print(as_json(self.with_meta(own, record, ["text", "spans", "entities"]) | own))
+
+
+def _spelled(label: Any) -> Any:
+    if isinstance(label, Not):
+        return {"not": _spelled(label.label)}
+    if isinstance(label, set | frozenset):
+        return sorted(label, key=str)
+    if isinstance(label, dict):
+        return {str(name): _spelled(said) for name, said in label.items()}
+    return label
