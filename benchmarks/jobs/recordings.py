@@ -162,7 +162,9 @@ def motion_stamps(bench):
     beside = {"plain chain": chain["segments"]}
     yield Row("Segment F1, `durations=True`", lasting["segments"], beside, "%", ahead_by(-0.5))
     if not bench.quick:
-        chain, lasting = (bench.run(ours, seed=None, durations=d, quick=False) for d in (0, 1))
+        chain, lasting = (
+            bench.run(ours, seed=None, durations=d, quick=False) for d in (False, True)
+        )
         beside = {"plain chain": chain["segments"]}
         yield Row("The same from all labels", lasting["segments"], beside, "%", ahead_by(-0.5))
 

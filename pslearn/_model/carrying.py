@@ -40,7 +40,7 @@ def carried_descent(
     lag = None if old.lag is None else carried(model, structure, decisions, old.lag)
     # Pairwise rows move when a class arrives, and then start again with full steps.
     before, now = model.structure.n_pairwise_rows, structure.n_pairwise_rows
-    skipped = 0 if before == now else before
-    first = skipped + now - before
-    fresh.rows[first : first + len(old.rows) - skipped] = old.rows[skipped:]
+    if model.structure.n_states == structure.n_states:
+        fresh.rows[: min(before, now)] = old.rows[: min(before, now)]
+    fresh.rows[now : now + len(old.rows) - before] = old.rows[before:]
     return replace(old, weights=fresh.weights, rows=fresh.rows, lag=lag)

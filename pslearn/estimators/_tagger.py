@@ -19,15 +19,16 @@ from pslearn._features import Encoder, for_one_pass
 from pslearn._model import Model, Query
 from pslearn._storage import require
 from pslearn._threads import thread_count
-from pslearn._training import OnShards, Problem, Settings
+from pslearn._training import OnShards, Problem, Settings, Trained
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
+from pslearn.estimators._durations import check_tally, earlier_tally, with_durations
 from pslearn.estimators._explaining import Explanation, explain
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._shared_docs import document
 from pslearn.estimators._text_spans import Span, predict_spans
-from pslearn.structures import CompiledChain, CompiledSemiMarkov
+from pslearn.structures import CompiledChain
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
 
@@ -365,14 +366,14 @@ class SequenceTagger(FeatureEstimator):
         return Packed(*encode(X, layout.get("lengths"), n_threads, function=self.encoder))
 
     def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledChain:
-        if self.durations not in (True, False):
+        if not isinstance(self.durations, bool | np.bool_):
             raise ValueError(f"durations must be True or False, got {self.durations!r}")
         if self.durations and self._settings().target.per_part:
             raise ValueError(
                 f"loss={self.loss!r} scores each item alone, so it cannot learn durations. Use "
                 "another loss, or durations=False."
             )
-        return (CompiledSemiMarkov if self.durations else CompiledChain)(n_states, n_features)
+        return CompiledChain(n_states, n_features)
 
     def _prepare(
         self,
@@ -418,7 +419,11 @@ class SequenceTagger(FeatureEstimator):
             scheme = _schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
             _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
-        return {"scheme": scheme, "neighbours": counts}
+        return {"scheme": scheme, "neighbours": counts} | earlier_tally(old, classes)
+
+    def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
+        model = super()._model_of(prepared, settings, trained)
+        return with_durations(model, prepared.problem) if self.durations else model
 
     def _saved_parameters(self) -> dict[str, Any]:
         """A pretrained encoder is saved as the model holds it: with its revision or full path."""
@@ -430,6 +435,7 @@ class SequenceTagger(FeatureEstimator):
         scheme, counts, k = model.extras["scheme"], model.extras["neighbours"], model.n_classes
         require(scheme == self.scheme_ and scheme in (None, *_schemes.SCHEMES), "the scheme")
         require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
+        check_tally(model)
         _barriers(model, model.structure.n_states)  # refuses labels of another scheme
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:

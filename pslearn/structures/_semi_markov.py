@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import RunOracle
-from pslearn._data import Packed
+from pslearn._data import Examples, Packed
 from pslearn.structures._builtin import BuiltIn
 from pslearn.structures._chain import CompiledChain
 from pslearn.structures._compiled import CompiledStructure
@@ -26,6 +26,9 @@ class CompiledSemiMarkov(CompiledChain):
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         return RunOracle(self.n_states, self.n_length_rows, dtype)
+
+    def in_pieces(self, data: Packed, examples: Examples) -> None:
+        """A cut would hide the length of the run that it falls in."""
 
     def work_per_part(self, data: Packed) -> int:
         return super().work_per_part(data) + self.stride * self.n_length_rows * _WORK_PER_LENGTH_ROW

@@ -1,5 +1,8 @@
+import pickle
+
 import numpy as np
 import pytest
+from scipy.stats import geom
 from sklearn.base import clone
 from slow_runs import runs_of
 
@@ -31,11 +34,52 @@ def test_durations_find_segments_that_a_chain_misses(keep):
     y = hide_labels(Y[:15], keep)
     plain, lasting = (
         segment_f1(
-            Y[15:], SequenceTagger(durations=durations, alpha=0.1).fit(X[:15], y).predict(X[15:])
+            Y[15:],
+            SequenceTagger("likelihood", durations=durations, alpha=0.1)
+            .fit(X[:15], y)
+            .predict(X[15:]),
         )
         for durations in (False, True)
     )
     assert lasting > plain + 0.01
+
+
+def test_geometric_lengths_leave_the_chain_as_it_is():
+    rng = np.random.default_rng(0)
+    lengths = rng.permutation(geom.ppf(np.linspace(0.01, 0.99, 100), 0.1).astype(int))
+    y = [np.repeat(np.arange(200) % 2, np.repeat(lengths, 2))]
+    signals = [rng.normal(y[0])[:, None]]
+    plain, lasting = (
+        SequenceTagger("likelihood", durations=durations, alpha=1).fit(signals, y)
+        for durations in (False, True)
+    )
+    np.testing.assert_allclose(*(t.predict_marginals(signals) for t in (plain, lasting)), atol=1e-5)
+
+
+def test_classes_that_differ_only_in_their_length_are_told_apart():
+    rng, lengths = np.random.default_rng(0), {"short": 6, "long": 24}
+    y = [
+        [
+            k
+            for name in rng.choice(list(lengths), 30)
+            for k in [name] * lengths[name] + ["pause"] * 9
+        ]
+    ]
+    y = [y[0], y[0][::-1] + ["pause"] * 9]
+    signals = [(np.array(labels) == "pause")[:, None] * 1.0 for labels in y]
+    fitted = SequenceTagger("likelihood", durations=True, alpha=0.1).fit(signals[:1], y[:1])
+    assert fitted.score(signals[1:], y[1:]) == 1
+
+
+def test_a_stream_counts_on_across_a_pickle_and_a_new_class():
+    plain, lasting = SequenceTagger(), SequenceTagger(durations=True)
+    batches = [(X[:1], [[2] * 200]), (X[1:9], Y[1:9]), (X[9:15], Y[9:15])]
+    for signals, labels in batches:
+        plain.partial_fit(signals, labels)
+        lasting = pickle.loads(pickle.dumps(lasting.partial_fit(signals, labels)))
+    np.testing.assert_array_equal(lasting.coef_, plain.coef_)
+    whole = SequenceTagger("likelihood", durations=True, alpha=1).fit(X[1:15], Y[1:15])
+    np.testing.assert_array_equal(*(t._model.extras["lengths"] for t in (lasting, whole)))
 
 
 def test_one_pinned_frame_gets_a_segment_of_a_usual_length(tagger):
