@@ -6,6 +6,8 @@ from typing import Any
 import pslearn
 from pslearn._storage import container
 from pslearn._storage.container import PathLike
+from pslearn._storage.crfsuite_file import CRFSUITE_MAGIC, CRFsuiteModel
+from pslearn._storage.crfsuite_states import tagger_state
 from pslearn._storage.parts import check_types, conforms, name_of, require
 
 MODEL_VERSION = 2
@@ -39,6 +41,10 @@ class ModelFile:
     @classmethod
     def read(cls, path: PathLike, **code: Any) -> "ModelFile":
         """``code`` has the user's objects that the file cannot hold: see `Code`."""
+        with open(path, "rb") as file:
+            if (magic := file.read(len(CRFSUITE_MAGIC))) == CRFSUITE_MAGIC:
+                with container.refusing(path, "model"):
+                    return cls(**tagger_state(CRFsuiteModel.from_bytes(magic + file.read())))
         state = container.read(path, kind="model", version=MODEL_VERSION, code=code)
         with container.refusing(path, "model"):
             check_types(cls, state)

@@ -29,6 +29,7 @@ PARTS = {
     "independent": "structures:CompiledIndependent",
     "chain": "structures:CompiledChain",
     "semi-markov": "structures:CompiledSemiMarkov",
+    "ranked chain": "structures:RankedChain",
     "forest": "structures:Forest",
     "loopy": "structures:Loopy",
     "cut": "structures:Cut",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._storage import ABSENT, MAGIC
+from pslearn._storage import ABSENT, CRFSUITE_MAGIC, MAGIC
 from pslearn.cli import _tables
 from pslearn.cli._input import Input
 from pslearn.cli._summary import Summary
@@ -23,7 +23,7 @@ def _is_model(path: str) -> bool:
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        return file.read(4) == MAGIC[:4] or path.endswith(".psl")
+        return file.read(4) in (MAGIC[:4], CRFSUITE_MAGIC) or path.endswith(".psl")
 
 
 def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:

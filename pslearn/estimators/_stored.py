@@ -30,6 +30,8 @@ _RECORD = {"stage": str, "iteration": int, "objective": float, "gap": float | No
 def load(path: PathLike, *, structure: Any = None, encoder: Any = None) -> Any:
     """Read an estimator that ``save`` wrote. This never runs code from the file.
 
+    It also reads a model file of CRFsuite, as a `SequenceTagger` with the same tags and marginals.
+
     Parameters
     ----------
     path : path

@@ -11,6 +11,7 @@ from pslearn.structures._grid import Cut, Directional, Expansion, potts_grid
 from pslearn.structures._independent import CompiledIndependent
 from pslearn.structures._label_sets import MultiLabel
 from pslearn.structures._protocol import Structure, check_members, has_marginals
+from pslearn.structures._ranked_chain import RankedChain
 from pslearn.structures._semi_markov import CompiledSemiMarkov, SemiMarkov
 
 __all__ = ["Chain", "Graph", "Grid", "Independent", "SemiMarkov", "Structure", "Tree"]
