@@ -41,6 +41,6 @@ def passes(path: Path) -> bool:
 
 
 if __name__ == "__main__":
-    everything = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]
+    everything = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.py")]
     paths = [Path(name).resolve() for name in sys.argv[1:]] or sorted(everything)
     sys.exit(sum(not passes(path) for path in paths) > 0)

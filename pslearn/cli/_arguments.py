@@ -41,6 +41,8 @@ def parser() -> argparse.ArgumentParser:
     _evaluate(command("evaluate", "score a model against a labelled file"))
     _convert(command("convert", "write a labelled file in another format"))
     _inspect(command("inspect", "describe a model, or what is read from a file"))
+    _label(command("label", "label texts in a browser, a few doubtful tokens at a time"))
+    _suspects(command("suspects", "list the labels in files that are likeliest to be wrong"))
     return top
 
 
@@ -124,11 +126,37 @@ def _inspect(command: argparse.ArgumentParser) -> None:
     _reading(command)
 
 
+def _label(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("texts", metavar="TEXTS", help="plain text, or any other file that tag reads")
+    add("--labels", dest="types", metavar="TYPES", help="the types of span, such as PER,LOC")
+    add("-o", "--output", required=True, metavar="ANSWERS", help="the answers file; it is resumed")
+    add("--save-model", metavar="MODEL", help="default: ANSWERS with the suffix .psl")
+    add("--port", type=_port, default=0, metavar="N", help="default: any free one")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--start-from", metavar="MODEL", help="a tagger to improve; its file is not changed")
+    add("--names", action="append", metavar="TYPE=FILE", help="one name a line; may be repeated")
+    _reading(command, arff=False)
+    command.set_defaults(labels=None)
+
+
+def _suspects(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILE)
+    add("-n", "--top", type=_count, default=20, metavar="N", help="how many (default: 20)")
+    add("--json", action="store_true", help="write JSON Lines")
+    add("--templates", metavar="FILE", help="window templates over --columns, one a line")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    _threads(add)
+    _reading(command)
+
+
 def _threads(add: Any) -> None:
     add("--threads", type=int, metavar="N", help="default: 1; -1 is all cores")
 
 
-def _reading(command: argparse.ArgumentParser) -> None:
+def _reading(command: argparse.ArgumentParser, arff: bool = True) -> None:
     add = command.add_argument_group("reading", "Columns count from 0, or go by name.").add_argument
     add(
         "--format",
@@ -166,12 +194,20 @@ def _reading(command: argparse.ArgumentParser) -> None:
         help="read B-PER|B-ORG as 'one of these' (default separator: |)",
     )
     add("--label-names", metavar="FILE", help="a JSON list or object that names numbered labels")
-    add("--labels", type=_column, metavar="N|XML", help="ARFF: the last N attributes, or Mulan's")
+    if arff:
+        hint = "ARFF: the last N attributes, or Mulan's"
+        add("--labels", type=_column, metavar="N|XML", help=hint)
 
 
 def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 1 << 16):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
     return int(text)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import heapq
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -35,6 +36,7 @@ def run(arguments: Namespace) -> None:
         if file.format == "arff":
             _tables.tag(model, file, arguments)
             return
+        file.options = replace(file.options, tokenizer=model.tokenize)
         if arguments.keep_labels and file.format == "text":
             file.source.note(None, "this is read as plain text, which has no labels to keep")
         writer = None

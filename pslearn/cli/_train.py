@@ -64,7 +64,7 @@ def _train_tagger(
         first.source.close()
         raise ValueError("list the columns that give features, as in --columns 0,1")
     tagger = SequenceTagger(
-        templates=_templates(arguments),
+        templates=templates_for(arguments),
         encoder=encoder_of(arguments),
         **settings,
         **_given(arguments, ("min_count", "hash_size")),
@@ -132,7 +132,7 @@ def _validation(arguments: Namespace) -> tuple[list[Any], list[Any]]:
     return [record.items for record in records], [record.labels for record in records]
 
 
-def _templates(arguments: Namespace) -> list[str] | None:
+def templates_for(arguments: Namespace) -> list[str] | None:
     if arguments.templates:
         return read_text(arguments.templates).split("\n")
     if not isinstance(arguments.columns, list):

@@ -301,6 +301,10 @@ class SequenceTagger(FeatureEstimator):
         """
         _check_count(n)
         model = self._fitted()
+        if model.structure.n_length_rows:
+            raise ValueError(
+                "explain leaves out the lengths of segments. Fit with durations=False."
+            )
         query = self._query(model, [sequence])
         with _explained(model, query):
             return explain(model, query, self._decide(model, query), sequence, n)

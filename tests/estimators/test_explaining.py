@@ -46,3 +46,9 @@ def test_an_empty_sequence_and_a_single_class_have_no_rival():
     tagger = SequenceTagger().fit([["a"]], [["x"]])
     assert tagger.explain([]) == []
     assert str(tagger.explain(["b"])[0]) == "'b' is x (100%)"
+
+
+def test_a_tagger_with_durations_is_refused():
+    X, y = noisy_chain(5)
+    with pytest.raises(ValueError, match="durations=False"):
+        SequenceTagger(durations=True, alpha=0.1).fit(X, y).explain(X[0])

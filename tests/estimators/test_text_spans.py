@@ -7,6 +7,7 @@ from toy_text import corpus
 
 import pslearn
 from pslearn import SequenceTagger
+from pslearn.cli import main
 from pslearn.datasets import generate_text
 from pslearn.estimators import _text_spans
 from pslearn.io import convert_scheme, tags_to_spans
@@ -55,6 +56,13 @@ def test_the_tokenisation_outlives_saving_pruning_and_more_training(tagger, tmp_
         SequenceTagger().fit(on_disk),
     ):
         assert model.tokenize("Mr. X-ray.") == [(0, 3), (4, 9), (9, 10)]
+
+
+def test_the_command_line_cuts_plain_text_in_the_same_way(tagger, tmp_path, capsys):
+    tagger.save(tmp_path / "model")
+    (tmp_path / "text").write_text("Then Mr. Stone met Port-au-Prince.")
+    assert main(["tag", str(tmp_path / "model"), str(tmp_path / "text")]) == 0
+    assert "Port-au-Prince\tB-LOC" in capsys.readouterr().out
 
 
 def test_your_own_tokenizer_is_used_and_checked(tagger):

@@ -1,0 +1,9 @@
+"""The page of `pslearn label`: questions, the answers file, the refitting model and the server."""
+
+from pslearn._labelling.answers import AnswersFile, Sentence
+from pslearn._labelling.learner import Learner
+from pslearn._labelling.server import Server
+from pslearn._labelling.session import Session
+from pslearn._labelling.teaching import Teacher
+
+__all__ = ["AnswersFile", "Learner", "Sentence", "Server", "Session", "Teacher"]

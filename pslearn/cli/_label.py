@@ -1,0 +1,148 @@
+"""pslearn label: serve a page that asks for the tokens that the model doubts."""
+
+import contextlib
+import gc
+import os
+import sys
+import unicodedata
+import warnings
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from pslearn import _schemes
+from pslearn._labelling import AnswersFile, Learner, Sentence, Server, Session, Teacher
+from pslearn._rawtext import Tokenizer, locate, sentences
+from pslearn.cli._input import Input, read_text
+from pslearn.cli._terminal import say
+from pslearn.estimators import SequenceTagger, load
+from pslearn.io import Record
+
+# A sentence is shown, and written with each answer, whole. A longer one is cut into pieces.
+_MOST_TOKENS = 200
+_LONGEST_LABEL = 100
+
+
+def run(arguments: Namespace) -> None:
+    model_path = arguments.save_model or os.path.splitext(arguments.output)[0] + ".psl"
+    _check_paths(arguments, model_path)
+    start = _starting_model(arguments.start_from) if arguments.start_from else None
+    rules = dict(map(_name_list, arguments.names or []))
+    types = _types(arguments, start)
+    # The first refits have a handful of labels, and nobody can act on this.
+    warnings.filterwarnings("ignore", category=ConvergenceWarning)
+    with contextlib.closing(Server(arguments.port)) as server:
+        pool = _read_pool(arguments, start)
+        teacher = Teacher(pool, start, rules, arguments.seed)
+        learner = Learner(pool, teacher, model_path, arguments.seed)
+        with contextlib.closing(AnswersFile(arguments.output)) as file:
+            session = Session(pool, types, file, learner, arguments.seed)
+            _favour_answers()
+            say(f"{len(pool):,} different sentences; {len(file.steps):,} answers so far")
+            say("open this address in a browser; Ctrl-C ends")
+            with contextlib.suppress(KeyboardInterrupt, SystemExit):  # Ctrl-C and SIGTERM
+                print(server.address, flush=True)
+                server.run(session)
+            say(f"{len(file.steps):,} answers are in {arguments.output}")
+            learner.wait()
+    if learner.error:
+        raise ValueError(f"the model could not be refitted and saved: {learner.error}")
+    say(f"wrote {model_path}" if learner.is_saved else "there are too few answers for a model")
+
+
+def _favour_answers() -> None:
+    """Keep the refitting thread from holding up the one that answers."""
+    gc.freeze()  # A full collection would walk every sentence, for 100 ms or more.
+    sys.setswitchinterval(0.001)  # An answer waits this long at each of its system calls.
+
+
+def _check_paths(arguments: Namespace, model_path: str) -> None:
+    lists = [entry.partition("=")[2] for entry in arguments.names or []]
+    taken = {os.path.realpath(p) for p in [arguments.texts, arguments.start_from, *lists] if p}
+    for flag, path in (("-o", arguments.output), ("--save-model", model_path)):
+        real = os.path.realpath(path)
+        if real in taken:
+            raise ValueError(f"{path} is in use for something else; give {flag} another name")
+        if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+            raise ValueError(f"cannot write {path}: give {flag} the name of a file")
+        if not os.access(os.path.dirname(real), os.W_OK):
+            raise ValueError(f"cannot write {path}: it is in no folder that you can write to")
+        taken.add(real)
+    is_new = not os.path.exists(arguments.output)
+    if is_new and os.path.exists(model_path) and not arguments.save_model:
+        raise ValueError(f"{model_path} exists; say with --save-model where the model should go")
+
+
+def _starting_model(path: str) -> SequenceTagger:
+    model = load(path)
+    if not (isinstance(model, SequenceTagger) and _schemes.look_like_tags(model.classes_.tolist())):
+        raise ValueError(f"{path} is no tagger of spans, with labels such as B-PER and O")
+    return model
+
+
+def _name_list(entry: str) -> tuple[str, Any]:
+    from pslearn.rules import Names
+
+    kind, _, path = entry.partition("=")
+    if not path:
+        raise ValueError(f"--names takes TYPE=FILE, such as LOC=cities.txt, not {entry!r}")
+    names = [name for line in read_text(path).split("\n") if (name := line.strip())]
+    if not names:
+        raise ValueError(f"{path} has no name in it; write one on each line")
+    return entry, Names(names, _clean(kind))
+
+
+def _types(arguments: Namespace, start: SequenceTagger | None) -> list[str]:
+    given = [_clean(kind) for kind in (arguments.types or "").split(",")]
+    listed = [_clean(entry.partition("=")[0]) for entry in arguments.names or []]
+    known = [] if start is None else [_schemes.split_tag(tag)[1] for tag in start.classes_]
+    types = [kind for kind in dict.fromkeys([*given, *listed, *known]) if kind and kind != "O"]
+    if not types:
+        raise ValueError("name the types of span to mark, as in --labels PER,LOC")
+    folded: dict[str, str] = {}
+    for kind in types:
+        if kind[:2] in ("B-", "I-"):
+            raise ValueError(f"--labels takes types such as {kind[2:]}, not tags such as {kind}")
+        if len(kind) > _LONGEST_LABEL:
+            raise ValueError(f"the label {kind!r:.40} has over {_LONGEST_LABEL} characters")
+        if folded.setdefault(kind.casefold(), kind) != kind:
+            raise ValueError(f"the labels {folded[kind.casefold()]} and {kind} differ only in case")
+    return types
+
+
+def _clean(kind: str) -> str:
+    """A label as the readers will give it back."""
+    return unicodedata.normalize("NFC", kind.strip())
+
+
+def _read_pool(arguments: Namespace, start: SequenceTagger | None) -> list[Sentence]:
+    tokenizer = Tokenizer() if start is None else start.tokenize
+    classes = [] if start is None else start.classes_.tolist()
+    with Input(arguments.texts, arguments, None, classes, labelled=False) as file:
+        if file.format in ("arff", "crfsuite"):
+            raise file.source.error(None, f"this is read as {file.format}, which has no text")
+        found = (each for record in file.records() for each in _sentences(record, tokenizer))
+        pool = list(dict.fromkeys(found))
+    if not pool:
+        raise ValueError(f"there is no text in {file.source.name}")
+    return pool
+
+
+def _sentences(record: Record, tokenizer: Callable) -> Iterator[Sentence]:
+    """Running text is cut here. A file that has only tokens keeps them."""
+    text = record.text
+    if text is None:
+        if not all(isinstance(item, str) for item in record.items):
+            raise ValueError(f"line {record.line} has features, not words; give one --columns")
+        text = " ".join(record.items)
+        cut = [locate(record.items, text) or []]
+    else:
+        cut = list(sentences(text, tokenizer))
+    for offsets in cut:
+        for first in range(0, len(offsets), _MOST_TOKENS):
+            piece = offsets[first : first + _MOST_TOKENS]
+            words = [text[start:end] for start, end in piece]
+            shown = text[piece[0][0] : piece[-1][1]]
+            yield Sentence(shown if locate(words, shown) else " ".join(words), tuple(words))
