@@ -224,7 +224,7 @@ class Crowd(Channel):
         blurred = {name: 0.9 * m + 0.1 / len(m) for name, m in self.matrices_.items()}
         fitted.matrices_, mass = {**blurred, **self._given}, None
         for _ in range(_MAX_ROUNDS):
-            posterior, likelihood, _ = fitted._expect(ballots, said)
+            posterior, likelihood = fitted._expect(ballots, said)[:2]
             previous, mass = mass, gather @ _normalised(likelihood[rows] * chances)
             mass += others[:, None] * posterior
             fitted._maximise(ballots, said, mass)
