@@ -1,12 +1,14 @@
 """The two ways in which `CRF` trains: on CRFsuite's objective, or by correcting mistakes."""
 
 import math
+import warnings
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from pslearn._data import Packed, Rows
 from pslearn._features import Encoder
@@ -81,7 +83,9 @@ def correct_mistakes(
         scheme=None,
         callback=lambda record: log.add(record["objective"] * len(X)),
     )
-    tagger.fit(X, y).prune().set_params(callback=None)
+    with warnings.catch_warnings():  # for these algorithms the passes are a budget
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        tagger.fit(X, y).prune().set_params(callback=None)
     log.public.featgen_num_features = int(np.count_nonzero(tagger._model.weights))
     if held_out is not None:
         predicted = tagger.predict(held_out[0])

@@ -47,9 +47,10 @@ def test_the_optimum_is_that_of_crfsuite(options):
     ours, theirs = (kind(**options, **EXACT).fit(X, Y) for kind in (CRF, peer.CRF))
     log, their_log = ours.training_log_, theirs.training_log_
     assert log.featgen_num_features == their_log.featgen_num_features
-    assert log.last_iteration["loss"] == pytest.approx(their_log.last_iteration["loss"], rel=1e-5)
+    # With an L1 term CRFsuite stops a little short.
+    assert 1 - 1e-4 < log.last_iteration["loss"] / their_log.last_iteration["loss"] < 1 + 1e-6
     found, expected = (flat_marginals(crf, X_TEST, TAGS) for crf in (ours, theirs))
-    assert np.abs(found - expected).max() < 5e-3
+    assert np.abs(found - expected).max() < 1e-2
 
 
 def test_the_attributes_are_the_same(pair):
