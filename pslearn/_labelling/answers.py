@@ -18,6 +18,7 @@ from pslearn._rawtext import locate
 VERSION = 1
 ACTIONS = ("label", "not", "skip")
 _OPENING = b'{"pslearn_id": '
+_LINE_ENDS = (b"\n", b"\r")
 
 Label = str | list[str] | None  # a tag, the tags that it may be, or not known
 
@@ -133,14 +134,14 @@ class AnswersFile:
 
     def _load(self) -> None:
         self._file.seek(0)
-        lines = self._file.readall().split(b"\n")
+        lines = self._file.readall().splitlines(keepends=True)
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
                     sentence, labels, answer = _parse(line)
                     self._apply(sentence, labels, answer)
             except (ValueError, RecursionError) as error:
-                if number < len(lines) or not _is_cut_short(line):
+                if not _is_cut_short(line):
                     raise ValueError(
                         f"{self.path}, line {number}: this is no answer from pslearn label "
                         f"({error}). Mend that line, or give -o a new file"
@@ -148,13 +149,16 @@ class AnswersFile:
                 warn(f"{self.path}, line {number}: dropped an answer that was only half written")
                 self._file.truncate(self._file.tell() - len(line))
                 return
-        if lines[-1]:
+        if lines and not lines[-1].endswith(_LINE_ENDS):
             self._write(b"\n")
 
 
 def _is_cut_short(line: bytes) -> bool:
+    """Whether this is the start of an answer, and holds no whole one."""
+    if line.endswith(_LINE_ENDS):
+        return False
     try:
-        json.loads(line)
+        json.JSONDecoder().raw_decode(line.decode(errors="replace"))
     except (ValueError, RecursionError):
         return _OPENING.startswith(line[: len(_OPENING)])
     return False

@@ -190,8 +190,9 @@ def test_a_half_written_answer_is_dropped(path, kept):
     assert path.read_bytes() == whole
 
 
-def test_a_file_that_an_editor_saved_resumes(path):
-    path.write_bytes(b"\xef\xbb\xbf" + STORED.read_bytes().replace(b"\n", b"\r\n\r\n").strip())
+@pytest.mark.parametrize("end", [b"\r\n\r\n", b"\r"])
+def test_a_file_that_an_editor_saved_resumes(path, end):
+    path.write_bytes(b"\xef\xbb\xbf" + STORED.read_bytes().replace(b"\n", end).strip())
     with opened(path) as session:
         act(session, "skip")
     with opened(path) as session:
@@ -207,8 +208,9 @@ def test_a_file_that_an_editor_saved_resumes(path):
         STORED.read_bytes().replace(b'"version": 1', b'"version": 2'),
         STORED.read_bytes().replace(b'"end": 2', b'"end": 99'),
         STORED.read_bytes()[:50] + b"\n" + STORED.read_bytes(),
+        STORED.read_bytes().replace(b"\n", b" "),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_any_other_file_is_refused_and_left_as_it_is(path, content):
     path.write_bytes(content)
