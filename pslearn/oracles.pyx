@@ -129,7 +129,7 @@ cdef Status chain_marginals(
     return status
 
 
-cdef Status describe(const Grid* grid, const void* output, potts.Grid* out) noexcept nogil:
+cdef Status describe(const Grid* grid, const void* output, potts.potts_grid* out) noexcept nogil:
     if grid == NULL or grid.itemsize not in (4, 8):
         return BAD_INPUT
     cdef bint tall = grid.height > 1, broad = grid.width > 1
@@ -140,23 +140,25 @@ cdef Status describe(const Grid* grid, const void* output, potts.Grid* out) noex
         or (grid.diagonal == NULL) != (grid.antidiagonal == NULL)
     ):
         return BAD_INPUT
-    out[0] = potts.Grid(
-        grid.height, grid.width, grid.n_labels, grid.n_labels, grid.itemsize == 8, grid.unary,
-        grid.vertical, grid.horizontal, grid.diagonal, grid.antidiagonal,
-    )
+    out.depth, out.height, out.width = 1, grid.height, grid.width
+    out.n_directions = 2 if grid.diagonal == NULL else 4
+    out.n_labels, out.stride, out.wide = grid.n_labels, grid.n_labels, grid.itemsize == 8
+    out.unary = grid.unary
+    out.couplings[0], out.couplings[1] = grid.vertical, grid.horizontal
+    out.couplings[2], out.couplings[3] = grid.diagonal, grid.antidiagonal
     return OK
 
 
 # The statuses of the grid kernels have the same numbers as ours.
 cdef Status grid_argmax(const Grid* grid, int32_t* labels) noexcept nogil:
-    cdef potts.Grid problem
+    cdef potts.potts_grid problem
     if describe(grid, labels, &problem) != OK:
         return BAD_INPUT
-    return <Status> <int> potts.grid_argmax(&problem, labels, NULL)
+    return <Status> <int> potts.grid_argmax(&problem, labels)
 
 
 cdef Status grid_marginals(const Grid* grid, double temperature, void* marginals) noexcept nogil:
-    cdef potts.Grid problem
+    cdef potts.potts_grid problem
     if describe(grid, marginals, &problem) != OK or not 1e-12 <= temperature <= 1e12:
         return BAD_INPUT
     return <Status> <int> potts.grid_marginals(&problem, temperature, marginals)

@@ -1,5 +1,5 @@
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from .chain import ChainOracle
 from .evaluator import Evaluator
@@ -16,8 +16,3 @@ def marginalize(
 def evaluate(
     evaluator: Evaluator, batch: Batch, unary: NDArray, pairwise: NDArray, residual: NDArray
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
-
-class CouplingOracle(Oracle):
-    def __init__(
-        self, n_states: int, height: int, width: int, diagonals: bool, dtype: DTypeLike
-    ) -> None: ...

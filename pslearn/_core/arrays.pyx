@@ -11,7 +11,6 @@ from libc.string cimport memset
 
 from .chain cimport ChainOracle
 from .evaluator cimport Evaluator, table_address
-from .grid cimport Grid, grid_argmax
 from .kernels cimport Workspace
 from .oracle cimport NO_MEMORY, OK, UNSUPPORTED, Oracle, Status
 from .padding cimport ps_pad, ps_padded_scores, ps_stride, ps_unpad
@@ -166,56 +165,3 @@ def evaluate(Evaluator evaluator not None, Batch batch not None, unary, pairwise
                 memset(rows, 0, n * row_size)
     raise_for(status, example)
     return result
-
-
-cdef class CouplingOracle(Oracle):
-    """Potts grids of one size, with a coupling of its own on each edge.
-
-    The pairwise table is read as one flat run: the vertical couplings, the horizontal ones and,
-    if there are any, those of the two diagonals.
-    """
-
-    cdef Py_ssize_t height, width
-    cdef int n_directions
-    cdef Py_ssize_t[5] firsts  # where each direction's edges start
-
-    def __init__(self, int n_states, Py_ssize_t height, Py_ssize_t width, bint diagonals, dtype):
-        if height < 1 or width < 1:
-            raise ValueError(f"a grid needs a pixel, got {height} x {width}")
-        self.height, self.width, self.n_directions = height, width, 4 if diagonals else 2
-        corners = (height - 1) * (width - 1) * diagonals
-        self.firsts = np.cumsum([0, (height - 1) * width, height * (width - 1), corners, corners])
-        Oracle.__init__(self, n_states, self.firsts[4] // ps_stride(max(n_states, 1)) + 1, dtype)
-
-    cdef Status argmax(
-        self, Py_ssize_t example, Py_ssize_t n, const void* unary, int32_t* labels
-    ) noexcept nogil:
-        if n != self.height * self.width:
-            return UNSUPPORTED
-        cdef const char* flat = <const char*> self.pairwise
-        cdef Py_ssize_t size = 8 if self.wide else 4
-        cdef Grid grid = Grid(
-            self.height, self.width, self.n_states, self.stride, self.wide, unary,
-            flat, flat + self.firsts[1] * size, NULL, NULL,
-        )
-        if self.n_directions == 4:
-            grid.diagonal = flat + self.firsts[2] * size
-            grid.antidiagonal = flat + self.firsts[3] * size
-        return grid_argmax(&grid, labels, NULL)
-
-    cdef void add_difference(
-        self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
-        double weight, double* gradient,
-    ) noexcept nogil:
-        cdef Py_ssize_t d, i, j, p, edge = 0, width = self.width
-        cdef Py_ssize_t[4] steps = [width, 1, width + 1, width - 1]
-        cdef int change
-        for d in range(self.n_directions):
-            for i in range(self.height - (d != 1)):
-                for j in range(width - (d != 0)):
-                    p = i * width + j + (d == 3)
-                    change = plus[p] != plus[p + steps[d]]
-                    if minus != NULL:
-                        change -= minus[p] != minus[p + steps[d]]
-                    gradient[edge] -= weight * change
-                    edge += 1

@@ -6,11 +6,13 @@ Edge (u, v) scores ``sum_f features[e, f] * pairwise[f * n_states + t_u, t_v]``.
 
 import numpy as np
 
+from cpython.exc cimport PyErr_Occurred
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
 
 from pslearn._core.oracle cimport NO_MEMORY, NO_PATH, OK, UNSUPPORTED, Oracle, Status
+from pslearn._core.watch cimport PS_ABORT, ps_watch, python_watch
 
 
 cdef extern from "messages.h" nogil:
@@ -43,6 +45,7 @@ cdef extern from "messages.h" nogil:
         double* beliefs
         int32_t* trial
         double* scratch
+        ps_watch watch
 
     int ps_graph_argmax(ps_passing*, const ps_graph*, const void*, int32_t*, double*)
     int ps_graph_marginals(
@@ -303,8 +306,16 @@ cdef class GraphOracle(Oracle):
     ) noexcept nogil:
         if not self.holds(example, n):
             return UNSUPPORTED
+        return self.search(example, unary, labels, NULL)
+
+    cdef Status search(
+        self, Py_ssize_t example, const void* unary, int32_t* labels, double* bound
+    ) noexcept nogil:
         cdef ps_graph g = self.graphs.view(example)
-        return NO_PATH if ps_graph_argmax(&self.p, &g, unary, labels, NULL) else OK
+        self.p.watch = python_watch()
+        if ps_graph_argmax(&self.p, &g, unary, labels, bound):
+            return NO_PATH
+        return UNSUPPORTED if self.p.watch.verdict == PS_ABORT else OK
 
     cdef Status marginals(
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, double tau,
@@ -321,9 +332,10 @@ cdef class GraphOracle(Oracle):
             p.factors = <double*> calloc((p.slot_mask + 1) * p.k, pair_bytes)
         if not (p.beliefs and p.factors):
             return NO_MEMORY
+        p.watch = python_watch()
         if ps_graph_marginals(p, &g, unary, tau, marginals, value, weight, gradient):
             return NO_PATH
-        return OK
+        return UNSUPPORTED if p.watch.verdict == PS_ABORT else OK
 
     cdef void add_difference(
         self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
@@ -352,12 +364,11 @@ cdef class GraphOracle(Oracle):
         unary, pairwise = self._tables(example, unary, pairwise)
         cdef const void* scores = _address(unary)
         cdef int32_t[::1] labels = np.empty(len(unary), np.int32)
-        cdef ps_graph g = self.graphs.view(example)
         cdef double bound = 0
-        cdef int failed
+        cdef Status status
         with nogil:
-            failed = ps_graph_argmax(&self.p, &g, scores, &labels[0], &bound)
-        _raise_for(NO_PATH if failed else OK, example)
+            status = self.search(example, scores, &labels[0], &bound)
+        _raise_for(status, example)
         return np.asarray(labels), bound
 
     def posterior(self, Py_ssize_t example, unary, pairwise, double tau=1.0):
@@ -389,8 +400,11 @@ def pairwise_features(Oracle oracle not None, Py_ssize_t example, const int32_t[
     return np.asarray(features)
 
 
-cdef _raise_for(Status status, Py_ssize_t example):
+cdef int _raise_for(Status status, Py_ssize_t example) except -1:
+    if PyErr_Occurred():  # set by the watch
+        return -1
     if status == NO_MEMORY:
         raise MemoryError(f"no room for the marginals of graph {example}")
     if status != OK:
         raise ValueError(f"graph {example} has a node whose every label scores -inf")
+    return 0

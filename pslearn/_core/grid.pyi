@@ -22,3 +22,8 @@ class PottsOracle(Oracle):
         diagonals: bool,
         dtype: DTypeLike,
     ) -> None: ...
+
+class CouplingOracle(Oracle):
+    def __init__(
+        self, n_states: int, shape: tuple[int, ...], diagonals: bool, dtype: DTypeLike
+    ) -> None: ...

@@ -1,8 +1,12 @@
 # distutils: sources = pslearn/_core/potts_cut.c pslearn/_core/potts_messages.c
-"""Potts models on pixel grids: plain entry points, array wrappers and the training oracle."""
+"""Potts models on images and volumes: plain entry points, array wrappers and training oracles.
+
+A shape is (height, width) or (depth, height, width), and edges come in the order of `_lattice`.
+"""
 
 import numpy as np
 
+from cpython.exc cimport PyErr_Occurred
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
@@ -10,34 +14,28 @@ from libc.stdlib cimport free, malloc
 from pslearn._core.oracle cimport (
     NO_MEMORY, NO_PATH, OK, UNSUPPORTED, Oracle, Status, set_value, value_at,
 )
+from pslearn._core.padding cimport ps_stride
+from pslearn._core.watch cimport PS_GO_ON, ps_watch, python_watch
 
 cdef extern from "potts.h" nogil:
     const Py_ssize_t POTTS_MAX_PIXELS
     const double POTTS_MAX_COUPLING
-
-    ctypedef struct potts_grid:
-        Py_ssize_t height, width
-        int n_labels
-        Py_ssize_t stride
-        int wide
-        const void* unary
-        const void* vertical
-        const void* horizontal
-        const void* diagonal
-        const void* antidiagonal
+    enum: POTTS_ONCE, POTTS_KEEP, POTTS_RESUME
 
     ctypedef struct potts_workspace:
         void* memory
         size_t size
 
     ctypedef struct potts_edges:
-        Py_ssize_t rows, columns, first, down, right
+        Py_ssize_t deeper, down, right, apart, columns, n_lines
 
-    int potts_directions(const potts_grid*, potts_edges*)
-    int potts_argmax(const potts_grid*, int32_t* labels, potts_workspace*, int resume)
+    Py_ssize_t potts_n_pixels(const potts_grid*)
+    potts_edges potts_direction(const potts_grid*, int d)
+    Py_ssize_t potts_start_of(const potts_grid*, const potts_edges*, Py_ssize_t line)
+    int potts_argmax(const potts_grid*, int32_t* labels, potts_workspace*, int reuse, ps_watch*)
     double potts_score(const potts_grid*, const int32_t* labels)
-    int potts_bound(const potts_grid*, int max_sweeps, double enough, double* bound)
-    int potts_marginals(const potts_grid*, double tau, int max_sweeps, void* marginals)
+    int potts_bound(const potts_grid*, int max_sweeps, double enough, double* bound, ps_watch*)
+    int potts_marginals(const potts_grid*, double tau, int max_sweeps, void* out, ps_watch*)
     void potts_release(potts_workspace*)
 
 MAX_PIXELS = POTTS_MAX_PIXELS
@@ -46,57 +44,81 @@ MAX_COUPLING = POTTS_MAX_COUPLING
 cdef int BELIEF_SWEEPS = 10
 
 
-cdef inline potts_grid as_potts(const Grid* grid) noexcept nogil:
-    # `Grid` is declared apart so that other extensions need none of our headers.
-    return potts_grid(
-        grid.height, grid.width, grid.n_labels, grid.stride, grid.wide, grid.unary,
-        grid.vertical, grid.horizontal, grid.diagonal, grid.antidiagonal,
-    )
-
-
-cdef Status grid_argmax(const Grid* grid, int32_t* labels, Workspace* workspace) noexcept nogil:
-    cdef potts_grid problem = as_potts(grid)
+cdef Status argmax_once(const potts_grid* grid, int32_t* labels, ps_watch watch) noexcept nogil:
     cdef potts_workspace memory = potts_workspace(NULL, 0)
-    if workspace != NULL:
-        memory = potts_workspace(workspace.memory, workspace.size)
-    cdef int status = potts_argmax(&problem, labels, &memory, False)
-    if workspace == NULL:
-        potts_release(&memory)
-    else:
-        workspace[0] = Workspace(memory.memory, memory.size)
+    cdef int status = potts_argmax(grid, labels, &memory, POTTS_ONCE, &watch)
+    potts_release(&memory)
     return <Status> status
 
 
-cdef Status grid_bound(const Grid* grid, int sweeps, double* bound) noexcept nogil:
-    cdef potts_grid problem = as_potts(grid)
-    return <Status> potts_bound(&problem, sweeps, -INFINITY, bound)
+cdef Status believe(const potts_grid* grid, double tau, void* out, ps_watch watch) noexcept nogil:
+    return <Status> potts_marginals(grid, tau, BELIEF_SWEEPS, out, &watch)
 
 
-cdef Status grid_marginals(const Grid* grid, double tau, void* marginals) noexcept nogil:
-    cdef potts_grid problem = as_potts(grid)
-    return <Status> potts_marginals(&problem, tau, BELIEF_SWEEPS, marginals)
+cdef Status grid_argmax(const potts_grid* grid, int32_t* labels) noexcept nogil:
+    return argmax_once(grid, labels, ps_watch(NULL, 0, PS_GO_ON))
 
 
-cdef void release_workspace(Workspace* workspace) noexcept nogil:
-    cdef potts_workspace memory = potts_workspace(workspace.memory, workspace.size)
-    potts_release(&memory)
-    workspace[0] = Workspace(NULL, 0)
+cdef Status grid_marginals(const potts_grid* grid, double tau, void* marginals) noexcept nogil:
+    return believe(grid, tau, marginals, ps_watch(NULL, 0, PS_GO_ON))
 
 
-cdef const void* address(array) except? NULL:
-    """Never NULL, even for an empty array, since NULL diagonals mean four neighbours."""
-    cdef const float[::1] narrow
-    cdef const double[::1] wide
-    if array.size == 0:
-        return &BELIEF_SWEEPS
-    if array.dtype == np.float32:
-        narrow = array.reshape(-1)
-        return &narrow[0]
-    wide = array.reshape(-1)
-    return &wide[0]
+cdef potts_grid outline(const int64_t[::1] shape, bint diagonals) noexcept nogil:
+    """A grid with its sizes and directions, and as yet no scores."""
+    cdef potts_grid grid
+    cdef Py_ssize_t n_axes = shape.shape[0]
+    grid.depth = shape[0] if n_axes == 3 else 1
+    grid.height, grid.width = shape[n_axes - 2], shape[n_axes - 1]
+    grid.n_directions = 3 if n_axes == 3 else 4 if diagonals else 2
+    return grid
+
+
+cdef Py_ssize_t count_edges(const potts_grid* grid, int n_directions) noexcept nogil:
+    """In the first `n_directions` directions."""
+    cdef Py_ssize_t total = 0
+    cdef potts_edges edges
+    cdef int d
+    for d in range(n_directions if potts_n_pixels(grid) else 0):
+        edges = potts_direction(grid, d)
+        total += edges.n_lines * edges.columns
+    return total
+
+
+cdef void fill_in(
+    potts_grid* grid, Oracle oracle, const void* unary, const void* couplings
+) noexcept nogil:
+    """Give an outline an oracle's scores, and `couplings` with one direction after another."""
+    cdef Py_ssize_t size = sizeof(double) if oracle.wide else sizeof(float)
+    cdef int d
+    grid.n_labels, grid.stride, grid.wide = oracle.n_states, oracle.stride, oracle.wide
+    grid.unary = unary
+    for d in range(grid.n_directions):
+        grid.couplings[d] = <const char*> couplings + count_edges(grid, d) * size
+
+
+cdef inline int more_cuts(
+    const int32_t* plus, const int32_t* minus, Py_ssize_t p, Py_ssize_t q
+) noexcept nogil:
+    """Whether `plus` cuts the edge between two pixels, less whether `minus` does."""
+    return (plus[p] != plus[q]) - (minus != NULL and minus[p] != minus[q])
+
+
+cdef checked_shapes(shapes, bint diagonals):
+    shapes = np.ascontiguousarray(shapes, np.int64)
+    if shapes.ndim != 2 or shapes.shape[1] not in ((2,) if diagonals else (2, 3)):
+        raise ValueError("each grid needs two sizes, or three and no diagonals")
+    if (shapes < 0).any() or (shapes.prod(axis=1, dtype=float) > MAX_PIXELS).any():
+        raise ValueError("the size of a grid is out of range")
+    return shapes
+
+
+cdef inline void* address(array):
+    return <void*> <size_t> array.ctypes.data
 
 
 cdef int check(int status) except -1:
+    if PyErr_Occurred():  # set by the watch
+        return -1
     if status == NO_MEMORY:
         raise MemoryError("not enough memory for a grid of this size")
     if status == NO_PATH:
@@ -107,62 +129,64 @@ cdef int check(int status) except -1:
 
 
 cdef class Potts:
-    """(H, W, K) scores and two or four arrays of couplings, C-contiguous and of one type."""
+    """(..., K) scores and an array of couplings for each direction, C-contiguous, of one type."""
 
-    cdef Grid grid
-    cdef tuple arrays
+    cdef potts_grid grid
+    cdef tuple arrays, shape
 
     def __cinit__(self, unary, *couplings):
-        height, width, n_labels = unary.shape
-        above, beside = max(height - 1, 0), max(width - 1, 0)
-        shapes = [(above, width), (height, beside), (above, beside), (above, beside)]
-        self.arrays = (unary, *couplings)
+        cdef potts_edges edges
+        self.arrays, self.shape = (unary, *couplings), unary.shape[: unary.ndim - 1]
+        diagonals = len(couplings) == 4
+        self.grid = outline(checked_shapes([self.shape], diagonals)[0], diagonals)
+        shapes = []
+        for d in range(self.grid.n_directions):
+            edges = potts_direction(&self.grid, d)
+            step = (edges.deeper, edges.down, abs(edges.right))[3 - len(self.shape):]
+            shapes.append(tuple([max(size - s, 0) for size, s in zip(self.shape, step)]))
         if (
-            [array.shape for array in couplings] not in (shapes[:2], shapes)
+            [array.shape for array in couplings] != shapes
+            or unary.dtype not in (np.float32, np.float64)
             or not all(a.flags.c_contiguous and a.dtype == unary.dtype for a in self.arrays)
         ):
             raise ValueError("the couplings do not fit the scores in shape, type or order")
-        self.grid = Grid(
-            height, width, n_labels, n_labels, unary.dtype == np.float64,
-            address(unary), address(couplings[0]), address(couplings[1]), NULL, NULL,
-        )
-        if len(couplings) == 4:
-            self.grid.diagonal = address(couplings[2])
-            self.grid.antidiagonal = address(couplings[3])
+        self.grid.n_labels = self.grid.stride = unary.shape[unary.ndim - 1]
+        self.grid.wide, self.grid.unary = unary.dtype == np.float64, address(unary)
+        for d in range(self.grid.n_directions):
+            self.grid.couplings[d] = address(couplings[d])
 
     def argmax(self):
-        labels = np.empty((self.grid.height, self.grid.width), np.int32)
-        cdef int32_t[:, ::1] out = labels
+        labels = np.empty(self.shape, np.int32)
+        cdef int32_t* out = <int32_t*> address(labels)
         cdef Status status
         with nogil:
-            status = grid_argmax(&self.grid, &out[0, 0], NULL)
+            status = argmax_once(&self.grid, out, python_watch())
         check(status)
         return labels
 
-    def score(self, const int32_t[:, ::1] labels):
-        values = np.asarray(labels)
-        if values.shape != (self.grid.height, self.grid.width) or (
-            values.size and (values.min() < 0 or values.max() >= self.grid.n_labels)
+    def score(self, labels):
+        labels = np.ascontiguousarray(labels, np.int32)
+        if labels.shape != self.shape or (
+            labels.size and (labels.min() < 0 or labels.max() >= self.grid.n_labels)
         ):
             raise ValueError("the labels do not fit the grid")
-        cdef potts_grid problem = as_potts(&self.grid)
-        return potts_score(&problem, &labels[0, 0])
+        return potts_score(&self.grid, <const int32_t*> address(labels))
 
     def bound(self, int max_sweeps, double enough=-INFINITY):
-        cdef potts_grid problem = as_potts(&self.grid)
+        cdef ps_watch watch = python_watch()
         cdef double bound = INFINITY
         cdef int status
         with nogil:
-            status = potts_bound(&problem, max_sweeps, enough, &bound)
+            status = potts_bound(&self.grid, max_sweeps, enough, &bound, &watch)
         check(status)
         return bound
 
     def marginals(self, double tau=1.0):
         marginals = np.empty_like(self.arrays[0])
-        cdef void* out = <void*> address(marginals)
+        cdef void* out = address(marginals)
         cdef Status status
         with nogil:
-            status = grid_marginals(&self.grid, tau, out)
+            status = believe(&self.grid, tau, out, python_watch())
         check(status)
         return marginals
 
@@ -171,11 +195,11 @@ cdef class PottsOracle(Oracle):
     """Grids whose couplings are edge features times weights, both non-negative.
 
     Each feature has a row of the pairwise weights, and uses its first column. `edge_features`
-    holds each example's vertical, horizontal, diagonal and antidiagonal edges in turn, row by row.
+    holds each example's edges in turn.
     """
 
     cdef const int64_t[:, ::1] shapes
-    cdef const int64_t[::1] first_edge
+    cdef int64_t[::1] first_edge
     cdef const float[:, ::1] features
     cdef bint diagonals
     cdef void* couplings
@@ -186,18 +210,18 @@ cdef class PottsOracle(Oracle):
     cdef Py_ssize_t coupled, solved
 
     def __init__(self, int n_states, shapes, edge_features, bint diagonals, dtype):
-        self.shapes = shapes
+        cdef potts_grid grid
+        cdef Py_ssize_t i
+        self.shapes = checked_shapes(shapes, diagonals)
         self.features = edge_features
         self.diagonals = diagonals
         Oracle.__init__(self, n_states, self.features.shape[1], dtype)
-        if shapes.shape[1] != 2 or (shapes < 0).any() or (shapes > MAX_PIXELS).any():
-            raise ValueError("each grid needs a height and a width")
-        height, width = shapes.T
-        above, beside = np.maximum(height - 1, 0), np.maximum(width - 1, 0)
-        counts = above * width + height * beside + 2 * diagonals * above * beside
-        if (height * width > MAX_PIXELS).any() or counts.sum() != self.features.shape[0]:
+        self.first_edge = np.zeros(len(shapes) + 1, np.int64)
+        for i in range(len(shapes)):
+            grid = outline(self.shapes[i], diagonals)
+            self.first_edge[i + 1] = self.first_edge[i] + count_edges(&grid, grid.n_directions)
+        if self.first_edge[len(shapes)] != self.features.shape[0]:
             raise ValueError("the edge features do not fit the grids")
-        self.first_edge = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
         self.coupled = self.solved = -1
 
     def __dealloc__(self):
@@ -208,36 +232,17 @@ cdef class PottsOracle(Oracle):
         self.pairwise = pairwise
         self.coupled = self.solved = -1
 
-    cdef potts_grid outline(self, Py_ssize_t example) noexcept nogil:
-        """The example's sizes, and enough else for `potts_directions`."""
-        cdef const void* some = <const void*> self if self.diagonals else NULL
-        return potts_grid(
-            self.shapes[example, 0], self.shapes[example, 1], self.n_states, self.stride,
-            self.wide, NULL, NULL, NULL, some, some,
-        )
-
     cdef Status describe(
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, potts_grid* grid
     ) noexcept nogil:
         if not 0 <= example < self.shapes.shape[0]:
             return UNSUPPORTED
-        grid[0] = self.outline(example)
-        if n != grid.height * grid.width:
+        grid[0] = outline(self.shapes[example], self.diagonals)
+        if n != potts_n_pixels(grid):
             return UNSUPPORTED
-        if n == 0:
-            return OK
         if self.coupled != example and self.couple(example) != OK:
             return NO_MEMORY
-        cdef Py_ssize_t size = sizeof(double) if self.wide else sizeof(float)
-        cdef const char* cursor = <const char*> self.couplings
-        grid.unary = unary
-        grid.vertical = cursor
-        cursor += (grid.height - 1) * grid.width * size
-        grid.horizontal = cursor
-        if self.diagonals:
-            cursor += grid.height * (grid.width - 1) * size
-            grid.diagonal = cursor
-            grid.antidiagonal = cursor + (grid.height - 1) * (grid.width - 1) * size
+        fill_in(grid, self, unary, self.couplings)
         return OK
 
     cdef Status couple(self, Py_ssize_t example) noexcept nogil:
@@ -268,10 +273,12 @@ cdef class PottsOracle(Oracle):
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, int32_t* labels
     ) noexcept nogil:
         cdef potts_grid grid
+        cdef ps_watch watch = python_watch()
         cdef Status status = self.describe(example, n, unary, &grid)
+        cdef int reuse = POTTS_RESUME if self.solved == example else POTTS_KEEP
         if status == OK:
-            status = <Status> potts_argmax(&grid, labels, &self.workspace, self.solved == example)
-        self.solved = example if status == OK else -1
+            status = <Status> potts_argmax(&grid, labels, &self.workspace, reuse, &watch)
+        self.solved = example if status == OK and watch.verdict == PS_GO_ON else -1
         return status
 
     cdef Status marginals(
@@ -286,29 +293,60 @@ cdef class PottsOracle(Oracle):
         if status != OK:
             return status
         value[0] = NAN
-        return <Status> potts_marginals(&grid, tau, BELIEF_SWEEPS, marginals)
+        return believe(&grid, tau, marginals, python_watch())
 
     cdef void add_difference(
         self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
         double weight, double* gradient,
     ) noexcept nogil:
-        cdef potts_grid grid = self.outline(example)
-        cdef potts_edges[4] directions
+        cdef potts_grid grid = outline(self.shapes[example], self.diagonals)
         cdef potts_edges edges
-        cdef Py_ssize_t d, i, j, f, p, apart, e = self.first_edge[example]
-        cdef int change
-        if n == 0:
-            return
-        for d in range(potts_directions(&grid, directions)):
-            edges = directions[d]
-            apart = edges.down * grid.width + edges.right
-            for i in range(edges.rows):
-                for j in range(edges.columns):
-                    p = edges.first + i * grid.width + j
-                    change = plus[p] != plus[p + apart]
-                    if minus != NULL:
-                        change -= minus[p] != minus[p + apart]
+        cdef Py_ssize_t line, f, p, start, e = self.first_edge[example]
+        cdef int d, change
+        for d in range(grid.n_directions if n else 0):
+            edges = potts_direction(&grid, d)
+            for line in range(edges.n_lines):
+                start = potts_start_of(&grid, &edges, line)
+                for p in range(start, start + edges.columns):
+                    change = more_cuts(plus, minus, p, p + edges.apart)
                     if change:
                         for f in range(self.n_pairwise_rows):
-                            gradient[f * self.stride] -= change * weight * self.features[e + j, f]
-                e += edges.columns
+                            gradient[f * self.stride] -= change * weight * self.features[e, f]
+                    e += 1
+
+
+cdef class CouplingOracle(Oracle):
+    """Grids of one shape, with a coupling of its own on each edge.
+
+    The pairwise table is read as one flat run of those.
+    """
+
+    cdef potts_grid grid
+
+    def __init__(self, int n_states, shape, bint diagonals, dtype):
+        self.grid = outline(checked_shapes([shape], diagonals)[0], diagonals)
+        n_edges = count_edges(&self.grid, self.grid.n_directions)
+        Oracle.__init__(self, n_states, n_edges // ps_stride(max(n_states, 1)) + 1, dtype)
+
+    cdef Status argmax(
+        self, Py_ssize_t example, Py_ssize_t n, const void* unary, int32_t* labels
+    ) noexcept nogil:
+        if n != potts_n_pixels(&self.grid):
+            return UNSUPPORTED
+        fill_in(&self.grid, self, unary, self.pairwise)
+        return argmax_once(&self.grid, labels, python_watch())
+
+    cdef void add_difference(
+        self, Py_ssize_t example, Py_ssize_t n, const int32_t* plus, const int32_t* minus,
+        double weight, double* gradient,
+    ) noexcept nogil:
+        cdef potts_edges edges
+        cdef Py_ssize_t line, p, start, e = 0
+        cdef int d
+        for d in range(self.grid.n_directions if n else 0):
+            edges = potts_direction(&self.grid, d)
+            for line in range(edges.n_lines):
+                start = potts_start_of(&self.grid, &edges, line)
+                for p in range(start, start + edges.columns):
+                    gradient[e] -= weight * more_cuts(plus, minus, p, p + edges.apart)
+                    e += 1

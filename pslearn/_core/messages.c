@@ -56,6 +56,12 @@ INLINE const float *features_of(const ps_passing *p, const ps_graph *g, int32_t 
     return p->features + kind_of(g, edge) * p->n_features;
 }
 
+/* The work of sending this many messages, in the units of the watch. */
+INLINE ptrdiff_t work_of(const ps_passing *p, ptrdiff_t n_messages)
+{
+    return n_messages * (1 + (ptrdiff_t)p->k * p->width / 64);
+}
+
 INLINE double largest(const double *x, int k)
 {
     double top = x[0];

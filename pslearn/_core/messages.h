@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "watch.h"
+
 /* A link is one end of an edge: 2e is the first end of edge e, and link ^ 1 is the other end. */
 typedef struct {
     int32_t n_nodes, n_edges;
@@ -47,9 +49,11 @@ typedef struct {
     double *beliefs; /* (nodes, 2, width); marginals only */
     int32_t *trial;  /* (nodes,) */
     double *scratch; /* (k + 4, width) */
+    ps_watch watch;  /* a new one for each call */
 } ps_passing;
 
-/* These return 0, or 1 when some node has no allowed state. `bound` may be NULL. */
+/* These return 0, or 1 when some node has no allowed state. `bound` may be NULL. A hurry cuts
+ * the sweeps over a loopy graph short. After an abort the outputs hold nothing of use. */
 int ps_graph_argmax(ps_passing *p, const ps_graph *g, const void *unary, int32_t *labels,
                     double *bound);
 int ps_graph_marginals(ps_passing *p, const ps_graph *g, const void *unary, double tau,

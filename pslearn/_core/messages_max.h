@@ -134,6 +134,7 @@ INLINE double NAME(forest_max)(ps_passing *p, const ps_graph *g, const real *una
     for (ptrdiff_t i = g->n_nodes - 1; i >= 0; i--) {
         const ptrdiff_t v = g->order[i];
         const int32_t link = g->up[v];
+        if (ps_should_abort(&p->watch, work_of(p, 1))) return total;
         total += NAME(take_off_top)(below + v * width, k, width);
         if (link < 0) continue;
         total += NAME(max_plus)(below + v * width, NAME(table_from)(p, g, link), k, width, message);
@@ -143,6 +144,7 @@ INLINE double NAME(forest_max)(ps_passing *p, const ps_graph *g, const real *una
         const ptrdiff_t v = g->order[i];
         const int32_t link = g->up[v];
         real *score = below + v * width;
+        if (ps_should_abort(&p->watch, work_of(p, 1))) return total;
         if (link >= 0) {
             const real *column = NAME(table_from)(p, g, link) + labels[g->ends[link ^ 1]];
             for (int a = 0; a < k; a++) score[a] += column[(ptrdiff_t)a * width];
@@ -170,6 +172,7 @@ INLINE double NAME(sweep)(ps_passing *p, const ps_graph *g, const real *unary, i
         const int32_t degree = (int32_t)(g->starts[v + 1] - g->starts[v]);
         const int32_t n_earlier = g->earlier[v], n_later = degree - n_earlier;
         int label = 0;
+        if (ps_should_stop(&p->watch, work_of(p, 1 + degree))) return total;
 
         memcpy(belief, unary + v * p->stride, sizeof(real) * width);
         for (int32_t j = n_earlier; j < degree; j++)
@@ -215,6 +218,7 @@ static void NAME(polish)(ps_passing *p, const ps_graph *g, const real *unary, in
         moved = 0;
         for (ptrdiff_t v = 0; v < g->n_nodes; v++) {
             if (!unsettled[v]) continue;
+            if (ps_should_stop(&p->watch, work_of(p, g->starts[v + 1] - g->starts[v]))) return;
             unsettled[v] = 0;
             memcpy(score, unary + v * p->stride, sizeof(real) * width);
             for (int64_t j = g->starts[v]; j < g->starts[v + 1]; j++) {
@@ -241,6 +245,11 @@ INLINE double NAME(trws)(ps_passing *p, const ps_graph *g, const real *unary, in
         const double before = bound - best;
         const double above = NAME(sweep)(p, g, unary, 0, width);
         const double score = NAME(sweep)(p, g, unary, 1, width);
+        if (p->watch.verdict != PS_GO_ON) {
+            for (ptrdiff_t v = 0; v < g->n_nodes && round == 0; v++)
+                labels[v] = NAME(first_best)(unary + v * p->stride, p->k);
+            return bound;
+        }
         bound = above < bound ? above : bound;
         if (round == 0 || score > best) {
             best = score;

@@ -98,6 +98,7 @@ static int NAME(forest_sum)(ps_passing *p, const ps_graph *g, const real *unary,
     for (ptrdiff_t i = g->n_nodes - 1; i >= 0; i--) {
         const int32_t link = g->up[g->order[i]];
         double *below = p->beliefs + 2 * width * g->order[i], *sent = below + width;
+        if (ps_should_abort(&p->watch, work_of(p, 4))) return 0;
         const double top = largest(below, k);
         log_z += top;
         for (int a = 0; a < k; a++) below[a] -= top;
@@ -110,6 +111,7 @@ static int NAME(forest_sum)(ps_passing *p, const ps_graph *g, const real *unary,
         const ptrdiff_t v = g->order[i];
         const int32_t link = g->up[v];
         double *chances = p->beliefs + 2 * width * v;
+        if (ps_should_abort(&p->watch, work_of(p, 4))) return 0;
         if (link < 0) {
             for (int a = 0; a < k; a++) chances[a] = exp(chances[a]);
             log_z += log(NAME(write_chances)(p, chances, marginals + v * p->stride));
@@ -158,6 +160,7 @@ static int NAME(loopy_sum)(ps_passing *p, const ps_graph *g, const real *unary, 
             const ptrdiff_t v = forward ? i : g->n_nodes - 1 - i;
             const int64_t middle = g->starts[v] + g->earlier[v];
             const int64_t stop = forward ? g->starts[v + 1] : middle;
+            if (ps_should_stop(&p->watch, work_of(p, 4 * (g->starts[v + 1] - g->starts[v])))) break;
             NAME(gather)(p, g, unary, v, tau, belief);
             for (int64_t j = forward ? middle : g->starts[v]; j < stop; j++) {
                 const int32_t link = g->links[j];
@@ -174,7 +177,7 @@ static int NAME(loopy_sum)(ps_passing *p, const ps_graph *g, const real *unary, 
             }
         }
     }
-    for (ptrdiff_t v = 0; v < g->n_nodes; v++) {
+    for (ptrdiff_t v = 0; v < g->n_nodes && !ps_should_abort(&p->watch, k); v++) {
         NAME(gather)(p, g, unary, v, tau, belief);
         for (int a = 0; a < k; a++) belief[a] = exp(belief[a]);
         NAME(write_chances)(p, belief, marginals + v * p->stride);

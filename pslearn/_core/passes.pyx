@@ -5,6 +5,8 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_Occurred
+
 from .evaluator cimport Evaluator, table_address
 from .kernels cimport ps_kernels, select
 from .oracle cimport NO_MEMORY, NO_PATH, OK, Oracle
@@ -23,6 +25,8 @@ class NoPathError(ValueError):
 
 
 cdef int raise_for(Status status, Py_ssize_t example) except -1:
+    if PyErr_Occurred():  # an oracle has heard Ctrl-C; see watch.pxd
+        return -1
     if status == NO_PATH:
         raise NoPathError(example)
     if status == NO_MEMORY:

@@ -4,12 +4,17 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* Kept flows only save time, so very large ones are done without. */
 #define MAX_FLOW_BYTES ((double)(1 << 28))
+#define RUN 1024 /* nodes that are set up between two looks at the watch */
+#define HUGE_PAGE ((uintptr_t)1 << 21)
 
 enum { FREE, SOURCE, SINK };
 #define OPPOSITE(side) (SOURCE + SINK - (side))
@@ -28,7 +33,7 @@ typedef struct {
 } dated_depth;
 
 typedef struct {
-    ptrdiff_t begin, end; /* the nodes of the image lie here, a row every width + 1 */
+    ptrdiff_t begin, end, pitch; /* the pixels' nodes lie here, a row every `pitch` */
     ptrdiff_t step[8];
     /* Where, from a node's own capacities, lies the one that lets its tree grow in a direction:
        the edge out of it for the source's tree, and the edge into it for the sink's. */
@@ -37,6 +42,7 @@ typedef struct {
     dated_depth *depth;
     uint32_t clock;
     queue active, orphans;
+    ps_watch *watch;
 } forest;
 
 typedef struct {
@@ -90,6 +96,12 @@ static inline void abandon(forest *trees, ptrdiff_t p)
     put(&trees->orphans, p);
 }
 
+/* The node at the first end of a line's first edge. */
+static inline ptrdiff_t first_node(const forest *trees, const potts_edges *edges, ptrdiff_t line)
+{
+    return trees->begin + potts_row_of(edges, line) * trees->pitch + (edges->right < 0);
+}
+
 /* Put every known depth out of date. */
 static inline void tick(forest *trees)
 {
@@ -125,7 +137,7 @@ static inline uint32_t depth_of(forest *trees, ptrdiff_t p)
 /* Each pixel's `earlier` label if that is still allowed, and else its best one. */
 static void start_labels(const potts_grid *grid, const int32_t *earlier, int32_t *labels)
 {
-    for (ptrdiff_t p = 0; p < grid->height * grid->width; p++) {
+    for (ptrdiff_t p = 0; p < potts_n_pixels(grid); p++) {
         const ptrdiff_t row = p * grid->stride;
         if (earlier && potts_at(grid->unary, row + earlier[p], grid->wide) > -INFINITY) {
             labels[p] = earlier[p];
@@ -146,31 +158,33 @@ static void start_labels(const potts_grid *grid, const int32_t *earlier, int32_t
    score rises strictly, and expansion ends. */
 static int take_move(const potts_grid *grid, const forest *trees, int alpha, int32_t *labels)
 {
-    const ptrdiff_t height = grid->height, width = grid->width;
+    const ptrdiff_t n_rows = potts_n_rows(grid), width = grid->width;
     potts_edges all[4];
-    const int n_directions = potts_directions(grid, all);
+    for (int d = 0; d < grid->n_directions; d++)
+        all[d] = potts_direction(grid, d);
     double gain = 0, size = 0;
-    for (ptrdiff_t i = 0; i < height; i++) {
-        const uint8_t *side = trees->side + trees->begin + i * (width + 1);
+    for (ptrdiff_t r = 0; r < n_rows; r++) {
+        const uint8_t *side = trees->side + trees->begin + r * trees->pitch;
+        const ptrdiff_t z = r / grid->height, i = r % grid->height;
+        if (ps_should_stop(trees->watch, width))
+            return 0;
         for (ptrdiff_t j = 0; j < width; j++) {
             if (side[j] != SOURCE)
                 continue;
-            const ptrdiff_t p = i * width + j, row = p * grid->stride;
+            const ptrdiff_t p = r * width + j, row = p * grid->stride;
             const double change = potts_at(grid->unary, row + alpha, grid->wide) -
                                   potts_at(grid->unary, row + labels[p], grid->wide);
             gain += change;
             size += fabs(change);
-            for (int d = 0; d < 2 * n_directions; d++) {
+            for (int d = 0; d < 2 * grid->n_directions; d++) {
                 const potts_edges *edges = all + d / 2;
-                const ptrdiff_t sign = d & 1 ? -1 : 1;
-                const ptrdiff_t y = i + sign * edges->down, x = j + sign * edges->right;
+                const ptrdiff_t edge = potts_edge_at(grid, edges, d & 1, z, i, j);
                 const int moves = side[j + trees->step[d]] == SOURCE;
-                if (y < 0 || y >= height || x < 0 || x >= width || (moves && d & 1))
-                    continue; /* off the image, or counted from its other end */
-                const int other = labels[y * width + x];
+                if (edge < 0 || (moves && d & 1))
+                    continue; /* off the grid, or counted from its other end */
+                const int other = labels[d & 1 ? p - edges->apart : p + edges->apart];
                 const int saved = (other != labels[p]) - (!moves && other != alpha);
                 if (saved) {
-                    const ptrdiff_t edge = MIN(i, y) * edges->columns + MIN(j, x);
                     const double coupling = potts_at(edges->coupling, edge, grid->wide);
                     gain += saved * coupling;
                     size += coupling;
@@ -180,10 +194,10 @@ static int take_move(const potts_grid *grid, const forest *trees, int alpha, int
     }
     if (!(gain > 1e-12 * size))
         return 0;
-    for (ptrdiff_t i = 0; i < height; i++) {
-        const uint8_t *side = trees->side + trees->begin + i * (width + 1);
+    for (ptrdiff_t r = 0; r < n_rows; r++) {
+        const uint8_t *side = trees->side + trees->begin + r * trees->pitch;
         for (ptrdiff_t j = 0; j < width; j++)
-            labels[i * width + j] = side[j] == SOURCE ? alpha : labels[i * width + j];
+            labels[r * width + j] = side[j] == SOURCE ? alpha : labels[r * width + j];
     }
     return 1;
 }
@@ -191,6 +205,10 @@ static int take_move(const potts_grid *grid, const forest *trees, int alpha, int
 #define REAL float
 #define DEGREE 4
 #define NAME(x) x##_float_4
+#include "potts_moves.h"
+#define REAL float
+#define DEGREE 6
+#define NAME(x) x##_float_6
 #include "potts_moves.h"
 #define REAL float
 #define DEGREE 8
@@ -201,32 +219,61 @@ static int take_move(const potts_grid *grid, const forest *trees, int alpha, int
 #define NAME(x) x##_double_4
 #include "potts_moves.h"
 #define REAL double
+#define DEGREE 6
+#define NAME(x) x##_double_6
+#include "potts_moves.h"
+#define REAL double
 #define DEGREE 8
 #define NAME(x) x##_double_8
 #include "potts_moves.h"
 
-/* Cut the workspace into arrays, and clear those whose frame must be zero. */
-static int lay_out(const potts_grid *grid, potts_workspace *workspace, layout *memory)
+/* At least `size` bytes, of which the first `n_zeros` are zero. */
+static int reserve(potts_workspace *workspace, size_t size, size_t n_zeros)
 {
-    potts_edges all[4];
-    const int degree = 2 * potts_directions(grid, all);
-    const ptrdiff_t pitch = grid->width + 1, n_nodes = (grid->height + 2) * pitch + 2;
+    if (size <= workspace->size) {
+        memset(workspace->memory, 0, n_zeros);
+        return POTTS_OK;
+    }
+    potts_release(workspace);
+    if (!(workspace->memory = calloc(size, 1)))
+        return POTTS_NO_MEMORY;
+    workspace->size = size;
+#ifdef MADV_HUGEPAGE
+    /* Neighbours in a volume lie many small pages apart. NumPy gives the same advice. */
+    if (size > 4 * HUGE_PAGE)
+        madvise((void *)(((uintptr_t)workspace->memory + HUGE_PAGE) & ~(HUGE_PAGE - 1)),
+                size - HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+    return POTTS_OK;
+}
+
+/* Cut the workspace into arrays, and clear those whose frame must be zero. */
+static int lay_out(const potts_grid *grid, potts_workspace *workspace, int reuse, layout *memory)
+{
+    const int degree = 2 * grid->n_directions;
     const size_t real = grid->wide ? sizeof(double) : sizeof(float);
     forest *trees = &memory->trees;
     memset(memory, 0, sizeof *memory);
+    trees->pitch = grid->width + 1;
     for (int d = 0; d < degree; d++) {
-        const potts_edges *edges = all + d / 2;
-        trees->step[d] = (d & 1 ? -1 : 1) * (edges->down * pitch + edges->right);
+        const potts_edges edges = potts_direction(grid, d / 2);
+        /* One slice has no edge to another. Any step will do, so it needs no slices as a frame. */
+        const ptrdiff_t rows = edges.deeper ? (grid->depth > 1 ? grid->height : 1) : edges.down;
+        trees->step[d] = (d & 1 ? -1 : 1) * (rows * trees->pitch + edges.right);
         trees->outward[SOURCE][d] = d;
         trees->outward[SINK][d] = trees->step[d] * degree + (d ^ 1);
-        memory->n_edges += d & 1 ? 0 : edges->rows * edges->columns;
+        trees->begin = MAX(trees->begin, trees->step[d]);
+        memory->n_edges += d & 1 ? 0 : edges.n_lines * edges.columns;
     }
-    trees->begin = pitch + 1;
-    trees->end = trees->begin + grid->height * pitch - 1;
+    trees->end = trees->begin + potts_n_rows(grid) * trees->pitch;
+    const ptrdiff_t n_nodes = trees->end + trees->begin;
     trees->active.size = trees->orphans.size = n_nodes;
+    if (n_nodes > INT32_MAX)
+        return POTTS_UNSUPPORTED;
 
     const int binary = grid->n_labels == 2;
     const double flow_bytes = (double)memory->n_edges * real * (binary ? 1 : grid->n_labels);
+    const int keeps_flows = flow_bytes <= MAX_FLOW_BYTES && !(binary && reuse == POTTS_ONCE);
     const size_t n = (size_t)n_nodes;
     if ((double)n * 128 + MAX_FLOW_BYTES > (double)SIZE_MAX)
         return POTTS_NO_MEMORY;
@@ -241,19 +288,14 @@ static int lay_out(const potts_grid *grid, potts_workspace *workspace, layout *m
         [ACTIVE] = n * sizeof(int32_t),
         [ORPHANS] = n * sizeof(int32_t),
         [LABELS] = binary ? 0 : n * sizeof(int32_t),
-        [FLOWS] = flow_bytes <= MAX_FLOW_BYTES ? (size_t)flow_bytes : 0,
+        [FLOWS] = keeps_flows ? (size_t)flow_bytes : 0,
     };
     size_t start[END + 1] = {0};
     for (int a = 0; a < END; a++)
         start[a + 1] = start[a] + (bytes[a] + 63) / 64 * 64;
-    if (start[END] + 64 > workspace->size) {
-        potts_release(workspace);
-        if (!(workspace->memory = malloc(start[END] + 64)))
-            return POTTS_NO_MEMORY;
-        workspace->size = start[END] + 64;
-    }
+    if (reserve(workspace, start[END] + 64, start[PARENT] + 64) != POTTS_OK)
+        return POTTS_NO_MEMORY;
     char *base = (char *)workspace->memory + (64 - (uintptr_t)workspace->memory % 64);
-    memset(base, 0, start[PARENT]);
     memory->capacity = base + start[CAPACITY];
     memory->excess = base + start[EXCESS];
     trees->side = (uint8_t *)(base + start[SIDE]);
@@ -267,69 +309,77 @@ static int lay_out(const potts_grid *grid, potts_workspace *workspace, layout *m
     return POTTS_OK;
 }
 
-int potts_check(const potts_grid *grid)
+int potts_check(const potts_grid *grid, ps_watch *watch)
 {
-    const ptrdiff_t height = grid->height, width = grid->width;
-    if (height < 0 || width < 0 || grid->n_labels < 1 || grid->stride < grid->n_labels ||
-        !grid->diagonal != !grid->antidiagonal)
+    const ptrdiff_t width = grid->width;
+    if (grid->depth < 0 || grid->height < 0 || width < 0 || grid->n_labels < 1 ||
+        grid->stride < grid->n_labels || grid->n_directions < 2 || grid->n_directions > 4 ||
+        (grid->n_directions != 3 && grid->depth != 1))
         return POTTS_UNSUPPORTED;
-    if (height == 0 || width == 0)
+    if (grid->depth == 0 || grid->height == 0 || width == 0)
         return POTTS_OK;
-    if (height > POTTS_MAX_PIXELS / width)
+    if (grid->depth > POTTS_MAX_PIXELS / width / grid->height)
         return POTTS_UNSUPPORTED;
     int valid = 1, possible = 1;
-    for (ptrdiff_t p = 0; p < height * width; p++) {
-        int allowed = 0;
-        for (int k = 0; k < grid->n_labels; k++) {
-            const double score = potts_at(grid->unary, p * grid->stride + k, grid->wide);
-            valid &= score < INFINITY;
-            allowed |= score > -INFINITY;
+    for (ptrdiff_t r = 0; r < potts_n_rows(grid); r++) {
+        for (ptrdiff_t p = r * width; p < (r + 1) * width; p++) {
+            int allowed = 0;
+            for (int k = 0; k < grid->n_labels; k++) {
+                const double score = potts_at(grid->unary, p * grid->stride + k, grid->wide);
+                valid &= score < INFINITY;
+                allowed |= score > -INFINITY;
+            }
+            possible &= allowed;
         }
-        possible &= allowed;
+        if (ps_should_abort(watch, width))
+            return POTTS_UNSUPPORTED;
     }
-    potts_edges all[4];
-    for (int d = potts_directions(grid, all); d--;) {
-        for (ptrdiff_t e = 0; e < all[d].rows * all[d].columns; e++) {
-            const double coupling = potts_at(all[d].coupling, e, grid->wide);
+    for (int d = 0; d < grid->n_directions; d++) {
+        const potts_edges edges = potts_direction(grid, d);
+        for (ptrdiff_t e = 0; e < edges.n_lines * edges.columns; e++) {
+            const double coupling = potts_at(edges.coupling, e, grid->wide);
             valid &= (coupling >= 0) & (coupling <= POTTS_MAX_COUPLING);
         }
     }
     return !valid ? POTTS_UNSUPPORTED : possible ? POTTS_OK : POTTS_NO_PATH;
 }
 
-int potts_argmax(const potts_grid *grid, int32_t *labels, potts_workspace *workspace, int resume)
+int potts_argmax(const potts_grid *grid, int32_t *labels, potts_workspace *workspace, int reuse,
+                 ps_watch *watch)
 {
-    int status = potts_check(grid);
-    if (status != POTTS_OK || grid->height == 0 || grid->width == 0)
+    static void (*const searches[2][3])(const potts_grid *, int32_t *, const layout *, int) = {
+        {argmax_float_4, argmax_float_6, argmax_float_8},
+        {argmax_double_4, argmax_double_6, argmax_double_8},
+    };
+    int status = potts_check(grid, watch);
+    if (status != POTTS_OK || potts_n_pixels(grid) == 0)
         return status;
     if (grid->n_labels == 1) {
         start_labels(grid, NULL, labels);
         return POTTS_OK;
     }
     layout memory;
-    if ((status = lay_out(grid, workspace, &memory)) != POTTS_OK)
+    if ((status = lay_out(grid, workspace, reuse, &memory)) != POTTS_OK)
         return status;
-    if (grid->wide)
-        (grid->diagonal ? argmax_double_8 : argmax_double_4)(grid, labels, &memory, resume);
-    else
-        (grid->diagonal ? argmax_float_8 : argmax_float_4)(grid, labels, &memory, resume);
-    return POTTS_OK;
+    memory.trees.watch = watch;
+    searches[grid->wide != 0][grid->n_directions - 2](grid, labels, &memory, reuse == POTTS_RESUME);
+    return watch->verdict == PS_ABORT ? POTTS_UNSUPPORTED : POTTS_OK;
 }
 
 double potts_score(const potts_grid *grid, const int32_t *labels)
 {
     double score = 0;
-    for (ptrdiff_t p = 0; p < grid->height * grid->width; p++)
+    if (potts_n_pixels(grid) == 0)
+        return score;
+    for (ptrdiff_t p = 0; p < potts_n_pixels(grid); p++)
         score += potts_at(grid->unary, p * grid->stride + labels[p], grid->wide);
-    potts_edges all[4];
-    for (int d = potts_directions(grid, all); d--;) {
-        const potts_edges edges = all[d];
-        const ptrdiff_t apart = edges.down * grid->width + edges.right;
-        for (ptrdiff_t i = 0; i < edges.rows; i++) {
+    for (int d = 0; d < grid->n_directions; d++) {
+        const potts_edges edges = potts_direction(grid, d);
+        for (ptrdiff_t line = 0; line < edges.n_lines; line++) {
+            const int32_t *own = labels + potts_start_of(grid, &edges, line);
             for (ptrdiff_t j = 0; j < edges.columns; j++) {
-                const ptrdiff_t p = edges.first + i * grid->width + j;
-                if (labels[p] != labels[p + apart])
-                    score -= potts_at(edges.coupling, i * edges.columns + j, grid->wide);
+                if (own[j] != own[j + edges.apart])
+                    score -= potts_at(edges.coupling, line * edges.columns + j, grid->wide);
             }
         }
     }

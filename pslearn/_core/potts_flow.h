@@ -1,9 +1,10 @@
 /* Maximum flow on a grid, by two search trees (Boykov and Kolmogorov, 2004).
 
-   A template: the includer defines REAL, DEGREE (4 or 8) and NAME(x).
+   A template: the includer defines REAL, DEGREE (4, 6 or 8) and NAME(x).
 
-   No edge list exists. The image is framed by nodes that have no capacity, so the neighbour of
-   node p in direction d is always p + step[d], and d ^ 1 is the way back. A node's two terminal
+   No edge list exists. The slices' rows follow each other, framed by nodes that have no capacity,
+   so the neighbour of node p in direction d is always p + step[d], and d ^ 1 is the way back. A
+   step from a slice's last row into the next slice has no capacity either. A node's two terminal
    edges are one number, its excess: positive from the source, negative to the sink. An excess may
    be infinite, since every augmenting path holds an edge between pixels, and those are finite. */
 
@@ -14,11 +15,11 @@ typedef struct {
 } NAME(network);
 
 /* Send what can be sent over single edges. Most paths in a noisy image are that short. */
-static void NAME(cancel_neighbours)(NAME(network) *net)
+static void NAME(cancel_neighbours)(NAME(network) *net, ptrdiff_t begin, ptrdiff_t end)
 {
     REAL *capacity = net->capacity, *excess = net->excess;
     const forest *trees = &net->trees;
-    for (ptrdiff_t p = trees->begin; p < trees->end; p++) {
+    for (ptrdiff_t p = begin; p < end; p++) {
         for (int d = 0; d < DEGREE; d += 2) {
             const ptrdiff_t q = p + trees->step[d];
             const REAL here = excess[p], there = excess[q];
@@ -35,18 +36,23 @@ static void NAME(cancel_neighbours)(NAME(network) *net)
     }
 }
 
-/* Make each node with an excess a root. Only those beside something else can grow. */
-static void NAME(plant)(NAME(network) *net)
+/* Make each node with an excess a root. */
+static void NAME(plant)(NAME(network) *net, ptrdiff_t begin, ptrdiff_t end)
 {
     forest *trees = &net->trees;
     const REAL *excess = net->excess;
     uint8_t *side = trees->side;
-    const ptrdiff_t begin = trees->begin, end = trees->end;
     for (ptrdiff_t p = begin; p < end; p++)
         side[p] = (uint8_t)((excess[p] > 0) * SOURCE + (excess[p] < 0) * SINK);
     memset(trees->parent + begin, ROOT, end - begin);
     memset(trees->depth + begin, 0, (end - begin) * sizeof *trees->depth);
-    trees->clock = 0;
+}
+
+/* Queue the nodes that can grow: those with room towards something outside their own tree. */
+static void NAME(wake)(NAME(network) *net, ptrdiff_t begin, ptrdiff_t end)
+{
+    forest *trees = &net->trees;
+    const uint8_t *side = trees->side;
     for (ptrdiff_t p = begin; p < end; p++) {
         const int own = side[p];
         int differs = 0, open = 0;
@@ -136,19 +142,19 @@ static void NAME(augment)(NAME(network) *net, ptrdiff_t p, int d)
     NAME(push)(net, p, SOURCE, flow);
     NAME(push)(net, q, SINK, flow);
     tick(trees);
-    while (!is_empty(&trees->orphans))
+    ptrdiff_t work = (ptrdiff_t)trees->depth[p].depth + trees->depth[q].depth;
+    for (; !is_empty(&trees->orphans); work++)
         NAME(adopt)(net, take(&trees->orphans));
+    trees->orphans.head = trees->orphans.tail = 0; /* so that it stays in the cache */
+    trees->watch->work += work;
 }
 
-/* Afterwards the source's tree holds just the nodes that the source can still reach, which is the
-   smallest source side of any minimum cut. */
-static void NAME(max_flow)(NAME(network) *net)
+/* Grow the trees from the queued nodes, and fill each path where they meet, until none is left. */
+static void NAME(grow)(NAME(network) *net)
 {
     forest *trees = &net->trees;
     uint8_t *side = trees->side;
-    NAME(cancel_neighbours)(net);
-    NAME(plant)(net);
-    while (!is_empty(&trees->active)) {
+    while (!is_empty(&trees->active) && !ps_should_stop(trees->watch, 1)) {
         const ptrdiff_t p = take(&trees->active);
         const REAL *capacity = net->capacity + p * DEGREE;
         const int own = side[p];
@@ -180,4 +186,23 @@ static void NAME(max_flow)(NAME(network) *net)
         }
         trees->waiting[p] = 0;
     }
+}
+
+/* Afterwards the source's tree holds just the nodes that the source can still reach, which is the
+   smallest source side of any minimum cut. False if the watch has cut it short. */
+static int NAME(max_flow)(NAME(network) *net)
+{
+    forest *trees = &net->trees;
+    const ptrdiff_t end = trees->end;
+    trees->clock = 0;
+    for (ptrdiff_t p = trees->begin; p < end && !ps_should_stop(trees->watch, RUN); p += RUN) {
+        NAME(cancel_neighbours)(net, p, MIN(p + RUN, end));
+        NAME(plant)(net, p, MIN(p + RUN, end));
+    }
+    for (ptrdiff_t p = trees->begin; p < end && !ps_should_stop(trees->watch, RUN); p += RUN) {
+        NAME(wake)(net, p, MIN(p + RUN, end));
+        if (getenv("LOCAL") && (p - trees->begin) / RUN % atoi(getenv("LOCAL")) == 0) NAME(grow)(net);
+    }
+    NAME(grow)(net);
+    return trees->watch->verdict == PS_GO_ON;
 }

@@ -16,18 +16,24 @@ typedef struct {
     int direction; /* even ones lead to later pixels, and direction ^ 1 leads back */
 } neighbour;
 
-static inline int neighbours_of(const potts_grid *grid, const potts_edges *all, int degree,
-                                ptrdiff_t i, ptrdiff_t j, neighbour found[8])
+static void list_directions(const potts_grid *grid, potts_edges all[4])
 {
+    for (int d = 0; d < grid->n_directions; d++)
+        all[d] = potts_direction(grid, d);
+}
+
+static inline int neighbours_of(const potts_grid *grid, const potts_edges *all, ptrdiff_t p,
+                                neighbour found[8])
+{
+    /* Pixel numbers fit 32 bits, in which division is quicker. */
+    const uint32_t row = (uint32_t)p / (uint32_t)grid->width, z = row / (uint32_t)grid->height;
+    const ptrdiff_t i = row - z * grid->height, j = p - row * grid->width;
     int count = 0;
-    for (int d = 0; d < degree; d++) {
+    for (int d = 0; d < 2 * grid->n_directions; d++) {
         const potts_edges *edges = all + d / 2;
-        const ptrdiff_t sign = d & 1 ? -1 : 1;
-        const ptrdiff_t y = i + sign * edges->down, x = j + sign * edges->right;
-        if (y >= 0 && y < grid->height && x >= 0 && x < grid->width) {
-            const ptrdiff_t edge = (y < i ? y : i) * edges->columns + (x < j ? x : j);
-            found[count++] = (neighbour){y * grid->width + x, edge, d};
-        }
+        const ptrdiff_t edge = potts_edge_at(grid, edges, d & 1, z, i, j);
+        if (edge >= 0)
+            found[count++] = (neighbour){d & 1 ? p - edges->apart : p + edges->apart, edge, d};
     }
     return count;
 }
@@ -45,18 +51,20 @@ static double largest(const double *values, int n)
    are each at most their maximum, and the maxima add up to the bound. An edge holds one message,
    which always points at the end that the sweep reaches next. */
 static double bounding_sweep(const potts_grid *grid, int backwards, double *messages,
-                             double *belief)
+                             double *belief, ps_watch *watch)
 {
     potts_edges all[4];
-    const int n_directions = potts_directions(grid, all), n_labels = grid->n_labels;
-    const ptrdiff_t n = grid->height * grid->width;
+    list_directions(grid, all);
+    const int n_directions = grid->n_directions, n_labels = grid->n_labels;
+    const ptrdiff_t n = potts_n_pixels(grid);
     double bound = 0;
     for (ptrdiff_t visited = 0; visited < n; visited++) {
         const ptrdiff_t p = backwards ? n - 1 - visited : visited;
         neighbour near[8];
         double *message[8];
-        const int count =
-            neighbours_of(grid, all, 2 * n_directions, p / grid->width, p % grid->width, near);
+        const int count = neighbours_of(grid, all, p, near);
+        if (ps_should_stop(watch, n_labels))
+            return INFINITY;
         int ahead = 0;
         for (int k = 0; k < n_labels; k++)
             belief[k] = potts_at(grid->unary, p * grid->stride + k, grid->wide);
@@ -85,22 +93,23 @@ static double bounding_sweep(const potts_grid *grid, int backwards, double *mess
     return bound;
 }
 
-int potts_bound(const potts_grid *grid, int max_sweeps, double enough, double *bound)
+int potts_bound(const potts_grid *grid, int max_sweeps, double enough, double *bound,
+                ps_watch *watch)
 {
-    const int status = potts_check(grid);
+    const int status = potts_check(grid, watch);
     if (status != POTTS_OK)
         return status;
-    const size_t n_messages = (size_t)(grid->height * grid->width) * (grid->diagonal ? 4 : 2);
+    const size_t n_messages = (size_t)potts_n_pixels(grid) * grid->n_directions;
     double *messages = calloc(n_messages + 1, grid->n_labels * sizeof(double));
     if (!messages)
         return POTTS_NO_MEMORY;
     *bound = INFINITY;
-    for (int sweep = 0; sweep < max_sweeps && *bound > enough; sweep++) {
+    for (int sweep = 0; sweep < max_sweeps && *bound > enough && !watch->verdict; sweep++) {
         double *belief = messages + n_messages * grid->n_labels;
-        *bound = fmin(*bound, bounding_sweep(grid, sweep & 1, messages, belief));
+        *bound = fmin(*bound, bounding_sweep(grid, sweep & 1, messages, belief, watch));
     }
     free(messages);
-    return POTTS_OK;
+    return watch->verdict == PS_ABORT ? POTTS_UNSUPPORTED : POTTS_OK;
 }
 
 typedef struct {
@@ -108,6 +117,7 @@ typedef struct {
     float *affinities; /* (pixels, degree): exp(-coupling / tau) */
     double *prior;     /* (pixels, labels): exp(unary / tau), at most one */
     double *belief, *cavity;
+    ps_watch *watch;
 } beliefs;
 
 static inline void gather(const beliefs *state, ptrdiff_t p, int degree, int n_labels)
@@ -125,18 +135,20 @@ static inline void gather(const beliefs *state, ptrdiff_t p, int degree, int n_l
 static double believing_sweep(const potts_grid *grid, int backwards, const beliefs *state)
 {
     potts_edges all[4];
-    const int degree = 2 * potts_directions(grid, all), n_labels = grid->n_labels;
-    const ptrdiff_t n = grid->height * grid->width;
+    list_directions(grid, all);
+    const int degree = 2 * grid->n_directions, n_labels = grid->n_labels;
+    const ptrdiff_t n = potts_n_pixels(grid);
     double change = 0;
     for (ptrdiff_t visited = 0; visited < n; visited++) {
         const ptrdiff_t p = backwards ? n - 1 - visited : visited;
+        if (ps_should_stop(state->watch, n_labels))
+            break;
         gather(state, p, degree, n_labels);
         for (int d = backwards; d < degree; d += 2) {
             const double affinity = state->affinities[p * degree + d];
             if (affinity == 0) /* no neighbour there */
                 continue;
-            const ptrdiff_t apart = all[d / 2].down * grid->width + all[d / 2].right;
-            const ptrdiff_t q = backwards ? p - apart : p + apart;
+            const ptrdiff_t q = backwards ? p - all[d / 2].apart : p + all[d / 2].apart;
             const float *heard = state->messages + (p * degree + d) * n_labels;
             float *told = state->messages + (q * degree + (d ^ 1)) * n_labels;
             double total = 0;
@@ -157,8 +169,10 @@ static double believing_sweep(const potts_grid *grid, int backwards, const belie
 static void start_beliefs(const potts_grid *grid, double tau, const beliefs *state)
 {
     potts_edges all[4];
-    const int degree = 2 * potts_directions(grid, all), n_labels = grid->n_labels;
-    for (ptrdiff_t p = 0; p < grid->height * grid->width; p++) {
+    list_directions(grid, all);
+    const int degree = 2 * grid->n_directions, n_labels = grid->n_labels;
+    const ptrdiff_t n = potts_n_pixels(grid);
+    for (ptrdiff_t p = 0; p < n && !ps_should_abort(state->watch, n_labels); p++) {
         double *prior = state->prior + p * n_labels;
         for (int k = 0; k < n_labels; k++)
             prior[k] = potts_at(grid->unary, p * grid->stride + k, grid->wide);
@@ -168,7 +182,7 @@ static void start_beliefs(const potts_grid *grid, double tau, const beliefs *sta
         for (ptrdiff_t m = 0; m < (ptrdiff_t)degree * n_labels; m++)
             state->messages[p * degree * n_labels + m] = 1.0f / n_labels;
         neighbour near[8];
-        const int count = neighbours_of(grid, all, degree, p / grid->width, p % grid->width, near);
+        const int count = neighbours_of(grid, all, p, near);
         for (int a = 0; a < count; a++) {
             const int d = near[a].direction;
             if (d & 1)
@@ -180,17 +194,19 @@ static void start_beliefs(const potts_grid *grid, double tau, const beliefs *sta
     }
 }
 
-int potts_marginals(const potts_grid *grid, double tau, int max_sweeps, void *marginals)
+int potts_marginals(const potts_grid *grid, double tau, int max_sweeps, void *marginals,
+                    ps_watch *watch)
 {
-    int status = tau > 0 && tau < INFINITY ? potts_check(grid) : POTTS_UNSUPPORTED;
+    int status = tau > 0 && tau < INFINITY ? potts_check(grid, watch) : POTTS_UNSUPPORTED;
     if (status != POTTS_OK)
         return status;
-    const int degree = grid->diagonal ? 8 : 4, n_labels = grid->n_labels;
-    const ptrdiff_t n = grid->height * grid->width;
+    const int degree = 2 * grid->n_directions, n_labels = grid->n_labels;
+    const ptrdiff_t n = potts_n_pixels(grid);
     beliefs state = {
         .messages = calloc(n + 1, sizeof(float) * degree * n_labels),
         .affinities = calloc(n + 1, sizeof(float) * degree),
         .prior = calloc(n + 2, sizeof(double) * n_labels),
+        .watch = watch,
     };
     if (state.messages && state.affinities && state.prior) {
         state.belief = state.prior + n * n_labels;
@@ -199,7 +215,7 @@ int potts_marginals(const potts_grid *grid, double tau, int max_sweeps, void *ma
         for (int sweep = 0; sweep < max_sweeps; sweep++)
             if (believing_sweep(grid, sweep & 1, &state) < SETTLED && sweep > 0)
                 break;
-        for (ptrdiff_t p = 0; p < n; p++) {
+        for (ptrdiff_t p = 0; p < n && !ps_should_abort(watch, n_labels); p++) {
             gather(&state, p, degree, n_labels);
             double total = 0;
             for (int k = 0; k < n_labels; k++)
@@ -218,5 +234,5 @@ int potts_marginals(const potts_grid *grid, double tau, int max_sweeps, void *ma
     free(state.messages);
     free(state.affinities);
     free(state.prior);
-    return status;
+    return watch->verdict == PS_ABORT ? POTTS_UNSUPPORTED : status;
 }

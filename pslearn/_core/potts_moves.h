@@ -11,21 +11,21 @@
 static void NAME(load)(NAME(network) *net, const potts_grid *grid, const int32_t *labels,
                        int alpha, const REAL *flow)
 {
-    const ptrdiff_t width = grid->width, pitch = width + 1, begin = net->trees.begin;
-    for (ptrdiff_t i = 0; i < grid->height; i++) {
-        const REAL *unary = (const REAL *)grid->unary + i * width * grid->stride;
-        REAL *excess = net->excess + begin + i * pitch;
+    const forest *trees = &net->trees;
+    const ptrdiff_t width = grid->width;
+    for (ptrdiff_t r = 0; r < potts_n_rows(grid) && !ps_should_stop(trees->watch, width); r++) {
+        const REAL *unary = (const REAL *)grid->unary + r * width * grid->stride;
+        REAL *excess = net->excess + trees->begin + r * trees->pitch;
         for (ptrdiff_t j = 0; j < width; j++, unary += grid->stride)
-            excess[j] = unary[alpha] - unary[labels ? labels[i * width + j] : 0];
+            excess[j] = unary[alpha] - unary[labels ? labels[r * width + j] : 0];
     }
-    potts_edges all[4];
-    potts_directions(grid, all);
     for (int d = 0; d < DEGREE; d += 2) {
-        const potts_edges edges = all[d / 2];
-        const ptrdiff_t step = net->trees.step[d], apart = edges.down * width + edges.right;
-        for (ptrdiff_t i = 0; i < edges.rows; i++) {
+        const potts_edges edges = potts_direction(grid, d / 2);
+        const ptrdiff_t step = trees->step[d], apart = edges.apart;
+        for (ptrdiff_t i = 0; i < edges.n_lines && !ps_should_stop(trees->watch, width); i++) {
             const REAL *coupling = (const REAL *)edges.coupling + i * edges.columns;
-            const ptrdiff_t pixel = edges.first + i * width, node = begin + edges.first + i * pitch;
+            const ptrdiff_t pixel = potts_start_of(grid, &edges, i);
+            const ptrdiff_t node = first_node(trees, &edges, i);
             REAL *capacity = net->capacity + node * DEGREE, *excess = net->excess + node;
             for (ptrdiff_t j = 0; j < edges.columns; j++) {
                 REAL weight = coupling[j];
@@ -58,27 +58,27 @@ static void NAME(load)(NAME(network) *net, const potts_grid *grid, const int32_t
 
 static void NAME(save_flow)(const NAME(network) *net, const potts_grid *grid, REAL *flow)
 {
-    potts_edges all[4];
-    potts_directions(grid, all);
     for (int d = 0; d < DEGREE; d += 2) {
-        const potts_edges edges = all[d / 2];
+        const potts_edges edges = potts_direction(grid, d / 2);
         const ptrdiff_t back = net->trees.outward[SINK][d];
-        for (ptrdiff_t i = 0; i < edges.rows; i++, flow += edges.columns) {
-            const ptrdiff_t node = net->trees.begin + edges.first + i * (grid->width + 1);
-            const REAL *capacity = net->capacity + node * DEGREE;
+        for (ptrdiff_t i = 0; i < edges.n_lines; i++, flow += edges.columns) {
+            const REAL *capacity = net->capacity + first_node(&net->trees, &edges, i) * DEGREE;
             for (ptrdiff_t j = 0; j < edges.columns; j++)
                 flow[j] = (capacity[j * DEGREE + back] - capacity[j * DEGREE + d]) / 2;
         }
     }
 }
 
-static void NAME(cut)(NAME(network) *net, const potts_grid *grid, const int32_t *labels,
-                      int alpha, REAL *flow, int has_flow)
+/* False if the watch has cut it short. */
+static int NAME(cut)(NAME(network) *net, const potts_grid *grid, const int32_t *labels, int alpha,
+                     REAL *flow, int has_flow)
 {
     NAME(load)(net, grid, labels, alpha, has_flow ? flow : NULL);
-    NAME(max_flow)(net);
+    if (!NAME(max_flow)(net))
+        return 0;
     if (flow)
         NAME(save_flow)(net, grid, flow);
+    return 1;
 }
 
 static void NAME(argmax)(const potts_grid *grid, int32_t *labels, const layout *memory, int resume)
@@ -86,9 +86,12 @@ static void NAME(argmax)(const potts_grid *grid, int32_t *labels, const layout *
     NAME(network) net = {memory->capacity, memory->excess, memory->trees};
     REAL *flows = memory->flows;
     if (grid->n_labels == 2) {
-        NAME(cut)(&net, grid, NULL, 1, flows, resume && flows);
-        for (ptrdiff_t i = 0; i < grid->height; i++) {
-            const uint8_t *side = net.trees.side + net.trees.begin + i * (grid->width + 1);
+        if (!NAME(cut)(&net, grid, NULL, 1, flows, resume && flows)) {
+            start_labels(grid, NULL, labels);
+            return;
+        }
+        for (ptrdiff_t i = 0; i < potts_n_rows(grid); i++) {
+            const uint8_t *side = net.trees.side + net.trees.begin + i * net.trees.pitch;
             for (ptrdiff_t j = 0; j < grid->width; j++)
                 labels[i * grid->width + j] = side[j] == SOURCE;
         }
@@ -99,10 +102,12 @@ static void NAME(argmax)(const potts_grid *grid, int32_t *labels, const layout *
     for (ptrdiff_t move = 0, settled = 0; settled < grid->n_labels; move++) {
         const int alpha = (int)(move % grid->n_labels);
         REAL *flow = flows ? flows + alpha * memory->n_edges : NULL;
-        NAME(cut)(&net, grid, labels, alpha, flow, flow && (resume || move >= grid->n_labels));
+        const int has_flow = flow && (resume || move >= grid->n_labels);
+        if (!NAME(cut)(&net, grid, labels, alpha, flow, has_flow))
+            break;
         settled = take_move(grid, &net.trees, alpha, labels) ? 1 : settled + 1;
     }
-    memcpy(memory->labels, labels, grid->height * grid->width * sizeof *labels);
+    memcpy(memory->labels, labels, potts_n_pixels(grid) * sizeof *labels);
 }
 
 #undef REAL
