@@ -105,7 +105,7 @@ cdef inline int more_cuts(
 
 cdef checked_shapes(shapes, bint diagonals):
     shapes = np.ascontiguousarray(shapes, np.int64)
-    if shapes.ndim != 2 or shapes.shape[1] not in ((2,) if diagonals else (2, 3)):
+    if shapes.ndim != 2 or not 2 <= shapes.shape[1] <= 3 - diagonals:
         raise ValueError("each grid needs two sizes, or three and no diagonals")
     if (shapes < 0).any() or (shapes.prod(axis=1, dtype=float) > MAX_PIXELS).any():
         raise ValueError("the size of a grid is out of range")
