@@ -16,6 +16,19 @@ def grid_edges(height, width, diagonals):
     return np.concatenate([np.c_[first.ravel(), second.ravel()] for first, second in pairs])
 
 
+def volume_edges(shape):
+    """(E, 2) voxel numbers: the pairs along each axis in turn."""
+    voxel = np.arange(np.prod(shape)).reshape(shape)
+    pairs = [(np.delete(voxel, -1, axis), np.delete(voxel, 0, axis)) for axis in range(3)]
+    return np.concatenate([np.c_[first.ravel(), second.ravel()] for first, second in pairs])
+
+
+def edges_of(unary, couplings):
+    if unary.ndim == 4:
+        return volume_edges(unary.shape[:3])
+    return grid_edges(*unary.shape[:2], len(couplings) == 4)
+
+
 def random_grid(rng, height, width, n_labels, diagonals, dtype=np.float64, spread=4, strength=3):
     """Whole numbers, so that ties are common and no sum is rounded."""
     unary = rng.integers(-spread, spread + 1, (height, width, n_labels)).astype(dtype)
@@ -23,18 +36,24 @@ def random_grid(rng, height, width, n_labels, diagonals, dtype=np.float64, sprea
     return unary, [rng.integers(0, strength + 1, shape).astype(dtype) for shape in shapes]
 
 
+def random_volume(rng, shape, n_labels, dtype=np.float64, spread=4, strength=3):
+    unary = rng.integers(-spread, spread + 1, (*shape, n_labels)).astype(dtype)
+    shapes = np.array(shape) - np.eye(3, dtype=int)
+    return unary, [rng.integers(0, strength + 1, shape).astype(dtype) for shape in shapes]
+
+
 def forbid_some(rng, unary, share):
     forbidden = rng.random(unary.shape) < share
-    np.put_along_axis(forbidden, rng.integers(unary.shape[2], size=(*unary.shape[:2], 1)), False, 2)
+    spared = rng.integers(unary.shape[-1], size=(*unary.shape[:-1], 1))
+    np.put_along_axis(forbidden, spared, False, -1)
     unary[forbidden] = -np.inf
 
 
 def potts_scores(unary, couplings, labellings):
     """The score of each row of (n, pixels) labellings."""
-    height, width, n_labels = unary.shape
-    edges = grid_edges(height, width, len(couplings) == 4)
+    edges, table = edges_of(unary, couplings), unary.reshape(-1, unary.shape[-1]).astype(float)
     weights = np.concatenate([coupling.ravel() for coupling in couplings]).astype(float)
-    own = unary.reshape(-1, n_labels).astype(float)[np.arange(height * width), labellings]
+    own = table[np.arange(len(table)), labellings]
     return own.sum(1) - (labellings[:, edges[:, 0]] != labellings[:, edges[:, 1]]) @ weights
 
 
@@ -44,9 +63,7 @@ def all_labellings(n_pixels, n_labels):
 
 def scipy_cut(unary, couplings):
     """The smallest set of ones among the best labellings, for whole-number scores."""
-    height, width, _ = unary.shape
-    n = height * width
-    edges = grid_edges(height, width, len(couplings) == 4)
+    n, edges = unary[..., 0].size, edges_of(unary, couplings)
     weights = np.concatenate([coupling.ravel() for coupling in couplings])
     gain = np.clip((unary[..., 1] - unary[..., 0]).ravel(), -1e5, 1e5)
     tails = np.r_[edges[:, 0], edges[:, 1], np.full(n, n), np.arange(n)]
@@ -59,4 +76,4 @@ def scipy_cut(unary, couplings):
     residual = (graph - maximum_flow(graph, n, n + 1).flow) > 0
     labels = np.zeros(n + 2, int)
     labels[breadth_first_order(residual, n, return_predecessors=False)] = 1
-    return labels[:n].reshape(height, width)
+    return labels[:n].reshape(unary.shape[:-1])

@@ -91,7 +91,7 @@ def time_oracle(side, n_states, loops):
 
     rng, n = np.random.default_rng(0), side * side
     children = np.arange(1, n)
-    edges = pixel_pairs(side, side, False) if loops else np.c_[rng.integers(children), children]
+    edges = pixel_pairs((side, side), False) if loops else np.c_[rng.integers(children), children]
     graphs = Graphs([0, n], [0, len(edges)], edges, [[1]], np.zeros(len(edges), int))
     oracle = GraphOracle(graphs, n_states, np.float32)
     unary = rng.normal(size=(n, n_states))

@@ -10,6 +10,7 @@ from cpython.exc cimport PyErr_Occurred
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from pslearn._core.oracle cimport (
     NO_MEMORY, NO_PATH, OK, UNSUPPORTED, Oracle, Status, set_value, value_at,
@@ -67,6 +68,7 @@ cdef potts_grid outline(const int64_t[::1] shape, bint diagonals) noexcept nogil
     """A grid with its sizes and directions, and as yet no scores."""
     cdef potts_grid grid
     cdef Py_ssize_t n_axes = shape.shape[0]
+    memset(&grid, 0, sizeof(grid))
     grid.depth = shape[0] if n_axes == 3 else 1
     grid.height, grid.width = shape[n_axes - 2], shape[n_axes - 1]
     grid.n_directions = 3 if n_axes == 3 else 4 if diagonals else 2

@@ -199,10 +199,8 @@ static int NAME(max_flow)(NAME(network) *net)
         NAME(cancel_neighbours)(net, p, MIN(p + RUN, end));
         NAME(plant)(net, p, MIN(p + RUN, end));
     }
-    for (ptrdiff_t p = trees->begin; p < end && !ps_should_stop(trees->watch, RUN); p += RUN) {
+    for (ptrdiff_t p = trees->begin; p < end && !ps_should_stop(trees->watch, RUN); p += RUN)
         NAME(wake)(net, p, MIN(p + RUN, end));
-        if (getenv("LOCAL") && (p - trees->begin) / RUN % atoi(getenv("LOCAL")) == 0) NAME(grow)(net);
-    }
     NAME(grow)(net);
     return trees->watch->verdict == PS_GO_ON;
 }

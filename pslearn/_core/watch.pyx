@@ -28,4 +28,6 @@ cdef int ask() except -1 with gil:
 
 
 cdef ps_watch python_watch() noexcept nogil:
-    return ps_watch(ask, 0, PS_GO_ON)
+    cdef ps_watch watch
+    watch.ask, watch.work, watch.verdict = ask, 0, PS_GO_ON
+    return watch

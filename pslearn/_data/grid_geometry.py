@@ -36,7 +36,7 @@ class Grids:
         """For each direction, a (rows, columns, features) view of the example's edge features."""
         views, start = [], int(self.edge_offsets[example])
         height, width = self.shapes[example].tolist()
-        for rows, columns in edge_shapes(height, width, self.diagonals):
+        for rows, columns in edge_shapes((height, width), self.diagonals):
             block = self.edge_features[start : start + rows * columns]
             views.append(block.reshape(rows, columns, block.shape[1]))
             start += rows * columns
@@ -52,7 +52,7 @@ class Grids:
         used, kinds = np.unique(row_of * np.int64(n_directions) + direction, return_inverse=True)
         features = np.zeros((len(used), n_directions, n_features), np.float32)
         features[np.arange(len(used)), used % n_directions] = rows[used // n_directions]
-        pairs = [pixel_pairs(h, w, self.diagonals) for h, w in self.shapes.tolist()]
+        pairs = [pixel_pairs((h, w), self.diagonals) for h, w in self.shapes.tolist()]
         return Graphs(
             offsets_of(self.shapes.prod(axis=1)),
             self.edge_offsets,
@@ -64,7 +64,7 @@ class Grids:
 
 def _edge_counts(shapes: NDArray[np.int64], diagonals: bool) -> NDArray[np.int64]:
     """(examples, directions)"""
-    sizes = [edge_shapes(height, width, diagonals) for height, width in shapes.tolist()]
+    sizes = [edge_shapes((height, width), diagonals) for height, width in shapes.tolist()]
     return np.array(sizes, np.int64).reshape(len(shapes), 2 + 2 * diagonals, 2).prod(axis=2)
 
 

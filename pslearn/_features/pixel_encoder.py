@@ -98,7 +98,7 @@ class PixelEncoder:
             raise ValueError(
                 f"{name} has {height} x {width} pixels, and the limit is {MAX_PIXELS:,}. Cut it up."
             )
-        shapes = edge_shapes(height, width, self.diagonals)
+        shapes = edge_shapes((height, width), self.diagonals)
         if edges and len(edges) != len(shapes):
             raise ValueError(
                 f"{name} is a tuple of {1 + len(edges)}. With neighbours={2 * len(shapes)}, give "

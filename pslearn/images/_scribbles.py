@@ -108,7 +108,7 @@ def _nearness(colour: Floats, seeds: NDArray[np.bool_]) -> Floats:
     """Scores from the cheapest path to each label's scribbles (Bai and Sapiro, 2007)."""
     height, width, n_labels = colour.shape
     chances = ndimage.gaussian_filter(softmax(colour, axis=2), (1, 1, 0)).reshape(-1, n_labels)
-    first, second = pixel_pairs(height, width, diagonals=True).T
+    first, second = pixel_pairs((height, width), diagonals=True).T
     diagonal = (first // width != second // width) & (first % width != second % width)
     step = _STEP * _SIDE / np.sqrt(height * width) * np.where(diagonal, np.sqrt(2), 1)
     distances = np.full((height * width, n_labels), np.inf)

@@ -1,17 +1,26 @@
 """Losses on score tables, with their gradients."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core import arrays
+from pslearn._core.grid import CouplingOracle
 from pslearn._core.passes import Batch, NoPathError
 from pslearn._losses import Formula, evaluators
 from pslearn.annotation import Layout
 from pslearn.inference._array_checks import check_losses, example_weights, numbers, working_type
 from pslearn.inference._chain_arrays import Chains
-from pslearn.inference._grid_arrays import check_grid_values, given_couplings, map_grids
+from pslearn.inference._grid_arrays import (
+    check_grid_values,
+    count_axes,
+    count_labels,
+    given_couplings,
+    is_batch,
+    map_grids,
+)
 from pslearn.inference._objective import Codes, Objective, count_classes
 
 Values = NDArray[np.float64]
@@ -80,7 +89,9 @@ def chain_loss(
     """
     chains = Chains(unary, transitions, lengths, start, end)
     (n_items, n_columns), sizes = chains.unary.shape, np.diff(chains.offsets)
-    objective = _objective(n_columns, loss, surrogate, annotation, cost, reject_cost, missing_label)
+    objective = objective_for(
+        n_columns, loss, surrogate, annotation, cost, reject_cost, missing_label
+    )
     if hasattr(labels, "__array__") and np.ndim(labels) in (1, 2) and len(labels) == n_items:
         labels = np.asanyarray(labels)
     if not isinstance(labels, np.ndarray) or labels.dtype == object:
@@ -145,49 +156,63 @@ def grid_loss(
     (1.75, 1.0)
     """
     scores, given = numbers("unary", unary), given_couplings(vertical, horizontal, diagonals)
-    if scores.ndim not in (3, 4):
-        raise ValueError(
-            f"unary has shape {scores.shape}; give (height, width, labels), or a batch of those"
-        )
-    axes, n_columns = scores.shape[:-1], scores.shape[-1]
-    objective = _objective(n_columns, loss, surrogate, annotation, cost, reject_cost, missing_label)
+    n_columns = count_labels(scores, given)
+    objective = objective_for(
+        n_columns, loss, surrogate, annotation, cost, reject_cost, missing_label
+    )
+    values, found = labelled_grids(scores, given, labels, objective, sample_weight, cost_scale)
+    gradients: dict[str, Any] = dict(zip(("unary", "vertical", "horizontal"), found, strict=False))
+    if diagonals is not None:
+        gradients["diagonals"] = tuple(found[3:])
+    return values, gradients
+
+
+def labelled_grids(
+    scores: NDArray,
+    given: list[NDArray],
+    labels: ArrayLike,
+    objective: Objective,
+    sample_weight: ArrayLike | None,
+    cost_scale: float,
+) -> tuple[Any, list[NDArray]]:
+    """The weighted loss of one grid or of each, and the gradients for ``scores`` and ``given``."""
     objective.refuse_marginals()
+    axes, several = scores.shape[:-1], is_batch(scores, given)
     labels = np.asanyarray(labels)
     if axes not in (labels.shape, labels.shape[:-1]):
         raise ValueError(
             f"labels has shape {labels.shape}; give an entry or a row for each of the {axes} pixels"
         )
     flat = labels.reshape(int(np.prod(axes)), *labels.shape[len(axes) :])
-    codes, tables = objective.encode(flat, lambda part: pixel_place(part, axes))
+    codes, tables = objective.encode(flat, lambda part: pixel_place(part, axes, count_axes(given)))
     formula = objective.formula(tables, cost_scale=cost_scale)
-    weights = example_weights(sample_weight, len(scores) if scores.ndim == 4 else 1)
+    weights = example_weights(sample_weight, len(scores) if several else 1)
     values, found = evaluate_grids(scores, given, formula, codes, weights)
     values = values if weights is None else values * weights
-    gradients: dict[str, Any] = dict(zip(("unary", "vertical", "horizontal"), found, strict=False))
-    if diagonals is not None:
-        gradients["diagonals"] = tuple(found[3:])
-    return values if scores.ndim == 4 else float(values[0]), gradients
+    return values if several else float(values[0]), found
 
 
-def pixel_place(part: int, axes: tuple[int, ...]) -> str:
-    *grid, row, column = map(int, np.unravel_index(part, axes))
-    return f"{f'grid {grid[0]}, ' if grid else ''}pixel ({row}, {column})"
+def pixel_place(part: int, axes: tuple[int, ...], n_axes: int = 2) -> str:
+    place = tuple(map(int, np.unravel_index(part, axes)))
+    grid = f"grid {place[0]}, " if len(place) > n_axes else ""
+    return f"{grid}pixel {place[-n_axes:]}"
 
 
 def evaluate_grids(
     unary: NDArray, given: list[NDArray], loss: Formula, codes: Codes, weights: Values | None
 ) -> tuple[Values, list[NDArray]]:
     """Each grid's loss, and the gradients of their weighted sum for ``unary`` and ``given``."""
-    dtype, (height, width, n_states) = working_type(unary), unary.shape[-3:]
+    dtype, n_states = working_type(unary), unary.shape[-1]
+    shape = unary.shape[-1 - count_axes(given) : -1]
     gradients = [np.zeros(array.shape, dtype) for array in (unary, *given)]
-    n_pixels, evaluator = height * width, None
+    n_pixels, evaluator = math.prod(shape), None
 
     def evaluate(index: int, scores: NDArray, *couplings: NDArray) -> float:
         nonlocal evaluator
         if not n_pixels:
             return 0.0
         if evaluator is None:
-            oracle = arrays.CouplingOracle(n_states, height, width, len(given) == 4, dtype)
+            oracle = CouplingOracle(n_states, shape, len(given) == 4, dtype)
             (evaluator,) = evaluators(loss, [oracle])
         own = codes[index * n_pixels : (index + 1) * n_pixels]
         if loss.surrogate is not None or not own.any():  # then no cut looks at the values
@@ -208,17 +233,16 @@ def evaluate_grids(
             ) from None
         parts = np.split(edges.reshape(-1), ends)
         for total, part, coupling in zip(gradients[1:], parts, couplings, strict=False):
-            target = total[index] if total.ndim == 3 else total
+            target = total[index] if total.ndim > len(shape) else total
             target += part.reshape(coupling.shape) if total.ndim else part.sum()
         return value
 
-    diagonals = (given[2], given[3]) if len(given) == 4 else None
-    values = np.array(map_grids(evaluate, unary, given[0], given[1], diagonals), np.float64)
+    values = np.array(map_grids(evaluate, unary, given), np.float64)
     check_losses(values, "grid")
     return values, gradients
 
 
-def _objective(
+def objective_for(
     n_columns: int,
     loss: str,
     surrogate: str,

@@ -1,5 +1,6 @@
-"""The best labelling and the marginals of pixel grids whose neighbours pay for differing."""
+"""The best labelling and the marginals of images and volumes whose neighbours pay for differing."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, overload
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core.grid import MAX_COUPLING, MAX_PIXELS, Potts
-from pslearn._lattice import edge_shapes
+from pslearn._lattice import edge_shapes, show_shape
 from pslearn.inference._array_checks import (
     check_scores,
     first,
@@ -19,7 +20,8 @@ from pslearn.inference._array_checks import (
 
 T = TypeVar("T")
 
-COUPLING_NAMES = ("vertical", "horizontal", "diagonals[0]", "diagonals[1]")
+IMAGE_NAMES = ("vertical", "horizontal", "diagonals[0]", "diagonals[1]")
+VOLUME_NAMES = ("depth", "vertical", "horizontal")
 _BOUND_SWEEPS = 60
 
 
@@ -88,12 +90,16 @@ def grid_argmax(
     >>> grid_argmax(unary, 0, 1.0, return_gap=True)[1:]
     (6.0, 0.0)
     """
-    scores = numbers("unary", unary)
+    given = given_couplings(vertical, horizontal, diagonals)
+    return best_labels(numbers("unary", unary), given, return_gap)
+
+
+def best_labels(scores: NDArray, given: list[NDArray], return_gap: bool) -> Any:
     solve = _with_gap if return_gap else lambda *grid: (Potts(*grid).argmax(), 0.0, 0.0)
-    found = map_grids(lambda _, *grid: solve(*grid), scores, vertical, horizontal, diagonals)
-    if scores.ndim == 3:
+    found = map_grids(lambda _, *grid: solve(*grid), scores, given)
+    if not is_batch(scores, given):
         return found[0] if return_gap else found[0][0]
-    labels = np.array([f[0] for f in found], np.int32).reshape(scores.shape[:3])
+    labels = np.array([f[0] for f in found], np.int32).reshape(scores.shape[:-1])
     values, gaps = np.reshape([f[1:] for f in found], (-1, 2)).T
     return (labels, values, gaps) if return_gap else labels
 
@@ -102,9 +108,9 @@ def _with_gap(scores: NDArray, *couplings: NDArray) -> tuple[NDArray[np.int32], 
     model = Potts(scores, *couplings)
     labels = model.argmax()
     score = model.score(labels)
-    if scores.shape[2] <= 2:
+    if scores.shape[-1] <= 2:
         return labels, score, 0.0
-    chosen = np.take_along_axis(scores, labels[..., None], axis=2)
+    chosen = np.take_along_axis(scores, labels[..., None], axis=-1)
     rounding = 1e-12 * (np.abs(chosen).sum(dtype=np.float64) + abs(score))
     gap = model.bound(_BOUND_SWEEPS, score + rounding) - score
     return labels, score, gap if gap > rounding else 0.0
@@ -139,29 +145,46 @@ def grid_marginals(
     >>> grid_marginals([[[0, 2], [0, 0]]], 0, 1.0).round(2).tolist()
     [[[0.12, 0.88], [0.32, 0.68]]]
     """
-    scores, tau = numbers("unary", unary), positive("temperature", temperature)
-    found = map_grids(
-        lambda _, *grid: Potts(*grid).marginals(tau), scores, vertical, horizontal, diagonals
-    )
-    if scores.ndim == 3:
+    given = given_couplings(vertical, horizontal, diagonals)
+    return label_chances(numbers("unary", unary), given, temperature)
+
+
+def label_chances(scores: NDArray, given: list[NDArray], temperature: float) -> NDArray:
+    tau = positive("temperature", temperature)
+    found = map_grids(lambda _, *grid: Potts(*grid).marginals(tau), scores, given)
+    if not is_batch(scores, given):
         return found[0]
     return np.array(found, working_type(scores)).reshape(scores.shape)
 
 
-def map_grids(
-    function: Callable[..., T],
-    unary: NDArray,
-    vertical: ArrayLike,
-    horizontal: ArrayLike,
-    diagonals: tuple[ArrayLike, ArrayLike] | None,
-) -> list[T]:
-    """``function(index, scores, *couplings)`` for one grid, or for each of a batch."""
-    if unary.ndim not in (3, 4) or unary.shape[-1] == 0:
+def count_axes(couplings: list[NDArray]) -> int:
+    """A volume has three directions of edges, and an image has two or four."""
+    return 3 if len(couplings) == 3 else 2
+
+
+def _names(couplings: list[NDArray]) -> tuple[str, ...]:
+    return VOLUME_NAMES if count_axes(couplings) == 3 else IMAGE_NAMES[: len(couplings)]
+
+
+def count_labels(unary: NDArray, given: list[NDArray]) -> int:
+    """Raises unless ``unary`` is for one grid or a batch."""
+    n_axes = count_axes(given)
+    if unary.ndim not in (n_axes + 1, n_axes + 2) or unary.shape[-1] == 0:
+        axes = "depth, height, width" if n_axes == 3 else "height, width"
         raise ValueError(
-            f"unary has shape {unary.shape}; give (height, width, labels) with at least one label, "
+            f"unary has shape {unary.shape}; give ({axes}, labels) with at least one label, "
             "or a batch of those"
         )
-    given = given_couplings(vertical, horizontal, diagonals)
+    return unary.shape[-1]
+
+
+def is_batch(unary: NDArray, given: list[NDArray]) -> bool:
+    return unary.ndim == count_axes(given) + 2
+
+
+def map_grids(function: Callable[..., T], unary: NDArray, given: list[NDArray]) -> list[T]:
+    """``function(index, scores, *couplings)`` for one grid, or for each of a batch."""
+    count_labels(unary, given)
 
     def run(index: int, scores: NDArray, penalties: list[NDArray]) -> T:
         scores, couplings = _grid_arrays(scores, penalties)
@@ -172,15 +195,17 @@ def map_grids(
             check_grid_values(scores, couplings)
             raise
 
-    if unary.ndim == 3:
+    if not is_batch(unary, given):
         return [run(0, unary, given)]
-    for name, array in zip(COUPLING_NAMES, given, strict=False):
-        if array.ndim == 3 and len(array) != len(unary):
+    stacked = unary.ndim - 1  # the axes of penalties that differ from grid to grid
+    for name, array in zip(_names(given), given, strict=True):
+        if array.ndim == stacked and len(array) != len(unary):
             raise ValueError(f"{name} is for {len(array)} grids, but unary has {len(unary)}")
     found = []
     for index, scores in enumerate(unary):
         try:
-            found.append(run(index, scores, [a[index] if a.ndim == 3 else a for a in given]))
+            own = [a[index] if a.ndim == stacked else a for a in given]
+            found.append(run(index, scores, own))
         except ValueError as error:
             raise ValueError(f"In grid {index}, {error}") from None
     return found
@@ -192,25 +217,25 @@ def given_couplings(
     if diagonals is not None and (not hasattr(diagonals, "__len__") or len(diagonals) != 2):
         raise ValueError("diagonals must be a pair: the down-right and the down-left penalties")
     given = [vertical, horizontal, *(() if diagonals is None else diagonals)]
-    return [numbers(name, values) for name, values in zip(COUPLING_NAMES, given, strict=False)]
+    return [numbers(name, values) for name, values in zip(IMAGE_NAMES, given, strict=False)]
 
 
 def _grid_arrays(scores: NDArray, given: list[NDArray]) -> tuple[NDArray, list[NDArray]]:
-    """The scores and the two or four couplings, with checked shapes, as the kernels read them."""
-    height, width, _ = scores.shape
-    if height * width > MAX_PIXELS:
+    """The scores and the couplings, with checked shapes, as the kernels read them."""
+    size = show_shape(scores.shape[:-1])
+    if math.prod(scores.shape[:-1]) > MAX_PIXELS:
         raise ValueError(
-            f"unary has {height} x {width} pixels, and the limit is {MAX_PIXELS}; cut it into tiles"
+            f"unary has {size} pixels, and the limit is {MAX_PIXELS}; cut it into tiles"
         )
     dtype = working_type(scores)
-    shapes = edge_shapes(height, width, len(given) == 4)
+    shapes = edge_shapes(scores.shape[:-1], len(given) == 4)
     couplings = []
-    for name, array, shape in zip(COUPLING_NAMES, given, shapes, strict=False):
+    for name, array, shape in zip(_names(given), given, shapes, strict=True):
         if array.ndim == 0:
             array = np.broadcast_to(array, shape)
         elif array.shape != shape:
             raise ValueError(
-                f"{name} has shape {array.shape}, but a {height} x {width} grid needs {shape}; "
+                f"{name} has shape {array.shape}, but a {size} grid needs {shape}; "
                 "give that or one number"
             )
         couplings.append(laid_out(array, dtype))
@@ -220,11 +245,11 @@ def _grid_arrays(scores: NDArray, given: list[NDArray]) -> tuple[NDArray, list[N
 def check_grid_values(unary: NDArray, couplings: list[NDArray]) -> None:
     """Raise an error that names the first value that a cut cannot take, if there is one."""
     check_scores("unary", unary)
-    if (place := first(np.isneginf(unary).all(axis=2))) is not None:
+    if (place := first(np.isneginf(unary).all(axis=-1))) is not None:
         raise ValueError(
             f"every label of pixel {place} has the score -inf; allow at least one"
         ) from None
-    for name, coupling in zip(COUPLING_NAMES, couplings, strict=False):
+    for name, coupling in zip(_names(couplings), couplings, strict=True):
         valid = (coupling >= 0) & (coupling <= np.float64(MAX_COUPLING))
         if (place := first(~valid)) is not None:
             raise ValueError(

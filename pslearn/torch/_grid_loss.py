@@ -161,7 +161,7 @@ class GridLoss(StructuredLoss):
         if edges is not None:
             if isinstance(edges, Tensor) or len(edges) != len(couplings):
                 raise ValueError(f"edges must be a list of {len(couplings)} tensors of weights")
-            for d, shape in enumerate(edge_shapes(height, width, diagonals)):
+            for d, shape in enumerate(edge_shapes((height, width), diagonals)):
                 check_scores(f"edges[{d}]", edges[d], (n_grids, *shape))
                 if (edges[d] < 0).any():
                     raise ValueError(f"edges[{d}] holds {edges[d].min():g}; weights are at least 0")
