@@ -1,10 +1,11 @@
-"""Read a plain image as CIELAB colours, and count how often colours occur."""
+"""Turn grey or RGB values into CIELAB colours, and count how often colours occur."""
+
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-Floats = NDArray[np.float32]
+from pslearn.images._picture import Floats
 
 # Linear sRGB to XYZ, each row scaled so that white is (1, 1, 1).
 _XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
@@ -13,29 +14,9 @@ _OPPONENTS = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], np.float32)
 _BIN = np.array([6, 4, 4], np.float32)  # lightness varies with shade, so its bins are wider
 
 
-def lab_colours(image: ArrayLike, stretch: bool = False) -> Floats:
-    """(H, W, 3) lightness and two colour axes. With `stretch`, the image's own range is used."""
-    if np.ma.is_masked(image):
-        raise ValueError("the image has masked pixels; fill them with a colour")
-    pixels = np.asarray(image)
-    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):  # a Pillow image
-        pixels = np.asarray(image.convert("RGB"))  # type: ignore[union-attr]
-    if pixels.dtype.kind not in "biuf":
-        raise ValueError(f"the image holds values of type {pixels.dtype}; give an array of numbers")
-    if pixels.ndim == 2:
-        pixels = pixels[..., None]
-    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or not pixels.size:
-        raise ValueError(
-            f"the image has shape {pixels.shape}; give one grey (height, width) or colour "
-            "(height, width, 3) picture. GridSegmenter takes any other channels as they are"
-        )
-    pixels = pixels[..., : 3 if pixels.shape[2] > 2 else 1]  # without alpha
+def lab_colours(pixels: np.ndarray, stretch: bool = False) -> Floats:
+    """Lightness and two colour axes for one or three bands. `stretch` uses their own range."""
     low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        i, j, channel = np.argwhere(~np.isfinite(pixels))[0]
-        raise ValueError(
-            f"pixel ({i}, {j}) of the image is {pixels[i, j, channel]}; give finite values"
-        )
     if not stretch and pixels.dtype in (np.uint8, np.uint16):
         low, high = 0, np.iinfo(pixels.dtype).max
     elif not stretch and low >= 0 and high <= 255:
@@ -43,7 +24,7 @@ def lab_colours(image: ArrayLike, stretch: bool = False) -> Floats:
     exact = np.promote_types(pixels.dtype, np.float32)
     levels = (np.subtract(pixels, low, dtype=exact) / (high - low or 1)).astype(np.float32)
     linear = np.where(levels > 0.04045, ((levels + 0.055) / 1.055) ** 2.4, levels / 12.92)
-    xyz = linear @ _XYZ.T.astype(np.float32) if linear.shape[2] == 3 else linear.repeat(3, axis=2)
+    xyz = linear @ _XYZ.T.astype(np.float32) if linear.shape[-1] == 3 else linear.repeat(3, axis=-1)
     lab = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * (841 / 108) + 4 / 29) @ _OPPONENTS.T
     lab[..., 0] -= 16
     if np.ptp(lab[..., 1:]) < 0.01:  # grey: rounding must not pass for colour
@@ -55,16 +36,17 @@ class Palette:
     """An image's colours in bins, for estimating the density of colours in a region of it."""
 
     def __init__(self, lab: Floats) -> None:
-        bins = np.rint((lab - lab.min(axis=(0, 1))) / _BIN).astype(np.int32)
-        self._shape = tuple(bins.max(axis=(0, 1)) + 1)
+        axes = tuple(range(lab.ndim - 1))
+        bins = np.rint((lab - lab.min(axis=axes)) / _BIN).astype(np.int32)
+        self._shape = tuple(bins.max(axis=axes) + 1)
         self._bins = (bins[..., 0] * self._shape[1] + bins[..., 1]) * self._shape[2] + bins[..., 2]
 
-    def log_density(self, region: NDArray[np.bool_]) -> Floats:
-        """For each pixel, the log of how common its colour is in `region`."""
+    def log_density(self, region: Any, places: Any = ...) -> Floats:
+        """For the pixels at `places`, the log of how common their colour is in `region`."""
         counts = np.bincount(self._bins[region], minlength=np.prod(self._shape))
         shares = (counts / max(counts.sum(), 1)).reshape(self._shape)
         near, far = (ndimage.gaussian_filter(shares, s, mode="constant") for s in (0.8, 2.5))
-        return np.log(0.7 * near + 0.3 * far + 1e-6).astype(np.float32).ravel()[self._bins]
+        return np.log(0.7 * near + 0.3 * far + 1e-6).astype(np.float32).ravel()[self._bins[places]]
 
 
 def blur(planes: Floats, radius: float) -> Floats:

@@ -1,51 +1,82 @@
-"""One image and a few scribbles give a mask."""
+"""One image or volume and a few scribbles give a mask."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage, sparse
-from scipy.sparse.csgraph import dijkstra
-from scipy.special import softmax
 
-from pslearn._lattice import edge_ends, pixel_pairs
-from pslearn.annotation import Codebook
-from pslearn.images._colour import Floats, Palette, lab_colours
-from pslearn.inference import grid_argmax
+from pslearn._caller import warn
+from pslearn._checks import check_choice
+from pslearn._extras import require
+from pslearn.images._classifiers import fit_forest, fit_linear, separation, telling_channels
+from pslearn.images._colour import lab_colours
+from pslearn.images._cues import Channels, ColourCue, Cue, LearnedCue
+from pslearn.images._cuts import Canvas, cut_details, cut_regions, shrink
+from pslearn.images._picture import Floats, Picture, read_picture
+from pslearn.images._strokes import Strokes, read_strokes
+from pslearn.images._texture import Texture
 
-# Scribbles lie inside regions, so they say nothing of how to weigh the evidence at a boundary.
-# These weights are therefore fixed. Those that depend on length hold for an image of _SIDE² pixels.
-_SIDE = 200
-_COLOUR = 0.3
-_DISTANCE = 5.0
-_COUPLING = 10.0
-_STEP = 0.004  # what a path pays for a pixel, beside 1 for crossing from one label's colours
-_FLOOR = 0.02  # the share of its coupling that an edge keeps at any contrast
+# Errors are shares of the scribbles that were held out, averaged over the labels.
+_FEW_ERRORS = 0.05  # texture is not worth its time
+# Texture blurs a region's boundary, and held-out strokes lie too far inside to show that. So it
+# replaces hues only if they are little better than chance, and anything only if it is much better.
+_NEAR_CHANCE = 0.7  # of the errors of guessing
+_MUCH_BETTER = 0.5  # of the errors that it replaces
+_REGIONS_MISS = 0.12  # regions that miss so much of their held-out strokes are in doubt
+_TRIAL_PIXELS = 1 << 14  # to which a picture is reduced for that trial
+_ASIDE = 8  # pixels, and at most a 32nd of the side: a structure is thin if it has ended there
+_THIN = 0.6  # how often a label is recognised there, against on its held-out strokes
+# Strokes overstate a rare label if people drew them, but not if they cross the picture at random.
+_PRIOR = 0.5
 
-_COARSE_PIXELS = 1 << 17
-_MAX_LABELS = 64
 
+def segment(
+    image: ArrayLike,
+    scribbles: ArrayLike,
+    *,
+    missing_label: Any = -1,
+    bands: str = "auto",
+    spacing: ArrayLike | None = None,
+    texture: bool | str = "auto",
+    layout: str = "auto",
+) -> np.ndarray:
+    """Spread a few scribbles over a whole image or volume.
 
-def segment(image: ArrayLike, scribbles: ArrayLike, *, missing_label: Any = -1) -> np.ndarray:
-    """Spread a few scribbles over a whole image.
-
-    Each label's colours are learned from its scribbles. A pixel favours the labels whose colours
-    it has, and whose scribbles it can reach without crossing other labels' colours. A graph cut
-    then puts the boundaries on edges of the image. To learn from many images, use `GridSegmenter`.
+    What each label looks like is learned from its scribbles: its colours and, where those say
+    little, its texture. A graph cut then places the boundaries. To learn from many images, use
+    `GridSegmenter`.
 
     Parameters
     ----------
-    image : (H, W) or (H, W, 3) array
-        Grey or RGB, in any range; an alpha channel is ignored.
-    scribbles : (H, W) array
-        Up to 64 labels. A scribble may also be a set of candidates, or a ``Not``.
+    image : (H, W), (H, W, bands), (Z, H, W) or (Z, H, W, bands) array
+        In any range. A pixel that is NaN or masked in a band holds no data.
+    scribbles : (H, W) or (Z, H, W) array
+        Up to 64 labels. A scribble may also be a set of candidates, or a ``Not``. Its axes tell a
+        grey volume from an image with bands.
     missing_label : label or list of labels
         Marks the pixels with no scribble, as do ``None``, NaN and masked entries.
+    bands : {"auto", "photo", "all"}
+        "photo" reads grey or RGB, and ignores a second or fourth band as alpha. "all" uses every
+        band. "auto" is "photo" for up to four bands, and warns if the ignored one varies.
+    spacing : floats, optional
+        A pixel's size along each axis, in any unit.
+    texture : "auto", True or False
+        Whether to learn texture, which needs scikit-image. "auto" does where it pays on scribbles
+        that are held out.
+    layout : {"auto", "regions", "details"}
+        "regions" grows a compact region from each scribble, as for an object in a photograph.
+        "details" gives a label to all that looks like it, however thin or far away, as for the
+        membranes or nuclei in a micrograph. "auto" takes details if the scribbles lie on thin
+        structures, or if regions fail to reach scribbles that are held out.
 
     Returns
     -------
-    mask : (H, W) array
-        A label for each pixel. Scribbled pixels keep theirs.
+    mask : array shaped like ``scribbles``
+        A label for each pixel. Scribbled pixels keep theirs. If some pixels hold no data, it is a
+        masked array.
 
     Examples
     --------
@@ -58,93 +89,144 @@ def segment(image: ArrayLike, scribbles: ArrayLike, *, missing_label: Any = -1) 
     >>> np.array_equal(segment(image, scribbles), image)
     True
     """
-    lab = lab_colours(image, stretch=True)
-    classes, allowed = _read_scribbles(scribbles, lab.shape[:2], missing_label)
-    seeds = allowed & (allowed.sum(axis=2, keepdims=True) == 1)
-    for k in np.flatnonzero(~seeds.any(axis=(0, 1))):
-        seeds[..., k] = allowed[..., k] & ~allowed.all(axis=2)
-    palette = Palette(lab)
-    colour = np.stack([palette.log_density(seeds[..., k]) for k in range(len(classes))], axis=2)
-
-    # A large image is solved in blocks first, and then only near the boundaries between blocks.
-    block = int(np.ceil(np.sqrt(lab[..., 0].size / _COARSE_PIXELS)))
-    coarse_colour, coarse_seeds = _shrink(colour, block), _shrink(seeds, block) > 0
-    nearness = _nearness(coarse_colour, coarse_seeds)
-    if block > 1:
-        open_to = coarse_seeds | ~coarse_seeds.any(axis=2, keepdims=True)
-        rough = _cut(_shrink(lab, block), _COLOUR * coarse_colour + nearness, open_to)
-        nearby = ndimage.maximum_filter(rough[..., None] == np.arange(len(classes)), (5, 5, 1))
-        nearby = _enlarge(nearby, block, lab.shape) & allowed
-        allowed = np.where(nearby.any(axis=2, keepdims=True), nearby, allowed)
-        nearness = _enlarge(nearness, block, lab.shape)
-    return classes[_cut(lab, _COLOUR * colour + nearness, allowed)]
+    check_choice("layout", layout, ("auto", "regions", "details"))
+    if texture not in ("auto", True, False):
+        raise ValueError(f"texture must be 'auto', True or False, got {texture!r}")
+    if texture != "auto" and texture:
+        require("skimage", "image")
+    n_axes = 3 if np.ndim(scribbles) == 3 and np.ndim(image) > 2 else 2
+    picture = read_picture(image, n_axes, bands, spacing)
+    strokes = read_strokes(scribbles, picture.valid, missing_label)
+    if len(strokes.classes) == 1:
+        labels = np.zeros(picture.shape, np.int32)
+    else:
+        labels = _Segmentation(picture, strokes, texture).labels(layout)
+    mask = strokes.classes[labels]
+    return mask if picture.valid.all() else np.ma.MaskedArray(mask, ~picture.valid)
 
 
-def _read_scribbles(
-    scribbles: ArrayLike, shape: tuple[int, ...], missing_label: Any
-) -> tuple[np.ndarray, NDArray[np.bool_]]:
-    """The labels, and (H, W, K) which of them each pixel may take."""
-    book = Codebook(missing_label)
-    codes = book.encode([scribbles], [shape], unit="image")
-    classes = book.classes
-    if not len(classes):
-        raise ValueError("no pixel is scribbled; mark a few pixels of each region with its label")
-    if len(classes) > _MAX_LABELS:
-        raise ValueError(
-            f"the scribbles have {len(classes)} labels, and the limit is {_MAX_LABELS}; "
-            "if they were resized or saved as JPEG, round them to the labels that you drew"
+@dataclass(frozen=True, eq=False)
+class _Segmentation:
+    """The choices of cue and layout. Nothing is computed until a choice needs it."""
+
+    picture: Picture
+    strokes: Strokes
+    texture: bool | str
+
+    def labels(self, layout: str) -> NDArray[np.int32]:
+        strokes = self.strokes
+        if layout == "details" or (layout == "auto" and self._has_details()):
+            prior = _PRIOR * np.log(np.maximum(strokes.counts, 1), dtype=np.float32)
+            return cut_details(self._canvas, self._detail_cue.scores + prior, strokes.allowed)
+        return cut_regions(self._canvas, self._region_cue.scores, strokes.seeds, strokes.allowed)
+
+    @cached_property
+    def _channels(self) -> Floats:
+        picture, sample = self.picture, self.strokes.sample
+        if not picture.is_photo:
+            self.strokes.require_examples()
+            return telling_channels(picture.pixels, picture.valid, sample.places, sample.labels)
+        return lab_colours(picture.pixels, stretch=True)
+
+    @cached_property
+    def _has_hues(self) -> bool:
+        return self.picture.is_photo and bool(self._channels[..., 1:].any())
+
+    @cached_property
+    def _canvas(self) -> Canvas:
+        guide, sample = self._channels, self.strokes.sample
+        if not self.picture.is_photo:  # the edges of a band that says nothing are no boundaries
+            weights = np.sqrt(separation(guide[sample.places], sample.labels))
+            guide = guide * weights.astype(np.float32)
+        return Canvas(guide, self.picture.valid, self.picture.spacing)
+
+    @cached_property
+    def _colour(self) -> Cue:
+        if self.picture.is_photo:
+            return ColourCue(self._channels, self.strokes)
+        return LearnedCue(Channels(self._channels), fit_forest, self.strokes)
+
+    def _textured(self, pooled: bool) -> Cue:
+        self.strokes.require_examples()
+        is_grey = self.picture.is_photo and not self._has_hues
+        channels = self._channels[..., :1] if is_grey else self._channels
+        features = Texture(channels, self.picture.spacing, pooled)
+        return LearnedCue(features, fit_linear if pooled else fit_forest, self.strokes)
+
+    def _error(self, cue: Cue) -> float:
+        return self.strokes.sample.error(cue.held_out)
+
+    @property
+    def _guessing_error(self) -> float:
+        return _NEAR_CHANCE * (1 - 1 / len(self.strokes.classes))
+
+    @cached_property
+    def _may_try_texture(self) -> bool:
+        if self.texture != "auto" or not self.strokes.can_be_tested:
+            return False
+        if (error := self._error(self._colour)) <= _FEW_ERRORS:
+            return False
+        is_installed = find_spec("skimage") is not None
+        if not is_installed and error > self._guessing_error and not self._has_hues:
+            warn(
+                f"The pixels' own values mistake {error:.0%} of the scribbles, and learning their "
+                'texture needs scikit-image. In a checkout of pslearn, run: pip install ".[image]"'
+                ", or pass texture=False."
+            )
+        return is_installed
+
+    @property
+    def _colour_says_little(self) -> bool:
+        if not self._may_try_texture:
+            return False
+        return not self._has_hues or self._error(self._colour) > self._guessing_error
+
+    @cached_property
+    def _region_cue(self) -> Cue:
+        if self.texture != "auto":
+            return self._textured(pooled=True) if self.texture else self._colour
+        if self._colour_says_little:
+            cue = self._textured(pooled=True)
+            if self._error(cue) <= _MUCH_BETTER * self._error(self._colour):
+                return cue
+        return self._colour
+
+    @cached_property
+    def _detail_cue(self) -> Cue:
+        wanted = self._may_try_texture if self.texture == "auto" else self.texture
+        return self._textured(pooled=False) if wanted else self._colour
+
+    def _has_details(self) -> bool:
+        if not self.strokes.can_be_tested:
+            return False
+        if self._lie_on_thin(self._detail_cue if self._colour_says_little else self._colour):
+            return True
+        missed = self._missed_by_regions()
+        return missed > _REGIONS_MISS and missed > self._error(self._detail_cue)
+
+    def _lie_on_thin(self, cue: Cue) -> bool:
+        """Whether some label is recognised on its strokes, but seldom a little to their side."""
+        picture, sample = self.picture, self.strokes.sample
+        ways = np.random.default_rng(0).normal(size=(len(picture.shape), len(sample.labels)))
+        ways *= min(_ASIDE, self._canvas.side / 32) / np.linalg.norm(ways, axis=0)
+        places = tuple(
+            np.clip(index + np.rint(way / step).astype(np.intp), 0, size - 1)
+            for index, way, step, size in zip(
+                sample.places, ways, picture.spacing, picture.shape, strict=True
+            )
         )
-    allowed = np.isfinite(book.tables().evidence)[codes].reshape(*shape, -1)
-    if len(classes) > 1 and (allowed.sum(axis=2) == 1).all():
-        commonest = classes.tolist()[allowed.sum(axis=(0, 1)).argmax()]
-        raise ValueError(
-            f"every pixel is scribbled, so none is left to label; if {commonest!r} marks the "
-            f"pixels with no scribble, pass missing_label={commonest!r}"
-        )
-    return classes, allowed
+        aside = sample.recalls(cue.scores_at(places).argmax(axis=1))
+        return bool((aside < _THIN * sample.recalls(cue.held_out)).any())
 
-
-def _nearness(colour: Floats, seeds: NDArray[np.bool_]) -> Floats:
-    """Scores from the cheapest path to each label's scribbles (Bai and Sapiro, 2007)."""
-    height, width, n_labels = colour.shape
-    chances = ndimage.gaussian_filter(softmax(colour, axis=2), (1, 1, 0)).reshape(-1, n_labels)
-    first, second = pixel_pairs((height, width), diagonals=True).T
-    diagonal = (first // width != second // width) & (first % width != second % width)
-    step = _STEP * _SIDE / np.sqrt(height * width) * np.where(diagonal, np.sqrt(2), 1)
-    distances = np.full((height * width, n_labels), np.inf)
-    for k in np.flatnonzero(seeds.any(axis=(0, 1))):
-        costs = np.abs(chances[first, k] - chances[second, k]) + step
-        graph = sparse.csr_array((costs, (first, second)), shape=(height * width,) * 2)
-        starts = np.flatnonzero(seeds[..., k])
-        distances[:, k] = dijkstra(graph, directed=False, indices=starts, min_only=True)
-    closeness = 1 / (distances + 1e-9)
-    closeness /= closeness.sum(axis=1, keepdims=True)
-    return (_DISTANCE * closeness).astype(np.float32).reshape(colour.shape)
-
-
-def _cut(lab: Floats, unary: Floats, allowed: NDArray[np.bool_]) -> NDArray[np.int32]:
-    contrasts = [np.square(a - b).sum(axis=2) for a, b in edge_ends(lab, diagonals=True)]
-    typical = sum(c.sum(dtype=np.float64) for c in contrasts) / max(
-        sum(c.size for c in contrasts), 1
-    )
-    strength = _COUPLING * np.sqrt(lab[..., 0].size) / _SIDE
-    vertical, horizontal, down_right, down_left = (
-        np.float32(strength / length) * (np.exp(contrast / np.float32(-2 * typical or -1)) + _FLOOR)
-        for contrast, length in zip(contrasts, np.sqrt([1, 1, 2, 2]), strict=True)
-    )
-    unary = np.where(allowed, unary, np.float32(-np.inf))
-    return grid_argmax(unary, vertical, horizontal, diagonals=(down_right, down_left))
-
-
-def _shrink(planes: np.ndarray, block: int) -> Floats:
-    """The mean of each block of pixels."""
-    for axis in (0, 1):
-        starts = np.arange(0, planes.shape[axis], block)
-        sizes = np.diff(starts, append=planes.shape[axis]).astype(np.float32)
-        sums = np.add.reduceat(planes, starts, axis, dtype=np.float32)
-        planes = sums / sizes.reshape(-1, *[1] * (2 - axis))
-    return planes
-
-
-def _enlarge(planes: np.ndarray, block: int, shape: tuple[int, ...]) -> np.ndarray:
-    return planes[np.arange(shape[0]) // block][:, np.arange(shape[1]) // block]
+    def _missed_by_regions(self) -> float:
+        """The error on each half of the strokes of regions that are grown from the other."""
+        sample, block = self.strokes.sample, self._canvas.block_for(_TRIAL_PIXELS)
+        canvas, scores = self._canvas.in_blocks(block), shrink(self._region_cue.scores, block)
+        places = tuple(index // size for index, size in zip(sample.places, block, strict=True))
+        guesses = np.empty_like(sample.labels)
+        for fold in (0, 1):
+            held, seeds = sample.folds == fold, np.zeros(scores.shape, bool)
+            seeds[(*(index[~held] for index in places), sample.labels[~held])] = True
+            allowed = seeds | ~seeds.any(axis=-1, keepdims=True)
+            guesses[held] = cut_regions(canvas, scores, seeds, allowed)[places][held]
+        return sample.error(guesses)

@@ -1,0 +1,112 @@
+"""The scribbles on one picture: what each pixel may be, and samples to learn from and test on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pslearn.annotation import Codebook
+from pslearn.images._picture import Flags
+
+_MAX_LABELS = 64
+_MOST_PER_LABEL = 3000  # sampled pixels; their neighbours would say much the same
+_CELLS = 8  # along each axis of the picture; a run of scribbles fills one before the next
+_RUNS = 6  # into which each label's scribbles are cut; the two folds take them in turn
+_FEWEST_TO_TEST = 2 * _RUNS
+
+Places = tuple[NDArray[np.intp], ...]  # an index array for each axis
+
+
+@dataclass(frozen=True, eq=False)
+class Strokes:
+    classes: np.ndarray
+    allowed: Flags  # (..., labels): which of them each pixel may take
+    seeds: Flags  # the same shape: the pixels that are examples of each
+
+    @cached_property
+    def _by_label(self) -> list[NDArray[np.intp]]:
+        """Each label's seeds by their pixel numbers, with those that lie together in a row."""
+        shape, found = self.seeds.shape[:-1], []
+        for k in range(len(self.classes)):
+            numbers = np.flatnonzero(self.seeds[..., k])
+            cells = np.stack(np.unravel_index(numbers, shape)) * _CELLS // np.c_[list(shape)]
+            found.append(numbers[np.lexsort(cells[::-1])])
+        return found
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        return np.array([len(numbers) for numbers in self._by_label])
+
+    @property
+    def can_be_tested(self) -> bool:
+        return len(self.classes) > 1 and bool(self.counts.min() >= _FEWEST_TO_TEST)
+
+    @cached_property
+    def sample(self) -> "Sample":
+        kept = [n[:: len(n) // _MOST_PER_LABEL + 1] for n in self._by_label]
+        return Sample(
+            np.unravel_index(np.concatenate(kept), self.seeds.shape[:-1]),
+            np.repeat(np.arange(len(kept)), [len(numbers) for numbers in kept]),
+            np.concatenate([_folds(len(numbers)) for numbers in kept]),
+        )
+
+    def require_examples(self) -> None:
+        if not self.counts.all():
+            raise ValueError(
+                f"no scribble is an example of {self.classes.tolist()[self.counts.argmin()]!r}; "
+                "mark a few pixels with that label"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Scribbled pixels. Neighbours are alike, so a fold holds whole pieces of strokes."""
+
+    places: Places
+    labels: NDArray[np.intp]
+    folds: NDArray[np.intp]  # 0 or 1
+
+    def recalls(self, guesses: NDArray[np.integer]) -> NDArray[np.float64]:
+        """For each label, the share of its pixels that are guessed right."""
+        return np.bincount(self.labels, guesses == self.labels) / np.bincount(self.labels)
+
+    def error(self, guesses: NDArray[np.integer]) -> float:
+        """The mean over labels of the share of wrong guesses."""
+        return 1 - float(self.recalls(guesses).mean())
+
+
+def _folds(n: int) -> NDArray[np.intp]:
+    return np.arange(n) * _RUNS // max(n, 1) % 2
+
+
+def read_strokes(scribbles: ArrayLike, valid: Flags, missing_label: Any) -> Strokes:
+    """Scribbles where there is no data count for nothing."""
+    book, unit = Codebook(missing_label), "volume" if valid.ndim == 3 else "image"
+    if not valid.all() and np.shape(scribbles) == valid.shape:
+        given = np.ma.asarray(scribbles, None if hasattr(scribbles, "__array__") else object)
+        scribbles = np.ma.masked_where(~valid, given)
+    codes = book.encode([scribbles], [valid.shape], unit=unit)
+    classes = book.classes
+    if not len(classes):
+        raise ValueError("no pixel is scribbled; mark a few pixels of each region with its label")
+    if len(classes) > _MAX_LABELS:
+        raise ValueError(
+            f"the scribbles have {len(classes)} labels, and the limit is {_MAX_LABELS}; "
+            "if they were resized or saved as JPEG, round them to the labels that you drew"
+        )
+    possible = np.isfinite(book.tables().evidence)
+    exact = possible & (possible.sum(axis=1, keepdims=True) == 1)
+    counts = np.bincount(codes[valid.ravel()], minlength=len(possible))
+    if len(classes) > 1 and (counts @ exact).sum() == counts.sum():
+        commonest = classes.tolist()[(counts @ exact).argmax()]
+        raise ValueError(
+            f"every pixel is scribbled, so none is left to label; if {commonest!r} marks the "
+            f"pixels with no scribble, pass missing_label={commonest!r}"
+        )
+    # A label that is only ever a candidate learns from those pixels.
+    vague = possible & ~possible.all(axis=1, keepdims=True)
+    seeds = np.where(exact.any(axis=0), exact, vague)
+    shape = (*valid.shape, len(classes))
+    return Strokes(classes, possible[codes].reshape(shape), seeds[codes].reshape(shape))
