@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from numbers import Integral
+from threading import Event
 from typing import Any
+
+from pslearn._core.watch import hurry_when
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
@@ -29,7 +33,21 @@ def thread_map(n_threads: int) -> Iterator[Map]:
         yield lambda function, items: [function(item) for item in items]
         return
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="pslearn")
+    abandoned = Event()
+
+    def check_wanted() -> bool:
+        if abandoned.is_set():
+            raise CancelledError
+        return False
+
+    def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        # Ctrl-C reaches the main thread only, and the caller's time limit is in its context.
+        with hurry_when(check_wanted):
+            context = copy_context()
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
+
     try:
-        yield lambda function, items: list(pool.map(function, items))
+        yield each
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)

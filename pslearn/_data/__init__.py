@@ -1,7 +1,7 @@
 """Packed examples: what the kernels read."""
 
 from pslearn._data.alignment import aligned_zeros, padded
-from pslearn._data.grid_geometry import Grids, labelled_tiles
+from pslearn._data.grid_geometry import Grids
 from pslearn._data.label_table import LabelTable
 from pslearn._data.packed import Examples, Packed, offsets_of, with_unit_mean
 from pslearn._data.rows import Rows

@@ -5,6 +5,7 @@ from pslearn._features.graph_encoder import GraphEncoder, examples_of, n_rows, s
 from pslearn._features.joining import shown
 from pslearn._features.matrix_encoder import MatrixEncoder, is_sparse
 from pslearn._features.pixel_encoder import PixelEncoder
+from pslearn._features.pixel_input import UNITS, Image, Tile, Window, count_axes, list_images
 from pslearn._features.scaling import Scaling
 from pslearn._features.sequence_encoder import Encoder
 from pslearn._features.tally import Tally

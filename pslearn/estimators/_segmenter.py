@@ -1,40 +1,48 @@
-"""The estimator for images."""
+"""The estimator for images and volumes."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._checks import check_choice
-from pslearn._data import Packed, Tables, labelled_tiles
-from pslearn._features import PixelEncoder
+from pslearn._checks import check_choice, is_a
+from pslearn._data import MISSING, Packed, Tables
+from pslearn._features import UNITS, Image, PixelEncoder, count_axes, list_images
+from pslearn._lattice import checked_spacing
 from pslearn._model import Model
 from pslearn._storage import require
-from pslearn._training import Problem, Settings, Trained, fit_temperature
+from pslearn._training import Settings, Trained, fit_temperature
+from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._masks import doubt_zero, encode_masks
 from pslearn.estimators._shared_docs import document
+from pslearn.estimators._tiles import labelled_tiles
 from pslearn.structures import CompiledStructure, Cut, Directional, potts_grid
 
-_LARGEST_WHOLE = 1 << 18  # pixels
-_TILE_SIDE = 128
 _CALIBRATION_PIXELS = 1 << 18
 
 
 @document
 class GridSegmenter(FeatureEstimator):
-    """Labels every pixel of an image, and learns from scribbles and other partial masks.
+    """Labels every pixel of an image or a volume, and learns from scribbles and partial masks.
 
     X is a list of (H, W, D) arrays of pixel features, of any heights and widths;
     :func:`pslearn.images.pixel_features` makes them from plain images. y is a list of (H, W) arrays
     of labels. A label may be missing, a set of candidates, ``Not(label)`` or a dict of
-    probabilities.
+    probabilities. For volumes, give (Z, H, W, D) features and (Z, H, W) labels.
+
+    A pixel with a NaN or masked feature holds no data: it is not trained on or scored, it pulls on
+    no neighbour, and the results for its image are masked arrays.
 
     Each pair of neighbours has a constant feature and two that say how alike the pixels are. To
     give your own in place of those two, make each image a tuple ``(pixels, vertical, horizontal)``
     with shapes (H - 1, W, F) and (H, W - 1, F). With eight neighbours, add the (H - 1, W - 1, F)
-    features of the edges that run down to the right, and of those that run down to the left.
+    features of the edges that run down to the right, and of those that run down to the left. A
+    volume's tuple is ``(voxels, depth, vertical, horizontal)``.
 
     Parameters
     ----------
@@ -44,7 +52,12 @@ class GridSegmenter(FeatureEstimator):
         both non-negative. It is solved by graph cuts, exactly for two labels. "directional": each
         direction and edge feature scores every ordered pair of labels, with either sign. It is
         solved approximately, by message passing.
-    neighbours : {4, 8}, default 4
+    neighbours : {4, 6, 8}, default 4
+        Those of a pixel within its image. A voxel also has one in the slice on each side, so for
+        volumes 4 and 6 mean the same.
+    spacing : floats, optional
+        A pixel's size along each axis, in any unit. Potts couplings are divided by the distance
+        between the neighbours, so that slices which lie far apart pull less on each other.
 
     Attributes
     ----------
@@ -54,8 +67,8 @@ class GridSegmenter(FeatureEstimator):
 
     Notes
     -----
-    An image of more than 512 x 512 pixels is trained on as tiles of about 128 x 128, each an
-    example. Prediction always sees the whole image.
+    Large images are trained on as tiles around their labels, each an example, so the time follows
+    the labels. Prediction always sees the whole image.
 
     Examples
     --------
@@ -73,6 +86,7 @@ class GridSegmenter(FeatureEstimator):
     _unit = "image"
     pairwise: str
     neighbours: int
+    spacing: Any = None
     exact_: bool
 
     def __init__(
@@ -101,6 +115,7 @@ class GridSegmenter(FeatureEstimator):
         verbose: int = 0,
         pairwise: str = "potts",
         neighbours: int = 4,
+        spacing: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -125,7 +140,7 @@ class GridSegmenter(FeatureEstimator):
         return self._fit(X, y, sample_weight, validation)
 
     def predict(self, X: Any, *, pinned: Any = None, decoding: str = "auto") -> list[NDArray]:
-        """One (H, W) array of labels per image.
+        """One (H, W) array of labels per image, or (Z, H, W) per volume.
 
         Parameters
         ----------
@@ -178,22 +193,67 @@ class GridSegmenter(FeatureEstimator):
         k = structure.n_states
         return rows[:, :k].reshape(-1, len(scale), k, k) * scale[:, None, None]
 
-    def _new_encoder(self) -> PixelEncoder:
+    def _encoder_for(self, n_axes: int, old: Model | None) -> PixelEncoder:
         check_choice("pairwise", self.pairwise, ("potts", "directional"))
-        if not (isinstance(self.neighbours, int | np.integer) and self.neighbours in (4, 8)):
-            raise ValueError(f"neighbours must be 4 or 8, got {self.neighbours!r}")
-        return PixelEncoder(bool(self.neighbours == 8), self.pairwise == "directional")
+        choices = (4, 6) if n_axes == 3 else (4, 8)
+        if not (is_a(Integral, self.neighbours) and self.neighbours in choices):
+            raise ValueError(
+                f"neighbours must be 4 or {choices[1]} for {UNITS[n_axes]}s, "
+                f"got {self.neighbours!r}"
+            )
+        wanted = bool(self.neighbours == 8), self.pairwise == "directional"
+        spacing = checked_spacing(self.spacing, n_axes)
+        if old is None:
+            return PixelEncoder(wanted[0], wanted[1], spacing)
+        if (old.encoder.diagonals, old.encoder.signed) != wanted or old.encoder.spacing != spacing:
+            raise ValueError(
+                "pairwise, neighbours, spacing or the number of axes has changed since the model "
+                "was fitted, so training cannot go on from it. Call fit with warm_start=False."
+            )
+        return old.encoder.copy()
+
+    def _prepare(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        """The labels come first here, since they say which pixels need encoding."""
+        self._require_labels(y)
+        items, y = list_images(X), list(y) if isinstance(y, Iterator) else y
+        n_axes = count_axes(items, y if isinstance(y, Iterable) else ())
+        encoder = self._encoder_for(n_axes, old)
+        images = encoder.read(items)
+        if not any(image.pixels.size for image in images):
+            raise ValueError(
+                "X has no pixels, or no features. Give a list of (height, width, features) arrays."
+            )
+        codebook, masks = encode_masks(self._codebook(old, classes), y, images, UNITS[n_axes])
+        counts = sum(np.bincount(mask.ravel(), minlength=codebook.n_codes) for mask in masks)
+        if old is None and not counts[1:].any():
+            codebook.check(counts)  # it refuses, before the scaling is fitted to no pixels
+        if self.missing_label is None:
+            doubt_zero(codebook, masks, counts)
+        weights = checked_weights(sample_weight, len(images), UNITS[n_axes])
+        data = _training_tiles(encoder, images, masks, weights)
+        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, data)
+        problem = self._problem(structure, data, tables, data.sample_weight)
+        return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
     def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
-        if not grow:
-            return encoder.transform(X)
-        wanted = self._new_encoder()
-        if (wanted.diagonals, wanted.signed) != (encoder.diagonals, encoder.signed):
-            raise ValueError(
-                "pairwise or neighbours has changed since the model was fitted, so training cannot "
-                "go on from it. Call fit with warm_start=False."
-            )
-        return encoder.fit_transform(X)
+        return encoder.transform(X)
+
+    def _held_labels(
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+    ) -> tuple[Packed, Tables]:
+        data, tables = super()._held_labels(encoder, codebook, data, y, costs)
+        if (void := data.geometry.void) is not None:
+            data = replace(data, codes=np.where(void, np.int32(MISSING), data.codes))
+        return data, tables
 
     def _label_shapes(self, data: Packed) -> NDArray[np.int64]:
         return data.geometry.shapes
@@ -201,13 +261,8 @@ class GridSegmenter(FeatureEstimator):
     def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledStructure:
         n_edge_features = data.geometry.edge_features.shape[1]
         if self.pairwise == "directional":
-            return Directional(n_states, n_features, self.neighbours // 2 * n_edge_features)
+            return Directional(n_states, n_features, data.geometry.n_directions * n_edge_features)
         return potts_grid(n_states, n_features, n_edge_features)
-
-    def _problem(self, structure: Any, data: Packed, tables: Tables, sample_weight: Any) -> Problem:
-        weights = checked_weights(sample_weight, len(data), self._unit)
-        tiles = labelled_tiles(replace(data, sample_weight=weights), _LARGEST_WHOLE, _TILE_SIDE)
-        return super()._problem(structure, tiles, tables, tiles.sample_weight)
 
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
         # The temperature must suit the strength of these couplings, which trial fits only roughly
@@ -231,6 +286,24 @@ class GridSegmenter(FeatureEstimator):
         return {"exact_": model.structure.exact or self._settings().target.per_part}
 
 
+def _training_tiles(
+    encoder: PixelEncoder, images: list[Image], masks: list[NDArray], weights: NDArray | None
+) -> Packed:
+    tiles = labelled_tiles([mask != MISSING for mask in masks], encoder.spacing)
+    codes = [masks[tile.image][tile.window].ravel() for tile in tiles]
+    return replace(
+        encoder.fit_transform(images, tiles),
+        codes=np.concatenate([np.empty(0, np.int32), *codes]),
+        sample_weight=None if weights is None else weights[[tile.image for tile in tiles]],
+    )
+
+
 def _images(stacked: NDArray, data: Packed) -> list[NDArray]:
-    pieces = zip(data.cut(stacked), data.geometry.shapes.tolist(), strict=True)
-    return [piece.reshape(*shape, *stacked.shape[1:]) for piece, shape in pieces]
+    """One array for each image, masked if some of its pixels hold no data."""
+    pieces, void = data.cut(stacked), data.geometry.void
+    for index, own in enumerate([] if void is None else data.cut(void)):
+        if own.any():
+            pieces[index] = np.ma.MaskedArray(pieces[index])
+            pieces[index][own] = np.ma.masked
+    shapes = data.geometry.shapes.tolist()
+    return [p.reshape(*shape, *stacked.shape[1:]) for p, shape in zip(pieces, shapes, strict=True)]

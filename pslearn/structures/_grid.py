@@ -1,4 +1,4 @@
-"""Pixels joined to their four or eight neighbours. The data's geometry is a ``Grids``."""
+"""Pixels joined to their 4 or 8 neighbours, or voxels to their 6. The geometry is a ``Grids``."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Cut(CompiledStructure):
 
     def work_per_part(self, data: Packed) -> int:
         n_cuts = 1 if self.n_states <= 2 else 3 * self.n_states
-        return self.stride * (16 + data.rows.n_dense) + 200 * n_cuts * (1 + data.geometry.diagonals)
+        return self.stride * (16 + data.rows.n_dense) + 100 * n_cuts * data.geometry.n_directions
 
     def complete_start(
         self, w: NDArray, shares: NDArray, errors: Callable[[NDArray], NDArray]
@@ -96,7 +96,7 @@ class Directional(Loopy):
         return GraphOracle(data.geometry.graphs, self.n_states, dtype)
 
     def work_per_part(self, data: Packed) -> int:
-        messages = 40 * (1 + data.geometry.diagonals)
+        messages = 20 * data.geometry.n_directions
         return self.stride * (64 + data.rows.n_dense + messages * (16 + self.n_states))
 
 

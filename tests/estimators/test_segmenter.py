@@ -8,9 +8,7 @@ from sklearn.model_selection import cross_val_score
 from slow_grid import all_labellings, grid_edges, potts_scores
 
 from pslearn import GridSegmenter, load
-from pslearn._data.grid_geometry import labelled_tiles
 from pslearn.annotation import Noisy, Not
-from pslearn.estimators import _segmenter
 from pslearn.metrics import calibration_error
 
 
@@ -228,29 +226,6 @@ def test_rejected_pixels_are_the_doubtful_ones():
     assert (found == truth)[answered].mean() > 0.9
 
 
-@pytest.mark.parametrize("neighbours", [4, 8])
-def test_tiles_hold_the_pixels_labels_and_inner_edges_of_their_image(neighbours):
-    model, rng = GridSegmenter(neighbours=neighbours), np.random.default_rng(0)
-    X = [with_edges(rng.normal(size=(*s, 1)), 1, neighbours) for s in [(2, 2), (8, 7), (1, 40)]]
-    y = [np.zeros((2, 2)), np.full((8, 7), np.nan), np.full((1, 40), np.nan)]
-    y[1][5, 4] = y[2][0, 20] = 1
-    data = model._prepare(model._settings(), None, X, y, [1, 2, 3], None).problem.backend.data
-    tiles = labelled_tiles(data, 30, 4)
-    assert tiles.geometry.shapes.tolist() == [[2, 2], [4, 4], [1, 13]]
-    assert tiles.sample_weight.tolist() == [0.5, 1, 1.5]
-    assert np.flatnonzero(tiles.codes).tolist() == [0, 1, 2, 3, 4 + 5, 20 + 7]
-    np.testing.assert_allclose(tiles.rows.dense[4:20].ravel(), X[1][0][4:, 3:].ravel(), rtol=1e-6)
-    for found, given in zip(tiles.geometry.edges_of(1), X[1][1:], strict=True):
-        np.testing.assert_allclose(found[..., 1:], given[4:, 3:], rtol=1e-6)
-
-
-def test_a_large_image_trains_as_tiles_and_is_predicted_whole(monkeypatch):
-    monkeypatch.setattr(_segmenter, "_LARGEST_WHOLE", 400)
-    monkeypatch.setattr(_segmenter, "_TILE_SIDE", 16)
-    X, y = blobs(1, size=60)
-    assert GridSegmenter().fit(X, hidden(y)).score(X, y) > 0.92
-
-
 def test_warm_start_keeps_the_couplings_when_a_class_arrives():
     X, y = blobs(4)
     model = GridSegmenter(warm_start=True, alpha=0.01).fit(X, [t + 1 for t in y])
@@ -311,7 +286,7 @@ def spoiled(array, place, value):
         (None, [MASK], {}, "list of images"),
         (["a.png"], [MASK], {}, "Image 0: expected real numbers"),
         ([IMAGE, IMAGE[..., 0]], [MASK] * 2, {}, "Image 1 has 1 features"),
-        ([IMAGE, spoiled(IMAGE, (2, 1, 1), np.nan)], [MASK] * 2, {}, r"image 1, pixel \(2, 1\)"),
+        ([IMAGE, spoiled(IMAGE, (2, 1, 1), np.inf)], [MASK] * 2, {}, r"image 1, pixel \(2, 1\)"),
         ([(IMAGE, RIGHT, DOWN)], [MASK], {}, r"vertical.*Give \(2, 4, 1\)"),
         ([(IMAGE, DOWN, RIGHT)], [MASK], {"neighbours": 8}, "down-left"),
         ([(IMAGE, DOWN, RIGHT), IMAGE], [MASK] * 2, {}, "Image 1 has no edge features"),

@@ -1,0 +1,101 @@
+"""Choose the parts of images and volumes that are worth training on: those near a label."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pslearn._features import Tile, Window
+
+Flags = NDArray[np.bool_]
+
+# By the number of axes.
+_LEAST_MARGIN = {2: 8, 3: 4}  # pixels of context on each side of a label
+_LARGEST_TILE = {2: 128**2, 3: 32**3}
+_LARGEST_WHOLE = 512**2  # if most of it is near a label
+# So many pixels train quickly, and are spent on wider margins. Only those show that a coupling is
+# strong enough to wipe out a whole object.
+_AFFORDABLE = 1 << 17
+
+
+def labelled_tiles(labelled: Sequence[Flags], spacing: Sequence[float]) -> list[Tile]:
+    """Disjoint boxes that hold every label of these masks. Small images stay whole."""
+    if sum(mask.size for mask in labelled) <= _AFFORDABLE:
+        return [Tile.whole(index, mask.shape) for index, mask in enumerate(labelled)]
+    margin = _LEAST_MARGIN[len(spacing)]
+    tiles, longest = _tiles(labelled, margin, spacing), max(max(m.shape) for m in labelled)
+    while _size(tiles) <= _AFFORDABLE and margin < longest:
+        margin *= 2
+        wider = _tiles(labelled, margin, spacing)
+        if _size(wider) > _AFFORDABLE:
+            break
+        tiles = wider
+    return tiles
+
+
+def _size(tiles: list[Tile]) -> int:
+    return sum(math.prod(tile.shape) for tile in tiles)
+
+
+def _tiles(labelled: Sequence[Flags], margin: int, spacing: Sequence[float]) -> list[Tile]:
+    margins = [math.ceil(margin * min(spacing) / step) for step in spacing]
+    tiles = []
+    for index, mask in enumerate(labelled):
+        if not mask.any():
+            continue
+        whole = Tile.whole(index, mask.shape)
+        is_small = mask.size <= _LARGEST_TILE[mask.ndim]
+        if is_small or (mask.size <= _LARGEST_WHOLE and _is_mostly_near(mask, margins)):
+            tiles.append(whole)
+        else:
+            tiles += [Tile(index, window) for window in _windows(mask, whole.window, margins)]
+    return tiles
+
+
+def _is_mostly_near(mask: Flags, margins: list[int]) -> bool:
+    sides = [2 * margin + 1 for margin in margins]
+    n_labels = np.count_nonzero(mask)
+    if 2 * n_labels >= mask.size or 2 * n_labels * math.prod(sides) < mask.size:
+        return 2 * n_labels >= mask.size
+    return 2 * np.count_nonzero(ndimage.maximum_filter(mask, sides)) >= mask.size
+
+
+def _windows(mask: Flags, box: Window, margins: list[int]) -> Iterator[Window]:
+    """Crop a box to its labels and their margins, and halve it until it is small and full."""
+    cuts = list(box)
+    for axis, margin in enumerate(margins):
+        marked = np.flatnonzero(_profile(mask[tuple(cuts)], axis))
+        if not len(marked):
+            return
+        start, stop = box[axis].start, box[axis].stop
+        first, last = start + int(marked[0]), start + int(marked[-1])
+        cuts[axis] = slice(max(first - margin, start), min(last + 1 + margin, stop))
+    inside = mask[tuple(cuts)]
+    if inside.size <= _LARGEST_TILE[mask.ndim] and _is_mostly_near(inside, margins):
+        yield tuple(cuts)
+        return
+    axis, at = _best_split(inside, margins)
+    start, stop = cuts[axis].start, cuts[axis].stop
+    for half in (slice(start, start + at), slice(start + at, stop)):
+        cuts[axis] = half
+        yield from _windows(mask, tuple(cuts), margins)
+
+
+def _profile(mask: Flags, axis: int) -> Flags:
+    """Which places along an axis have a label."""
+    return np.asarray(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+
+
+def _best_split(mask: Flags, margins: list[int]) -> tuple[int, int]:
+    """An axis and a place: in a gap that costs no label its margin, or else halfway."""
+    lengths = np.array(mask.shape) / margins
+    for axis in np.argsort(-lengths).tolist():
+        marked = np.flatnonzero(_profile(mask, axis))
+        gaps = np.flatnonzero(np.diff(marked) > 2 * margins[axis])
+        if len(gaps):
+            gap = gaps[len(gaps) // 2]
+            return axis, int(marked[gap] + marked[gap + 1] + 1) // 2
+    axis = int(np.where(np.array(mask.shape) > 1, lengths, 0).argmax())
+    return axis, mask.shape[axis] // 2
