@@ -55,7 +55,7 @@ def _tiles(labelled: Sequence[Flags], margin: int, spacing: Sequence[float]) -> 
 
 
 def _is_mostly_near(mask: Flags, margins: list[int]) -> bool:
-    sides = [2 * margin + 1 for margin in margins]
+    sides = [2 * min(margin, n - 1) + 1 for margin, n in zip(margins, mask.shape, strict=True)]
     n_labels = np.count_nonzero(mask)
     if 2 * n_labels >= mask.size or 2 * n_labels * math.prod(sides) < mask.size:
         return 2 * n_labels >= mask.size

@@ -12,6 +12,7 @@ from pslearn.io._retagging import convert_scheme, spans_to_tags, tags_to_spans
 from pslearn.io._sequences import iter_sequences, read_conll, read_sequences
 from pslearn.io._source import Source
 from pslearn.io._text import text_of, word_of
+from pslearn.io._tiff import read_tiff
 from pslearn.io._writing import are_span_tags, write_sequences, writing
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "read_conll",
     "read_mask",
     "read_sequences",
+    "read_tiff",
     "spans_to_tags",
     "tags_to_spans",
     "tokenize",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pslearn.annotation import Not
-from pslearn.images import _scribbles, pixel_features, segment
+from pslearn.images import _cuts, pixel_features, segment
 from pslearn.images._colour import lab_colours
 
 
@@ -34,7 +34,9 @@ def test_every_spelling_of_a_picture_has_the_same_features():
         rgb.astype(int).tolist(),
     ]
     for form in [*forms, grey.astype(np.uint16) * 257]:
-        np.testing.assert_allclose(pixel_features(form), pixel_features(grey), atol=1e-3)
+        np.testing.assert_allclose(
+            pixel_features(form, bands="photo"), pixel_features(grey), atol=1e-3
+        )
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (7, 1), (2, 2, 3)])
@@ -61,7 +63,7 @@ def test_one_click_a_region_is_enough_for_a_clean_image():
 def test_scribbles_are_kept_and_boundaries_are_fine_with_or_without_blocks(
     monkeypatch, coarse_pixels
 ):
-    monkeypatch.setattr(_scribbles, "_COARSE_PIXELS", coarse_pixels)
+    monkeypatch.setattr(_cuts, "_COARSE_PIXELS", coarse_pixels)
     image, scribbles, truth = scene(noise=0.02)
     scribbles[4, 6] = truth[4, 6] = 2  # against its colour, and in one block with other scribbles
     np.testing.assert_array_equal(segment(image, scribbles), truth)
@@ -99,10 +101,10 @@ def test_one_row_one_label_and_a_flat_image_have_answers():
         (np.eye(3), np.full((3, 3), -1), "no pixel is scribbled"),
         (np.eye(3), np.diag([1, 0, 2]), "pass missing_label=0"),
         (np.eye(9), np.arange(81).reshape(9, 9) - 1, "80 labels"),
-        (np.diag([1, np.nan, 1]), np.eye(3), r"pixel \(1, 1\) of the image is nan"),
-        (np.zeros((3, 3, 7)), np.eye(3), r"shape \(3, 3, 7\)"),
+        (np.diag([1, np.inf, 1]), np.eye(3), r"pixel \(1, 1\) of the image is inf"),
+        (np.zeros((3, 3, 7, 2)), np.eye(3), r"shape \(3, 3, 7, 2\)"),
         (np.zeros((0, 3)), np.eye(3), r"shape \(0, 3, 1\)"),
-        (np.ma.masked_equal(np.eye(3), 1), np.eye(3), "masked pixels"),
+        (np.full((3, 3), np.nan), np.eye(3), "no pixel is scribbled"),
         ("photo.png", np.eye(3), "array of numbers"),
     ],
 )

@@ -1,0 +1,200 @@
+import sys
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from pslearn import GridSegmenter
+from pslearn.images import _cuts, _scribbles, _texture, pixel_features, segment
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def disc(side=64):
+    """Its mask, and a stroke inside and two outside."""
+    y, x = np.mgrid[:side, :side] * (64 / side)
+    truth = (np.hypot(y - 32, x - 28) < 18).astype(int)
+    drawn = ((abs(y - 32) < 1) & (abs(x - 28) < 11)) | (abs(y - 4) < 1) | (abs(x - 59) < 1)
+    return truth, np.where(drawn, truth, -1)
+
+
+def bands_with_one_signal(n_bands, band):
+    truth, scribbles = disc(48)
+    image = np.random.default_rng(0).normal(1000, 30, (*truth.shape, n_bands))
+    image[..., band] += 120 * truth
+    return image.astype(np.uint16), scribbles, truth
+
+
+@pytest.mark.parametrize(("n_bands", "band"), [(2, 1), (4, 3), (5, 4), (200, 137)])
+def test_every_band_can_be_used_and_five_need_no_option(n_bands, band):
+    image, scribbles, truth = bands_with_one_signal(n_bands, band)
+    options = {"bands": "all"} if n_bands < 5 else {}
+    assert (segment(image, scribbles, texture=False, **options) == truth).mean() > 0.98
+    X = [pixel_features(image, **options)]
+    dense = np.where(np.random.default_rng(0).random(truth.shape) < 0.5, truth, -1)
+    model = GridSegmenter("additive", alpha=10.0, missing_label=-1).fit(X, [dense])
+    assert model.score(X, [truth]) > 0.95
+
+
+@pytest.mark.parametrize("n_bands", [2, 4])
+def test_a_band_that_is_taken_for_alpha_draws_a_warning_if_it_varies(n_bands):
+    image, scribbles, _ = bands_with_one_signal(n_bands, n_bands - 1)
+    for call in (pixel_features, lambda *a, **k: segment(*a, scribbles, texture=False, **k)):
+        with pytest.warns(UserWarning, match="bands='all'"):
+            found = call(image)
+        np.testing.assert_array_equal(found, call(image[..., :-1]))
+        np.testing.assert_array_equal(found, call(image, bands="photo"))
+        np.testing.assert_array_equal(found, call(np.dstack([image[..., :-1], 0 * image[..., 0]])))
+
+
+@pytest.mark.parametrize("n_bands", [1, 3, 6])
+def test_what_lies_under_a_mask_changes_nothing(n_bands):
+    truth, scribbles = disc(48)
+    image = truth[..., None] + np.random.default_rng(0).normal(0, 0.2, (*truth.shape, n_bands))
+    void = np.zeros(truth.shape, bool)
+    void[20:30, :18] = True
+    with_nan, masked = image.copy(), np.ma.array(image, copy=True)
+    with_nan[void, 0], masked.data[void], masked[void, -1] = np.nan, 1e9, np.ma.masked
+    found = segment(with_nan, scribbles, texture=False)
+    np.testing.assert_array_equal(found.mask, void)
+    assert (found == truth).mean() > 0.98
+    assert segment(masked, np.where(void, 7, scribbles), texture=False).tolist() == found.tolist()
+    features = pixel_features(with_nan)
+    np.testing.assert_array_equal(np.isnan(features).any(axis=2), void)
+    np.testing.assert_array_equal(pixel_features(masked), features)
+
+
+def test_no_label_crosses_a_gap_in_the_data_and_an_island_goes_by_its_colour():
+    row = np.array([[5, 5, 5, 5, 5, 5, np.nan, 5, 5, 5, 5, 5, 5, 5, 5, 9, np.nan, 9]])
+    marks = np.full(row.shape, -1)
+    marks[0, 5], marks[0, 14], marks[0, 15] = 0, 1, 2
+    assert segment(row, marks).tolist() == [[0] * 6 + [None] + [1] * 8 + [2, None, 2]]
+
+
+def two_textures(side=96):
+    truth, scribbles = disc(side)
+    noise = np.random.default_rng(0).normal(size=truth.shape)
+    along, across = gaussian_filter(noise, (0.5, 2)), gaussian_filter(noise, (2, 0.5))
+    return np.where(truth, along, across), scribbles, truth
+
+
+def test_regions_of_one_grey_are_told_apart_by_texture():
+    pytest.importorskip("skimage")
+    image, scribbles, truth = two_textures()
+    assert (segment(image, scribbles) == truth).mean() > 0.96
+    assert (segment(image, scribbles, texture=False) == truth).mean() < 0.9
+
+
+def test_without_scikit_image_only_texture_is_missed(monkeypatch):
+    image, scribbles, truth = two_textures()
+    plain = segment(image, scribbles, texture=False)
+    monkeypatch.setattr(_scribbles, "find_spec", lambda name: None)
+    for name in ("skimage", "skimage.feature"):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.warns(UserWarning, match=r"\.\[image\]"):
+        np.testing.assert_array_equal(segment(image, scribbles), plain)
+    assert (segment(truth + image, scribbles) == truth).mean() > 0.99
+    with pytest.raises(ImportError, match=r"\.\[image\]"):
+        segment(image, scribbles, texture=True)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_texture_is_the_same_in_patches_as_whole(monkeypatch, pooled):
+    pytest.importorskip("skimage")
+    channels = np.random.default_rng(0).normal(0, 25, (2, 50, 45, 1)).astype(np.float32)
+    places = tuple(np.random.default_rng(1).integers(size, size=30) for size in (2, 50, 45))
+    texture = _texture.Texture(channels, (2, 1, 1), pooled)
+    at_once = texture.at(places)
+    whole = texture.map(lambda features: features, at_once.shape[1])
+    monkeypatch.setattr(_texture, "_PATCH", 22)
+    np.testing.assert_allclose(texture.map(lambda f: f, at_once.shape[1]), whole, atol=0.01)
+    for found in (at_once, texture.at(places)):
+        np.testing.assert_allclose(found, whole[places], atol=0.01)
+
+
+def test_strokes_on_two_thin_lines_find_all_of_them():
+    y, x = np.mgrid[:160, :160]
+    truth = (y % 20 < 3).astype(int)
+    image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    scribbles = np.where(np.isin(y, (21, 31, 41, 51)) & (x < 60), truth, -1)
+    assert (segment(image, scribbles) == truth).mean() > 0.99
+    assert not segment(image, scribbles, layout="regions")[100:].any()
+
+
+def test_strokes_on_several_blobs_find_the_rest_and_a_stroke_on_one_finds_it_alone():
+    y, x = np.mgrid[:120, :120]
+    truth = (np.hypot(y % 30 - 15, x % 30 - 15) < 8).astype(int)
+    image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    several = np.where(y % 60 == 29, 0, -1)
+    one = several.copy()
+    several[14:17, 12:18] = several[44:47, 102:108] = several[104:107, 42:48] = 1
+    assert (segment(image, several) == truth).mean() > 0.99
+    one[14:17, 12:18] = 1
+    np.testing.assert_array_equal(segment(image, one), truth * (y < 30) * (x < 30))
+    assert (segment(image, one, layout="details") == truth).mean() > 0.99
+
+
+def test_a_micrograph_is_segmented_at_least_as_well_as_by_a_forest(data_dir):
+    feature = pytest.importorskip("skimage.feature")
+    from sklearn.ensemble import RandomForestClassifier
+
+    with np.load(next((data_dir / "membranes").glob("*.npz"))) as membranes:
+        image, truth = membranes["X"][8], membranes["y"][8] == 1
+    drawn = np.zeros(truth.shape, bool)
+    drawn[32::64] = True
+    features = feature.multiscale_basic_features(image / 255, sigma_min=0.5, sigma_max=8)
+    forest = RandomForestClassifier(30, random_state=0).fit(features[drawn], truth[drawn])
+    theirs = forest.predict(features.reshape(truth.size, -1)).reshape(truth.shape)
+    ours = segment(image, np.ma.array(truth, mask=~drawn))
+    assert (ours & truth).sum() / (ours | truth).sum() > (theirs & truth).sum() / (
+        theirs | truth
+    ).sum()
+
+
+def ball(shape, spacing):
+    """A noisy ball, its mask, and strokes in one slice."""
+    z, y, x = ((np.arange(n) - n // 2) * step for n, step in zip(shape, spacing, strict=True))
+    truth = (z[:, None, None] ** 2 + y[:, None] ** 2 + x**2 < 12**2).astype(int)
+    scribbles = np.full(shape, -1)
+    scribbles[shape[0] // 2, 19:22, 13:28], scribbles[shape[0] // 2, [2, -3]] = 1, 0
+    return truth + np.random.default_rng(0).normal(0, 0.3, shape), scribbles, truth
+
+
+@pytest.mark.parametrize("coarse_pixels", [10**6, 3000])
+@pytest.mark.parametrize(("depth", "spacing"), [(32, (1, 1, 1)), (11, (3, 1, 1))])
+def test_strokes_in_one_slice_spread_through_a_volume(monkeypatch, coarse_pixels, depth, spacing):
+    monkeypatch.setattr(_cuts, "_COARSE_PIXELS", coarse_pixels)
+    volume, scribbles, truth = ball((depth, 40, 40), spacing)
+    found = segment(volume, scribbles, spacing=spacing, texture=False)
+    assert (found & truth).sum() / (found | truth).sum() > 0.93
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 6), (1, 6, 1), (6, 1, 1)])
+@pytest.mark.parametrize("options", [{}, {"bands": "all"}, {"layout": "details"}])
+def test_a_volume_may_be_one_line_with_a_click_at_each_end(shape, options):
+    line, marks = np.reshape([0, 0, 0, 0, 9, 9], shape), np.reshape([5, -1, -1, -1, -1, 7], shape)
+    assert segment(line, marks, **options).ravel().tolist() == [5, 5, 5, 5, 7, 7]
+
+
+def test_the_features_of_a_volume_follow_its_spacing():
+    z = np.arange(41.0)[:, None, None] + np.zeros((41, 3, 3))
+    fine, thick = np.sin(z / 6), np.sin(z / 6)[::2]
+    expected = pixel_features(fine[..., None])[20, 1, 1, -4:]
+    np.testing.assert_allclose(
+        pixel_features(thick, spacing=(2, 1, 1))[10, 1, 1, -4:], expected, atol=0.02
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bands": "some"}, "bands must be"),
+        ({"bands": "photo"}, "at most 4"),
+        ({"layout": "cells"}, "layout must be"),
+        ({"texture": "yes"}, "texture must be"),
+        ({"spacing": (1, 1, 1)}, "each of the 2 axes"),
+    ],
+)
+def test_bad_options_are_explained(options, message):
+    with pytest.raises(ValueError, match=message):
+        segment(np.zeros((3, 3, 5)), np.eye(3) - 1, **options)
