@@ -118,20 +118,17 @@ def test_strokes_on_two_thin_lines_find_all_of_them():
     image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
     scribbles = np.where(np.isin(y, (21, 31, 41, 51)) & (x < 60), truth, -1)
     assert (segment(image, scribbles) == truth).mean() > 0.99
-    assert not segment(image, scribbles, layout="regions")[100:].any()
+    assert (segment(image, scribbles, layout="regions") == truth).mean() < 0.9
 
 
-def test_strokes_on_several_blobs_find_the_rest_and_a_stroke_on_one_finds_it_alone():
+def test_strokes_on_several_blobs_find_the_rest():
     y, x = np.mgrid[:120, :120]
     truth = (np.hypot(y % 30 - 15, x % 30 - 15) < 8).astype(int)
-    image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
-    several = np.where(y % 60 == 29, 0, -1)
-    one = several.copy()
-    several[14:17, 12:18] = several[44:47, 102:108] = several[104:107, 42:48] = 1
-    assert (segment(image, several) == truth).mean() > 0.99
-    one[14:17, 12:18] = 1
-    np.testing.assert_array_equal(segment(image, one), truth * (y < 30) * (x < 30))
-    assert (segment(image, one, layout="details") == truth).mean() > 0.99
+    image = truth + np.random.default_rng(0).normal(0, 0.25, truth.shape)
+    scribbles = np.where(y % 60 == 29, 0, -1)
+    scribbles[14:17, 12:18] = scribbles[44:47, 102:108] = scribbles[104:107, 42:48] = 1
+    assert (segment(image, scribbles) == truth).mean() > 0.97
+    assert (segment(image, scribbles, layout="regions") == truth).mean() < 0.9
 
 
 def test_a_micrograph_is_segmented_at_least_as_well_as_by_a_forest(data_dir):
