@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pslearn._checks import check_choice, is_a
 from pslearn._data import MISSING, Packed, Tables
 from pslearn._features import UNITS, Image, PixelEncoder, count_axes, list_images
-from pslearn._lattice import checked_spacing
+from pslearn._lattice import checked_spacing, edge_steps
 from pslearn._model import Model
 from pslearn._storage import require
 from pslearn._training import Settings, Trained, fit_temperature
@@ -86,7 +86,7 @@ class GridSegmenter(FeatureEstimator):
     _unit = "image"
     pairwise: str
     neighbours: int
-    spacing: Any = None
+    spacing: Any
     exact_: bool
 
     def __init__(
@@ -279,7 +279,7 @@ class GridSegmenter(FeatureEstimator):
 
     def _check_stored(self, model: Model) -> None:
         encoder = model.encoder
-        n_tables = (2 + 2 * encoder.diagonals) if encoder.signed else 1
+        n_tables = len(edge_steps(len(encoder.spacing), encoder.diagonals)) if encoder.signed else 1
         require(model.structure.n_edge_features == n_tables * encoder.n_edge_features, "the edges")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
@@ -294,7 +294,7 @@ def _training_tiles(
     return replace(
         encoder.fit_transform(images, tiles),
         codes=np.concatenate([np.empty(0, np.int32), *codes]),
-        sample_weight=None if weights is None else weights[[tile.image for tile in tiles]],
+        sample_weight=None if weights is None else weights.take([tile.image for tile in tiles]),
     )
 
 
