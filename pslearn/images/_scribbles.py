@@ -157,7 +157,7 @@ class _Segmentation:
         return self.strokes.sample.error(cue.held_out)
 
     @property
-    def _guessing_error(self) -> float:
+    def _near_chance(self) -> float:
         return _NEAR_CHANCE * (1 - 1 / len(self.strokes.classes))
 
     @cached_property
@@ -167,7 +167,7 @@ class _Segmentation:
         if (error := self._error(self._colour)) <= _FEW_ERRORS:
             return False
         is_installed = find_spec("skimage") is not None
-        if not is_installed and error > self._guessing_error and not self._has_hues:
+        if not is_installed and error > self._near_chance and not self._has_hues:
             warn(
                 f"The pixels' own values mistake {error:.0%} of the scribbles, and learning their "
                 'texture needs scikit-image. In a checkout of pslearn, run: pip install ".[image]"'
@@ -179,7 +179,7 @@ class _Segmentation:
     def _colour_says_little(self) -> bool:
         if not self._may_try_texture:
             return False
-        return not self._has_hues or self._error(self._colour) > self._guessing_error
+        return not self._has_hues or self._error(self._colour) > self._near_chance
 
     @cached_property
     def _region_cue(self) -> Cue:

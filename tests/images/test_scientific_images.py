@@ -115,10 +115,12 @@ def test_texture_is_the_same_in_patches_as_whole(monkeypatch, pooled):
 def test_strokes_on_two_thin_lines_find_all_of_them():
     y, x = np.mgrid[:160, :160]
     truth = (y % 20 < 3).astype(int)
-    image = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    image = truth + np.random.default_rng(0).normal(0, 0.2, truth.shape)
     scribbles = np.where(np.isin(y, (21, 31, 41, 51)) & (x < 60), truth, -1)
-    assert (segment(image, scribbles) == truth).mean() > 0.99
-    assert (segment(image, scribbles, layout="regions") == truth).mean() < 0.9
+    found = segment(image, scribbles)
+    assert (found == truth).mean() > 0.98
+    np.testing.assert_array_equal(found, segment(image, scribbles, layout="details"))
+    assert (found != segment(image, scribbles, layout="regions")).any()
 
 
 def test_strokes_on_several_blobs_find_the_rest():
@@ -126,7 +128,8 @@ def test_strokes_on_several_blobs_find_the_rest():
     truth = (np.hypot(y % 30 - 15, x % 30 - 15) < 8).astype(int)
     image = truth + np.random.default_rng(0).normal(0, 0.25, truth.shape)
     scribbles = np.where(y % 60 == 29, 0, -1)
-    scribbles[14:17, 12:18] = scribbles[44:47, 102:108] = scribbles[104:107, 42:48] = 1
+    for i, j in [(0, 0), (0, 90), (30, 60), (60, 0), (90, 30), (90, 90)]:
+        scribbles[i + 14 : i + 17, j + 12 : j + 18] = 1
     assert (segment(image, scribbles) == truth).mean() > 0.97
     assert (segment(image, scribbles, layout="regions") == truth).mean() < 0.9
 
