@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pslearn._core.watch import hurry_when
 from pslearn._data import Packed, Tables
 from pslearn._model import Model, Query, carried
 from pslearn._storage import PathLike, Stored
@@ -175,18 +176,19 @@ class Estimator(Stored, BaseEstimator):
         old = getattr(self, "_model", None) if self.warm_start else None
         prepared = self._prepare(settings, old, X, y, sample_weight, None, **layout)
         prepared.codebook.forget_lesson()
-        problem, trained = fit(
-            prepared.problem if spread is None else spread(prepared.problem),
-            self._labels(prepared),
-            self._settings_for(settings, prepared.problem),
-            monitor,
-            rng,
-            start=None if old is None else self._start(old, prepared),
-            validation=None if validation is None else self._validation(prepared, validation),
-            checkpoint=checkpoint,
-            seed=self.random_state,
-        )
-        return self._adopt(replace(prepared, problem=problem), settings, trained)
+        with hurry_when(lambda: monitor.reason == "max_time"):
+            problem, trained = fit(
+                prepared.problem if spread is None else spread(prepared.problem),
+                self._labels(prepared),
+                self._settings_for(settings, prepared.problem),
+                monitor,
+                rng,
+                start=None if old is None else self._start(old, prepared),
+                validation=None if validation is None else self._validation(prepared, validation),
+                checkpoint=checkpoint,
+                seed=self.random_state,
+            )
+            return self._adopt(replace(prepared, problem=problem), settings, trained)
 
     def _labels(self, prepared: Prepared) -> Labels:
         codebook, counts = prepared.codebook, prepared.counts
