@@ -72,7 +72,7 @@ def checked_spacing(spacing: Any, n_axes: int) -> tuple[float, ...]:
     if not (usable and np.isfinite(sizes).all() and (sizes > 0).all()):
         axes = "a volume (depth, height, width)" if n_axes == 3 else "an image (height, width)"
         raise ValueError(
-            f"spacing is {spacing!r}; give a positive number for each of the {n_axes} axes of {axes}"
+            f"spacing is {spacing!r}; give a positive size for each of the {n_axes} axes of {axes}"
         )
     return tuple(sizes.astype(float).tolist())
 
