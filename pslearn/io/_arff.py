@@ -72,7 +72,9 @@ def read_arff(
 
 
 def evidence(source: Source, options: Options) -> Evidence:
-    keywords = {line.lower().replace("\t", " ").partition(" ")[0] for line in source.sample[:2000]}
+    keywords = {
+        line[:20].lower().replace("\t", " ").partition(" ")[0] for line in source.sample[:2000]
+    }
     if {"@relation", "@attribute"} <= keywords:
         return Evidence.SIGNATURE
     return Evidence.SYNTAX if source.suffix == ".arff" else Evidence.NONE

@@ -32,7 +32,10 @@ def evidence(source: Source, options: Options) -> Evidence:
 
 
 def read(source: Source, options: Options) -> Iterator[Record]:
-    paths = [source.beside(_named(source, suffix)) for suffix in (".txt", ".ann")]
+    paths = [
+        source.path if s == source.suffix else source.beside(_named(source, s))
+        for s in (".txt", ".ann")
+    ]
     if None in paths:
         raise source.error(
             None, "brat keeps a text in NAME.txt and its spans in NAME.ann; put both in one folder"

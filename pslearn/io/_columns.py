@@ -16,7 +16,7 @@ WORD_NAMES = ("word", "token", "form", "words", "tokens", "wordform", "tokentext
 SENTENCE_NAMES = (
     *("sentenceid", "sentid", "sentenceidx", "sentenceindex", "sentencenumber", "sentenceno"),
     *("sentencenum", "sentnum", "sentno", "sentidx", "sentence", "sent", "sid", "sequenceid"),
-    *("seqid", "sequence", "seq"),
+    *("seqid", "sequence", "seq", "textid", "exampleid", "utteranceid"),
 )
 DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
 _LABEL_NAME = re.compile(r"(ner?|bio|iob2?|entity|gold|chunk)?(tag|label|)s?|class|target")

@@ -4,6 +4,7 @@ The format has no standard, so these are inferred from a sample. A later line th
 them is an error, unless it can be read in one way only.
 """
 
+import re
 from collections import Counter
 from itertools import pairwise
 
@@ -15,6 +16,7 @@ from pslearn.io._source import Source
 
 _MAX_TITLE_LINES = 10
 _SURELY_COMPLETE = 20  # Lines that all have a label, after which one that lacks it is a title.
+_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0)?")
 _CHUNKS = {"B-NP", "I-NP"}
 
 
@@ -266,16 +268,17 @@ def _width(rows: list[list[str]], options: Options) -> int:
 
 def _is_numbered(rows: list[list[str]], options: Options) -> bool:
     """Whether the first column counts the tokens, from 0 or 1 in each sentence or throughout."""
-    firsts = [row[0] for row in rows]
-    if len(rows) < 2 or options.columns == 0 or min(map(len, rows)) < 2:
+    if len(rows) < 2 or options.columns == 0:
         return False
-    if not all(cell.isascii() and cell.isdigit() and len(cell) < 10 for cell in firsts):
+    if not any(_NUMBER.fullmatch(row[0]) for row in rows[:2]) or min(map(len, rows)) < 2:
         return False
-    numbers = list(map(int, firsts))
-    steps = [after == before + 1 for before, after in pairwise(numbers) if after != numbers[0]]
+    numbers = [int(found[1]) for row in rows if (found := _NUMBER.fullmatch(row[0]))]
+    if len(numbers) < 0.85 * len(rows):
+        return False
+    steps = [after == before + 1 for before, after in pairwise(numbers) if after > 1]
     # In "1 O" and "2 CD" the numbers are the words.
     labelled = all(
         is_tag(row[1]) or row[1].isupper() for row in rows if row[1].isalpha() or is_tag(row[1])
     )
     is_word = max(map(len, rows)) == 2 and labelled
-    return numbers[0] <= 1 and bool(steps) and sum(steps) >= 0.9 * len(steps) and not is_word
+    return min(numbers) <= 1 and bool(steps) and sum(steps) >= 0.9 * len(steps) and not is_word

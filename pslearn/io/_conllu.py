@@ -21,7 +21,7 @@ def evidence(source: Source, options: Options) -> Evidence:
     sample = source.sample
     if any(_DECLARATION.match(line) for line in sample[:3]):
         return Evidence.SIGNATURE
-    rows = [_split(line) for line in sample[:200] if line.strip() and line[0] != "#"]
+    rows = [_split(line[:2000]) for line in sample[:200] if line.strip() and line[0] != "#"]
     ids = [row[0] for row in rows if len(row) == len(_NAMES) and _ID.fullmatch(row[0])]
     numbered = 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1")
     named = source.suffix in (".conllu", ".conllup")

@@ -3,30 +3,39 @@
 import datetime
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from pslearn._extras import require
-from pslearn.io._columns import Row
+from pslearn.io._columns import Row, is_header
 from pslearn.io._record import Options, Record
 from pslearn.io._source import Source
-from pslearn.io._table import as_text, read_table
+from pslearn.io._table import MAX_TITLE_ROWS, as_text, read_table
 
 MAX_ROWS = 1 << 20  # As in Excel.
 MAX_COLUMNS = 1 << 10
 
 
 def read(source: Source, options: Options, file: Any) -> Iterator[Record]:
-    """Read the first visible sheet that is not empty. The archive's size has been checked."""
+    """Read the first visible sheet with a header, or else with any cell. Its size is checked."""
     openpyxl = require("openpyxl", "excel")
     source.unit = "row"
     with source.damaged("Excel workbook"), warnings.catch_warnings(action="ignore"):
         workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-        sheets = [sheet for sheet in sheets if any(any(row) for _, row in _rows(source, sheet))]
+        tops = {sheet: _top(source, sheet) for sheet in sheets}
+    sheets = [sheet for sheet in sheets if tops[sheet]]
+    sheets.sort(key=lambda sheet: not any(is_header(row, options) for row in tops[sheet]))
     if len(sheets) > 1:
-        source.note(None, "only the first sheet is read, and not", [s.title for s in sheets[1:]])
+        source.note(
+            None, f"only the sheet {sheets[0].title!r} is read", [s.title for s in sheets[1:]]
+        )
     if sheets:
         yield from read_table(source, options, lambda file: _rows(file, sheets[0]))
+
+
+def _top(source: Source, sheet: Any) -> list[list[str]]:
+    return list(islice((row for _, row in _rows(source, sheet) if any(row)), MAX_TITLE_ROWS))
 
 
 def _rows(source: Source, sheet: Any) -> Iterator[Row]:
@@ -44,4 +53,6 @@ def _rows(source: Source, sheet: Any) -> Iterator[Row]:
                     source.note(number, kind, str(value))
             width = max(width, len(values))
             cells = list(map(as_text, values))
+            if not any(cell.startswith("[") for cell in cells):  # Offsets count every space.
+                cells = [cell.strip(" ") or cell[:1] for cell in cells]
             yield number, cells + [""] * (width - len(cells)) if cells else []

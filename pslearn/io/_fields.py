@@ -183,6 +183,7 @@ class Fields:
     def span(self, start: Any, end: Any, labels: Any, quote: Any, whole: Any) -> list[Span]:
         """One span for each of the labels. Without any, what lies there is not known."""
         labels = labels if isinstance(labels, list) else [labels]
+        start, end = _whole(start), _whole(end)
         if not (type(start) is type(end) is int and all(type(x) in (str, int) for x in labels)):
             raise self.error(
                 f"{show(whole)} is no span, which has a start, an end and a label. If another key "
@@ -244,6 +245,11 @@ class Fields:
         if set(map(type, tokens)) == {dict}:
             with contextlib.suppress(KeyError):
                 offsets = list(map(itemgetter("start", "end"), tokens))
+            if offsets and type(offsets[0][1]) is float:
+                offsets = [(_whole(start), _whole(end)) for start, end in offsets]
+            # If they were counted in another way, that has shifted the last token at least.
+            if offsets and not _is_at(tokens[-1].get("text"), offsets[-1], text):
+                offsets = locate([str(token.get("text")) for token in tokens], text)
         elif set(map(type, tokens)) <= {str}:
             offsets = locate(tokens, text)
         if offsets is None or not are_offsets(offsets, len(text)):
@@ -251,9 +257,22 @@ class Fields:
         return offsets
 
 
+def _whole(number: Any) -> Any:
+    """pandas writes 9 as 9.0 in a column that has a gap."""
+    return int(number) if type(number) is float and number.is_integer() else number
+
+
+def _is_at(word: Any, place: tuple[Any, Any], text: str) -> bool:
+    is_checked = isinstance(word, str) and type(place[0]) is type(place[1]) is int
+    return not is_checked or text[place[0] : place[1]] == word
+
+
 def is_span_list(value: Any) -> bool:
     match value:
-        case [[int(), int(), str() | int()], *_] | [{"start_offset": _}, *_]:
+        case [[int() | float(), int() | float(), str()] | [int(), int(), int()], *_] | [
+            {"start_offset": _},
+            *_,
+        ]:
             return True
         case [{"start": _, "end": _} as span, *_]:
             return not span.keys().isdisjoint(["label", "labels", "type", "taxonomy"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from pslearn._escaping import as_json
 from pslearn._rawtext import Offsets
-from pslearn.io._complaints import Complaints
+from pslearn.io._complaints import Complaints, show
 from pslearn.io._counting import depends_on_counting
 from pslearn.io._fields import Fields, Task
 from pslearn.io._output import Writer, as_objects
@@ -19,6 +19,7 @@ from pslearn.io._text import text_of
 _MANUAL_VIEWS = (None, "ner_manual", "spans_manual", "pos_manual", "relations")
 # These ask yes or no about the spans shown, and say nothing of the other tokens.
 _BINARY_VIEWS = ("ner", "spans", "pos")
+_ANSWERS = ("accept", "reject", "ignore")
 _NAME_KEYS = ("_annotator_id", "_session_id")
 _OWN = ("spans", "answer", "_view_id", "view_id", "versions", "sessions", "_timestamp", *_NAME_KEYS)
 # A session that was given no name is called after the time at which the server started.
@@ -28,7 +29,7 @@ _UNNAMED = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$")
 def evidence(record: dict[str, Any]) -> Evidence:
     if "_view_id" in record or ("_input_hash" in record and "answer" in record):
         return Evidence.SIGNATURE
-    if record.get("answer") in ("accept", "reject", "ignore") or "_session_id" in record:
+    if record.get("answer") in _ANSWERS or "_session_id" in record:
         return Evidence.SYNTAX
     if "_annotator_id" in record or ("_input_hash" in record and "spans" in record):
         return Evidence.SYNTAX
@@ -63,6 +64,8 @@ def _add_answer(task: Task, record: dict[str, Any], spans: Any, fields: Fields) 
         fields.note("an answer in a view that does not ask about spans gives no labels", view)
         return
     answer = record.get("answer")
+    if answer not in (None, *_ANSWERS):
+        raise fields.error(f"the answer {show(answer)} is none of {', '.join(_ANSWERS)}")
     if answer not in (None, "accept") and not (binary and answer == "reject"):
         return
     if answer is None and spans is None:

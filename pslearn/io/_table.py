@@ -180,7 +180,7 @@ def _key_columns(
 def starts_with_ids(rows: list[list[str]]) -> bool:
     """Whether the first cells look like sentence ids: numbered, and in runs or left empty."""
     ids = [row[0] for row in rows if len(row) > 2 and any(row)][1:]
-    numbered = [cell for cell in ids if _ID.fullmatch(cell)]
+    numbered = [cell for cell in ids if _ID.fullmatch(_id(cell))]
     runs = sum(after in ("", before) for before, after in pairwise(ids))
     return bool(numbered) and len(numbered) + ids.count("") == len(ids) and 3 * runs >= len(ids)
 

@@ -61,7 +61,8 @@ def _sentences(source: Source) -> Iterator[tuple[str | None, list[tuple[int, lis
     rows: list[tuple[int, list[str]]] = []
     for number, line in source.lines():
         cells = line.split("\t")
-        if rows and (not line.strip() or line[0] == "#"):
+        sentence = line.partition("-")[0].strip()
+        if rows and line.strip() and sentence != rows[0][1][0].partition("-")[0]:
             yield "\n".join(texts) or None, rows
             texts, rows = [], []
         if line.startswith("#Text="):

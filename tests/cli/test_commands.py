@@ -228,3 +228,56 @@ def test_tag_answers_a_live_pipe_and_is_quiet_when_it_closes(folder):
         child.stdin.write(b"Bob left Paris.\n")
         child.stdin.close()
         assert (child.stderr.read(), child.wait()) == (b"", 141)
+
+
+EXPORT = '{"id": 7, "text": "Ada  left New York.", "source": "x", "label": [[0, 2, "PER"]]}\n'
+
+
+@pytest.mark.parametrize("format", ["prodigy", "label-studio"])
+def test_convert_keeps_the_text_its_metadata_and_even_a_span_that_cuts_a_token(run, format):
+    run(f"convert - between --to {format}", EXPORT)
+    back = json.loads(run("convert between - --to doccano")[0])
+    assert back == json.loads(EXPORT) | {"Comments": []}
+
+
+def test_convert_reports_a_loss_and_spares_its_input(run):
+    assert "no missing labels" in run("convert - - --to doccano", "a B-X\nb\nc O\n")[1]
+    assert "overwrite an input" in run("convert train.txt train.txt --to json", status=1)[1]
+
+
+@pytest.mark.parametrize("format", ["conll", "doccano", "prodigy", "json"])
+def test_tag_writes_for_a_tool(run, format):
+    out = run(f"tag model --to {format}", EXPORT)[0]
+    assert read_sequences(io.StringIO(out))[1] == [["B-PER", "O", "B-LOC", "I-LOC", "O"]]
+    assert "Ada  left" in out and "source" in out
+
+
+def test_tag_gives_label_studio_predictions_under_the_projects_names(run):
+    value = {"start": 0, "end": 3, "text": "Ada", "labels": ["LOC"]}
+    result = {"from_name": "ner", "to_name": "story", "value": value}
+    task = {"id": 3, "data": {"body": "Ada left", "by": "x"}, "annotations": [{"result": [result]}]}
+    run("tag model --to label-studio -o tasks.json", json.dumps([task]))
+    with open("tasks.json") as file:
+        [written] = json.load(file)
+    assert (written["id"], written["data"], "annotations" in written) == (3, task["data"], False)
+    [found] = written["predictions"][0]["result"]
+    assert found.items() >= (result | {"value": value | {"labels": ["PER"]}}).items()
+
+
+def test_tag_takes_a_table_of_texts(run):
+    out = run("tag model --to doccano", 'id,text\n5,"Ada left Paris."\n6,Bob left\n')[0]
+    assert [json.loads(line)["id"] for line in out.splitlines()] == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [
+        (["S-PER", None, "B-LOC", "E-LOC"], ["B-PER", "O", "B-LOC", "I-LOC"]),
+        (["I-PER", "O", None, "I-LOC"], ["B-PER", "O", "B-LOC", "I-LOC"]),
+        (["B-ORG", None, {"not": "O"}, None], ["B-ORG", "O", "B-LOC", "I-LOC"]),
+    ],
+)
+def test_kept_labels_may_have_another_scheme_or_class(run, labels, kept):
+    text = json.dumps({"tokens": ["Ada", "left", "New", "York"], "labels": labels})
+    out, err = run("tag model --keep-labels", text)
+    assert out.split()[1::2] == kept and "line 1" in err

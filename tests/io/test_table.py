@@ -164,9 +164,9 @@ def test_a_workbook_reads_like_its_csv(tmp_path):
     workbook = pytest.importorskip("openpyxl").Workbook()
     for row in [HEADER, *ROWS, [3, 1999, "CD", "O"]]:
         workbook.active.append([cell or None for cell in row])
-    workbook.create_sheet("notes").append(["a remark"])
+    workbook.create_sheet("notes", 0).append(["a remark"])
     workbook.save(tmp_path / "a.xlsx")
-    with pytest.warns(FormatWarning, match="first sheet.*notes"):
+    with pytest.warns(FormatWarning, match="only the sheet 'Sheet'.*notes"):
         words, labels = read_sequences(tmp_path / "a.xlsx")
     assert (words, labels) == ([*EXPECTED[0], ["1999"]], [*EXPECTED[1], ["O"]])
 
