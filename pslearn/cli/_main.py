@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import re
 import signal
 import sys
 import threading
@@ -12,20 +11,11 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
+from pslearn.cli._advice import with_flags
 from pslearn.cli._arguments import parser
 from pslearn.cli._terminal import say
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
-_PARAMETER = re.compile(
-    r"\b(?:(columns|labels|encoding|format|delimiter|candidates|annotation|validation)(?==)"
-    r"|(?:label|sentence)_column|label_names|missing_label|min_count|hash_size|max_iter|max_time)"
-)
-# Advice for Python, and what to say in its place.
-_ADVICE = [
-    (r"annotation=Crowd\(\)((, | or )\w+\(\))*", "--annotation crowd"),
-    (r"; pass sample_weight to fit", ""),
-    (r"; use read_arff", "; it trains a classifier, and cannot be converted"),
-]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -83,18 +73,9 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory; --min-count or --hash-size makes a model smaller"
     if isinstance(error, ValueError | OSError | ImportError):
-        return _with_flags(str(error))
+        return with_flags(str(error))
     return f"{error!r}, which is a fault in pslearn; PSLEARN_TRACEBACK=1 shows where"
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    say(f"pslearn: warning: {_with_flags(str(message))}")
-
-
-def _with_flags(message: str) -> str:
-    """Name flags where the library's message names its parameters."""
-    for python, flags in _ADVICE:
-        message = re.sub(python, flags, message)
-    message = _PARAMETER.sub(lambda found: "--" + found[0].replace("_", "-"), message)
-    message = re.sub(r"(--[a-z-]+)=(?=[\s,;)?]|$)", r"\1", message)
-    return message.replace("header=False", "--no-header").replace("\n", " ")
+    say(f"pslearn: warning: {with_flags(str(message))}")

@@ -8,12 +8,18 @@ from typing import Any
 
 from pslearn._extras import require
 from pslearn.io._columns import Row, is_header
-from pslearn.io._record import Options, Record
+from pslearn.io._record import Evidence, Options, Record
 from pslearn.io._source import Source
 from pslearn.io._table import MAX_TITLE_ROWS, as_text, read_table
 
 MAX_ROWS = 1 << 20  # As in Excel.
 MAX_COLUMNS = 1 << 10
+
+
+def evidence(source: Source, options: Options) -> Evidence:
+    """A workbook is a zip archive. One with another name is known once that has been opened."""
+    named = source.binary == "zip" and source.suffix in (".xlsx", ".xlsm")
+    return Evidence.SIGNATURE if named else Evidence.NONE
 
 
 def read(source: Source, options: Options, file: Any) -> Iterator[Record]:

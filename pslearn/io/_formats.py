@@ -14,6 +14,7 @@ from pslearn.io import (
     _csv,
     _docbin,
     _doccano,
+    _excel,
     _json,
     _label_studio,
     _line_pairs,
@@ -45,6 +46,7 @@ def read_records(source: Source, options: Options) -> Iterator[Record]:
 
 # In order of the most evidence that each can find, so that the surest are asked first.
 FORMATS = {
+    "excel": Format(_excel.evidence, partial(_zip.read, read_any=read_records)),
     "zip": Format(_zip.evidence, partial(_zip.read, read_any=read_records)),
     "parquet": Format(_parquet.evidence, _parquet.read),
     "spacy": Format(_docbin.evidence, _docbin.read),
@@ -69,7 +71,7 @@ WRITERS: dict[str, type[Writer]] = {
     "prodigy": _prodigy.ProdigyWriter,
     "spacy": _docbin.DocBinWriter,
 }
-ALIASES = {"tsv": "csv", "jsonl": "json", "excel": "zip"}
+ALIASES = {"tsv": "csv", "jsonl": "json"}
 # The formats in which a tool's records may come.
 _CONTAINERS = ("json", "python", "csv")
 _MARKUP = re.compile(r"\s*<[A-Za-z?!]")
@@ -83,7 +85,7 @@ def choose_format(source: Source, options: Options) -> str:
             f"unknown format {named!r}; use one of {', '.join(sorted([*FORMATS, *SCHEMAS]))}"
         )
     if source.binary:
-        return next(n for n in ("zip", "parquet", "spacy") if FORMATS[n].evidence(source, options))
+        return next(name for name, each in FORMATS.items() if each.evidence(source, options))
     if named in FORMATS:
         return named
     claims, most = {}, Evidence.NONE

@@ -19,6 +19,7 @@ _MAX_LIST_COLUMNS = 300
 _LIST = re.compile(
     r"""\s*+(?:\[\s*+(?:[\[({'"\]]|-?[0-9]|None|null).*\]?|\{.*[:,].*\})\s*$""", re.S
 )
+_SPANS = re.compile(r"""\[\s*+[\[({]|\{.*entities""", re.S)
 _TEXT_NAMES = (*WORD_NAMES, "sentence", "utterance", "content")
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0)?")
 
@@ -54,7 +55,7 @@ def plan(source: Source, sample: list[Row], options: Options) -> Plan | None:
     names = [*header, *[""] * width][:width]
     lists = _list_columns(body)
     words, tags = _chosen(source, options, names, lists, body)
-    if words is None and not lists and "annotation_id" not in names:
+    if words is None and "annotation_id" not in names and not _has_records(names, lists, body):
         return None
     for number, cells in filled[: max(start - 1, 0)]:
         kind = "a row above the data is skipped as a title; set header=False to keep it"
@@ -137,6 +138,25 @@ def _chosen(
     return None, None
 
 
+def _has_records(names: list[str], lists: list[int], body: list[list[str]]) -> bool:
+    """Whether the lists are words or spans. A row of one token may have a list too, as of a box."""
+    text = find(names, _TEXT_NAMES)
+    if text in lists:
+        return True
+    for place in lists:
+        cells = [row[place].strip() for row in body if place < len(row)]
+        first = next((cell for cell in cells if cell not in ("", "[]")), None)
+        if first is None and text is not None:
+            return any(" " in row[text].strip() for row in body if text < len(row))
+        if first is not None and (_SPANS.match(first) or (text is None and _has_words(first))):
+            return True
+    return False
+
+
+def _has_words(cell: str) -> bool:
+    return any(isinstance(x, str) and not is_tag(x) for x in _literals.flat_list(cell) or ())
+
+
 def _is_among(column: Any, names: list[str]) -> bool:
     if isinstance(column, str):
         return find(names, [plain(column) or column]) is not None
@@ -165,7 +185,7 @@ def _label_like(cells: list[tuple[str, str]]) -> bool:
     """Whether the second cells are labels of the first, and not the other way, or more text."""
     words = [word for cell, _ in cells for word in _pieces(cell, _words)]
     tags = [tag for _, cell in cells for tag in _pieces(cell, _tags)]
-    if 2 * sum(map(is_tag, words)) > len(words):
+    if 2 * sum(map(is_tag, words)) > len(words) or not any(map(str.isalpha, "".join(words))):
         return False
     coded = 2 * sum(is_tag(tag) or tag == tag.upper() for tag in tags) > len(tags)
     return coded or len(set(tags)) < len(set(words))

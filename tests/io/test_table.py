@@ -43,6 +43,7 @@ SAME = {
     "reversed": [row[::-1] for row in [HEADER, *ROWS]],
     "an index column": [["", *HEADER], *([i, *row] for i, row in enumerate(ROWS))],
     "a column of remarks": [[*HEADER, "remark"], *([*row, "ok"] for row in ROWS)],
+    "columns of boxes": [["box", "scaled", *HEADER], *([[1, 2], [3, 4], *row] for row in ROWS)],
     "an empty column": [[*row, ""] for row in [HEADER, *ROWS]],
     "empty rows": [HEADER, ROWS[0], [""] * 4, *ROWS[1:], [""] * 4, []],
     "documents": [["doc", *HEADER], *([row[0], "1", *row[1:]] for row in ROWS)],
