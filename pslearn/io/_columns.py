@@ -73,13 +73,13 @@ class LabelLook:
         several = isinstance(missing, list | tuple | set | frozenset)
         self._blanks = BLANKS | set(map(str, missing if several else [missing]))
         self.seen = set(labels)
-        known = [label for label in labels if label not in self._blanks]
+        known = Counter({k: n for k, n in Counter(labels).items() if k not in self._blanks})
         tags = [label for label in known if self._is_tag(label)]
-        self.spans = len(tags) > 0.8 * len(known) and (
+        self.spans = sum(known[tag] for tag in tags) > 0.8 * known.total() and (
             any(split_tag(tag)[1] for tag in tags) or {"O"} <= self.seen <= {*"BIO", *self._blanks}
         )
-        self._upper = len(known) >= 3 and all(label == label.upper() for label in known)
-        self._digits = len(known) >= 3 and all(label.isdigit() for label in known)
+        self._upper = known.total() >= 3 and all(label == label.upper() for label in known)
+        self._digits = known.total() >= 3 and all(label.isdigit() for label in known)
 
     def surely(self, cell: str) -> bool:
         return cell in self.seen or (self.spans and self._is_tag(cell))

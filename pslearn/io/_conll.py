@@ -26,7 +26,7 @@ def evidence(source: Source, options: Options) -> Evidence:
     marked = any(line.startswith((DOCUMENT_MARK, "# pslearn.")) for line in source.sample[:20])
     if marked or any(option is not None for option in told):
         return Evidence.LABELS
-    numbered = data_lines(source.sample)[:500]
+    numbered = data_lines(source.sample[:2000])[:500]
     lines = [line for _, line in numbered]
     rows = [split_blanks(line) for line in lines]
     width, count = commonest(map(len, rows))
@@ -88,6 +88,7 @@ def _is_regular(numbered: list[tuple[int, str]], rows: list[list[str]], width: i
 def read(source: Source, options: Options) -> Iterator[Record]:
     layout = Layout(source, options)
     columns, width, tabbed = layout.columns, layout.width, layout.tabbed
+    top, names = layout.top, layout.names
     separator, other = "\t " if tabbed else " \t"
     comments = Comments(source, columns.labels)
     rows: list[list[str]] = []
@@ -102,10 +103,10 @@ def read(source: Source, options: Options) -> Iterator[Record]:
                 continue
             if line[0] == "#" and comments.take(number, line):
                 continue
-            if number <= layout.top or (line[0] == "#" and layout.is_comment(number, line, rows)):
+            if number <= top or (line[0] == "#" and layout.is_comment(number, line, rows)):
                 continue
             cells = layout.mend(number, line)
-        if number > layout.top and cells != layout.names:
+        if number > top and cells != names:
             rows.append(cells)
             numbers.append(number)
     if rows:

@@ -31,10 +31,10 @@ def evidence(record: dict[str, Any]) -> Evidence:
 
 def parse(record: dict[str, Any], fields: Fields) -> Iterator[Task]:
     key = _span_key(record, fields)
-    record = {k: v for k, v in record.items() if not (k == "Comments" and v == [])}
     if not _tokens_fit(record, fields):  # They were imported, and the tool never used them.
         record = {k: v for k, v in record.items() if k != fields.token_key(record)}
-    task = fields.task(record, _TEXT_KEYS, (key, *_OWN))
+    empty = () if record.get("Comments") else ("Comments",)
+    task = fields.task(record, _TEXT_KEYS, (key, *_OWN, *empty))
     if fields.options.labelled and record.get(key) is not None:
         _add_spans(task, record, record[key], fields)
         task.shared = key == "annotations"

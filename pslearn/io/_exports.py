@@ -64,11 +64,13 @@ def _entries(fields: Fields) -> Iterator[Record | Task]:
 
 
 def _recognised(record: dict[str, Any], fields: Fields) -> Iterable[Record | Task]:
-    claims = {name: schema.evidence(record) for name, schema in SCHEMAS.items()}
-    most = max(claims.values())
+    claims = [schema.evidence(record) for schema in SCHEMAS.values()]
+    most = max(claims)
     if not most:
         return _plain_json.parse(record, fields)
-    tools = [name for name, evidence in claims.items() if evidence == most]
+    if claims.count(most) == 1:
+        return list(SCHEMAS.values())[claims.index(most)].parse(record, fields)
+    tools = [name for name, evidence in zip(SCHEMAS, claims, strict=True) if evidence == most]
     first, *others = (list(SCHEMAS[name].parse(record, fields)) for name in tools)
     if any(list(map(_said, other)) != list(map(_said, first)) for other in others):
         raise fields.error(

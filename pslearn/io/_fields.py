@@ -107,8 +107,10 @@ class Fields:
     def token_key(self, record: dict[str, Any]) -> str | None:
         if isinstance(record.get(self.text_key), list):
             return str(self.text_key)
-        keys = () if self.text_key else TOKEN_KEYS
-        return next((key for key in keys if isinstance(record.get(key), list)), None)
+        for key in () if self.text_key else TOKEN_KEYS:
+            if key in record and isinstance(record[key], list):
+                return key
+        return None
 
     def token_task(self, record: dict[str, Any], used: Collection[Any]) -> Task:
         """A task whose text is its tokens, with spaces between them."""

@@ -6,6 +6,7 @@ from typing import Any
 from pslearn.io._fields import TAG_KEYS, TOKEN_KEYS, is_span_list
 from pslearn.io._record import Options
 
+_TEXTS = 5
 _TEXT_KEYS = (*TOKEN_KEYS, "content")
 
 
@@ -20,7 +21,7 @@ def unpacked(objects: Iterable[tuple[int, Any]], options: Options) -> Iterator[t
 
 
 def _records(value: dict[str, Any], keys: tuple[str, ...], options: Options) -> list[Any] | None:
-    key = next((key for key in keys if key in value), None)
+    key = next(filter(value.__contains__, keys), None)
     members = list(value.values())
     if key is not None and isinstance(value[key], dict):  # pandas, orient="columns"
         if all(isinstance(column, dict) for column in members):
@@ -59,6 +60,9 @@ def _is_columns(value: dict[str, Any], key: str, options: Options) -> bool:
     """Whether each list has an entry for each sentence, and not for each token of one."""
     first = value[key]
     if not isinstance(first, list) or not first:
+        return False
+    # One of the first entries has a space, if they are texts and not tokens.
+    if isinstance(first[0], str) and " " not in "".join(map(str, first[:_TEXTS])):
         return False
     if not all(isinstance(each, list) and len(each) == len(first) for each in value.values()):
         return False

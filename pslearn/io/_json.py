@@ -10,12 +10,13 @@ from pslearn.io._record import Evidence, Options
 from pslearn.io._source import MAX_LINE, Source
 
 MAX_NESTING = 100
+_MANY_OBJECTS = 20
 
 _BETWEEN = re.compile(r"(?:[ \t\n\ufeff]++|//[^\n]*+\n|```\w*+(?:\n|\Z))*+")
 _ESCAPE = re.compile(r"\\.", re.S)
-# For bytes.translate: every bracket becomes round, and all else but quotes is deleted.
 _ROUND = bytes.maketrans(b"[{]}", b"(())")
-_OTHERS = bytes(set(range(256)) - set(b'[{]}"'))
+_NOT_BRACKETS = bytes(set(range(256)) - set(b'[{]}"'))
+_NOT_COLONS = bytes(set(range(256)) - set(b':"'))
 _OPENING = re.compile(
     r'\{\s*+["}]|\[{9}|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{)'
 )
@@ -58,12 +59,36 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
+def _outside_strings(text: str, unwanted: bytes) -> bytes:
+    """The marks of valid JSON that are in no string, with every bracket made round."""
+    marks = _ESCAPE.sub("", text).encode(errors="ignore").translate(_ROUND, unwanted)
+    return b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+
+
+def _is_plain(value: Any, text: str) -> bool:
+    """Whether a record is shallow, and its text has no more keys than the value has kept."""
+    if type(value) is not dict or text.count("[") > MAX_NESTING // 2:
+        return False
+    keys = len(value)
+    for member in value.values():
+        if type(member) is dict:
+            keys += len(member)
+        elif type(member) is list and set(map(type, member)) == {dict}:
+            keys += sum(map(len, member))
+    colons = text.count(":")
+    if colons > keys:  # Some are inside strings, unless a key is lost or lies deeper.
+        colons = len(_outside_strings(text, _NOT_COLONS))
+    return colons == keys
+
+
 class _Text:
     """A window on the source that grows until it holds one whole value."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._chunks = source, source.chunks()
         self._decoder = json.JSONDecoder(object_pairs_hook=_unique)
+        self._unchecked = json.JSONDecoder()
+        self._is_flat = False  # Whether a record has had many objects, and all near its top.
         self._text, self._at = "", 0
         self.line = 1
 
@@ -87,6 +112,19 @@ class _Text:
         self._at += 1
 
     def value(self) -> Any:
+        value, end = (self._flat_value() if self._is_flat else None) or self._any_value()
+        self._move(end)
+        return value
+
+    def _flat_value(self) -> tuple[Any, int] | None:
+        """Parse without a call for each object, if counting shows that no key occurs twice."""
+        try:
+            value, end = self._unchecked.raw_decode(self._text, self._at)
+        except (ValueError, RecursionError):
+            return None
+        return (value, end) if _is_plain(value, self._text[self._at : end]) else None
+
+    def _any_value(self) -> tuple[Any, int]:
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)
@@ -105,15 +143,16 @@ class _Text:
                 raise self._too_deep() from None
             except ValueError as error:
                 raise self._source.error(self.line, f"this is not valid JSON: {error}") from None
-        self._check_nesting(self._text[self._at : end])
-        self._move(end)
-        return value
+        text = self._text[self._at : end]
+        self._check_nesting(text)
+        if not self._is_flat and text.count("{") > _MANY_OBJECTS:
+            self._is_flat = _is_plain(value, text)
+        return value, end
 
     def _check_nesting(self, text: str) -> None:
         if text.count("[") + text.count("{") <= MAX_NESTING:
             return
-        marks = _ESCAPE.sub("", text).encode(errors="ignore").translate(_ROUND, _OTHERS)
-        brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+        brackets = _outside_strings(text, _NOT_BRACKETS)
         # Each pass takes away the innermost level.
         for _ in range(MAX_NESTING):
             brackets = brackets.replace(b"()", b"")

@@ -30,8 +30,10 @@ def evidence(record: dict[str, Any]) -> Evidence:
         return Evidence.SIGNATURE
     if "annotation_id" in record and "annotator" in record:
         return Evidence.SIGNATURE
-    has_regions = any(type(value) is list and _are_regions(value) for value in record.values())
-    return Evidence.LAYOUT if has_regions else Evidence.NONE
+    for value in record.values():
+        if type(value) is list and value and type(value[0]) is dict and _are_regions(value):
+            return Evidence.LAYOUT
+    return Evidence.NONE
 
 
 def parse(record: dict[str, Any], fields: Fields) -> Iterator[Task]:

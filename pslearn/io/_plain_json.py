@@ -14,6 +14,7 @@ from pslearn.io._record import Record, is_tag
 from pslearn.io._standoff import Annotation, to_tags
 
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
+_LABEL_KEYS = (*TAG_KEYS, "spans", "entities", "annotations")
 _TEXT_KEYS = ("text", "data")
 _ANNOTATOR = "annotator"
 # What `pslearn tag --json` adds, which a later tagging would outdate.
@@ -24,8 +25,8 @@ def parse(record: dict[str, Any], fields: Fields) -> Iterator[Record | Task]:
     if fields.text_key is not None and fields.text_key not in record:
         raise fields.lacks(record, f"the key {fields.text_key!r}", "columns")
     token_key = fields.token_key(record)
-    texts = (record.get(key) for key in (fields.text_key, *_TEXT_KEYS))
-    text = next((text for text in texts if isinstance(text, str)), None)
+    texts = [text for text in map(record.get, (fields.text_key, *_TEXT_KEYS)) if type(text) is str]
+    text = texts[0] if texts else None
     if token_key is None and text is None:
         raise fields.lacks(record, "a text or a list of tokens", "columns")
     tags, spans = _label_keys(record, token_key, text, fields)
@@ -45,8 +46,8 @@ def _label_keys(
         fields.offer(k for k, v in record.items() if k != token_key and isinstance(v, list | None))
     tags: list[str] = []
     spans: list[str] = []
-    for key in (*TAG_KEYS, "spans", "entities", "annotations") if asked is None else [asked]:
-        value = record.get(key)
+    for key in filter(record.__contains__, _LABEL_KEYS if asked is None else [asked]):
+        value = record[key]
         if not isinstance(value, list) or key == token_key:
             continue
         if not value:
@@ -97,7 +98,8 @@ def _tagged(
         for key in spans if text is not None else ():
             _check_agreement(result, fields.spans(record[key]), (tags[0], key), fields)
     used = {token_key, *tags[:1], *spans, *_DERIVED, fields.text_key, "text"}
-    return result._replace(meta={key: value for key, value in record.items() if key not in used})
+    meta = {key: value for key, value in record.items() if key not in used}
+    return Record(tokens, result.labels, result.line, text, meta=meta)
 
 
 def _check_agreement(

@@ -75,7 +75,7 @@ def _title_lines(source: Source) -> int:
 
 def _sample(source: Source) -> list[list[str]]:
     lines = source.sample[_title_lines(source) :][:100]
-    return [split_blanks(x)[:50] for x in lines if x.strip(" \t") and not _is_comment(x)]
+    return [split_blanks(x)[:20] for x in lines if x.strip(" \t") and not _is_comment(x)]
 
 
 def _separator(rows: list[list[str]]) -> str | None:

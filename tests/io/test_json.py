@@ -182,6 +182,14 @@ def test_a_bad_record_is_an_error_with_its_line(text, message):
         read(lines(SAME["doccano"]) + text)
 
 
+@pytest.mark.parametrize("twice", ['"answer": "reject", "answer"', '"end": 0, "end"'])
+def test_a_repeated_key_is_found_among_records_of_many_tokens(twice):
+    tokens = [{"text": ":", "start": i, "end": i + 1} for i in range(30)]
+    line = lines({"text": ":" * 30, "tokens": tokens, "answer": "accept"})
+    with pytest.raises(FormatError, match=r"line 3.*twice"):
+        read(line * 2 + line.replace(twice.split()[-1], twice, 1))
+
+
 def test_a_list_cut_short_is_an_error():
     with pytest.raises(FormatError, match="no closing"):
         read(json.dumps([SAME["doccano"]] * 2)[:-1])
