@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from pslearn import _schemes, metrics
-from pslearn.cli import _tables
+from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
 from pslearn.cli._summary import Summary
@@ -19,7 +19,9 @@ def run(arguments: Namespace) -> None:
     classes = model.classes_.tolist()
     with Input(arguments.file, arguments, notes, classes, plain_text=False) as file:
         check_file(model, file)
-        totals, report = (_tables.evaluate if file.format == "arff" else _sequences)(model, file)
+        totals, report = (_arff_commands.evaluate if file.format == "arff" else _sequences)(
+            model, file
+        )
     if arguments.json:
         scores = {name: getattr(report.micro, name) for name in ("precision", "recall", "f1")}
         classes = {str(name): each._asdict() for name, each in report.classes.items()}

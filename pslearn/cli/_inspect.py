@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._storage import ABSENT, CRFSUITE_MAGIC, MAGIC
-from pslearn.cli import _tables
+from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import aligned, as_json, safe
@@ -29,8 +29,8 @@ def _is_model(path: str) -> bool:
 def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     with Input(arguments.file, arguments) as file:
         if file.format == "arff":
-            facts = _tables.facts(file, *file.table())
-            return facts, _tables.lines(facts)
+            facts = _arff_commands.facts(file, *file.table())
+            return facts, _arff_commands.lines(facts)
         summary = Summary()
         summary.files.append(f"{file.source.name} as {file.format}")
         for _ in summary.counted(file.records()):

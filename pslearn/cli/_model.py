@@ -3,8 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
+from pslearn.cli._arff_commands import CLASSIFIERS
 from pslearn.cli._input import Input
-from pslearn.cli._tables import CLASSIFIERS
 from pslearn.estimators import read
 from pslearn.io import Record
 

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any
 
 from pslearn import annotation
-from pslearn.cli import _tables
+from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._scorer_flags import encoder_of
 from pslearn.cli._summary import Summary
@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
     started = time.perf_counter()
     first = Input(arguments.files[0], arguments)
     if first.format == "arff":
-        model, notes = _tables.train(first, arguments, settings, report)
+        model, notes = _arff_commands.train(first, arguments, settings, report)
     else:
         model, notes = _train_tagger(first, arguments, settings, report)
     if arguments.prune:
