@@ -188,6 +188,30 @@ def combine(
     return square
 
 
+def blend(
+    const double[::1] old not None,
+    const double[::1] new not None,
+    double share,
+    double[::1] out not None,
+):
+    """Set ``out``, which may be ``old``, this share of the way from ``old`` to ``new``.
+
+    Returns the squared norms of ``out`` and of ``new``.
+    """
+    cdef Py_ssize_t size = out.shape[0], block, first, i, n
+    if old.shape[0] != size or new.shape[0] != size:
+        raise ValueError("the vectors must have one length")
+    cdef double square = 0, new_square = 0
+    with nogil:
+        for block in range(count_blocks(size)):
+            first, n = block * BLOCK, block_length(block, size)
+            for i in range(first, first + n):
+                out[i] = old[i] + share * (new[i] - old[i])
+            square += dot(&out[first], &out[first], n)
+            new_square += dot(&new[first], &new[first], n)
+    return square, new_square
+
+
 # The Cholesky factor of gram + shift on the active planes. On the simplex a constant shift
 # changes no minimiser, and it makes the matrix definite when the planes are affinely independent.
 cdef struct Factor:

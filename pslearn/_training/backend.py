@@ -31,6 +31,9 @@ class Backend(Protocol):
     def split(self, held: NDArray[np.int64], n_parts: float) -> tuple["Backend", "Backend"]:
         """The other examples, and those at the sorted positions ``held``, of about ``n_parts``."""
 
+    def whole(self) -> Piece | None:
+        """All the examples, if they are kept in memory."""
+
     def gather(self, positions: NDArray[np.int64]) -> Piece:
         """The examples at these sorted positions, in memory."""
 

@@ -170,6 +170,10 @@ class _Journaled:
         rest, apart = self.backend.split(held, n_parts)
         return _Journaled(rest, self.journal), _Journaled(apart, self.journal)
 
+    def whole(self) -> Piece | None:
+        self.journal.end_run()
+        return self.backend.whole()
+
     def gather(self, positions: NDArray[np.int64]) -> Piece:
         self.journal.end_run()
         return self.backend.gather(positions)

@@ -40,6 +40,9 @@ class InMemory:
         rest = np.delete(self.examples, held)
         return InMemory(self.data, rest), InMemory(self.data, self.examples[held])
 
+    def whole(self) -> Piece | None:
+        return Piece(self.data, self.examples)
+
     def gather(self, positions: NDArray[np.int64]) -> Piece:
         return Piece(self.data, self.examples[positions])
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pslearn._data import aligned_zeros
 from pslearn._losses import Formula
 from pslearn._training.backend import Expired, Piece
-from pslearn.solvers import Descent, Penalty, Risk, Vector
+from pslearn.solvers import Descent, Penalty, Planes, Risk, Vector
 
 if TYPE_CHECKING:
     from pslearn._training.problem import Problem
@@ -66,6 +66,16 @@ class MeanLoss:
         if minus.tau == 0 and self.problem.structure.can_freeze:
             return replace(self, convex=True, anchor=self.problem.backend.anchor(self, w))
         return _LessTangent(replace(self, formula=Formula(plus), convex=True), self, w)
+
+    def example_planes(self, alpha: float, max_bytes: int) -> Planes | None:
+        """For BMRM and CCCP. They visit the examples in any order, so those must be in memory."""
+        problem = self.problem
+        if (piece := problem.backend.whole()) is None:
+            return None
+        return problem.structure.example_planes(
+            piece.data, piece.examples, self.formula, self.anchor, alpha, max_bytes,
+            problem.n_threads,
+        )  # fmt: skip
 
     def descent(self, start: NDArray | None) -> Descent:
         return self.problem.structure.descent(self.formula, self.problem.squared_norm, start)

@@ -71,6 +71,9 @@ class OnShards:
         data, examples = self.gather(held)
         return replace(self, choices=rest), InMemory(data, examples)
 
+    def whole(self) -> Piece | None:
+        return None
+
     def gather(self, positions: NDArray[np.int64]) -> Piece:
         chosen = OnShards(self.shards, self._split_choices(positions)[1])
         data = concatenate([data.take(examples) for data, examples in chosen.pieces()])

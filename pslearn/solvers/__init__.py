@@ -3,6 +3,7 @@
 from pslearn._storage import publish
 from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
+from pslearn.solvers._dual_ascent import Planes
 from pslearn.solvers._elastic_net import mixed_penalty
 from pslearn.solvers._lbfgs import lbfgs
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_penalty, join_rows

@@ -2,7 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from pslearn.solvers._level import MAX_BYTES, LevelSearch
+from pslearn.solvers._dual_ascent import cutting_search
+from pslearn.solvers._level import MAX_BYTES
 from pslearn.solvers._monitor import Monitor, best_validated
 from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, check_settings, feasible_start
@@ -65,7 +66,7 @@ def bmrm(
         raise ValueError("bmrm needs a convex risk, and risk.convex is false: use cccp or lbfgs")
     monitor = monitor or Monitor()
     with monitor.stage("bmrm", max_iter):
-        search = LevelSearch(risk, alpha, feasible_start(risk, start), max_bytes)
+        search = cutting_search(risk, alpha, feasible_start(risk, start), max_bytes)
         for n_iter in range(1, max_iter + 1):
             improved = n_iter == 1 or search.step()
             monitor.record(search.weights if improved else None, search.objective, search.gap)

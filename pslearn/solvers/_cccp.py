@@ -4,7 +4,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pslearn.solvers._level import MAX_BYTES, LevelSearch
+from pslearn.solvers._dual_ascent import cutting_search
+from pslearn.solvers._level import MAX_BYTES
 from pslearn.solvers._monitor import Monitor, best_validated
 from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, Vector, check_settings, feasible_start, nonnegative_indices
@@ -17,13 +18,17 @@ class _Step:
     """The majoriser of a risk at ``w``, under the risk's own constraints."""
 
     def __init__(self, risk: Any, w: Vector) -> None:
-        self._majorizer = risk.majorize(w)
+        self.majorizer = risk.majorize(w)
         self.n_weights = risk.n_weights
         self.nonnegative = nonnegative_indices(risk)
-        self.exact = getattr(risk, "exact", True) and getattr(self._majorizer, "exact", True)
+        self.exact = getattr(risk, "exact", True) and getattr(self.majorizer, "exact", True)
 
     def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
-        return self._majorizer.value_and_grad(w)
+        return self.majorizer.value_and_grad(w)
+
+    def example_planes(self, alpha: float, max_bytes: int) -> Any:
+        offer = getattr(self.majorizer, "example_planes", None)
+        return offer and offer(alpha, max_bytes)
 
 
 def cccp(
@@ -83,7 +88,8 @@ def cccp(
     monitor = monitor or Monitor()
     with monitor.stage("cccp", max_iter):
         weights = feasible_start(risk, start)
-        search = LevelSearch(_Step(risk, weights), alpha, weights, max_bytes)
+        search = cutting_search(_Step(risk, weights), alpha, weights, max_bytes)
+        del weights  # the search may have made its own copy
         keeps_planes = getattr(risk, "affine_majorizers", False)
         turn = search.shift if keeps_planes else search.restart
         touched = [search.objective]  # the true objective where each step began

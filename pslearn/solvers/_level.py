@@ -11,7 +11,17 @@ MAX_BYTES = 512 * 2**20
 
 _DEPTHS = (0.02, 0.7)  # the range of the level's depth, as a share of the gap
 _SHARE = 0.3  # of the way to the projection that a step goes, unless the model is proving exact
-_PATIENCE = 100  # iterations in which neither bound moves before the search counts as stalled
+PATIENCE = 100  # iterations in which neither bound moves before the search counts as stalled
+
+
+def check_bytes(max_bytes: int) -> None:
+    if not (isinstance(max_bytes, int | float | np.integer) and max_bytes > 0):
+        raise ValueError(f"max_bytes must be a positive number, got {max_bytes!r}")
+
+
+def is_within(tol: float, gap: float, objective: float, first_size: float) -> bool:
+    """The first objective's size ends a search whose minimum is zero."""
+    return gap <= tol * max(abs(objective), 1e-9 * first_size)
 
 
 class LevelSearch:
@@ -30,8 +40,6 @@ class LevelSearch:
     _n_still: int
 
     def __init__(self, risk: Risk, alpha: float, start: Vector, max_bytes: int) -> None:
-        if not (isinstance(max_bytes, int | float | np.integer) and max_bytes > 0):
-            raise ValueError(f"max_bytes must be a positive number, got {max_bytes!r}")
         self.weights = start  # the best so far; overwritten in place
         self.contradicted = False  # an exact risk gave a plane that is not below it
         self._alpha = alpha
@@ -56,10 +64,9 @@ class LevelSearch:
         """Why no further step is called for, or None."""
         if self.contradicted:
             return "not_convex"
-        # The second term ends the search where the minimum is zero.
-        if self.spread <= tol * max(abs(self.objective), 1e-9 * self._first_size):
+        if is_within(tol, self.spread, self.objective, self._first_size):
             return "converged"
-        return "stalled" if self._n_still >= _PATIENCE else None
+        return "stalled" if self._n_still >= PATIENCE else None
 
     def restart(self, risk: Risk) -> None:
         """Turn to another risk, from the best weights, with no planes."""

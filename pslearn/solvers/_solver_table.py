@@ -7,10 +7,14 @@ import numpy as np
 
 from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
+from pslearn.solvers._head_start import head_start
 from pslearn.solvers._lbfgs import penalised_lbfgs
 from pslearn.solvers._result import Result
 from pslearn.solvers._sgd import sgd
 from pslearn.solvers._solver import LARGE_PASS, Solver, Task
+
+# Stochastic epochs before a large model's batch solver. More save less than they cost.
+_BMRM_EPOCHS = 3
 
 
 class SGD(Solver):
@@ -34,7 +38,8 @@ class BMRM(Solver):
         if not risk.convex or risk.work > 0.1 * LARGE_PASS:
             limits = {"tol": 0.01} | limits  # ten times finer takes about three times the passes
         run = bmrm if risk.convex else cccp
-        return run(risk, task.penalty.alpha, task.start, monitor=task.monitor, warn=False, **limits)
+        start = head_start(task, _BMRM_EPOCHS)
+        return run(risk, task.penalty.alpha, start, monitor=task.monitor, warn=False, **limits)
 
 
 class LBFGS(Solver):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pslearn._data import Examples, Packed, Tables, offsets_of
 from pslearn._losses import Formula
 from pslearn._scorers import Stepper
-from pslearn.solvers import Descent, Penalty
+from pslearn.solvers import Descent, Penalty, Planes
 
 LEAST_CHANCE = 1e-6  # keeps one impossible label from deciding a log loss
 
@@ -87,6 +87,19 @@ class BatchStructure:
     def descent(self, formula: Formula, squared_norm: float, start: NDArray | None) -> Descent:
         """A new stochastic descent from a copy of ``start``, or from the initial weights."""
         raise NotImplementedError
+
+    def example_planes(
+        self,
+        data: Packed,
+        examples: Examples,
+        formula: Formula,
+        frozen: NDArray[np.int32] | None,
+        alpha: float,
+        max_bytes: int,
+        n_threads: int,
+    ) -> Planes | None:
+        """Cutting planes for each example of a convex loss, if they can be had and would pay."""
+        return None
 
     def stepper(self, descent: Descent, penalty: Penalty) -> Stepper:
         raise NotImplementedError

@@ -14,9 +14,10 @@ from pslearn._data import Examples, Packed, aligned_zeros, padded
 from pslearn._losses import Formula, evaluators
 from pslearn._scorers import Linear, Scorer, Stepper
 from pslearn._threads import thread_map
-from pslearn.solvers import Descent, Penalty
+from pslearn.solvers import Descent, Penalty, Planes
 from pslearn.structures._batch import BatchStructure
 from pslearn.structures._batch_pass import batch_pass
+from pslearn.structures._example_planes import example_planes
 
 T = TypeVar("T")
 
@@ -100,6 +101,18 @@ class CompiledStructure(BatchStructure):
             weights.ravel()[:] = start
         rate = _RATE * formula.margin / np.sqrt(squared_norm)
         return Descent.at(weights, float(rate), _CAUTION * formula.pull**2)
+
+    def example_planes(
+        self,
+        data: Packed,
+        examples: Examples,
+        formula: Formula,
+        frozen: NDArray[np.int32] | None,
+        alpha: float,
+        max_bytes: int,
+        n_threads: int,
+    ) -> Planes | None:
+        return example_planes(self, data, examples, formula, frozen, alpha, max_bytes, n_threads)
 
     def stepper(self, descent: Descent, penalty: Penalty) -> Stepper:
         return self.scorer.stepper(descent, penalty, self.nonnegative)

@@ -1,0 +1,121 @@
+"""Cutting planes for each example of a compiled structure. See `solvers._dual_ascent`."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._core.labellings import Labellings
+from pslearn._core.violating import most_violating
+from pslearn._data import Examples, Packed, aligned_zeros
+from pslearn._losses import Formula
+from pslearn._threads import thread_map
+from pslearn.solvers import Vector
+
+# Planes for the whole risk do as well for few weights, and better for dense features, whose
+# correlation slows an ascent by examples. They also do better for few or long examples, which need
+# many planes each. Measured on chunking, handwriting and generated text.
+_FEWEST_SPARSE_WEIGHTS = 1 << 13
+_FEWEST_EXAMPLES = 32
+_MOST_MEAN_PARTS = 128
+# Planes for one example. A sentence seldom uses more than twenty.
+_FEWEST_PLANES = 16
+_MOST_PLANES = 128
+
+
+def example_planes(
+    structure: Any,
+    data: Packed,
+    examples: Examples,
+    formula: Formula,
+    frozen: NDArray[np.int32] | None,
+    alpha: float,
+    max_bytes: int,
+    n_threads: int,
+) -> "ExamplePlanes | None":
+    """See `BatchStructure.example_planes`."""
+    if formula.minus is None or formula.plus.tau > 0 or structure.nonnegative.size:
+        return None
+    if not (structure.exact and structure.convex and structure.can_freeze):
+        return None
+    n_parts = float(data.lengths[examples].mean())
+    # With m planes an example takes 8 m^2 bytes of distances, and m times this for the rest.
+    each = 4 * n_parts + 20
+    room = int((math.sqrt(each**2 + 32 * min(max_bytes, 2**62) / len(examples)) - each) / 16) - 2
+    pays = (
+        data.rows.n_sparse * structure.n_states >= _FEWEST_SPARSE_WEIGHTS
+        and len(examples) >= _FEWEST_EXAMPLES
+        and n_parts <= _MOST_MEAN_PARTS
+        and room >= _FEWEST_PLANES
+    )
+    if not pays:
+        return None
+    most = min(room, _MOST_PLANES)
+    return ExamplePlanes(structure, data, examples, formula, frozen, alpha, most, n_threads)
+
+
+class ExamplePlanes:
+    """The `Planes` of a convex risk: a maximum over labellings, less the score of one of them.
+
+    That one is ``frozen``, or else the one that the labels force.
+    """
+
+    def __init__(
+        self,
+        structure: Any,
+        data: Packed,
+        examples: Examples,
+        formula: Formula,
+        frozen: NDArray[np.int32] | None,
+        alpha: float,
+        most: int,
+        n_threads: int,
+    ) -> None:
+        self._structure, self._data, self._examples = structure, data, examples
+        self._chunks = structure.chunks(data, examples)
+        self._n_threads = min(n_threads, len(self._chunks))
+        own, *self._idle = structure.evaluators(data, formula, np.float64, 1 + self._n_threads)
+        if frozen is None:
+            forced = formula.minus and formula.minus.forced()
+            assert forced is not None
+            frozen = np.maximum(forced, 0)[data.codes]
+        self._reference = frozen
+        matrix = aligned_zeros(structure.shape, np.float64)
+        self.weights = matrix.ravel()
+        scale = 1 / (alpha * len(examples))
+        probe = min(scale, 1 / (1 + data.rows.mean_squared_norm))
+        self._kept = Labellings(
+            own, data.features, data.batch, examples, frozen, matrix, scale, probe, most
+        )
+        self._rng = np.random.default_rng(0)
+
+    def cut(self, w: Vector) -> float:
+        found = self._reference.copy()
+        with thread_map(self._n_threads) as each:
+            losses = each(partial(self._losses, w, found), self._chunks)
+        self._kept.ascend(self._rng.permutation(self._examples), found)
+        return float(np.concatenate(losses).sum()) / len(self._examples)
+
+    def ascend(self) -> None:
+        self._kept.ascend(self._rng.permutation(self._examples))
+
+    def offset(self) -> float:
+        return self._kept.offset() / len(self._examples)
+
+    def follow(self, majorizer: Any) -> None:
+        if majorizer.anchor is not None:
+            self._reference = majorizer.anchor
+            self._kept.refer(self._examples, self._reference)
+
+    def _losses(self, w: Vector, found: NDArray[np.int32], chunk: Examples) -> Vector:
+        data, structure = self._data, self._structure
+        unary, pairwise = structure.unary(data, chunk, w), structure.split(w)[0]
+        evaluator = self._idle.pop()
+        try:
+            return most_violating(
+                evaluator, data.batch, chunk, unary, pairwise, self._reference, found
+            )
+        finally:
+            self._idle.append(evaluator)
