@@ -38,7 +38,7 @@ def evidence(source: Source, options: Options) -> Evidence:
         single = sum(len(line) < 100 and len(tokenize(line)) == 1 for line in lines)
         is_shaped = single >= 0.7 * len(lines) and (len(lines) > 1 or options.default != "text")
     else:
-        tabbed = sum("\t" in line.strip(" ") for line in lines) >= 0.9 * len(lines)
+        tabbed = sum("\t" in line.strip(" \t") for line in lines) >= 0.9 * len(lines)
         last = [row[-1] for row in rows if len(row) == width]
         capitals = 2 * sum(map(str.isupper, last)) > len(last) > 2
         is_shaped = tabbed or (capitals and count >= 0.9 * len(rows))

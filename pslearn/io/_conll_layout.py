@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from pslearn.io._columns import Columns, LabelLook, is_header
+from pslearn.io._columns import Columns, LabelLook, is_header, is_label_name, plain
 from pslearn.io._complaints import FormatError, show
 from pslearn.io._lines import commonest, data_lines, split_blanks, split_tabs
 from pslearn.io._record import Options, is_tag
@@ -44,7 +44,8 @@ class Layout:
         elif options.header is None:
             rows = rows[self._skip_title(lines, rows) :]
         self.width = _width(rows, options)
-        self._numbered = not self.names and _is_numbered(rows, options)
+        has_label_name = any(is_label_name(plain(name)) for name in self.names)
+        self._numbered = not has_label_name and _is_numbered(rows, options)
         if self._numbered and self.tabbed and all(len(r) > 2 and is_tag(r[2]) for r in rows):
             self.width = min(map(len, rows))  # As in MultiNERD, where entities have more columns.
         if self.tabbed and (options.has_annotators or isinstance(options.label_column, int)):
@@ -72,7 +73,8 @@ class Layout:
             if set(cells[place]) == {"O"} or LabelLook(cells[place], options).spans
         ]
         tagged = [place for place in tagged if _CHUNKS.isdisjoint(cells[place])] or tagged
-        if options.columns is None and sum(row[0] == rows[0][0] for row in rows) == 1:
+        is_once = sum(row[0] == rows[0][0] for row in rows) == 1
+        if options.columns is None and is_once and not self.names:
             kind = "the first column is all numbers that count the lines, and is not read; set "
             source.note(None, kind + "columns=0 if they are the words")
         for other in tagged[1:] if options.label_column is None else ():
@@ -82,7 +84,7 @@ class Layout:
                 kind = "several columns hold tags, and the first is read; choose one, or a range "
                 source.note(None, kind + "of annotators, with label_column=")
         label = tagged[0] if tagged else None
-        return Columns(source, options, self.width, word=1, label=label, keys=[0])
+        return Columns(source, options, self.width, self.names, word=1, label=label, keys=[0])
 
     def is_comment(self, number: int, line: str, sentence: list[list[str]]) -> bool:
         cells = split_blanks(line)
@@ -148,7 +150,7 @@ class Layout:
         if any(
             self._look.surely(cell) or cell in self._values[start]
             for cell in cells[start:stop]
-            if cell.isalpha() or is_tag(cell)
+            if cell == "O" or (len(cell) > 1 and (cell.isalpha() or is_tag(cell)))
         ):
             return False
         between = zip(cells[stop:-1], self._values[start:], strict=False)

@@ -190,6 +190,8 @@ class Labels:
                 if not any("=" in part for part in parts):
                     kind = "labels with | are kept whole; set candidates='|' to split them"
                     self._source.note(line, kind, label)
+            elif " " in label and all(map(is_tag, label.split())):
+                self._source.note(line, "a label is several tags, and is kept whole", label)
             elif mostly_tags and not is_tag(label) and label not in expected:
                 self._source.note(line, "a label among span tags is not one itself", label)
 

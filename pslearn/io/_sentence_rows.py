@@ -171,7 +171,9 @@ def _pair(
     for label in labels[:_MAX_COLUMNS]:
         counts = {i: _count(row[label], _tags) for i, row in enumerate(rows) if label < len(row)}
         several = [i for i, count in counts.items() if count > 1]
-        if not several or 3 * len(several) < sum(map(bool, counts.values())):
+        # Short commands may be mostly single words, so several span tags in a cell count for more.
+        weight = 10 if all(is_tag(tag) for i in several for tag in _tags(rows[i][label])) else 3
+        if not several or weight * len(several) < sum(map(bool, counts.values())):
             continue
         for text in texts[:_MAX_COLUMNS]:
             cells = [(rows[i][text], rows[i][label]) for i in several if text < len(rows[i])]

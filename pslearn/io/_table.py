@@ -16,6 +16,7 @@ MAX_TITLE_ROWS = 20
 _SAMPLE_ROWS = 200
 _MAX_REMEMBERED_IDS = 100_000
 _LONG_SENTENCE = 1000
+_TASK_NAMES = ("task", "taskid", "item", "itemid")  # What crowd platforms call a sentence.
 _ID = re.compile(r"[^0-9]{0,20}[0-9]+")
 
 
@@ -39,6 +40,9 @@ def read_table(
     titles = [*names, *[""] * width][:width]
     keys = _key_columns(source, options, titles, filled)
     votes = None if options.has_annotators else _vote_rows.columns_of(titles)
+    if votes and keys in ([], [votes.annotator]):  # Workers' ids look like those of sentences.
+        task = find(titles, _TASK_NAMES)
+        keys = [] if task is None else [task]
     others = [*keys, *(place for place in votes or () if place is not None)]
     columns = Columns(source, options, width, names, word=int(0 in keys and width > 1), keys=others)
     words = [cells[columns.items[0]] for cells in filled if len(cells) > columns.items[0]]

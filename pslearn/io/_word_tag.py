@@ -24,7 +24,7 @@ def evidence(source: Source, options: Options) -> Evidence:
         return Evidence.LABELS if coded and separator != "|" and len(rows) > 1 else Evidence.NONE
     if separator == "_" and not coded:
         return Evidence.NONE
-    worded = 2 * sum(any(map(str.isalpha, tag)) for tag in tags) > len(tags)
+    worded = 3 * sum(any(map(str.isalpha, tag)) for tag in tags) > len(tags)
     return Evidence.SYNTAX if coded or (worded and len(tags) > 2) else Evidence.NONE
 
 

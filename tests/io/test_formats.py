@@ -44,6 +44,7 @@ SAME = {
     "numbered from 0": spelled("{i} {w} {t}", "\n", "\n\n"),
     "numbered, with chunks": spelled("{n} {w} NN B-NP {t}", "\n", "\n\n"),
     "Universal NER": spelled("{n}\t{w}\t{t}\t-\t-", "\n", "\n\n", "# sent_id = a\n# text = b\n"),
+    "numbered, with a header": "id token outer inner\n" + spelled("{n} {w} {t} O", "\n", "\n\n"),
     "MultiNERD": spelled("{i}\t{w}\t{t}", "\n", "\n\n").replace("PER", "PER\tbn:1\tQ1\tA B"),
     "comments with tabs": spelled("{w}\t{t}\tok", "\n", "\n\n", "#\tsource\t[2020]\n").replace(
         "\tok", ""
@@ -90,6 +91,13 @@ def test_the_command_line_offers_every_format():
     names = {*_formats.FORMATS, *_formats.ALIASES, *_exports.SCHEMAS}
     assert set(_arguments._FORMATS + _arguments._TOOLS) == names
     assert set(_arguments._WRITTEN) == set(_formats.WRITERS)
+
+
+def test_a_line_of_the_brown_corpus_may_be_half_punctuation():
+    assert read("\tNo/at ``/`` way/nn ./.\n") == (
+        [["No", "``", "way", "."]],
+        [["at", "``", "nn", "."]],
+    )
 
 
 def test_a_word_without_its_tag_is_an_error():

@@ -136,6 +136,13 @@ def test_one_sentence_a_row(cell, delimiter, header):
     assert read(table([header] * bool(header) + rows, delimiter=delimiter)) == (X, Y)
 
 
+def test_most_sentences_may_have_one_word():
+    assert read("text,labels\n" + "Hi,O\n" * 5 + "Ada left,B-PER O\n")[0][4:] == [
+        ["Hi"],
+        ["Ada", "left"],
+    ]
+
+
 def test_tags_may_have_commas_and_must_match_the_words():
     rows = [
         ["sentence", "word_labels"],
@@ -153,7 +160,7 @@ def test_spans_in_a_cell_count_the_text_as_it_is():
 
 @pytest.mark.parametrize("numbered", [True, False])
 def test_votes_may_come_one_annotator_after_the_other(numbered):
-    rows = [["sentence", "token_id", "worker", "word", "tag"]]
+    rows = [["task", "token_id", "worker", "word", "tag"]]
     rows += [[s, i, who, X[s][i], Y[s][i]] for who in "ab" for s in (0, 2) for i in (0, 1)]
     text = table(row if numbered else [row[0], *row[2:]] for row in rows)
     assert read(text) == ([X[0][:2], X[2]], [[dict.fromkeys("ab", tag) for tag in Y[2]]] * 2)
@@ -183,3 +190,8 @@ def test_parquet_may_be_flat_or_name_its_numbers(tmp_path):
         arrow.table(lists, metadata={"huggingface": json.dumps(info)}), tmp_path / "a"
     )
     assert read_sequences(tmp_path / "a")[1] == [["B-X", "O", None]]
+
+
+def test_the_first_column_may_be_the_workers():
+    text = "worker,task,word,label\nw1,s1,Ada,B-X\nw1,s1,ran,O\nw1,s2,Bo,O\nw2,s2,Bo,B-X\n"
+    assert read(text)[1] == [[{"w1": "B-X"}, {"w1": "O"}], [{"w1": "O", "w2": "B-X"}]]
