@@ -98,11 +98,13 @@ static void read_lists(Share *share) {
     flush(share, count);
 }
 
-/* The item's columns, or NULL if it is not `n_columns` strings. */
-static inline PyObject **columns_of(PyObject **item, int32_t n_columns) {
+/* The item's columns, or NULL if it lacks the program's strings or has more than it may. */
+static inline PyObject **columns_of(PyObject **item, const Program *program) {
+    const int32_t n_columns = program->n_columns;
     if (is_text(*item)) return n_columns == 1 ? item : NULL;
     if (!PyTuple_Check(*item) && !PyList_Check(*item)) return NULL;
-    if (PySequence_Fast_GET_SIZE(*item) != n_columns) return NULL;
+    Py_ssize_t size = PySequence_Fast_GET_SIZE(*item);
+    if (size < n_columns || (size > n_columns && !program->spare_columns)) return NULL;
     PyObject **columns = PySequence_Fast_ITEMS(*item);
     for (int32_t c = 0; c < n_columns; c++)
         if (!is_text(columns[c])) return NULL;
@@ -219,7 +221,7 @@ static void read_columns(Share *share) {
         int64_t stop = Py_MIN(i + TILE, share->stop);
         int64_t base = Py_MAX(i - reach, 0), limit = Py_MIN(stop + reach, n_items);
         for (int64_t j = base; j < limit && !share->status; j++) {
-            PyObject **columns = columns_of(block->items + j, program->n_columns);
+            PyObject **columns = columns_of(block->items + j, program);
             uint64_t *row = hashes + (j - base) * program->n_fields;
             if (j + 8 < n_items) DICT_PREFETCH(block->items[j + 8]);
             if (!columns) refuse(share, j);
@@ -258,7 +260,7 @@ static int spell(const Block *block, const Request *feature, Word *word, Buffer 
     for (const Term *term = program->terms + starts[0]; term < program->terms + starts[1]; term++) {
         Field field = program->fields[term->field];
         if (field.attribute == OUTSIDE) continue;
-        PyObject *string = columns_of(item + term->offset, program->n_columns)[field.column];
+        PyObject *string = columns_of(item + term->offset, program)[field.column];
         if (read_word(word, string, field.attribute != TEXT)) return NO_MEMORY;
         text = word_attribute(word, field.attribute, field.size);
         if (buffer_append(name, &separator, 1) || buffer_append(name, text.data, text.length))

@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     int32_t n_columns, n_fields, n_templates;
+    int spare_columns;           /* whether an item may have more columns, which are not read */
     const Field *fields;         /* sorted by column */
     const Term *terms;
     const int32_t *term_starts;  /* (n_templates + 1,) */

@@ -36,6 +36,7 @@ cdef extern from "extract.h":
 
     ctypedef struct Program:
         int32_t n_columns, n_fields, n_templates
+        int spare_columns
         const Field *fields
         const Term *terms
         const int32_t *term_starts
@@ -223,6 +224,7 @@ cdef class Reader:
         cdef const uint8_t[::1] texts = templates.texts
         cdef Program program
         program.n_columns = len(templates.columns)
+        program.spare_columns = templates.spare_columns
         program.n_fields, program.n_templates = len(fields), len(term_starts) - 1
         program.fields, program.terms = <const Field *>&fields[0, 0], <const Term *>&terms[0, 0]
         program.term_starts, program.text_starts = &term_starts[0], &text_starts[0]

@@ -9,3 +9,4 @@ from pslearn._features.pixel_input import UNITS, Image, Tile, Window, count_axes
 from pslearn._features.scaling import Scaling
 from pslearn._features.sequence_encoder import Encoder
 from pslearn._features.tally import Tally
+from pslearn._features.templates import read_templates

@@ -3,6 +3,7 @@
 ::
 
     columns: word pos          the names of an item's strings (default: word)
+    columns: word pos ...      the same, where items may have more strings
     word[-1]                   the word before
     pos[-1]|pos[0]             a pair
     pos[-2..1]|pos[-1..2]      four pairs: ranges advance together
@@ -10,11 +11,15 @@
     word.builtin               the built-in word features of that column
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from pslearn._features.crfpp import is_crfpp, translated
 
 # In the order of words.h.
 ATTRIBUTES = ("text", "lower", "prefix", "suffix", "shape", "pattern", "char", "outside")
@@ -58,18 +63,23 @@ class Templates:
 
     def __init__(self, source: str | Iterable[str]) -> None:
         lines = _lines(source)
-        self.columns = ["word"]
-        if lines and lines[0].startswith("columns:"):
-            self.columns = _column_names(lines.pop(0))
+        self.columns, self.spare_columns = ["word"], False
+        if lines and lines[0][0].startswith("columns:"):
+            header = lines.pop(0)[0]
+            self.columns = _column_names(header.removesuffix("..."))
+            self.spare_columns = header.endswith("...")
         templates: dict[tuple[Term, ...], None] = {}
-        for line in lines:
-            templates.update(dict.fromkeys(_expand(line, self.columns)))
+        for line, origin in lines:
+            try:
+                templates.update(dict.fromkeys(_expand(line, self.columns)))
+            except ValueError as error:
+                raise ValueError(f"{error} It is {origin}." if origin else str(error)) from None
             if len(templates) > MAX_TEMPLATES:
                 raise ValueError(f"There are more than {MAX_TEMPLATES:,} templates. Use fewer.")
         if not templates:
             raise ValueError("templates is empty. Give some, such as ['word[-1..1]'], or None.")
         texts = ["|".join(map(self._spell, terms)) for terms in templates]
-        self.lines = ["columns: " + " ".join(self.columns), *texts]
+        self.lines = ["columns: " + " ".join(self.columns) + " ..." * self.spare_columns, *texts]
 
         terms = [term for template in templates for term in template]
         fields = {field: i for i, field in enumerate(sorted({term[:3] for term in terms}))}
@@ -85,14 +95,34 @@ class Templates:
         return f"{self.columns[term.column]}[{term.offset}]{attribute}"
 
 
-def _lines(source: str | Iterable[str]) -> list[str]:
+def read_templates(source: Any) -> Any:
+    """The text of the file that ``source`` names. Any other value comes back as it is."""
+    if not (isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source))):
+        return source
+    try:
+        return Path(source).read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"The encoding of the templates in {os.fspath(source)!r} is not UTF-8 ({error}). Save "
+            "them so, or pass their lines."
+        ) from None
+
+
+def _is_path(text: str) -> bool:
+    return os.path.isfile(text) or bool(re.fullmatch(r"[^\[\n]*[/\\][^\[\n]*", text))
+
+
+def _lines(source: str | Iterable[str]) -> list[tuple[str, str]]:
+    """Each line that says something, and where it came from if it was translated."""
     if isinstance(source, str):
         source = source.splitlines()
     if not isinstance(source, list | tuple) or not all(isinstance(s, str) for s in source):
         raise ValueError(
             f"templates must be a list of strings, such as ['word[-1..1]'], got {source!r:.80}."
         )
-    return [line for line in (s.partition("#")[0].strip() for s in source) if line]
+    if is_crfpp(list(source)):
+        return translated(list(source))
+    return [(line, "") for line in (s.partition("#")[0].strip() for s in source) if line]
 
 
 def _column_names(line: str) -> list[str]:

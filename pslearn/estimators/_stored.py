@@ -1,5 +1,6 @@
 """An estimator to a model file and back."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -98,6 +99,8 @@ def _stored(name: str, value: Any, key: Any = None) -> Any:
     """A parameter as a file holds it."""
     if name == "callback" or (name == "random_state" and not conforms(value, int)):
         return None
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if hasattr(value, "to_dict") and hasattr(value, "index"):  # Costs or class weights in pandas.
         return value.to_dict("index") if value.ndim == 2 else value.to_dict()
     if isinstance(value, Mapping):

@@ -15,7 +15,7 @@ from pslearn import _schemes
 from pslearn._checks import check_choice
 from pslearn._core import nbest, passes
 from pslearn._data import Examples, Packed, padded
-from pslearn._features import Encoder, for_one_pass
+from pslearn._features import Encoder, for_one_pass, read_templates
 from pslearn._model import Model, Query
 from pslearn._storage import require
 from pslearn._threads import thread_count
@@ -45,9 +45,9 @@ class SequenceTagger(FeatureEstimator):
     Parameters
     ----------
     {shared_parameters}
-    templates : list of str, optional
+    templates : list of str, or path, optional
         Window templates over columns, such as ``["columns: word pos", "word[-1..1]", "pos[0]"]``.
-        Without them, words get built-in features.
+        They may be in a file, and in CRF++'s syntax. Without them, words get built-in features.
     min_count : int, default 1
         Named features that occur less often are dropped.
     hash_size : int, optional
@@ -75,7 +75,7 @@ class SequenceTagger(FeatureEstimator):
     """
 
     _unit = "sequence"
-    templates: str | Iterable[str] | None
+    templates: str | os.PathLike[str] | Iterable[str] | None
     min_count: int
     hash_size: int | None
     scheme: str | None
@@ -107,7 +107,7 @@ class SequenceTagger(FeatureEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: int = 0,
-        templates: str | Iterable[str] | None = None,
+        templates: str | os.PathLike[str] | Iterable[str] | None = None,
         min_count: int = 1,
         hash_size: int | None = None,
         scheme: str | None = "auto",
@@ -362,7 +362,7 @@ class SequenceTagger(FeatureEstimator):
         return rows[:, : structure.n_states].astype(np.float64)
 
     def _new_encoder(self) -> Encoder:
-        return Encoder(self.templates, self.min_count, self.hash_size)
+        return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
 
     def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
         encode = encoder.fit_transform if grow else encoder.transform
