@@ -4,6 +4,7 @@ from pslearn.inference._array_losses import chain_loss, evaluate_grids, grid_los
 from pslearn.inference._chain_arrays import Chains, chain_marginals, chain_nbest, viterbi
 from pslearn.inference._grid_arrays import grid_argmax, grid_marginals
 from pslearn.inference._objective import Codes, Objective, Place
+from pslearn.inference._row_arrays import evaluate_rows
 from pslearn.inference._volume_arrays import volume_argmax, volume_loss, volume_marginals
 
 __all__ = [

@@ -11,6 +11,7 @@ if _find_spec("torch") is None:
 from pslearn._storage import publish
 from pslearn.torch._chain_loss import ChainLoss
 from pslearn.torch._grid_loss import GridLoss
+from pslearn.torch._row_loss import RowLoss
 
-__all__ = ["ChainLoss", "GridLoss"]
+__all__ = ["ChainLoss", "GridLoss", "RowLoss"]
 publish(__name__, __all__)

@@ -80,8 +80,8 @@ class GridLoss(StructuredLoss):
         if neighbours not in (4, 8):
             raise ValueError(f"neighbours must be 4 or 8, got {neighbours!r}")
         super().__init__(objective, reduction, schedule)
-        first = math.log(_FIRST_COUPLING * 4 / neighbours)
-        self.log_couplings = torch.nn.Parameter(torch.full((int(neighbours) // 2,), first))
+        self.log_couplings = torch.nn.Parameter(torch.empty(int(neighbours) // 2))
+        self.reset_parameters()
 
     @torch.compiler.disable
     def forward(
@@ -148,6 +148,11 @@ class GridLoss(StructuredLoss):
         shape = np.shape(labels)
         kept = kept_parts(mask, (*shape[:1], *shape[-2:]))
         return self._objective.learn(*_kept_labels(labels, kept))
+
+    def _first_value(self, name: str) -> float:
+        if name != "log_couplings":
+            return 0
+        return math.log(_FIRST_COUPLING * 2 / len(self.log_couplings))
 
     def _scores(
         self, scores: Tensor, mask: Any, edges: Sequence[Tensor] | None

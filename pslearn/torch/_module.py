@@ -20,11 +20,13 @@ from pslearn.torch._schedule import scheduled
 
 MISSING_LABEL = -100
 _REDUCTIONS = ("mean", "sum", "none", "token_mean")
+_FILLED = "_is_hf_initialized"
 
 
 class StructuredLoss(Stored, torch.nn.Module):
     _has_marginals: ClassVar[bool]
     steps: Tensor
+    _made_empty = False  # on PyTorch's meta device, where tensors have no values
 
     def __init__(self, objective: Objective, reduction: str, schedule: int | None) -> None:
         super().__init__()
@@ -40,6 +42,32 @@ class StructuredLoss(Stored, torch.nn.Module):
         self.reduction, self.schedule, self.stage = reduction, schedule, objective.loss.name
         self._objective = objective
         self._starts_unchecked = objective.loss.annealed and schedule is None
+        self._made_empty = torch.empty(0).is_meta
+
+    def reset_parameters(self) -> None:
+        """Give the parameters their first values, and start the schedule again."""
+        for name, tensor in self._own_tensors():
+            tensor.detach().fill_(self._first_value(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Transformers' from_pretrained makes modules empty, gives what the checkpoint lacks
+        # uninitialised memory, and fills that only in classes that it knows. It marks the tensors
+        # that it loaded, and then each module, which is our one chance to fill the rest.
+        if name == _FILLED and value and self._made_empty:
+            for key, tensor in self._own_tensors():
+                if not getattr(tensor, _FILLED, False):
+                    tensor.detach().fill_(self._first_value(key))
+        super().__setattr__(name, value)
+
+    def _own_tensors(self) -> list[tuple[str, Tensor]]:
+        return [*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)]
+
+    def _first_value(self, name: str) -> float:
+        return 0
+
+    def _n_averaged(self, values: Tensor, codes: Codes) -> int:
+        """What ``reduction="mean"`` divides by."""
+        return len(values)
 
     def extra_repr(self) -> str:
         objective = self._objective
@@ -86,7 +114,8 @@ class StructuredLoss(Stored, torch.nn.Module):
             return values
         if self.reduction == "sum":
             return values.sum()
-        count = len(values) if self.reduction == "mean" else np.count_nonzero(codes)
+        by_example = self.reduction == "mean"
+        count = self._n_averaged(values, codes) if by_example else np.count_nonzero(codes)
         return values.sum() / max(int(count), 1)
 
 
