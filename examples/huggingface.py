@@ -1,89 +1,44 @@
-"""Fine-tune a Hugging Face token classifier on partial labels, with ChainLoss.
+"""Fine-tune a Hugging Face token classifier on partial labels, under Trainer.
 
     python examples/huggingface.py                              # a few built-in sentences
     python examples/huggingface.py train.conll dev.conll --keep 0.3
 
 The files hold IOB2 tags, with "_" where one is missing. ``--keep`` hides more of them at random.
-It needs the ``hosts`` extra, and downloads the model (about 270 MB) on first use.
+It needs the ``trainer`` extra, and downloads the model (about 270 MB) on first use.
 """
 
 import argparse
-import itertools
+import tempfile
 
 import torch
-from transformers import AutoModelForTokenClassification, AutoTokenizer
+from transformers import AutoTokenizer, Trainer, TrainingArguments, set_seed
 
 from pslearn.datasets import hide_labels
 from pslearn.io import read_conll
 from pslearn.metrics import span_f1
-from pslearn.torch import ChainLoss
+from pslearn.transformers import AutoChainForTokenClassification, ChainCollator, tokenize_and_align
 
 MODEL = "distilbert/distilbert-base-uncased"
 
 
-class ChainTagger(torch.nn.Module):
-    """A token classifier whose words' scores go through a chain."""
-
-    def __init__(self, name, tags, **config):
-        super().__init__()
-        self.tags = tags
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
-        self.encoder = AutoModelForTokenClassification.from_pretrained(
-            name, num_labels=len(tags), **config
+def train(name, sentences, labels, epochs):
+    tags = sorted({tag for row in labels for tag in row} - {None})
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoChainForTokenClassification.from_pretrained(
+        name, tags=tags, chain={"scheme": "IOB2"}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        settings = TrainingArguments(
+            folder, num_train_epochs=epochs, per_device_train_batch_size=16, save_strategy="no"
         )
-        self.chain = ChainLoss(len(tags), reduction="token_mean", tags=tags)
-
-    def emissions(self, sentences):
-        """The scores of the pieces, and a mask of the first piece of each word."""
-        # Every word needs a piece, even one that the tokenizer would drop.
-        tokenizer = self.tokenizer
-        words = [
-            [w if tokenizer.tokenize(w) else tokenizer.unk_token for w in s] for s in sentences
-        ]
-        pieces = tokenizer(words, is_split_into_words=True, padding=True, return_tensors="pt")
-        if pieces["input_ids"].shape[1] > tokenizer.model_max_length:
-            raise ValueError(f"A sentence has over {tokenizer.model_max_length} pieces: split it.")
-        firsts = [
-            [word not in (None, before) for before, word in itertools.pairwise([None, *ids])]
-            for ids in map(pieces.word_ids, range(len(sentences)))
-        ]
-        return self.encoder(**pieces.to(self.encoder.device)).logits, torch.tensor(firsts)
-
-    def forward(self, sentences, tags):
-        logits, firsts = self.emissions(sentences)
-        # The mask takes later pieces out of the chain. A word whose tag is None stays in it.
-        labels = [[None if tag is None else self.tags.index(tag) for tag in row] for row in tags]
-        return self.chain(logits, labels, mask=firsts)
-
-    @torch.no_grad()
-    def predict(self, sentences, batch_size=32):
-        self.eval()
-        found = []
-        for begin in range(0, len(sentences), batch_size):
-            decoded = self.chain.decode(*self.emissions(sentences[begin : begin + batch_size]))
-            found += [[self.tags[k] for k in row if k >= 0] for row in decoded.tolist()]
-        return found
-
-
-def train(model, sentences, tags, epochs, batch_size=16):
-    """Yield each epoch's mean loss."""
-    # The head and the transitions start from nothing, so they take larger steps than the body.
-    groups = [
-        {"params": model.encoder.base_model.parameters(), "lr": 5e-5},
-        {"params": model.encoder.classifier.parameters(), "lr": 3e-3},
-        {"params": model.chain.parameters(), "lr": 3e-2},
-    ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    for _ in range(epochs):
-        model.train()
-        losses = []
-        for batch in torch.randperm(len(sentences)).split(batch_size):
-            loss = model([sentences[i] for i in batch], [tags[i] for i in batch])
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            losses.append(loss.item())
-        yield sum(losses) / len(losses)
+        Trainer(
+            model,
+            settings,
+            data_collator=ChainCollator(tokenizer),
+            train_dataset=tokenize_and_align(tokenizer, sentences, labels, tags),
+            optimizers=(torch.optim.AdamW(model.parameter_groups(), lr=1e-4, fused=True), None),
+        ).train()
+    return model, tokenizer
 
 
 def sample_data():
@@ -111,21 +66,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("files", nargs="*", help="training and development data")
     parser.add_argument("--keep", type=float, default=1.0, help="the share of tags to keep")
-    parser.add_argument("--epochs", type=int, help="by default 3, or 8 on the built-in sentences")
+    parser.add_argument("--epochs", type=int, help="by default 3, or 12 on the built-in sentences")
     parser.add_argument("--model", default=MODEL, help="a name on the hub, or a folder")
+    parser.add_argument("--output", help="a folder to save the model in")
     arguments = parser.parse_args()
     if len(arguments.files) not in (0, 2):
         parser.error("give two files, or none")
 
-    torch.manual_seed(0)
+    set_seed(0)
     (sentences, tags), (dev, dev_tags) = [*map(read, arguments.files)] or sample_data()
-    tags = hide_labels(tags, arguments.keep)
-    model = ChainTagger(arguments.model, sorted({t for row in tags for t in row} - {None}))
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
-    epochs = arguments.epochs or (3 if arguments.files else 8)
-    for epoch, loss in enumerate(train(model, sentences, tags, epochs), 1):
-        print(f"epoch {epoch}: loss {loss:.3f}")
-    found = model.predict(dev)
+    epochs = arguments.epochs or (3 if arguments.files else 12)
+    model, tokenizer = train(arguments.model, sentences, hide_labels(tags, arguments.keep), epochs)
+    if arguments.output:
+        model.save_pretrained(arguments.output)
+        tokenizer.save_pretrained(arguments.output)
+    found = model.predict(tokenizer, dev)
     print(list(zip(dev[0], found[0], strict=True)))
     print(f"F1 on the development data: {span_f1(dev_tags, found):.3f}")
 

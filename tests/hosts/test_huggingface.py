@@ -1,38 +1,150 @@
+"""Tiny random models, so nothing is downloaded."""
+
+import pickle
+
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers")
+pytest.importorskip("accelerate")
 
-from examples.huggingface import MODEL, ChainTagger, sample_data, train  # noqa: E402
+from pslearn.annotation import Not  # noqa: E402
+from pslearn.torch import ChainLoss, GridLoss  # noqa: E402
+from pslearn.transformers import (  # noqa: E402
+    AutoChainForTokenClassification,
+    ChainCollator,
+    tokenize_and_align,
+)
+
+TAGS = ["O", "B-PER", "I-PER"]
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "ad", "##a", "king", "met", "we", "left"]
+X = [["we", "met", "Ada", "King"], ["Ada", "left"], ["we", "left"], ["Ada", "King", "met", "Ada"]]
+Y = [["O", None, "B-PER", "I-PER"], [None, "O"], ["O", "O"], ["B-PER", None, "O", "B-PER"]]
+TRUTH = [["O", "O", "B-PER", "I-PER"], ["B-PER", "O"], ["O", "O"], ["B-PER", "I-PER", "O", "B-PER"]]
+SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
-@pytest.fixture(scope="module")
-def model():
-    """The first layer of the real encoder."""
+@pytest.fixture
+def tokenizer():
+    return transformers.BertTokenizerFast(vocab={piece: k for k, piece in enumerate(PIECES)})
+
+
+def tiny(kind="bert"):
     torch.manual_seed(0)
-    try:
-        model = ChainTagger(MODEL, ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"], n_layers=1)
-    except OSError as error:
-        pytest.skip(f"cannot fetch {MODEL}: {error}")
-    model.encoder.base_model.embeddings.requires_grad_(False)
-    return model
+    return transformers.AutoConfig.for_model(kind, vocab_size=len(PIECES), **SIZES)
 
 
-def test_each_word_has_one_place_in_the_chain(model):
-    sentences = [["Ouagadougou", "\u200b", "isn't", "far"], ["yes"]]
-    logits, firsts = model.emissions(sentences)
-    assert logits.shape[1] > 8 and firsts.sum(dim=1).tolist() == [4, 1]
-    assert [len(row) for row in model.predict(sentences)] == [4, 1]
-    with pytest.raises(ValueError, match="split it"):
-        model.emissions([["word"] * 600])
+@pytest.fixture
+def dirty_memory(monkeypatch):
+    """New memory is often zero by chance, which would hide a tensor that nothing fills."""
+    monkeypatch.setattr(torch, "empty_like", lambda t, **options: torch.full_like(t, 7, **options))
 
 
-def test_partial_labels_train_the_encoder_and_the_transitions(model):
-    sentences, tags = sample_data()[0]
-    body = model.encoder.base_model.transformer.layer[0].ffn.lin1.weight
-    before = body.detach().clone()
-    losses = list(train(model, sentences, tags, epochs=10))
-    assert losses[-1] < losses[0] / 4 and not torch.equal(body, before)
-    assert model.chain.transitions[1, 2] > model.chain.transitions[0, 2]
-    for given, found in zip(tags, model.predict(sentences), strict=True):
-        assert [tag or guess for tag, guess in zip(given, found, strict=True)] == found
+def test_each_word_has_one_start_which_carries_its_label(tokenizer):
+    sentences = [["Ada", "\u200b", "left", "ada's"], [], ["we"]]
+    labels = [["B-PER", np.int64(0), -100, 1], [], [None]]
+    first, second = tokenize_and_align(tokenizer, sentences, labels, TAGS)
+    assert first["word_starts"] == [0, 1, 0, 1, 1, 1, 0, 0, 0, 0]
+    assert first["labels"] == [-100, 1, -100, 0, -100, 1, -100, -100, -100, -100]
+    assert second["labels"] == [-100] * 3
+
+
+def test_a_long_sentence_is_cut_between_words_and_loses_none(tokenizer):
+    words = ["Ada", "left", "Ada", "Ada", "adaaaaaaa", "we"]
+    labels = [1, 0, 1, 2, 2, 0]
+    examples = tokenize_and_align(tokenizer, [words], [labels], TAGS, max_length=6)
+    assert [sum(example["word_starts"]) for example in examples] == [2, 2, 1, 1]
+    assert max(len(example["input_ids"]) for example in examples) == 6
+    assert [k for example in examples for k in example["labels"] if k >= 0] == labels
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("second", ["O", {"O", "I-PER"}, Not("B-PER")])
+def test_the_loss_is_that_of_the_words_alone(tokenizer, side, second):
+    tokenizer.padding_side = side
+    labels = [["B-PER", second], ["O", None, "B-PER", None]]
+    batch = ChainCollator(tokenizer)(tokenize_and_align(tokenizer, [X[1], X[0]], labels, TAGS))
+    model = AutoChainForTokenClassification.from_config(tiny(), tags=TAGS).eval()
+    torch.nn.init.normal_(model.chain.transitions)
+    output = model(**batch)
+    words = output.logits[batch["word_starts"].bool()]
+    said = [[1, 0 if second == "O" else {0, 2}]], [[0, None, 1, None]]
+    first, last = (model.chain(w[None], y) for w, y in zip(words.split([2, 4]), said, strict=True))
+    assert output.loss.item() == pytest.approx((first + last).item() / 2, rel=1e-5)
+    assert torch.equal(output.predictions >= 0, batch["word_starts"].bool())
+
+
+@pytest.mark.parametrize(
+    ("sentences", "labels", "message"),
+    [
+        (["we met"], None, "Sentence 0"),
+        (X[:2], [Y[0], ["O"]], "equence 1"),
+        (X[:2], [Y[0], ["O", "B-LOC"]], "position 1"),
+        (X[:1], [[0, 0, 3, 0]], "position 2"),
+    ],
+)
+def test_wrong_input_is_named(tokenizer, sentences, labels, message):
+    with pytest.raises(ValueError, match=message):
+        tokenize_and_align(tokenizer, sentences, labels, TAGS)
+
+
+def test_it_trains_under_trainer_and_is_saved_whole(tokenizer, tmp_path):
+    model = AutoChainForTokenClassification.from_config(tiny(), tags=TAGS, chain={"scheme": "IOB2"})
+    settings = transformers.TrainingArguments(
+        tmp_path, max_steps=30, save_steps=30, use_cpu=True, report_to=[], disable_tqdm=True
+    )
+    trainer = transformers.Trainer(
+        model,
+        settings,
+        data_collator=ChainCollator(tokenizer),
+        train_dataset=tokenize_and_align(tokenizer, X, Y, TAGS),
+        optimizers=(torch.optim.AdamW(model.parameter_groups(), lr=0.01), None),
+    )
+    trainer.train()
+    assert model.predict(tokenizer, [*X, []], batch_size=3) == [*TRUTH, []]
+    assert model.chain.transitions[1, 2] > model.chain.transitions[0, 2] + 0.1
+    result = trainer.predict(tokenize_and_align(tokenizer, X, TRUTH, TAGS))
+    assert np.array_equal(result.predictions, result.label_ids)
+
+    model.save_pretrained(tmp_path / "saved")
+    folders = tmp_path / "saved", tmp_path / "checkpoint-30"
+    loaded = [AutoChainForTokenClassification.from_pretrained(folder) for folder in folders]
+    for copy in (*loaded, pickle.loads(pickle.dumps(model))):
+        torch.testing.assert_close(copy.state_dict(), model.state_dict())
+        assert copy.predict(tokenizer, X) == TRUTH and copy.config.chain["scheme"] == "IOB2"
+
+
+@pytest.mark.parametrize("kind", ["bert", "distilbert", "roberta", "gpt2"])
+def test_an_encoder_gains_a_chain_that_starts_at_zero(kind, tokenizer, tmp_path, dirty_memory):
+    encoder = transformers.AutoModel.from_config(tiny(kind))
+    encoder.save_pretrained(tmp_path)
+    chain = {"loss": "ramp", "schedule": 10}
+    model = AutoChainForTokenClassification.from_pretrained(
+        tmp_path, id2label=dict(enumerate(TAGS)), chain=chain, local_files_only=True
+    )
+    assert not any(tensor.any() for tensor in model.chain.state_dict().values())
+    assert torch.equal(model.get_input_embeddings().weight, encoder.get_input_embeddings().weight)
+    assert [len(tags) for tags in model.predict(tokenizer, X)] == [4, 2, 2, 4]
+
+
+class OwnModel(transformers.BertPreTrainedModel):
+    def __init__(self, config):
+        super().__init__(config)
+        self.bert = transformers.BertModel(config)
+        self.crf, self.grid = ChainLoss(3, "ramp", schedule=5), GridLoss(2)
+        self.post_init()
+
+
+def test_the_losses_survive_inside_a_model_of_your_own(tmp_path, dirty_memory):
+    transformers.BertModel(tiny()).save_pretrained(tmp_path / "encoder")
+    model = OwnModel.from_pretrained(tmp_path / "encoder")
+    torch.testing.assert_close(
+        model.crf.state_dict(), ChainLoss(3, "ramp", schedule=5).state_dict()
+    )
+    torch.testing.assert_close(model.grid.state_dict(), GridLoss(2).state_dict())
+    for tensor in [*model.crf.state_dict().values(), model.grid.log_couplings.data]:
+        tensor += 2
+    model.save_pretrained(tmp_path / "own")
+    loaded = OwnModel.from_pretrained(tmp_path / "own")
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict())

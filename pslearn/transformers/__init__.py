@@ -1,0 +1,13 @@
+"""Token classification from partial labels, under ``Trainer``. Needs the ``trainer`` extra."""
+
+from pslearn._extras import require as _require
+
+_require("torch", "trainer")
+_require("transformers", "trainer")
+
+from pslearn._storage import publish  # noqa: E402
+from pslearn.transformers._aligning import ChainCollator, tokenize_and_align  # noqa: E402
+from pslearn.transformers._chain_model import AutoChainForTokenClassification  # noqa: E402
+
+__all__ = ["AutoChainForTokenClassification", "ChainCollator", "tokenize_and_align"]
+publish(__name__, __all__)
