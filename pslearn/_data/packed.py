@@ -10,27 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.passes import Batch, Features
-from pslearn._data.rows import Rows
+from pslearn._data.rows import Rows, offsets_of, ranges_of
 from pslearn._data.tables import MISSING
 
 Examples = NDArray[np.int64]
 
 
-def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
-
-
 def with_unit_mean(weights: NDArray[np.float64], examples: Examples) -> NDArray[np.float64]:
     weights = weights / weights[examples].max()
     return weights / weights[examples].mean()
-
-
-def ranges_of(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
-    """The positions inside the picked ranges, and the ranges' offsets among them."""
-    starts = offsets[picked]
-    lengths = offsets[picked + 1] - starts
-    stacked = offsets_of(lengths)
-    return np.arange(stacked[-1]) + np.repeat(starts - stacked[:-1], lengths), stacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,14 +99,25 @@ class Packed:
         cuts = [0, *(np.flatnonzero(np.diff(bins)) + 1).tolist(), len(examples)]
         return [examples[start:stop] for start, stop in pairwise(cuts) if stop > start]
 
+    def cut_up(self, examples: Examples, length: int) -> tuple["Packed", Examples]:
+        """The same parts in examples of at most ``length``, and those that ``examples`` became.
+
+        Pieces with no label are not among them.
+        """
+        n_pieces = np.maximum(-(-self.lengths // length), 1)
+        owners = np.repeat(self.everything, n_pieces)
+        ranks = np.arange(len(owners)) - offsets_of(n_pieces)[owners]
+        starts = self.offsets[owners] + ranks * self.lengths[owners] // n_pieces[owners]
+        weights = None if self.sample_weight is None else self.sample_weight[owners]
+        pieces = replace(self, offsets=np.append(starts, self.offsets[-1]), sample_weight=weights)
+        labelled = pieces.labelled()
+        return pieces, labelled[np.isin(owners[labelled], examples)]
+
     def take(self, examples: Examples) -> "Packed":
         """A copy of these examples, without geometry."""
         parts, offsets = ranges_of(self.offsets, examples)
-        rows = self.rows
-        entries, indptr = ranges_of(rows.indptr, parts)
-        values = None if rows.values is None else rows.values[entries]
         return Packed(
-            Rows(indptr, rows.indices[entries], values, rows.dense[parts], rows.n_sparse),
+            self.rows.take(parts),
             offsets,
             None if self.codes is None else self.codes[parts],
             None if self.sample_weight is None else self.sample_weight[examples],

@@ -7,6 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranges_of(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
+    """The positions inside the picked ranges, and the ranges' offsets among them."""
+    starts = offsets[picked]
+    lengths = offsets[picked + 1] - starts
+    stacked = offsets_of(lengths)
+    return np.arange(stacked[-1]) + np.repeat(starts - stacked[:-1], lengths), stacked
+
+
 @dataclass(frozen=True)
 class Rows:
     """The features of ``n`` parts. The kernels add the bias; it is not stored.
@@ -32,6 +44,11 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.dense)
+
+    def take(self, parts: NDArray[np.int64]) -> "Rows":
+        entries, indptr = ranges_of(self.indptr, parts)
+        values = None if self.values is None else self.values[entries]
+        return Rows(indptr, self.indices[entries], values, self.dense[parts], self.n_sparse)
 
     @cached_property
     def mean_squared_norm(self) -> float:

@@ -19,6 +19,10 @@ class Loss:
     per_part: ClassVar[bool] = False  # it leaves the pairwise weights at zero
     # Its scores model the classes, and decisions follow from their probabilities and the costs.
     models_classes: ClassVar[bool] = False
+    # SGD's few steps hold a margin back as a penalty would. For a solver that reaches the minimum,
+    # the default penalty is so many times stronger.
+    strength_at_minimum: ClassVar[float] = 1.0
+    follows_prices: ClassVar[bool] = True  # class weights move its decisions
     # How scores give probabilities: as logarithms of them ("softmax"), by a "projection" onto the
     # simplex, or only through a fitted temperature (None).
     link: ClassVar[str | None] = None
@@ -27,8 +31,13 @@ class Loss:
         """Only an annealed loss has a use for the ``scale`` of the cost and for ``tau``."""
         raise NotImplementedError
 
-    def start(self, tables: Tables, counts: NDArray[np.int64], has_marginals: bool) -> "Loss":
-        """The loss to minimise first: this one, if it can learn from weights of zero."""
+    def start(
+        self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool
+    ) -> "Loss":
+        """The loss to minimise first: this one, if it can learn from weights of zero.
+
+        ``counts`` says how often each code occurs. Without it, a smooth start is wanted anyway.
+        """
         return self
 
     def n_states(self, tables: Tables) -> int:

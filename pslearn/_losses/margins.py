@@ -18,11 +18,12 @@ class Ramp(Loss):
 
     name = "ramp"
     annealed = True
+    strength_at_minimum = 5.0
 
     def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
         return Formula(Term(scale * tables.cost, tau), Term(None, tau))
 
-    def start(self, tables: Tables, counts: NDArray[np.int64], has_marginals: bool) -> Loss:
+    def start(self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool) -> Loss:
         return _smooth_start(tables, has_marginals)
 
 
@@ -30,14 +31,16 @@ class Hinge(Loss):
     """F(cost) - F(evidence) at tau = 0: the latent structured SVM."""
 
     name = "hinge"
+    follows_prices = False
+    strength_at_minimum = 25.0
 
     def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
         evidence = widened(tables.evidence, tables.cost.shape[1])
         minus = Term(evidence, onsets=tables.onsets)
         return Formula(Term(tables.cost), minus, margin=0.3 * cost_unit(tables))
 
-    def start(self, tables: Tables, counts: NDArray[np.int64], has_marginals: bool) -> Loss:
-        if self.formula(tables).is_convex(counts):
+    def start(self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool) -> Loss:
+        if counts is not None and self.formula(tables).is_convex(counts):
             return self
         return _smooth_start(tables, has_marginals)
 

@@ -2,3 +2,4 @@
 
 from pslearn._scorers.linear import Linear
 from pslearn._scorers.scorer import Scorer, Stepper
+from pslearn._scorers.whitening import MOST_WHITENED, Moments, Whitening

@@ -1,6 +1,7 @@
 """From packed data and a loss to weights: one risk, and the recipe that minimises it."""
 
 from pslearn._training.backend import Expired
+from pslearn._training.calibration import fit_temperature
 from pslearn._training.fitting import Labels, as_read, fit
 from pslearn._training.lanes import Progress
 from pslearn._training.mean_loss import MeanLoss
@@ -10,4 +11,3 @@ from pslearn._training.problem import Problem
 from pslearn._training.recipe import Trained, train_more
 from pslearn._training.settings import Settings
 from pslearn._training.stages import first_loss
-from pslearn._training.tuning import fit_temperature

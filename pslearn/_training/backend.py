@@ -43,8 +43,8 @@ class Backend(Protocol):
     def anchor(self, risk: Any, w: NDArray) -> NDArray:
         """What a majoriser must keep to know the subtracted term's argmax at ``w``."""
 
-    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray) -> float:
-        """Return the sum of the weighted losses, and add its gradient to ``gradient``."""
+    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray | None) -> float:
+        """Return the sum of the weighted losses, and add its gradient to ``gradient``, if given."""
 
     def epoch(
         self,

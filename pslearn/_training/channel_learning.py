@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from pslearn._data import MISSING, Packed, Tables, offsets_of
 from pslearn._losses import widened
+from pslearn._training.calibration import fit_temperature
 from pslearn._training.in_memory import InMemory
 from pslearn._training.problem import Problem
 from pslearn._training.recipe import train
+from pslearn._training.selection import default_strength
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Stages
-from pslearn._training.tuning import default_strength, fit_temperature
 from pslearn.annotation import Lesson, PartLabels, Statements, build_tables
 from pslearn.solvers import LARGE_PASS, Monitor
 

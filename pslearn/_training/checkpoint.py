@@ -184,13 +184,14 @@ class _Journaled:
     def anchor(self, risk: MeanLoss, w: NDArray) -> NDArray:
         return self.backend.anchor(risk, w)
 
-    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray) -> float:
-        origin = fingerprint(_key(risk), risk.anchor, w)
+    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray | None) -> float:
+        origin = fingerprint(_key(risk), risk.anchor, w, gradient is None)
         path, outcome = self.journal.next_step(origin)
         if outcome is None:
             outcome = self.backend.add_gradient(risk, w, gradient), gradient
             self.journal.store(path, origin, outcome, compress=True)
-        gradient[:] = outcome[1]
+        if gradient is not None:
+            gradient[:] = outcome[1]
         return outcome[0]
 
     def epoch(

@@ -52,7 +52,7 @@ class InMemory:
     def anchor(self, risk: Any, w: NDArray) -> NDArray:
         return risk.subtracted_argmax(Piece(self.data, self.examples), w)
 
-    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray) -> float:
+    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray | None) -> float:
         return risk.add_piece(Piece(self.data, self.examples), w, gradient, risk.anchor)
 
     def epoch(

@@ -29,7 +29,7 @@ _MOST_ROUNDS = 16
 @dataclass(frozen=True)
 class Progress:
     total: float = 0.0  # of the losses met on the way
-    n_seen: int = 0
+    n_seen: float = 0  # examples
     penalty: float = 0.0  # of the latest weights
 
     def then(self, later: "Progress") -> "Progress":
@@ -37,13 +37,32 @@ class Progress:
 
     @property
     def objective(self) -> float:
-        return self.total / max(self.n_seen, 1) + self.penalty
+        return self.total / (self.n_seen or 1) + self.penalty
 
 
 def descend(
     risk: Any, descent: Descent, penalty: Penalty, runs: Sequence[Piece], expired: Expired
 ) -> Progress:
-    """One step of a `MeanLoss` for each example of ``runs``, in their order."""
+    """One step of a `MeanLoss` for each example of ``runs``, in their order.
+
+    Long examples get a step for each of their pieces, in random order.
+    """
+    n_examples = sum(len(run.examples) for run in runs)
+    rng = np.random.default_rng(descent.n_steps)
+    runs = [_in_pieces(risk.problem.structure, run, rng) for run in runs]
+    share = n_examples / sum(len(run.examples) for run in runs)  # of an example in a step
+    progress = _descend(risk, descent, penalty.scaled(share), runs, expired)
+    return Progress(progress.total, progress.n_seen * share, progress.penalty / share)
+
+
+def _in_pieces(structure: Any, run: Piece, rng: np.random.Generator) -> Piece:
+    pieces = structure.in_pieces(run.data, run.examples)
+    return run if pieces is None else Piece(pieces[0], rng.permutation(pieces[1]))
+
+
+def _descend(
+    risk: Any, descent: Descent, penalty: Penalty, runs: Sequence[Piece], expired: Expired
+) -> Progress:
     n_lanes, n_rounds = _plan(risk, descent, runs)
     n_in_pass = sum(len(order) for _, order in runs)
     if n_lanes == 1:

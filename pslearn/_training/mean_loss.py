@@ -1,5 +1,6 @@
 """The one `Risk`: the mean loss of a problem's examples, wherever they are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from pslearn.solvers import Descent, Penalty, Planes, Risk, Vector
 if TYPE_CHECKING:
     from pslearn._training.problem import Problem
 
+_CURVATURE = 0.02  # of a labelled part's loss in one score, typically, near a solution
+
 
 @dataclass(frozen=True, eq=False)
 class MeanLoss:
@@ -23,6 +26,7 @@ class MeanLoss:
     formula: Formula
     convex: bool
     anchor: NDArray | None = None  # of a majoriser; see `Backend.anchor`
+    precondition: Callable[[Vector], Vector] = np.copy
 
     affine_majorizers = True
 
@@ -33,6 +37,10 @@ class MeanLoss:
     @property
     def n_examples(self) -> int:
         return self.problem.n_examples
+
+    @property
+    def n_steps(self) -> int:
+        return self.problem.n_steps
 
     @property
     def work(self) -> float:
@@ -57,6 +65,19 @@ class MeanLoss:
         # Scaled last, so that counts which cancel give exact zeros and planes stay sparse.
         gradient *= 1 / self.n_examples
         return total / self.n_examples, gradient
+
+    def value(self, w: NDArray) -> float:
+        """The same value in the precision of ``w``, and quicker."""
+        return self.problem.backend.add_gradient(self, w, None) / self.n_examples
+
+    def preconditioned(self, alpha: float) -> "MeanLoss":
+        """This risk with a `precondition` that suits a penalty of this strength."""
+        problem = self.problem
+        if problem.moments is None:
+            return self
+        curvature = _CURVATURE * self.formula.pull * problem.n_labelled / problem.n_examples
+        whitening = problem.structure.whitening(problem.moments, alpha / curvature)
+        return replace(self, precondition=whitening)
 
     def majorize(self, w: Vector) -> Risk:
         """The convex risk in which the subtracted term gives way to its tangent at ``w``."""
@@ -86,7 +107,7 @@ class MeanLoss:
         return self.problem.backend.epoch(self, descent, penalty, rng, expired)
 
     def add_piece(
-        self, piece: Piece, w: NDArray, gradient: NDArray, frozen: NDArray | None
+        self, piece: Piece, w: NDArray, gradient: NDArray | None, frozen: NDArray | None
     ) -> float:
         """A backend's pass over one piece; see `BatchStructure.add_gradient`."""
         return self.problem.structure.add_gradient(

@@ -95,7 +95,7 @@ class OnShards:
         """The weights, to decode again in each pass: a state for every part might not fit."""
         return w.copy()
 
-    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray) -> float:
+    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray | None) -> float:
         total = 0.0
         for piece in self.pieces():
             frozen = None if risk.anchor is None else risk.subtracted_argmax(piece, risk.anchor)

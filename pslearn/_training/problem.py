@@ -1,6 +1,8 @@
 """Labelled examples of one structure: all that the recipe of a fit sees."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,6 +61,23 @@ class Problem:
     def work(self) -> float:
         """Roughly the multiply-adds of one pass."""
         return float(self.counts.sum() * self.work_per_code)
+
+    @cached_property
+    def moments(self) -> Any:
+        """Of the features. The first piece stands for all."""
+        return self.structure.moments(next(self.backend.pieces()).data)
+
+    @cached_property
+    def n_steps(self) -> int:
+        """The stochastic steps of an epoch. The first piece stands for all."""
+        data, examples = next(self.backend.pieces())
+        pieces = self.structure.in_pieces(data, examples)
+        return self.n_examples * (len(examples if pieces is None else pieces[1])) // len(examples)
+
+    def in_pieces(self) -> "Problem":
+        """The same with long examples cut up, for a problem in memory."""
+        pieces = self.structure.in_pieces(*next(self.backend.pieces()))
+        return self if pieces is None else self._within(InMemory(*pieces))
 
     def risk(self, formula: Formula) -> MeanLoss:
         convex = self.structure.convex and formula.is_convex(self.counts)

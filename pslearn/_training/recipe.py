@@ -1,4 +1,4 @@
-"""A whole fit: tune, train the start, then the loss that was asked for, and check the result."""
+"""A whole fit: select a candidate, run its stages on all the data, and check the result."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._losses import Loss
+from pslearn._losses import Additive, Loss
+from pslearn._training.calibration import fit_temperature
+from pslearn._training.guard import against_baselines, best_stage
 from pslearn._training.problem import Problem
+from pslearn._training.selection import Selected, default_strength, select
 from pslearn._training.settings import Settings
+from pslearn._training.solver_choice import checked_by_lbfgs
 from pslearn._training.stages import Stage, Stages, first_loss
-from pslearn._training.tuning import Plan, default_strength, fit_temperature, tune
-from pslearn.solvers import Descent, Monitor, sgd, warn_if_short
+from pslearn.solvers import Descent, Monitor, Result, sgd, warn_if_short
 
 _CHECK_LABELS = 20_000  # held back for good to check the ramp, once that is 2% of them or less
+_CHECK_SHARE = 0.02
+_CHECK_EXAMPLES = 2000  # the fewest examples from which that many labels are held back
 _EARLY_STOPPING_SHARE = 0.1
 
 
@@ -23,11 +28,12 @@ class Trained:
     loss: Loss  # whose decision rule suits these weights
     stage: str  # the one whose weights these are
     alpha: float
-    cost_scale: float
-    temperature: float
     history: list[dict[str, Any]]
     converged: bool
     descent: Descent | None = None  # to go on with; unless it is averaging, its weights are empty
+    cost_scale: float = 1.0
+    temperature: float = 1.0
+    trials: tuple[dict[str, Any], ...] = ()
 
 
 def train(
@@ -37,49 +43,47 @@ def train(
     rng: np.random.Generator,
     start: NDArray | None = None,
     validation: Problem | None = None,
-    plan: Plan | None = None,
 ) -> Trained:
-    """Weights for ``problem``. Stages stop early on ``validation``; a ``plan`` spares tuning."""
+    """Weights for ``problem``. Stages stop early on ``validation``."""
     _check(problem, settings)
-    n, n_labelled = problem.n_examples, problem.counts[1:].sum()
     if validation is None and settings.early_stopping:
-        if n < 2:
+        if problem.n_examples < 2:
             raise ValueError("early_stopping holds examples back, so it needs two labelled ones")
         problem, validation = _hold_back(problem, _EARLY_STOPPING_SHARE, rng)
-    unseen = validation
-    if (
-        unseen is None
-        and settings.target.annealed
-        and min(n * 500, n_labelled) >= 50 * _CHECK_LABELS
-    ):
-        problem, unseen = _hold_back(problem, _CHECK_LABELS / n_labelled, rng)
+    unseen, share = validation, _CHECK_LABELS / problem.n_labelled
+    is_large = share <= _CHECK_SHARE and problem.n_examples >= _CHECK_EXAMPLES
+    if unseen is None and settings.target.annealed and is_large:
+        problem, unseen = _hold_back(problem, share, rng)
 
-    plan = plan or tune(problem, settings, monitor._for_trials(), rng)
-    alpha = plan.strength / problem.n_examples if settings.tunes_alpha else float(settings.alpha)
-    stages = Stages(problem, settings, alpha, monitor, rng, validation)
-    stage, temperature = stages.start(start, plan.additive), plan.temperature
-    if stage.name != settings.loss and not monitor.expired:
-        if not settings.target.annealed:
-            stage = stages.hinge(stage)
-        else:
-            stage, temperature = _ramp(stages, stage, plan, unseen)
-    if unseen is not None and settings.target.link != "projection":
+    selected = select(problem, settings, monitor._for_trials(), rng)
+    alpha = selected.strength / problem.n_examples if settings.tunes_alpha else settings.alpha
+    stages = Stages(problem, settings, float(alpha), monitor, rng, validation, selected.guess)
+    path = _run(stages, selected, start)
+    stage = path[-1] if monitor.expired else _guarded(path, selected, stages, unseen, start)
+    temperature = selected.temperature if stage is path[-1] else selected.start_temperature
+    del path
+    if settings.target.link == "projection":
+        temperature = 1.0
+    elif unseen is not None and monitor.reason != "max_time":
         temperature = fit_temperature([(unseen, stage.weights)])[0]
 
-    result = stage.result
-    if monitor.reason == "max_time":
-        result = replace(result, converged=False, reason="max_time")
-    warn_if_short(result, f"The {stage.name} ({stage.solver})")
-    history = monitor.history
-    if history[-1]["objective"] != result.objective or history[-1]["stage"] != stage.name:
-        # The last record always describes the weights that are returned.
-        own = [record for record in history if record["stage"] == stage.name]
-        record = min(reversed(own), key=lambda record: abs(record["objective"] - result.objective))
-        history.append({**record, "time": history[-1]["time"]})
+    result = _verdict(stage, stages)
+    warn_if_short(result, f"The {stage.name}")
+    _close_history(monitor.history, stage.name, result)
     # The step sizes are kept, so that a later batch does not shake what is well learned.
     steps = stage.descent and replace(stage.descent, weights=np.empty((0, 0), np.float32))
-    outcome = stage.name, alpha, stage.cost_scale, temperature, history, result.converged
-    return Trained(stage.weights, settings.target, *outcome, steps)
+    return Trained(
+        stage.weights,
+        settings.target,
+        stage.name,
+        stage.alpha,
+        monitor.history,
+        result.converged,
+        steps,
+        stage.cost_scale,
+        temperature,
+        selected.records,
+    )
 
 
 def train_more(
@@ -98,21 +102,14 @@ def train_more(
     _check(problem, settings)
     loss = first_loss(problem, settings)
     if alpha is None:
-        alpha = default_strength(problem) / (descent.n_steps + problem.n_examples)
+        # A step is one example, or one piece of a long one.
+        n_seen = descent.n_steps * problem.n_examples / problem.n_steps
+        alpha = default_strength(problem) / (n_seen + problem.n_examples)
     name = loss.name if loss.name == settings.loss else f"{loss.name} start"
+    risk, penalty = problem.risk(loss.formula(problem.tables)), settings.penalty(alpha)
     with monitor.stage(name, 1):
-        risk = problem.risk(loss.formula(problem.tables))
-        sgd(
-            risk,
-            settings.penalty(alpha),
-            descent,
-            rng=rng,
-            tol=0,
-            max_iter=1,
-            settle=False,
-            monitor=monitor,
-        )
-    return Trained(descent.average(), loss, name, alpha, 1.0, 1.0, monitor.history, False, descent)
+        sgd(risk, penalty, descent, rng=rng, tol=0, max_iter=1, settle=False, monitor=monitor)
+    return Trained(descent.average(), loss, name, alpha, monitor.history, False, descent)
 
 
 def _check(problem: Problem, settings: Settings) -> None:
@@ -126,22 +123,57 @@ def _hold_back(problem: Problem, share: float, rng: np.random.Generator) -> tupl
     return problem.split(np.sort(rng.choice(n, max(1, round(share * n)), replace=False)))
 
 
-def _ramp(stages: Stages, start: Stage, plan: Plan, unseen: Problem | None) -> tuple[Stage, float]:
-    """The first of the plan's ways that does not spoil the start, or else the start."""
-    # Without unseen examples the training loss is the check. It may rise about as far as it did
-    # in the trial that held-back examples vouched for.
-    judge = unseen or stages.problem
-    before = judge.partial_loss(start.weights)
-    if plan.bridged:
-        bridge = stages.hinge(start)
-        if (after := judge.partial_loss(bridge.weights)) < before:
-            start, before = bridge, after
-    for way in plan.ways:
-        if stages.monitor.expired:
-            break
-        stage = stages.ramp(start, way.schedule)
-        allowed = 0.0 if unseen or way.rise is None else 2 * way.rise + 0.005
-        if judge.partial_loss(stage.weights) <= before + allowed:
-            return stage, way.temperature
-        del stage
-    return start, plan.temperature
+def _run(stages: Stages, selected: Selected, start: NDArray | None) -> list[Stage]:
+    """The stages of the selected candidate, as far as time allows."""
+    candidate, settings, monitor = selected.candidate, stages.settings, stages.monitor
+    goes_on = bool(candidate.schedule or candidate.bridged) or not settings.target.annealed
+    loss = Additive() if candidate.per_part else None
+    path = [stages.start(start, loss, brief=goes_on and not settings.target.smooth)]
+    if not settings.target.annealed and path[0].name != settings.loss and not monitor.expired:
+        return [stages.finish(path[0])]
+    if candidate.bridged and not monitor.expired:
+        bridge, errors = stages.bridge(path[0]), stages.problem.partial_loss
+        path += [bridge] if errors(bridge.weights) <= errors(path[0].weights) else []
+    if candidate.schedule and not monitor.expired:
+        path.append(stages.anneal(path[-1], candidate.schedule))
+    return path
+
+
+def _guarded(
+    path: list[Stage],
+    selected: Selected,
+    stages: Stages,
+    unseen: Problem | None,
+    start: NDArray | None,
+) -> Stage:
+    if not stages.settings.target.annealed and not path[-1].result.converged:
+        return path[-1]  # a warning, or the user's own callback, says so
+    stage, loss = best_stage(path, selected, stages.problem, unseen)
+    if stage.brief:
+        stage = stages.start(start, Additive() if selected.candidate.per_part else None)
+    return against_baselines(stage, loss, selected, stages, unseen or stages.problem)
+
+
+def _verdict(stage: Stage, stages: Stages) -> Result:
+    """The stage's result, with the exact objective of its weights if there is time."""
+    result = stage.result
+    if stages.monitor.reason == "max_time":
+        return replace(result, converged=False, reason="max_time")
+    if result.gap is not None:
+        return result
+    risk, penalty = stages.problem.risk(stage.formula), stages.settings.penalty(stage.alpha)
+    result = replace(result, objective=risk.value(stage.weights) + penalty.value(stage.weights))
+    if stage.solver.stochastic and stage.solver is stages.settings.asked_solver:
+        return checked_by_lbfgs(risk, penalty, result)
+    return result
+
+
+def _close_history(history: list[dict[str, Any]], name: str, result: Result) -> None:
+    """Make the last record describe the weights that are returned."""
+    own = [record for record in history if record["stage"] == name]
+    known = [record for record in own if record.get("validation_loss") is not None]
+    record = min(known, key=lambda record: record["validation_loss"]) if known else own[-1]
+    last = record | {"objective": result.objective, "gap": result.gap, "time": history[-1]["time"]}
+    if record is history[-1]:
+        history.pop()
+    history.append(last)

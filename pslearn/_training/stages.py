@@ -1,36 +1,31 @@
 """The stages of a fit, each one loss minimised by one solver."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._losses import Additive, Formula, Hinge, Loss, cost_unit
+from pslearn._losses import Formula, Hinge, Loss, cost_unit
+from pslearn._training.class_prices import follow_prices, is_class_weighted
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
-from pslearn.solvers import LBFGS, SGD, Descent, Monitor, Result, Solver, Task, sgd
+from pslearn._training.solver_choice import Automatic, Polish, brief_epochs, has_few_features
+from pslearn.solvers import SGD, Descent, Monitor, Result, Solver, Task, sgd
 
-_FEW_EXAMPLES = 32  # with fewer, a pass has too few stochastic steps
+_LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay smooth
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """A way from the start to the ramp. Scores are on the scale of log-probabilities."""
+    """A way from a start, whose scores are on the scale of log-probabilities, to the ramp."""
 
-    scale: float  # of the cost
-    taus: tuple[float, ...] = ()  # smoothed epochs, before tau = 0
+    name: str
+    scale: float  # of the cost, which sets the margin
+    taus: tuple[float, ...] = ()  # one smoothed epoch for each, before tau = 0
     pace: float = 1.0  # of the stochastic steps
-
-
-WIDE = Schedule(3.5, (1.0, 1.0, 0.5), 0.7)  # widens the margins of data that the start fits
-FIRM = Schedule(1.0)  # moves the boundary past wrong labels
-NARROW = Schedule(0.3)  # for nearly tied classes, which a larger cost would merge
-EXPECTED = Schedule(0.1, (1.0,) * 4 + (0.5, 0.25), 10.0)  # close to minimising the expected cost
-# On a grid one label can flip a whole region, so gradients dwarf those that set the start's steps.
-GENTLE = Schedule(3.5, (), 0.04)
+    penalty: float = 1.0  # the factor on the start's alpha, where that is ours to choose
+    by_batches: bool = False  # whether L-BFGS takes each tau, in place of an epoch
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +33,12 @@ class Stage:
     """What a stage left: its result, and the step sizes that the next one goes on with."""
 
     name: str
-    solver: str
+    formula: Formula
+    alpha: float
+    solver: Solver
     result: Result
     descent: Descent | None = None
+    brief: bool = False  # whether it was cut short for the sake of a later stage
     cost_scale: float = 1.0
 
     @property
@@ -58,62 +56,103 @@ class Stages:
     monitor: Monitor
     rng: np.random.Generator
     validation: Problem | None = None  # stops each stage early
+    guess: NDArray | None = None  # weights near the start's, which spare L-BFGS iterations
 
-    def start(self, weights: NDArray | None = None, additive: bool = False) -> Stage:
-        """The first stage: the loss asked for if it can begin anywhere, or else its start."""
+    def start(
+        self, weights: NDArray | None = None, loss: Loss | None = None, brief: bool = False
+    ) -> Stage:
+        """The first stage: the loss asked for if it can begin anywhere, or else its start.
+
+        A start that another stage will follow may be ``brief``.
+        """
         problem, settings, tables = self.problem, self.settings, self.problem.tables
-        loss = Additive() if additive else first_loss(problem, settings)
+        loss = loss or first_loss(problem, settings, from_zero=not has_few_features(problem))
         if loss.name == settings.loss:
-            return self._minimise(loss.name, loss.formula(tables), settings.asked_solver, weights)
-        stage = self._minimise(f"{loss.name} start", loss.formula(tables), None, weights)
+            return self._final(loss, weights, brief)
+        stage = self._minimise(f"{loss.name} start", loss.formula(tables), None, weights, brief)
         if loss.models_classes:
-            problem.structure.shift_scores(stage.weights, class_offsets(tables.task_cost))
-        elif weights is None:
+            return _shifted(stage, problem, follow_prices(problem, stage.weights))
+        if weights is None and problem.structure.has_pairwise:
             seen = np.maximum(problem.counts @ tables.virtual, 1)
             problem.structure.complete_start(stage.weights, seen / seen.sum(), problem.errors)
+            return replace(stage, result=replace(stage.result, gap=None))
         return stage
 
-    def hinge(self, start: Stage) -> Stage:
-        """The latent hinge: as the loss asked for, or to teach a ramp's start its pairwise part."""
-        target = self.settings.target
-        formula = (Hinge() if target.annealed else target).formula(self.problem.tables)
-        weights = start.weights * formula.margin
-        if target.annealed:
-            return self._minimise("hinge start", formula, None, weights)
-        return self._minimise(target.name, formula, self.settings.asked_solver, weights)
+    def finish(self, start: Stage) -> Stage:
+        """The loss asked for, where it follows its start directly."""
+        loss = self.settings.target
+        return self._final(loss, start.weights * loss.formula(self.problem.tables).margin)
 
-    def ramp(self, start: Stage, schedule: Schedule) -> Stage:
-        """Anneal from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
-        tables, solver = self.problem.tables, self.settings.first_choice
+    def bridge(self, start: Stage) -> Stage:
+        """The latent hinge, which teaches a start of independent parts its pairwise weights."""
+        formula = Hinge().formula(self.problem.tables)
+        return self._minimise("hinge start", formula, None, start.weights * formula.margin)
+
+    def anneal(self, start: Stage, schedule: Schedule) -> Stage:
+        """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
+        factor = schedule.penalty if self.settings.tunes_alpha else 1.0
+        return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)
+
+    def _anneal(self, start: Stage, schedule: Schedule) -> Stage:
+        problem, settings = self.problem, self.settings
+        solver = settings.first_choice
+        loss, tables, smoothed = settings.target, problem.tables, f"smoothed {settings.loss}"
         scale = schedule.scale / cost_unit(tables)
-        loss = partial(self.settings.target.formula, tables, scale)
-        taus = schedule.taus if self.problem.structure.has_marginals else ()
-        if solver.needs_smooth_loss:
-            stage = start
-            for tau in (*dict.fromkeys(taus), 0.1 * min(schedule.scale, 1)):
-                stage = self._minimise("smoothed ramp", loss(tau), solver, stage.weights)
+        if schedule.scale > 1:  # a channel's correction magnifies each cost, and so the margin
+            scale /= max(float(tables.virtual[1:].max(axis=1, initial=0).mean()), 1)
+        taus = schedule.taus if problem.structure.has_marginals else ()
+        if solver.needs_smooth_loss and not schedule.by_batches:
+            taus = (*dict.fromkeys(taus), _LAST_TAU * min(schedule.scale, 1))
+        if solver.needs_smooth_loss or schedule.by_batches:
+            batch = settings.asked_solver if solver.needs_smooth_loss else Polish()
+            for tau in taus:
+                stage = self._minimise(
+                    smoothed, loss.formula(tables, scale, tau), batch, start.weights
+                )
+                start = replace(stage, descent=start.descent, cost_scale=scale)
                 if self.monitor.expired:
-                    break
-            return replace(stage, cost_scale=scale)
+                    return start
+            if settings.asked_solver is None or solver.needs_smooth_loss:
+                return start
+            taus = ()
 
-        descent = self._descent(self.problem.risk(loss()), start.weights)
+        formula = loss.formula(tables, scale)
+        descent = self._descent(problem.risk(formula), start.weights)
         if start.descent is not None:
             descent.rows[:], descent.rate = start.descent.rows, start.descent.rate
             descent.n_steps = start.descent.n_steps
         rate = descent.rate
         descent.rate = rate * schedule.pace
-        with self.monitor.stage("smoothed ramp", len(taus)) if taus else nullcontext():
-            for tau in taus[: self.settings.max_iter]:
-                result = sgd(
-                    self.problem.risk(loss(tau)), self.settings.penalty(self.alpha), descent,
-                    rng=self.rng, tol=0, max_iter=1, settle=False, monitor=self.monitor,
-                )  # fmt: skip
-                if self.monitor.expired:
-                    result = replace(result, weights=descent.settle())
-                    return Stage("smoothed ramp", "sgd", result, None, scale)
+        if taus:
+            stage = self._smooth(smoothed, descent, scale, taus[: settings.max_iter])
+            if self.monitor.expired:
+                return replace(stage, result=replace(stage.result, weights=descent.settle()))
         descent.rate = rate * min(schedule.pace, 1)
         begin = descent if solver.stochastic else descent.settle()
-        return replace(self._minimise("ramp", loss(), solver, begin), cost_scale=scale)
+        return replace(
+            self._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
+        )
+
+    def _smooth(self, name: str, descent: Descent, scale: float, taus: tuple[float, ...]) -> Stage:
+        penalty = self.settings.penalty(self.alpha)
+        with self.monitor.stage(name, len(taus)):
+            for tau in taus:
+                formula = self.settings.target.formula(self.problem.tables, scale, tau)
+                risk, monitor = self.problem.risk(formula), self.monitor
+                result = sgd(
+                    risk, penalty, descent, rng=self.rng, tol=0, max_iter=1, settle=False,
+                    monitor=monitor,
+                )  # fmt: skip
+                if monitor.expired:
+                    break
+        return Stage(name, formula, self.alpha, SGD(), result, cost_scale=scale)
+
+    def _final(self, loss: Loss, weights: NDArray | None, brief: bool = False) -> Stage:
+        formula = loss.formula(self.problem.tables)
+        stage = self._minimise(loss.name, formula, self.settings.asked_solver, weights, brief)
+        if loss.follows_prices or not is_class_weighted(self.problem.tables.task_cost):
+            return stage
+        return _shifted(stage, self.problem, follow_prices(self.problem, stage.weights))
 
     def _descent(self, risk: Any, start: NDArray | None) -> Descent:
         # A batch solver's result must not depend on n_jobs, so neither may its start.
@@ -121,32 +160,33 @@ class Stages:
         descent.may_fork &= self.settings.first_choice.stochastic
         return descent
 
-    def _minimise(self, name: str, formula: Formula, solver: Solver | None, start: Any) -> Stage:
+    def _minimise(
+        self, name: str, formula: Formula, solver: Solver | None, start: Any, brief: bool = False
+    ) -> Stage:
         problem, settings = self.problem, self.settings
         risk = problem.risk(formula)
-        if solver is None:
-            solver = LBFGS() if formula.smooth and problem.n_examples < _FEW_EXAMPLES else SGD()
+        # A tolerance or limit meant for a batch solver says nothing about a start.
+        applies = solver is settings.asked_solver or settings.first_choice.stochastic
+        limits = settings.limits if applies else {}
+        solver = solver or Automatic(brief_epochs(problem) if brief else None, self.guess)
         if solver.stochastic and not isinstance(start, Descent):
             start = self._descent(risk, start)
-        # A tolerance or limit meant for a batch solver says nothing about the start's epochs.
-        limits = settings.limits if settings.solver in ("auto", solver.name) else {}
         task = Task(risk, settings.penalty(self.alpha), start, self.monitor, self.rng, limits)
         validation = self.validation and self.validation.partial_loss
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):
             result = solver.minimise(task)
-        return Stage(name, solver.name, result, start if solver.stochastic else None)
+        descent, brief = start if solver.stochastic else None, brief and not result.converged
+        return Stage(name, formula, self.alpha, solver, result, descent, brief)
 
 
-def first_loss(problem: Problem, settings: Settings) -> Loss:
-    """The loss that is trained from zero."""
-    return settings.target.start(problem.tables, problem.counts, problem.structure.has_marginals)
+def first_loss(problem: Problem, settings: Settings, from_zero: bool = True) -> Loss:
+    """The loss that is trained first; see `Loss.start`."""
+    counts = problem.counts if from_zero else None
+    return settings.target.start(problem.tables, counts, problem.structure.has_marginals)
 
 
-def class_offsets(task_cost: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The log of each class's price for an error. Added to log-chances, it gives the best
-    decision for class weights, and for any costs between two classes."""
-    prices = task_cost.mean(axis=1) - task_cost.diagonal()
-    if prices.max() <= 0:
-        return np.zeros(len(prices))
-    offsets = np.log(np.maximum(prices / prices.max(), 1e-9))
-    return offsets - np.median(offsets)
+def _shifted(stage: Stage, problem: Problem, offsets: NDArray[np.float64]) -> Stage:
+    if not offsets.any():
+        return stage
+    problem.structure.shift_scores(stage.weights, offsets)
+    return replace(stage, result=replace(stage.result, gap=None))

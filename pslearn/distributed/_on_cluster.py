@@ -20,9 +20,10 @@ class OnCluster(OnShards):
 
     cluster: Cluster
 
-    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray) -> float:
-        summed: _Total = self._sum(risk, _total, (_Sparse.of(w),))
-        summed.gradient.add_to(gradient)
+    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray | None) -> float:
+        summed: _Total = self._sum(risk, _total, (_Sparse.of(w.astype(np.float64, copy=False)),))
+        if gradient is not None:
+            summed.gradient.add_to(gradient)
         return summed.value
 
     def descend(

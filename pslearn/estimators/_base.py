@@ -71,6 +71,7 @@ class Estimator(Stored, BaseEstimator):
 
     classes_: NDArray
     history_: list[dict[str, Any]]
+    trials_: list[dict[str, Any]]
     stage_: str
     converged_: bool
     n_iter_: int
@@ -180,7 +181,7 @@ class Estimator(Stored, BaseEstimator):
             problem, trained = fit(
                 prepared.problem if spread is None else spread(prepared.problem),
                 self._labels(prepared),
-                self._settings_for(settings, prepared.problem),
+                settings,
                 monitor,
                 rng,
                 start=None if old is None else self._start(old, prepared),
@@ -193,9 +194,6 @@ class Estimator(Stored, BaseEstimator):
     def _labels(self, prepared: Prepared) -> Labels:
         codebook, counts = prepared.codebook, prepared.counts
         return Labels(codebook, counts, partial(self._tables_for, codebook, counts))
-
-    def _settings_for(self, settings: Settings, problem: Problem) -> Settings:
-        return settings
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
         """The weights of a warm start."""
@@ -305,6 +303,7 @@ class Estimator(Stored, BaseEstimator):
         outcome = {
             "classes_": model.codebook.classes,
             "history_": trained.history,
+            "trials_": list(trained.trials),
             "stage_": trained.stage,
             "converged_": trained.converged,
             "n_iter_": len({(r["stage"], r["iteration"], r["objective"]) for r in trained.history}),

@@ -13,13 +13,9 @@ from pslearn._data import Packed
 from pslearn._features import MatrixEncoder
 from pslearn._model import Model, Query
 from pslearn._storage import conforms, require
-from pslearn._training import Problem, Settings
+from pslearn._training import Settings
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._feature_estimator import FeatureEstimator
-from pslearn.solvers import LARGE_PASS
-
-# Up to here hundreds of passes cost little, and they reach an optimum that SGD stops short of.
-_SMALL_PASS = 0.04 * LARGE_PASS
 
 
 class Classifier(ClassifierMixin, FeatureEstimator):
@@ -97,11 +93,6 @@ class Classifier(ClassifierMixin, FeatureEstimator):
             extras = old.extras
         prepared = self._read(settings, old, X, y, sample_weight, classes, **layout)
         return replace(prepared, extras=extras | prepared.extras)
-
-    def _settings_for(self, settings: Settings, problem: Problem) -> Settings:
-        if settings.asked_solver is None and settings.target.smooth and problem.work <= _SMALL_PASS:
-            return replace(settings, solver="lbfgs")
-        return settings
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         self._check_columns(X)

@@ -13,7 +13,7 @@ from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, Vector, nonnegative_indices
 from pslearn.solvers._sgd import Descent, sgd
 from pslearn.solvers._solver import LARGE_PASS, Solver, Task
-from pslearn.solvers._solver_table import LBFGS, SGD, SOLVERS, sgd_limits
+from pslearn.solvers._solver_table import LBFGS, SGD, SOLVERS
 
 __all__ = ["Monitor", "Result", "Risk", "bmrm", "cccp", "lbfgs"]
 publish(__name__, __all__)

@@ -1,7 +1,7 @@
 """The penalty on the weights."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,9 @@ class Penalty:
     def shrinker(self, descent: Any) -> Shrinker | None:
         """What applies that term to a `Descent`, from its present step on."""
         return None
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, alpha=self.alpha * factor)
 
     def value(self, w: NDArray) -> float:
         return self.alpha / 2 * float(np.einsum("i,i->", w, w, dtype=np.float64))

@@ -8,6 +8,7 @@ from pslearn.solvers._risk import Vector
 _REMEDIES = {
     "max_iter": "reached max_iter. Raise max_iter, tol or alpha",
     "max_time": "ran out of time. Raise max_time",
+    "ill_conditioned": "creeps on these correlated features. Use solver='auto' or 'lbfgs'",
     "stalled": "can make no more progress at this precision. Raise tol or alpha",
     "not_convex": "met a plane above the risk. Check that it is convex and its gradient is right",
 }

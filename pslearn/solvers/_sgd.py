@@ -85,16 +85,16 @@ def sgd(
     settle: bool = True,
     monitor: Monitor | None = None,
 ) -> Result:
-    """Go on with ``descent`` until epochs gain less than ``tol`` of the objective.
+    """Go on with ``descent`` until the last half of the epochs gained less than ``tol`` of the
+    objective. If its excess falls as 1 / epochs, as much again is left. One noisy epoch that gains
+    nothing cannot pass for that.
 
     With ``settle`` the descent ends at its average, and the result's weights are a view of it.
     Without, averaging can go on, and they are the last iterate. Validation may choose earlier ones.
     """
     check_settings(penalty.alpha + penalty.l1, tol, max_iter)
     watch = monitor or Monitor()
-    best = objective = math.inf
-    reason, n_flat = "max_iter", 0
-    patience = 1 if tol >= 0.02 else 3  # small gains drown in the noise of a single epoch
+    objectives, reason = [], "max_iter"
     with watch.stage("sgd", max_iter):
         for epoch in range(1, max_iter + 1):
             # The first pass from zero is far off, and averaging would slow it down.
@@ -107,11 +107,11 @@ def sgd(
             if watch.record(descent.average, objective):
                 reason = watch.reason or reason
                 break
-            n_flat = n_flat + 1 if best - objective <= tol * abs(objective) else 0
-            if epoch >= min_iter and tol > 0 and n_flat >= patience:
+            objectives.append(objective)
+            gain = objectives[epoch // 2 - 1] - min(objectives[-2:])
+            if epoch >= max(min_iter, 2) and tol > 0 and gain <= tol * abs(objective):
                 reason = "converged"
                 break
-            best = min(best, objective)
         weights = descent.settle() if settle else descent.weights.ravel()
         result = Result(weights, objective, None, reason == "converged", epoch, reason)
         return best_validated(watch, result)

@@ -16,7 +16,7 @@ LARGE_PASS = 5e8  # the work of a pass that takes about a tenth of a second
 class Task:
     """One risk to minimise."""
 
-    risk: Any  # a `Risk` and a `StochasticRisk`, with `work` and `n_examples`
+    risk: Any  # a `Risk` and a `StochasticRisk`, with `work` and `n_steps`
     penalty: Penalty
     start: Any  # weights or None; for a stochastic solver, a `Descent`
     monitor: Monitor

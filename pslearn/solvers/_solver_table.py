@@ -16,13 +16,16 @@ from pslearn.solvers._solver import LARGE_PASS, Solver, Task
 # Stochastic epochs before a large model's batch solver. More save less than they cost.
 _BMRM_EPOCHS = 3
 
+# Of SGD. On text, going on from either changed no accuracy: what is left is in the penalty.
+_FINEST_TOL, _LOOSEST_TOL = 0.05, 0.25
+
 
 class SGD(Solver):
     name, stochastic, bytes_per_weight = "sgd", True, 16
     needs_quadratic_penalty = False
 
     def minimise(self, task: Task) -> Result:
-        limits = sgd_limits(task.risk.work, task.risk.n_examples) | task.limits
+        limits = _sgd_limits(task.risk.work, task.risk.n_steps) | task.limits
         return sgd(
             task.risk, task.penalty, task.start, rng=task.rng, monitor=task.monitor, **limits
         )
@@ -47,17 +50,19 @@ class LBFGS(Solver):
     needs_quadratic_penalty = False
 
     def minimise(self, task: Task) -> Result:
-        return penalised_lbfgs(task.risk, task.penalty, task.start, task.monitor, **task.limits)
+        risk = task.risk.preconditioned(task.penalty.alpha + task.penalty.l1)
+        return penalised_lbfgs(risk, task.penalty, task.start, task.monitor, **task.limits)
 
 
 SOLVERS: dict[str, Solver] = {"sgd": SGD(), "bmrm": BMRM(), "lbfgs": LBFGS()}
 
 
-def sgd_limits(work: float, n_examples: int) -> dict[str, Any]:
-    """When to stop by default. An epoch that takes longer, or has more steps, must gain more."""
-    tol = min(0.15 * (work / LARGE_PASS) ** 2, n_examples / 20_000)
+def _sgd_limits(work: float, n_steps: int) -> dict[str, Any]:
+    """When to stop by default. Epochs that take longer must gain more."""
+    tol = float(np.clip(_LOOSEST_TOL * work / LARGE_PASS, _FINEST_TOL, _LOOSEST_TOL))
     max_iter = int(np.clip(40 * LARGE_PASS / work, 50, 1000))
-    min_iter = int(np.clip(math.ceil(500 / n_examples), 2, 10))
-    # On a single large example an epoch is one step, and the first few dozen are erratic.
-    min_iter = max(min_iter, int(min(50 / n_examples, 10 * LARGE_PASS / work)))
-    return {"tol": float(np.clip(tol, 1e-3, 0.15)), "max_iter": max_iter, "min_iter": min_iter}
+    # The first steps are erratic, and on a single large example an epoch is one step.
+    min_iter = max(
+        2, min(math.ceil(500 / n_steps), 10), int(min(50 / n_steps, 10 * LARGE_PASS / work))
+    )
+    return {"tol": tol, "max_iter": max_iter, "min_iter": min_iter}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import Examples, Packed, Tables, offsets_of
 from pslearn._losses import Formula
-from pslearn._scorers import Stepper
+from pslearn._scorers import Moments, Stepper
 from pslearn.solvers import Descent, Penalty, Planes
 
 LEAST_CHANCE = 1e-6  # keeps one impossible label from deciding a log loss
@@ -74,11 +74,11 @@ class BatchStructure:
         examples: Examples,
         formula: Formula,
         w: NDArray,
-        gradient: NDArray,
+        gradient: NDArray | None,
         frozen: NDArray[np.int32] | None,
         n_threads: int,
     ) -> float:
-        """Return the sum of the weighted losses, and add its gradient to ``gradient``.
+        """Return the sum of the weighted losses, and add its gradient to ``gradient``, if given.
 
         ``frozen`` has a state for every part of the data, in place of the subtracted argmax.
         """
@@ -123,6 +123,21 @@ class BatchStructure:
     def with_onsets(self, onsets: NDArray[np.float64] | None) -> "BatchStructure":
         """A structure whose `decode` and `posterior` also add this table; see `Tables.onsets`."""
         return self
+
+    def in_pieces(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
+        """The examples cut into short ones, if they are long and may be cut.
+
+        Stochastic steps and trial fits need many examples, and lose little at the cuts.
+        """
+        return None
+
+    def moments(self, data: Packed) -> Moments | None:
+        """The second moments of the features, if the scores are linear in them."""
+        return None
+
+    def whitening(self, moments: Moments, ridge: float) -> Callable[[NDArray], NDArray]:
+        """A preconditioner for batch solvers, where there are ``moments``."""
+        raise NotImplementedError
 
     def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
         """Add ``offsets`` to the classes' scores in place, if there is a bias to take them."""

@@ -30,7 +30,7 @@ def batch_pass(
     examples: Examples,
     formula: Formula,
     w: NDArray,
-    gradient: NDArray,
+    gradient: NDArray | None,
     frozen: NDArray[np.int32] | None,
     n_threads: int,
 ) -> float:
@@ -52,7 +52,10 @@ def batch_pass(
         wave = n_threads * max(1, _WAVE_ENTRIES * len(chunks) // max(entries, 1))
     n_owners = max(1, n_threads // 2)  # few, since each must look at every feature
     pairwise, rows = structure.split(w)
-    pairwise_gradient, row_gradient = structure.split(gradient)
+    if gradient is None:
+        n_owners, pairwise_gradient = 0, np.zeros(pairwise.shape)
+    else:
+        pairwise_gradient, row_gradient = structure.split(gradient)
 
     def evaluate(chunk: Examples) -> _Evaluated:
         evaluator = idle.pop()

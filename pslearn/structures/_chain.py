@@ -12,7 +12,12 @@ from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
 from pslearn._data import Packed, padded
 from pslearn._losses import Formula, widened
+
+from pslearn._data import Examples, Packed
 from pslearn.structures._compiled import CompiledStructure
+
+_LONG = 128  # items; sequences are cut if most items are in longer ones
+_PIECE = 32  # about a sentence, for which the step sizes were chosen
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,14 @@ class CompiledChain(CompiledStructure):
         return 1
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+
+    def in_pieces(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
+        lengths = data.lengths[examples]
+        if 2 * lengths[lengths > _LONG].sum() <= lengths.sum():
+            return None
+        return data.cut_up(examples, _PIECE)
+
+    def oracle(self, data: Packed, dtype: DTypeLike) -> ChainOracle:
         return ChainOracle(self.n_states, dtype)
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:

@@ -12,7 +12,7 @@ from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle, padded_width
 from pslearn._data import Examples, Packed, aligned_zeros, padded
 from pslearn._losses import Formula, evaluators
-from pslearn._scorers import Linear, Scorer, Stepper
+from pslearn._scorers import Linear, Moments, Scorer, Stepper, Whitening
 from pslearn._threads import thread_map
 from pslearn.solvers import Descent, Penalty, Planes
 from pslearn.structures._batch import BatchStructure
@@ -26,6 +26,9 @@ _TABLE_ENTRIES = 1 << 16  # scores per chunk of a pass: its tables stay in the c
 # chosen on development splits of chunking, entity, part-of-speech and handwriting data.
 _RATE = 5.0
 _CAUTION = 6.0
+# A pairwise row is met as often as one state is, and its errors come in runs. From 5 to 15, L-BFGS
+# took the fewest iterations on handwriting and motion.
+_PAIRWISE_MOMENT = 8.0
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,12 @@ class CompiledStructure(BatchStructure):
         width = data.rows.n_dense + len(data.rows.indices) // max(len(data.rows), 1)
         return self.stride * (64 + width + self.n_pairwise_rows)
 
+    def moments(self, data: Packed) -> Moments | None:
+        return Moments(data.rows) if self.convex else None
+
+    def whitening(self, moments: Moments, ridge: float) -> Whitening:
+        return Whitening(moments, ridge, self.n_pairwise_rows, _PAIRWISE_MOMENT / self.n_states)
+
     def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
         self.split(w)[1][0, : len(offsets)] += offsets
 
@@ -89,7 +98,7 @@ class CompiledStructure(BatchStructure):
         examples: Examples,
         formula: Formula,
         w: NDArray,
-        gradient: NDArray,
+        gradient: NDArray | None,
         frozen: NDArray[np.int32] | None,
         n_threads: int,
     ) -> float:

@@ -97,7 +97,7 @@ class Lifted(BatchStructure):
         examples: Examples,
         formula: Formula,
         w: NDArray,
-        gradient: NDArray,
+        gradient: NDArray | None,
         frozen: NDArray[np.int32] | None,
         n_threads: int,
     ) -> float:
@@ -105,7 +105,8 @@ class Lifted(BatchStructure):
         for i in examples:
             value, slope = self.of_example(data, i, formula, w, frozen)
             total += value
-            gradient += slope
+            if gradient is not None:
+                gradient += slope
         return total
 
     def descent(self, formula: Formula, squared_norm: float, start: NDArray | None) -> Descent:

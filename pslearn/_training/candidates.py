@@ -1,0 +1,70 @@
+"""The table of candidates for a default fit. Each was kept for its gain over the gauntlet."""
+
+from dataclasses import dataclass
+
+from pslearn._training.problem import Problem
+from pslearn._training.settings import Settings
+from pslearn._training.solver_choice import has_few_features
+from pslearn._training.stages import Schedule
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A start, and the stages that follow it."""
+
+    strength: float | None = None  # of the start's penalty, over the default; None for the best
+    per_part: bool = False  # whether it starts from the additive loss where it need not
+    bridged: bool = False  # whether the latent hinge follows the start
+    schedule: Schedule | None = None  # to the ramp
+
+
+# Where the start fits its labels, as on clean text, only a wider margin can change anything.
+WIDE_MARGIN = Schedule("wide margin", 3.5, (1.0, 1.0, 0.5), pace=0.7)
+# With a strong penalty the same margin makes it cheaper to give a wrong label up than to fit it.
+FORGIVING = Schedule("forgiving", 3.5, (1.0, 1.0, 0.5), pace=0.7, penalty=5.0)
+MIDDLE_MARGIN = Schedule("middle margin", 2.0, (1.0, 0.5), pace=0.7)
+UNIT_MARGIN = Schedule("unit margin", 1.0)
+# Nearly the expected cost. It is bounded, so wrong labels and a wrong model mislead it little.
+# Its values are small, so the penalty must be too.
+EXPECTED_COST = Schedule("expected cost", 0.3, (1.0,), penalty=0.04, by_batches=True)
+# On a grid one label can flip a whole region, so gradients dwarf those that set the start's steps.
+SMALL_STEPS = Schedule("small steps", 3.5, pace=0.04)
+
+# In each table an earlier row stays in the lead until a later one clearly beats it.
+_MANY_FEATURES = (
+    Candidate(1.0, schedule=WIDE_MARGIN),
+    Candidate(),
+    Candidate(5.0, schedule=FORGIVING),
+    Candidate(schedule=UNIT_MARGIN),
+    Candidate(per_part=True),
+)
+_FEW_FEATURES = (
+    Candidate(),
+    Candidate(schedule=EXPECTED_COST),
+    Candidate(schedule=MIDDLE_MARGIN),
+    Candidate(per_part=True),
+)
+_NO_MARGINALS = (
+    Candidate(bridged=True, schedule=SMALL_STEPS),
+    Candidate(schedule=SMALL_STEPS),
+    Candidate(bridged=True),
+    Candidate(),
+    Candidate(bridged=True, schedule=UNIT_MARGIN),
+)
+
+
+def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
+    """The table for this problem. Without trials, its first row is taken."""
+    structure = problem.structure
+    if not settings.target.annealed:
+        return (Candidate(),)
+    if not structure.has_marginals:
+        # The hinge has no use for a decision that is not a label.
+        n_classes, n_decisions = problem.tables.task_cost.shape
+        return tuple(row for row in _NO_MARGINALS if n_classes == n_decisions or not row.bridged)
+    if not has_few_features(problem):
+        return _MANY_FEATURES
+    if settings.asked_solver is None:
+        return _FEW_FEATURES
+    # Whoever names a solver wants it run, so a ramp leads.
+    return (Candidate(schedule=MIDDLE_MARGIN), *_FEW_FEATURES[:2], _FEW_FEATURES[3])

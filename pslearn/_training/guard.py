@@ -1,0 +1,84 @@
+"""Check a fit at full size, so that a collapsed model is never returned in silence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pslearn._caller import warn
+from pslearn._losses import Additive, cost_unit
+from pslearn._training.problem import Problem
+from pslearn._training.selection import Selected
+from pslearn._training.settings import Settings
+from pslearn._training.stages import Stage, Stages
+from pslearn.solvers import Monitor
+
+# Both in units of one error's cost, for each labelled part.
+_SLACK = 0.005  # by which a ramp that won its trial may raise the training loss
+_CLEARLY_WORSE = 0.02
+_NEARLY_SOLVED = 0.1  # of the best constant's loss; no simpler model can be much better than that
+
+
+def best_stage(
+    path: list[Stage], selected: Selected, problem: Problem, unseen: Problem | None
+) -> tuple[Stage, float]:
+    """The last stage of ``path`` that did not spoil an earlier one, and its partial loss.
+
+    Without ``unseen`` examples the training labels judge. A ramp gives up on wrong labels, so
+    their loss may rise about as far as it did in a trial that held-back examples vouched for.
+    """
+    allowed = 0.0
+    if unseen is None and selected.held_back_loss is not None:
+        allowed = 2 * selected.rise + _SLACK * cost_unit(problem.tables)
+    judge = unseen or problem
+    kept, loss = path[0], judge.partial_loss(path[0].weights)
+    for stage in path[1:]:
+        new = judge.partial_loss(stage.weights)
+        if new <= loss + (allowed if stage is path[-1] and selected.candidate.schedule else 0):
+            kept, loss = stage, new
+    return kept, loss
+
+
+def against_baselines(
+    stage: Stage, loss: float, selected: Selected, stages: Stages, judge: Problem
+) -> Stage:
+    """``stage``, whose partial loss is ``loss``, unless a per-part model can take its place.
+
+    If that or a constant does better and cannot, warn.
+    """
+    problem, target = stages.problem, stages.settings.target
+    tables, margin = judge.tables, _CLEARLY_WORSE * cost_unit(problem.tables)
+    totals = judge.counts @ tables.cost
+    constant = float(totals.min() + judge.counts @ tables.cost_offset) / judge.n_labelled
+    # The trials have set the ramp against a per-part model, and stand unless this fit is worse.
+    vouched = target.annealed and loss <= (selected.held_back_loss or -np.inf) + margin
+    is_per_part = stage.formula.surrogate or (
+        stage.formula.smooth and not problem.structure.has_pairwise
+    )
+    if not (vouched or is_per_part or loss <= _NEARLY_SOLVED * constant):
+        settings = Settings(Additive.name)
+        simple = replace(stages, settings=settings, monitor=Monitor(), validation=None, guess=None)
+        rival = simple.start(brief=True)
+        rival_loss = judge.partial_loss(rival.weights)
+        if rival_loss < loss - margin and target.annealed:
+            return stages.start(rival.weights, Additive())
+        if rival_loss < loss - margin:
+            warn(
+                f"A model of each part on its own fits these labels better (mean cost "
+                f"{rival_loss:.3f}) than the {stage.name} does ({loss:.3f}). Use the default loss "
+                "and solver, or loss='additive'."
+            )
+            return stage
+    if totals.min() > 0 and loss >= constant and _constant_wins(judge, stage, int(totals.argmin())):
+        warn(
+            f"The model fits these labels no better (mean cost {loss:.3f}) than one constant "
+            "answer does. The features may say nothing about them, alpha may be too large, or the "
+            "annotation may not describe them. To find a rare class, set class_weight='balanced'."
+        )
+    return stage
+
+
+def _constant_wins(judge: Problem, stage: Stage, decision: int) -> bool:
+    """Counts know nothing of sample weights, so compare again with them."""
+    cost = judge.tables.cost
+    gains = replace(judge.tables, cost=cost[:, [decision]] - cost)
+    return bool(replace(judge, tables=gains).errors(stage.weights).sum() <= 1e-9)

@@ -1,0 +1,244 @@
+"""Choose a candidate by trial fits on a bounded sample, and one rule.
+
+A trial's score is its partial loss on examples that it did not see, with a little of its log loss
+there to steady it. A candidate takes the lead only if it beats the leader by more than chance.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._losses import Additive, cost_unit
+from pslearn._training.calibration import fit_temperature
+from pslearn._training.candidates import Candidate, candidates
+from pslearn._training.problem import Problem
+from pslearn._training.settings import Settings
+from pslearn._training.solver_choice import brief_epochs, has_few_features
+from pslearn._training.stages import Stage, Stages
+from pslearn.solvers import LARGE_PASS, Monitor
+
+_PRIOR = 0.007  # a Gaussian prior under which a part's scores have a deviation of about 12
+_STRENGTH_STEP = 5.0  # accuracy changes by under a point between such neighbours of the best
+_MOST_STEPS = 4
+_SAMPLE_WORK = 0.12 * LARGE_PASS  # all trials together then cost a few large passes
+_FEWEST_SAMPLED = 24  # examples, however large each is
+_N_FOLDS = 4  # a quarter is held back; each quarter in turn, if the sample is small
+_TRIAL_ITERATIONS = 25  # of L-BFGS: enough to rank penalties, from a neighbour's weights
+_TRIAL_EPOCHS = 8
+_TRIAL_TOL = 0.05
+_LOG_LOSS_SHARE = 1 / 6  # with none, noise decides; with more, the strongest penalty does
+# Standard errors by which a candidate must win. A sample says less about the fit of all the data.
+_CLEAR_LEAD, _CLEAR_LEAD_IN_SAMPLE = 1.0, 2.0
+
+
+def default_strength(problem: Problem) -> float:
+    """``alpha`` times the number of examples, which changes little with that number."""
+    return _PRIOR * problem.squared_norm
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One candidate's fits, and what the held-back examples said of them."""
+
+    candidate: Candidate  # with its strength filled in
+    stages: list[list[Stage]]  # for each fold, from the start on
+    scores: NDArray[np.float64]  # for each held-back example
+    held_back_loss: float
+    log_loss: float
+    temperature: float
+
+    def lead(self, other: "Trial") -> float:
+        """How far this trial is ahead of ``other``, in standard errors."""
+        gains = other.scores - self.scores
+        return float(gains.sum() / math.sqrt(gains @ gains)) if gains.any() else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Selected:
+    """The winner, and what its trial lets the full fit expect."""
+
+    candidate: Candidate
+    strength: float
+    temperature: float = 1.0
+    start_temperature: float = 1.0
+    held_back_loss: float | None = None  # None without trials
+    rise: float = 0.0  # of the training loss, from the start to the last stage
+    guess: NDArray | None = None  # weights near the start's, if the sample has every feature
+    records: tuple[dict[str, Any], ...] = ()
+
+
+def select(
+    problem: Problem, settings: Settings, monitor: Monitor, rng: np.random.Generator
+) -> Selected:
+    """The candidate to fit on ``problem``. ``monitor`` only limits the time."""
+    table, loss = candidates(problem, settings), settings.target
+    if not settings.tunes_alpha:
+        unit = settings.alpha * problem.n_examples
+    else:
+        exactly = not (settings.first_choice.stochastic or settings.first_choice.needs_smooth_loss)
+        unit = default_strength(problem) * (loss.strength_at_minimum if exactly else 1)
+    untried = Selected(table[0], unit)
+    nothing_to_choose = loss.link is not None and not settings.tunes_alpha
+    if nothing_to_choose or len(problem.tables.task_cost) == 1 or problem.n_steps < _N_FOLDS:
+        return untried
+    trials = _Trials(problem, settings, unit, monitor, rng)
+    best = trials.best_start()
+    if best is None:
+        return untried
+    leader = None
+    for row in table:
+        strength = row.strength if row.strength and settings.tunes_alpha else best
+        trial = trials.run(replace(row, strength=strength))
+        if trial is not None and (leader is None or trials.beats(trial, leader)):
+            leader = trial
+    assert leader is not None
+    return trials.choice(leader)
+
+
+class _Trials:
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        unit: float,
+        monitor: Monitor,
+        rng: np.random.Generator,
+    ) -> None:
+        self.problem, self.asked, self.unit, self.monitor = problem, settings, unit, monitor
+        sample = _sample(problem, rng)
+        if sample.n_examples < _FEWEST_SAMPLED:
+            sample = _sample(sample.in_pieces(), rng)
+        order = rng.permutation(sample.n_examples)
+        n_folds = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
+        self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
+        is_whole = sample.n_labelled == problem.n_labelled
+        self.clear_lead = _CLEAR_LEAD if is_whole else _CLEAR_LEAD_IN_SAMPLE
+        most = min(brief_epochs(problem), _TRIAL_EPOCHS)
+        most = _TRIAL_ITERATIONS if has_few_features(problem) else most
+        self.settings = replace(settings, solver="auto", tol=_TRIAL_TOL, max_iter=most)
+        self.seed = int(rng.integers(2**63))
+        self.done: dict[Candidate, Trial] = {}
+
+    def beats(self, trial: Trial, leader: Trial) -> bool:
+        """The one rule."""
+        return trial.lead(leader) > self.clear_lead
+
+    def best_start(self) -> float | None:
+        """Step away from the default strength for as long as that does no harm."""
+        best = origin = self.run(Candidate(1.0))
+        if best is None or not self.asked.tunes_alpha:
+            return best and 1.0
+        for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP):
+            for k in range(1, _MOST_STEPS + 1):
+                trial = self.run(Candidate(step**k))
+                if trial is None or trial.lead(best) <= self.clear_lead - 1:
+                    break
+                best = trial if self.beats(trial, best) else best
+            # Among many features a weaker penalty changes nothing that a few epochs would show.
+            if best is not origin or not has_few_features(self.problem):
+                break
+        return best.candidate.strength
+
+    def run(self, candidate: Candidate) -> Trial | None:
+        """None if time ran out."""
+        if candidate in self.done:
+            return self.done[candidate]
+        earlier = replace(candidate, schedule=None) if candidate.schedule else None
+        earlier = earlier or (replace(candidate, bridged=False) if candidate.bridged else None)
+        before = earlier and self.run(earlier)
+        stages = []
+        for k in range(len(self.folds)):
+            if self.monitor.expired:
+                return None
+            stages.append(self._fit(candidate, k, before.stages[k] if before else []))
+        if self.monitor.expired:
+            return None
+        fits = [(held, own[-1].weights) for (_, held), own in zip(self.folds, stages, strict=True)]
+        errors = np.concatenate([held.errors(w) for held, w in fits])
+        temperature, log_losses = fit_temperature(fits)
+        tables, n = self.problem.tables, sum(held.n_labelled for held, _ in fits)
+        offset = sum(held.counts @ tables.cost_offset for held, _ in fits)
+        scores = errors + _LOG_LOSS_SHARE * cost_unit(tables) * log_losses
+        loss, log_loss = float(errors.sum() + offset) / n, float(log_losses.sum()) / n
+        self.done[candidate] = Trial(candidate, stages, scores, loss, log_loss, temperature)
+        return self.done[candidate]
+
+    def _stages(self, candidate: Candidate, k: int) -> Stages:
+        rest = self.folds[k][0]
+        alpha = self._strength(candidate) / rest.n_examples
+        # Every trial meets the examples in one order, so that their differences are not noise.
+        rng = np.random.default_rng([self.seed, k])
+        like = [t for c, t in self.done.items() if c == Candidate(c.strength)]
+        guess = like[-1].stages[k][0].weights if like else None
+        return Stages(rest, self.settings, alpha, self.monitor, rng, guess=guess)
+
+    def _strength(self, candidate: Candidate) -> float:
+        return self.unit * (candidate.strength or 1.0)
+
+    def _fit(self, candidate: Candidate, k: int, before: list[Stage]) -> list[Stage]:
+        stages = self._stages(candidate, k)
+        if candidate.schedule:
+            return [*before, stages.anneal(before[-1], candidate.schedule)]
+        if candidate.bridged:
+            return [*before, stages.bridge(before[-1])]
+        start = stages.start(None, Additive() if candidate.per_part else None)
+        if start.name == self.asked.loss or self.asked.target.annealed:
+            return [start]
+        return [start, stages.finish(start)]
+
+    def choice(self, leader: Trial) -> Selected:
+        candidate, structure = leader.candidate, self.problem.structure
+        start = self.done[replace(candidate, bridged=False, schedule=None)]
+        rises = [
+            rest.partial_loss(own[-1].weights) - rest.partial_loss(own[0].weights)
+            for (rest, _), own in zip(self.folds, leader.stages, strict=True)
+            if candidate.schedule
+        ]
+        guess = leader.stages[0][0].weights
+        return Selected(
+            candidate,
+            self._strength(candidate),
+            self._temperature(leader),
+            start.temperature,
+            leader.held_back_loss,
+            max(float(np.mean(rises or 0)), 0),
+            guess if len(guess) == structure.n_weights else None,
+            tuple(self._record(trial, leader) for trial in self.done.values()),
+        )
+
+    def _temperature(self, leader: Trial) -> float:
+        """A batch solver ends with margins on another scale than SGD, so it repeats one fold."""
+        candidate, own, loss = leader.candidate, leader.stages[0], self.asked.target
+        is_start = loss.annealed and not candidate.schedule
+        if self.asked.first_choice.stochastic or loss.link or is_start or self.monitor.expired:
+            return leader.temperature
+        stages = replace(self._stages(candidate, 0), settings=self.asked, guess=None)
+        if candidate.schedule:
+            last = stages.anneal(own[-2], candidate.schedule)
+        else:
+            last = stages.finish(own[0]) if len(own) > 1 else stages.start()
+        return fit_temperature([(self.folds[0][1], last.weights)])[0]
+
+    def _record(self, trial: Trial, leader: Trial) -> dict[str, Any]:
+        candidate, last = trial.candidate, trial.stages[0][-1]
+        share = self.folds[0][0].n_examples / self.problem.n_examples
+        return {
+            "stage": last.name,
+            "schedule": candidate.schedule and candidate.schedule.name,
+            "alpha": last.alpha * share,
+            "held_back_loss": trial.held_back_loss,
+            "log_loss": trial.log_loss,
+            "lead": trial.lead(leader),
+            "chosen": trial is leader,
+        }
+
+
+def _sample(problem: Problem, rng: np.random.Generator) -> Problem:
+    n = problem.n_examples
+    # Long examples that will be cut up need not be so many.
+    fewest = math.ceil(_FEWEST_SAMPLED * n / problem.n_steps)
+    size = min(n, max(fewest, int(n * _SAMPLE_WORK / problem.work)))
+    return problem.sample(np.sort(rng.choice(n, size, replace=False)))
