@@ -15,6 +15,8 @@ from pslearn._data.tables import MISSING
 
 Examples = NDArray[np.int64]
 
+_PIECE = 32  # parts: about a sentence, for which the stochastic step sizes were chosen
+
 
 def with_unit_mean(weights: NDArray[np.float64], examples: Examples) -> NDArray[np.float64]:
     weights = weights / weights[examples].max()
@@ -99,19 +101,21 @@ class Packed:
         cuts = [0, *(np.flatnonzero(np.diff(bins)) + 1).tolist(), len(examples)]
         return [examples[start:stop] for start, stop in pairwise(cuts) if stop > start]
 
-    def cut_up(self, examples: Examples, length: int) -> tuple["Packed", Examples]:
-        """The same parts in examples of at most ``length``, and those that ``examples`` became.
+    def cut_up(self, examples: Examples) -> tuple["Packed", Examples]:
+        """The same parts in short examples, and the labelled ones that ``examples`` became."""
+        pieces, labelled, owners = self._pieces
+        return pieces, labelled[np.isin(owners, examples)]
 
-        Pieces with no label are not among them.
-        """
-        n_pieces = np.maximum(-(-self.lengths // length), 1)
+    @cached_property
+    def _pieces(self) -> tuple["Packed", Examples, Examples]:
+        n_pieces = np.maximum(-(-self.lengths // _PIECE), 1)
         owners = np.repeat(self.everything, n_pieces)
         ranks = np.arange(len(owners)) - offsets_of(n_pieces)[owners]
         starts = self.offsets[owners] + ranks * self.lengths[owners] // n_pieces[owners]
         weights = None if self.sample_weight is None else self.sample_weight[owners]
         pieces = replace(self, offsets=np.append(starts, self.offsets[-1]), sample_weight=weights)
         labelled = pieces.labelled()
-        return pieces, labelled[np.isin(owners[labelled], examples)]
+        return pieces, labelled, owners[labelled]
 
     def take(self, examples: Examples) -> "Packed":
         """A copy of these examples, without geometry."""

@@ -24,6 +24,9 @@ _PRIOR = 0.007  # a Gaussian prior under which a part's scores have a deviation 
 _STRENGTH_STEP = 5.0  # accuracy changes by under a point between such neighbours of the best
 _MOST_STEPS = 4
 _SAMPLE_WORK = 0.12 * LARGE_PASS  # all trials together then cost a few large passes
+# Where few parts are labelled it may be so many times larger, to get this many labels. Fewer set
+# the temperature too roughly.
+_MOST_FOR_LABELS, _SAMPLE_LABELS = 2.5, 6000
 _FEWEST_SAMPLED = 24  # examples, however large each is
 _N_FOLDS = 4  # a quarter is held back; each quarter in turn, if the sample is small
 _TRIAL_ITERATIONS = 25  # of L-BFGS: enough to rank penalties, from a neighbour's weights
@@ -158,7 +161,7 @@ class _Trials:
             return None
         fits = [(held, own[-1].weights) for (_, held), own in zip(self.folds, stages, strict=True)]
         errors = np.concatenate([held.errors(w) for held, w in fits])
-        temperature, log_losses = fit_temperature(fits)
+        temperature, log_losses = fit_temperature(fits, before.temperature if before else 1.0)
         tables, n = self.problem.tables, sum(held.n_labelled for held, _ in fits)
         offset = sum(held.counts @ tables.cost_offset for held, _ in fits)
         scores = errors + _LOG_LOSS_SHARE * cost_unit(tables) * log_losses
@@ -240,5 +243,7 @@ def _sample(problem: Problem, rng: np.random.Generator) -> Problem:
     n = problem.n_examples
     # Long examples that will be cut up need not be so many.
     fewest = math.ceil(_FEWEST_SAMPLED * n / problem.n_steps)
-    size = min(n, max(fewest, int(n * _SAMPLE_WORK / problem.work)))
+    share = _SAMPLE_WORK / problem.work
+    share = np.clip(_SAMPLE_LABELS / problem.n_labelled, share, _MOST_FOR_LABELS * share)
+    size = min(n, max(fewest, int(n * share)))
     return problem.sample(np.sort(rng.choice(n, size, replace=False)))

@@ -48,6 +48,7 @@ class Estimator(Stored, BaseEstimator):
     """
 
     _unit: ClassVar[str] = "example"  # what errors call one
+    _added: ClassVar[dict[str, Any]] = {"trials_": []}
     _model: Model
 
     loss: str

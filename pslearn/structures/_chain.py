@@ -10,14 +10,11 @@ from pslearn._core.chain import ChainOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
-from pslearn._data import Packed, padded
+from pslearn._data import Examples, Packed, padded
 from pslearn._losses import Formula, widened
-
-from pslearn._data import Examples, Packed
 from pslearn.structures._compiled import CompiledStructure
 
 _LONG = 128  # items; sequences are cut if most items are in longer ones
-_PIECE = 32  # about a sentence, for which the step sizes were chosen
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,13 @@ class CompiledChain(CompiledStructure):
     def n_pairwise_blocks(self) -> int:
         return 1
 
-    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
-
     def in_pieces(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
         lengths = data.lengths[examples]
         if 2 * lengths[lengths > _LONG].sum() <= lengths.sum():
             return None
-        return data.cut_up(examples, _PIECE)
+        return data.cut_up(examples)
 
-    def oracle(self, data: Packed, dtype: DTypeLike) -> ChainOracle:
+    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         return ChainOracle(self.n_states, dtype)
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
