@@ -8,8 +8,10 @@ from .oracle cimport NO_MEMORY, NO_PATH, OK, Status, value_at
 
 
 cdef class IndependentOracle(Oracle):
-    def __init__(self, int n_states, dtype):
-        Oracle.__init__(self, n_states, 0, dtype)
+    """It ignores any pairwise rows, which the weights of another structure may have."""
+
+    def __init__(self, int n_states, dtype, Py_ssize_t n_pairwise_rows=0):
+        Oracle.__init__(self, n_states, n_pairwise_rows, dtype)
         self.kernels = select(self.wide, self.stride)
 
     cdef Status argmax(

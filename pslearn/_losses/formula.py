@@ -38,6 +38,7 @@ class Formula:
     plus: Term
     minus: Term | None = None
     surrogate: str | None = None
+    independent: bool = False  # whether the terms ignore the pairwise scores
     # Orders of magnitude, from which the stochastic solver takes its steps.
     margin: float = 1.0  # of the scores, with log-probabilities at 1
     pull: float = 1.0  # of one labelled part's gradient
@@ -61,6 +62,11 @@ def cost_unit(tables: Tables) -> float:
     """
     spreads = np.ptp(tables.task_cost, axis=1)
     return float(1 / np.mean(1 / spreads[spreads > 0])) if spreads.any() else 1.0
+
+
+def is_hamming(task_cost: NDArray[np.float64]) -> bool:
+    """Whether all errors cost the same, and every decision is a class."""
+    return np.array_equal(task_cost, task_cost.max() * (1 - np.eye(len(task_cost))))
 
 
 def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Tables
-from pslearn._losses.formula import Formula
+from pslearn._losses.formula import Formula, is_hamming
 
 
 class Loss:
@@ -48,5 +48,4 @@ class Loss:
         """How a model of this loss turns scores into decisions; see ``Model.rule``."""
         if self.link == "projection":
             return "projection"
-        is_hamming = np.array_equal(task_cost, task_cost.max() * (1 - np.eye(len(task_cost))))
-        return "marginals" if self.models_classes and not is_hamming else "argmax"
+        return "marginals" if self.models_classes and not is_hamming(task_cost) else "argmax"

@@ -13,7 +13,9 @@ _FURTHEST = 4.0
 _LEAST_GAIN = 2.0  # in log loss; a smaller one is what chance gives a fitted parameter
 
 
-def fit_temperature(fits: list[tuple[Problem, NDArray]], near: float = 1.0) -> tuple[float, NDArray[np.float64]]:
+def fit_temperature(
+    fits: list[tuple[Problem, NDArray]], near: float = 1.0
+) -> tuple[float, NDArray[np.float64]]:
     """The temperature at which marginals best predict held-back labels, with each example's
     log loss near it. The temperature stays 1 if that does about as well."""
     found: dict[int, NDArray[np.float64]] = {}

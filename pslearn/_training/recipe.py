@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._losses import Additive, Loss
+from pslearn._losses import Additive, Loss, is_hamming
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.guard import against_baselines, best_stage
 from pslearn._training.problem import Problem
@@ -46,6 +46,8 @@ def train(
 ) -> Trained:
     """Weights for ``problem``. Stages stop early on ``validation``."""
     _check(problem, settings)
+    if settings.target.models_classes:
+        problem, validation = _by_errors(problem), validation and _by_errors(validation)
     if validation is None and settings.early_stopping:
         if problem.n_examples < 2:
             raise ValueError("early_stopping holds examples back, so it needs two labelled ones")
@@ -116,6 +118,21 @@ def _check(problem: Problem, settings: Settings) -> None:
     settings.check_structure(problem.structure)
     if not problem.n_examples:
         raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
+
+
+def _by_errors(problem: Problem) -> Problem:
+    """A model of the classes meets the costs only when it decides, so it is judged without them."""
+    tables = problem.tables
+    if is_hamming(tables.task_cost):
+        return problem
+    best = tables.virtual.max(axis=1)
+    plain = replace(
+        tables,
+        task_cost=1 - np.eye(len(tables.task_cost)),
+        cost=best[:, None] - tables.virtual,
+        cost_offset=tables.virtual.sum(axis=1) - best,
+    )
+    return replace(problem, tables=plain)
 
 
 def _hold_back(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Problem, Problem]:

@@ -2,6 +2,7 @@
 
 A trial's score is its partial loss on examples that it did not see, with a little of its log loss
 there to steady it. A candidate takes the lead only if it beats the leader by more than chance.
+Where the sample is all the data, a close call is run on further folds.
 """
 
 import math
@@ -28,13 +29,14 @@ _SAMPLE_WORK = 0.12 * LARGE_PASS  # all trials together then cost a few large pa
 # the temperature too roughly.
 _MOST_FOR_LABELS, _SAMPLE_LABELS = 2.5, 6000
 _FEWEST_SAMPLED = 24  # examples, however large each is
-_N_FOLDS = 4  # a quarter is held back; each quarter in turn, if the sample is small
-_TRIAL_ITERATIONS = 25  # of L-BFGS: enough to rank penalties, from a neighbour's weights
+_N_FOLDS = 4  # a quarter is held back; each quarter in turn, where that is cheap or needed
+_TRIAL_ITERATIONS = 60  # of L-BFGS. With fewer, a weak penalty loses for not having arrived.
 _TRIAL_EPOCHS = 8
 _TRIAL_TOL = 0.05
 _LOG_LOSS_SHARE = 1 / 6  # with none, noise decides; with more, the strongest penalty does
-# Standard errors by which a candidate must win. A sample says less about the fit of all the data.
-_CLEAR_LEAD, _CLEAR_LEAD_IN_SAMPLE = 1.0, 2.0
+# In standard errors: a lead that settles a comparison, and one that is enough once every label
+# has been held back.
+_CLEAR_LEAD, _FINAL_LEAD = 2.0, 1.0
 
 
 def default_strength(problem: Problem) -> float:
@@ -54,8 +56,9 @@ class Trial:
     temperature: float
 
     def lead(self, other: "Trial") -> float:
-        """How far this trial is ahead of ``other``, in standard errors."""
-        gains = other.scores - self.scores
+        """How far this trial is ahead of ``other``, in standard errors, on the folds of both."""
+        n = min(len(self.scores), len(other.scores))
+        gains = other.scores[:n] - self.scores[:n]
         return float(gains.sum() / math.sqrt(gains @ gains)) if gains.any() else 0.0
 
 
@@ -91,14 +94,15 @@ def select(
     best = trials.best_start()
     if best is None:
         return untried
-    leader = None
-    for row in table:
-        strength = row.strength if row.strength and settings.tunes_alpha else best
-        trial = trials.run(replace(row, strength=strength))
-        if trial is not None and (leader is None or trials.beats(trial, leader)):
-            leader = trial
-    assert leader is not None
-    return trials.choice(leader)
+    rows = [
+        replace(row, strength=row.strength if row.strength and settings.tunes_alpha else best)
+        for row in table
+    ]
+    leader = rows[0] if trials.run(rows[0]) else Candidate(best)
+    for row in rows[1:]:
+        if trials.beats(row, leader):
+            leader = row
+    return trials.choice(trials.done[leader])
 
 
 class _Trials:
@@ -115,53 +119,69 @@ class _Trials:
         if sample.n_examples < _FEWEST_SAMPLED:
             sample = _sample(sample.in_pieces(), rng)
         order = rng.permutation(sample.n_examples)
-        n_folds = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
+        self.n_first = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
+        self.is_whole = sample.n_labelled == problem.n_labelled
+        n_folds = _N_FOLDS if self.is_whole else self.n_first
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
-        is_whole = sample.n_labelled == problem.n_labelled
-        self.clear_lead = _CLEAR_LEAD if is_whole else _CLEAR_LEAD_IN_SAMPLE
         most = min(brief_epochs(problem), _TRIAL_EPOCHS)
         most = _TRIAL_ITERATIONS if has_few_features(problem) else most
         self.settings = replace(settings, solver="auto", tol=_TRIAL_TOL, max_iter=most)
         self.seed = int(rng.integers(2**63))
-        self.done: dict[Candidate, Trial] = {}
+        self.done: dict[Candidate, Trial] = {}  # each on the most folds that it has had
 
-    def beats(self, trial: Trial, leader: Trial) -> bool:
+    def beats(self, challenger: Candidate, leader: Candidate) -> bool:
         """The one rule."""
-        return trial.lead(leader) > self.clear_lead
+        n_folds = self.n_first
+        while challenger != leader:
+            lead = self.lead(challenger, leader, n_folds)
+            if n_folds == len(self.folds):
+                return lead > (_FINAL_LEAD if self.is_whole else _CLEAR_LEAD)
+            if not 0 < lead <= _CLEAR_LEAD:
+                return lead > 0
+            n_folds = min(2 * n_folds, len(self.folds))
+        return False
+
+    def lead(self, one: Candidate, other: Candidate, n_folds: int) -> float:
+        first, second = self.run(one, n_folds), self.run(other, n_folds)
+        return first.lead(second) if first and second else -math.inf
 
     def best_start(self) -> float | None:
-        """Step away from the default strength for as long as that does no harm."""
-        best = origin = self.run(Candidate(1.0))
-        if best is None or not self.asked.tunes_alpha:
-            return best and 1.0
-        for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP):
+        """Step away from the default strength for as long as that seems to help."""
+        best = origin = Candidate(1.0)
+        if self.run(origin) is None:
+            return None
+        for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
-                trial = self.run(Candidate(step**k))
-                if trial is None or trial.lead(best) <= self.clear_lead - 1:
+                other = Candidate(step**k)
+                if self.beats(other, best):
+                    best = other
+                elif self.lead(other, best, self.n_first) <= 0:
                     break
-                best = trial if self.beats(trial, best) else best
             # Among many features a weaker penalty changes nothing that a few epochs would show.
-            if best is not origin or not has_few_features(self.problem):
+            if best != origin or not has_few_features(self.problem):
                 break
-        return best.candidate.strength
+        return best.strength
 
-    def run(self, candidate: Candidate) -> Trial | None:
-        """None if time ran out."""
-        if candidate in self.done:
-            return self.done[candidate]
-        earlier = replace(candidate, schedule=None) if candidate.schedule else None
-        earlier = earlier or (replace(candidate, bridged=False) if candidate.bridged else None)
-        before = earlier and self.run(earlier)
-        stages = []
-        for k in range(len(self.folds)):
-            if self.monitor.expired:
-                return None
+    def run(self, candidate: Candidate, n_folds: int = 0) -> Trial | None:
+        """The candidate's trial on at least so many folds; None if time ran out."""
+        n_folds, known = max(n_folds, self.n_first), self.done.get(candidate)
+        if known and len(known.stages) >= n_folds:
+            return known
+        before = None
+        if candidate.schedule:
+            before = self.run(replace(candidate, schedule=None), n_folds)
+        elif candidate.bridged:
+            before = self.run(replace(candidate, bridged=False), n_folds)
+        stages = list(known.stages) if known else []
+        while len(stages) < n_folds and not self.monitor.expired:
+            k = len(stages)
             stages.append(self._fit(candidate, k, before.stages[k] if before else []))
         if self.monitor.expired:
             return None
-        fits = [(held, own[-1].weights) for (_, held), own in zip(self.folds, stages, strict=True)]
+        fits = [(held, own[-1].weights) for (_, held), own in zip(self.folds, stages, strict=False)]
         errors = np.concatenate([held.errors(w) for held, w in fits])
-        temperature, log_losses = fit_temperature(fits, before.temperature if before else 1.0)
+        like = known or before
+        temperature, log_losses = fit_temperature(fits, like.temperature if like else 1.0)
         tables, n = self.problem.tables, sum(held.n_labelled for held, _ in fits)
         offset = sum(held.counts @ tables.cost_offset for held, _ in fits)
         scores = errors + _LOG_LOSS_SHARE * cost_unit(tables) * log_losses
@@ -174,8 +194,11 @@ class _Trials:
         alpha = self._strength(candidate) / rest.n_examples
         # Every trial meets the examples in one order, so that their differences are not noise.
         rng = np.random.default_rng([self.seed, k])
-        like = [t for c, t in self.done.items() if c == Candidate(c.strength)]
-        guess = like[-1].stages[k][0].weights if like else None
+        # Another fold's weights have seen this one's held-back examples, so they are no guess.
+        starts = [
+            t for c, t in self.done.items() if c == Candidate(c.strength) and k < len(t.stages)
+        ]
+        guess = starts[-1].stages[k][0].weights if starts else None
         return Stages(rest, self.settings, alpha, self.monitor, rng, guess=guess)
 
     def _strength(self, candidate: Candidate) -> float:
@@ -197,7 +220,7 @@ class _Trials:
         start = self.done[replace(candidate, bridged=False, schedule=None)]
         rises = [
             rest.partial_loss(own[-1].weights) - rest.partial_loss(own[0].weights)
-            for (rest, _), own in zip(self.folds, leader.stages, strict=True)
+            for (rest, _), own in zip(self.folds, leader.stages, strict=False)
             if candidate.schedule
         ]
         guess = leader.stages[0][0].weights

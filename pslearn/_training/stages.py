@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._losses import Formula, Hinge, Loss, cost_unit
+from pslearn._data import Tables
+from pslearn._losses import Formula, Hinge, Likelihood, Loss, cost_unit
 from pslearn._training.class_prices import follow_prices, is_class_weighted
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
@@ -69,10 +70,15 @@ class Stages:
         loss = loss or first_loss(problem, settings, from_zero=not has_few_features(problem))
         if loss.name == settings.loss:
             return self._final(loss, weights, brief)
-        stage = self._minimise(f"{loss.name} start", loss.formula(tables), None, weights, brief)
-        if loss.models_classes:
-            return _shifted(stage, problem, follow_prices(problem, stage.weights))
-        if weights is None and problem.structure.has_pairwise:
+        formula = loss.formula(tables)
+        if not problem.structure.has_marginals and _may_be_wrong(tables):
+            # The additive loss would learn the chances of the noisy labels. They are too flat to
+            # weigh against a neighbour's pull.
+            formula = replace(Likelihood().formula(tables), independent=True)
+        stage = self._minimise(f"{loss.name} start", formula, None, weights, brief)
+        if formula.surrogate is None:
+            stage = _shifted(stage, problem, follow_prices(problem, stage.weights))
+        if loss.per_part and weights is None and problem.structure.has_pairwise:
             seen = np.maximum(problem.counts @ tables.virtual, 1)
             problem.structure.complete_start(stage.weights, seen / seen.sum(), problem.errors)
             return replace(stage, result=replace(stage.result, gap=None))
@@ -183,6 +189,12 @@ def first_loss(problem: Problem, settings: Settings, from_zero: bool = True) -> 
     """The loss that is trained first; see `Loss.start`."""
     counts = problem.counts if from_zero else None
     return settings.target.start(problem.tables, counts, problem.structure.has_marginals)
+
+
+def _may_be_wrong(tables: Tables) -> bool:
+    """Whether a channel corrects the labels, and every decision is a class."""
+    n_classes, n_decisions = tables.task_cost.shape
+    return n_classes == n_decisions and tables.virtual.min() < 0
 
 
 def _shifted(stage: Stage, problem: Problem, offsets: NDArray[np.float64]) -> Stage:

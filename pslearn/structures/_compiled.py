@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pslearn._core import passes
+from pslearn._core.chain import IndependentOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle, padded_width
 from pslearn._data import Examples, Packed, aligned_zeros, padded
@@ -71,6 +72,11 @@ class CompiledStructure(BatchStructure):
         return np.empty(0, np.int64)
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
+        if loss.independent:
+            rows = self.n_pairwise_rows
+            return evaluators(
+                loss, [IndependentOracle(self.n_states, dtype, rows) for _ in range(n)]
+            )
         return evaluators(loss, [self.oracle(data, dtype) for _ in range(n)])
 
     def work_per_part(self, data: Packed) -> int:

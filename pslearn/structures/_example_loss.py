@@ -66,6 +66,9 @@ class ExampleLoss:
     def _soft_maximum(self, term: Term, unary: NDArray, w: Vector) -> tuple[float, NDArray, Vector]:
         # Scores are linear, so a temperature is a scale on the tables and the weights.
         table = augmented(unary, term.table, self.codes) / term.tau
+        if self.formula.independent:
+            log_z = np.logaddexp.reduce(table, axis=1, keepdims=True)
+            return term.tau * log_z.sum(), np.exp(table - log_z), np.zeros(len(w))
         log_z, chances, pairwise = self.structure.marginals(self.x, table, w / term.tau)
         return term.tau * log_z, chances, pairwise
 
