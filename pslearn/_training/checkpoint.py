@@ -25,6 +25,7 @@ from pslearn.solvers import Descent, Monitor, Penalty
 
 KIND, VERSION = "checkpoint", 1
 _INDEX = "checkpoint.index"
+_RECIPE = 2  # counts the changes to a fit's passes; the first checkpoints do not state it
 
 
 def fingerprint(*values: Any) -> str:
@@ -68,9 +69,13 @@ class Journal:
                     f"{os.fspath(folder)!r} holds {names[0]!r} and is no checkpoint. Give a new or "
                     "empty folder."
                 )
-            state = {**fit, "rng": rng.bit_generator.state}
+            state = {**fit, "recipe": _RECIPE, "rng": rng.bit_generator.state}
             _storage.write(index, state, kind=KIND, version=VERSION)
         stored = _storage.read(index, kind=KIND, version=VERSION)
+        self.is_older = stored.get("recipe") != _RECIPE
+        rows = next(problem.backend.pieces()).data.rows
+        if self.is_older and (rows.n_dense or rows.values is not None):
+            del fit["data"]  # numbers were scaled in another way then
         for name, value in fit.items():
             if stored[name] != value:
                 raise ValueError(
@@ -91,11 +96,14 @@ class Journal:
         self._n_steps += 1
         if not path.exists():
             return path, None
+        stored = self._read(path)
+        return path, stored["outcome"] if stored["origin"] == origin else None
+
+    def _read(self, path: Path) -> dict[str, Any]:
         try:
-            stored = _storage.read(path, kind=KIND, version=VERSION)
+            return _storage.read(path, kind=KIND, version=VERSION)
         except _storage.ArchiveError as error:
             raise _storage.ArchiveError(f"{error}. Delete it to take that step again.") from None
-        return path, stored["outcome"] if stored["origin"] == origin else None
 
     def store(self, path: Path, origin: str, outcome: Any, compress: bool = False) -> None:
         state = {"origin": origin, "outcome": outcome}
@@ -107,6 +115,17 @@ class Journal:
         if run is None or run.descent is not descent or run.key != key:
             self._run = run = _Run(self, descent, key, rng)
         return run
+
+    def inherited(self, descent: Descent) -> dict[str, Any] | None:
+        """For a fresh descent, the furthest one that an older recipe left, which no rerun meets."""
+        if not self.is_older or descent.n_steps:
+            return None
+        for path in sorted(self.folder.glob("*.step"), reverse=True):
+            outcome = self._read(path)["outcome"]
+            if isinstance(outcome, dict):
+                state = outcome["descent"]
+                return state if state["weights"].shape == descent.weights.shape else None
+        return None
 
     def end_run(self) -> None:
         self._run = None
@@ -130,6 +149,9 @@ class _Run:
             # In place, since others hold views of the weights.
             descent.weights[:] = stored["descent"].pop("weights")
             vars(descent).update(stored["descent"])
+        elif state := journal.inherited(descent):
+            descent.weights[:], descent.rows[:] = state["weights"], state["rows"]
+            descent.n_steps = state["n_steps"]
 
     def epoch(self, take: Callable[[], float]) -> float:
         if self._n_done == len(self._objectives):

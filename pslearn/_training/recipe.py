@@ -145,7 +145,7 @@ def _run(stages: Stages, selected: Selected, start: NDArray | None) -> list[Stag
     candidate, settings, monitor = selected.candidate, stages.settings, stages.monitor
     goes_on = bool(candidate.schedule or candidate.bridged) or not settings.target.annealed
     loss = Additive() if candidate.per_part else None
-    path = [stages.start(start, loss, brief=goes_on and not settings.target.smooth)]
+    path = [stages.start(start, loss, brief=goes_on)]
     if not settings.target.annealed and path[0].name != settings.loss and not monitor.expired:
         return [stages.finish(path[0])]
     if candidate.bridged and not monitor.expired:

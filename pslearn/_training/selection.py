@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pslearn._losses import Additive, cost_unit
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.candidates import Candidate, candidates
+from pslearn._training.comparison import lead
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.solver_choice import brief_epochs, has_few_features
@@ -58,8 +59,7 @@ class Trial:
     def lead(self, other: "Trial") -> float:
         """How far this trial is ahead of ``other``, in standard errors, on the folds of both."""
         n = min(len(self.scores), len(other.scores))
-        gains = other.scores[:n] - self.scores[:n]
-        return float(gains.sum() / math.sqrt(gains @ gains)) if gains.any() else 0.0
+        return lead(self.scores[:n], other.scores[:n])
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,11 +133,11 @@ class _Trials:
         """The one rule."""
         n_folds = self.n_first
         while challenger != leader:
-            lead = self.lead(challenger, leader, n_folds)
+            ahead = self.lead(challenger, leader, n_folds)
             if n_folds == len(self.folds):
-                return lead > (_FINAL_LEAD if self.is_whole else _CLEAR_LEAD)
-            if not 0 < lead <= _CLEAR_LEAD:
-                return lead > 0
+                return ahead > (_FINAL_LEAD if self.is_whole else _CLEAR_LEAD)
+            if not 0 < ahead <= _CLEAR_LEAD:
+                return ahead > 0
             n_folds = min(2 * n_folds, len(self.folds))
         return False
 
@@ -184,7 +184,10 @@ class _Trials:
         temperature, log_losses = fit_temperature(fits, like.temperature if like else 1.0)
         tables, n = self.problem.tables, sum(held.n_labelled for held, _ in fits)
         offset = sum(held.counts @ tables.cost_offset for held, _ in fits)
-        scores = errors + _LOG_LOSS_SHARE * cost_unit(tables) * log_losses
+        scores = errors
+        # Where a decision such as reject has a score, the classes' chances say little about it.
+        if tables.task_cost.shape[0] == tables.task_cost.shape[1]:
+            scores = errors + _LOG_LOSS_SHARE * cost_unit(tables) * log_losses
         loss, log_loss = float(errors.sum() + offset) / n, float(log_losses.sum()) / n
         self.done[candidate] = Trial(candidate, stages, scores, loss, log_loss, temperature)
         return self.done[candidate]

@@ -67,9 +67,11 @@ class Stages:
         A start that another stage will follow may be ``brief``.
         """
         problem, settings, tables = self.problem, self.settings, self.problem.tables
-        loss = loss or first_loss(problem, settings, from_zero=not has_few_features(problem))
+        # On few features SGD gets nowhere near a hinge's minimum from zero.
+        creeps = settings.first_choice.stochastic and has_few_features(problem)
+        loss = loss or first_loss(problem, settings, from_zero=not creeps)
         if loss.name == settings.loss:
-            return self._final(loss, weights, brief)
+            return self._final(loss, weights)
         formula = loss.formula(tables)
         if not problem.structure.has_marginals and _may_be_wrong(tables):
             # The additive loss would learn the chances of the noisy labels. They are too flat to
@@ -77,7 +79,7 @@ class Stages:
             formula = replace(Likelihood().formula(tables), independent=True)
         stage = self._minimise(f"{loss.name} start", formula, None, weights, brief)
         if formula.surrogate is None:
-            stage = _shifted(stage, problem, follow_prices(problem, stage.weights))
+            stage = _shifted(stage, problem, follow_prices(problem, stage.weights, 1.0))
         if loss.per_part and weights is None and problem.structure.has_pairwise:
             seen = np.maximum(problem.counts @ tables.virtual, 1)
             problem.structure.complete_start(stage.weights, seen / seen.sum(), problem.errors)
@@ -153,12 +155,12 @@ class Stages:
                     break
         return Stage(name, formula, self.alpha, SGD(), result, cost_scale=scale)
 
-    def _final(self, loss: Loss, weights: NDArray | None, brief: bool = False) -> Stage:
+    def _final(self, loss: Loss, weights: NDArray | None) -> Stage:
         formula = loss.formula(self.problem.tables)
-        stage = self._minimise(loss.name, formula, self.settings.asked_solver, weights, brief)
+        stage = self._minimise(loss.name, formula, self.settings.asked_solver, weights)
         if loss.follows_prices or not is_class_weighted(self.problem.tables.task_cost):
             return stage
-        return _shifted(stage, self.problem, follow_prices(self.problem, stage.weights))
+        return _shifted(stage, self.problem, follow_prices(self.problem, stage.weights, 0.0))
 
     def _descent(self, risk: Any, start: NDArray | None) -> Descent:
         # A batch solver's result must not depend on n_jobs, so neither may its start.

@@ -2,6 +2,7 @@
 
 import pickle
 from itertools import product
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -161,8 +162,7 @@ def test_sample_and_class_weights_turn_a_close_decision(loss):
 
     assert decided() == "a"
     assert decided([1] * 120 + [4] * 80) == "b"
-    # A cost only widens the structured hinge's margin, which is why it is not consistent.
-    assert decided(class_weight={"b": 4}) == ("a" if loss == {"loss": "hinge"} else "b")
+    assert decided(class_weight={"b": 4}) == "b"
 
 
 def test_sample_weights_equal_repeats_and_zero_leaves_out():
@@ -249,7 +249,8 @@ def test_history_callback_and_limits(solver, capsys):
     seen = []
     model.set_params(callback=lambda record: seen.append(record) or len(seen) == 2, verbose=1)
     assert model.fit(sequences, labels).n_iter_ == 2
-    assert seen == model.history_[:2]
+    # The last record gets the exact objective in place of an epoch's estimate.
+    assert [seen[0], seen[1] | {"objective": ANY, "gap": ANY}] == model.history_
     assert {"stage", "objective", "gap", "time"} <= seen[0].keys()
     assert (seen[1]["gap"] is None) == (solver == "sgd") or solver == "lbfgs"
     output = capsys.readouterr()

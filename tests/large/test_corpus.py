@@ -217,9 +217,9 @@ def test_a_shard_with_a_sound_checksum_cannot_point_outside(folder, array):
     state = _storage.read(shard, kind="shard")
     state[array][-1] = np.iinfo(state[array].dtype).max
     _storage.write(shard, state, kind="shard")
-    state = _storage.read(index, kind="corpus")
+    state = _storage.read(index, kind="corpus", version=2)
     state["digests"][0] = _storage.checksum(shard)
-    _storage.write(index, state, kind="corpus")
+    _storage.write(index, state, kind="corpus", version=2)
     with pytest.raises(ValueError, match=r"000000\.shard.* is malformed"):
         SequenceTagger().fit(Corpus(folder))
 
