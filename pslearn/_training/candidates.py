@@ -67,4 +67,4 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
     if settings.asked_solver is None:
         return _FEW_FEATURES
     # Whoever names a solver wants it run, so a ramp leads.
-    return (Candidate(schedule=MIDDLE_MARGIN), *_FEW_FEATURES[:2], _FEW_FEATURES[3])
+    return (Candidate(schedule=MIDDLE_MARGIN), *_FEW_FEATURES[:2])

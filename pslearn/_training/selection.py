@@ -33,7 +33,6 @@ _FEWEST_SAMPLED = 24  # examples, however large each is
 _N_FOLDS = 4  # a quarter is held back; each quarter in turn, where that is cheap or needed
 _TRIAL_ITERATIONS = 60  # of L-BFGS. With fewer, a weak penalty loses for not having arrived.
 _TRIAL_EPOCHS = 8
-_TRIAL_TOL = 0.05
 _LOG_LOSS_SHARE = 1 / 6  # with none, noise decides; with more, the strongest penalty does
 # In standard errors: a lead that settles a comparison, and one that is enough once every label
 # has been held back.
@@ -125,7 +124,7 @@ class _Trials:
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
         most = min(brief_epochs(problem), _TRIAL_EPOCHS)
         most = _TRIAL_ITERATIONS if has_few_features(problem) else most
-        self.settings = replace(settings, solver="auto", tol=_TRIAL_TOL, max_iter=most)
+        self.settings = replace(settings, solver="auto", tol=None, max_iter=most)
         self.seed = int(rng.integers(2**63))
         self.done: dict[Candidate, Trial] = {}  # each on the most folds that it has had
 
@@ -202,7 +201,7 @@ class _Trials:
             t for c, t in self.done.items() if c == Candidate(c.strength) and k < len(t.stages)
         ]
         guess = starts[-1].stages[k][0].weights if starts else None
-        return Stages(rest, self.settings, alpha, self.monitor, rng, guess=guess)
+        return Stages(rest, self.settings, alpha, self.monitor, rng, guess=guess, is_trial=True)
 
     def _strength(self, candidate: Candidate) -> float:
         return self.unit * (candidate.strength or 1.0)

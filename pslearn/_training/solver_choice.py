@@ -14,7 +14,7 @@ from pslearn.solvers import LARGE_PASS, SOLVERS, Monitor, Penalty, Result, Solve
 _FEW_STEPS = 32  # in an epoch: L-BFGS then needs fewer passes than SGD does
 _WARM_UP = 3  # epochs before L-BFGS. They spare it ten iterations, and set the ramp's step sizes.
 _LBFGS_TOL = 0.01  # a finer one changed no accuracy in the gauntlet
-_RAMP_TOL = 0.05
+_ROUGH_TOL = 0.05  # of a trial, and of a smoothed ramp
 _PROBE_ITERATIONS, _PROBE_GAIN = 20, 0.1
 _BRIEF_EPOCHS = 4  # of a start on a large pass; further ones did not change accuracy on text
 _BRIEF_STEPS = 1000
@@ -41,8 +41,9 @@ class Automatic(Solver):
 
     name, stochastic = "auto", True
 
-    def __init__(self, epochs: int | None, guess: NDArray | None) -> None:
+    def __init__(self, epochs: int | None, guess: NDArray | None, rough: bool) -> None:
         self._epochs, self._guess = epochs, guess
+        self._tol = _ROUGH_TOL if rough else _LBFGS_TOL
 
     def minimise(self, task: Task) -> Result:
         sgd, lbfgs, limits = SOLVERS["sgd"], SOLVERS["lbfgs"], task.limits
@@ -59,7 +60,7 @@ class Automatic(Solver):
         starts = [w for w in (result.weights, given, self._guess) if w is not None]
         start = min(starts, key=lambda w: task.risk.value(w) + task.penalty.value(w))
         rest = {"max_iter": most - _WARM_UP} if "max_iter" in limits else {}
-        polish = replace(task, start=start, limits={"tol": _LBFGS_TOL} | limits | rest)
+        polish = replace(task, start=start, limits={"tol": self._tol} | limits | rest)
         return lbfgs.minimise(polish)
 
 
@@ -69,7 +70,7 @@ class Polish(Solver):
     name = "auto"
 
     def minimise(self, task: Task) -> Result:
-        return SOLVERS["lbfgs"].minimise(replace(task, limits={"tol": _RAMP_TOL} | task.limits))
+        return SOLVERS["lbfgs"].minimise(replace(task, limits={"tol": _ROUGH_TOL} | task.limits))
 
 
 def checked_by_lbfgs(risk: Any, penalty: Penalty, result: Result) -> Result:

@@ -15,6 +15,11 @@ from pslearn._training.solver_choice import Automatic, Polish, brief_epochs, has
 from pslearn.solvers import SGD, Descent, Monitor, Result, Solver, Task, sgd
 
 _LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay smooth
+# The additive loss puts a reject's score within its cost of a sure class's. From so close a call
+# the ramp would slide to rejecting all of a rare class, so the scores are multiplied by this.
+_SHARPEN = 10.0
+# The ramp by SGD refines its start. In the gauntlet, going on from here gained nothing.
+_RAMP_TOL = 0.25
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Stages:
     rng: np.random.Generator
     validation: Problem | None = None  # stops each stage early
     guess: NDArray | None = None  # weights near the start's, which spare L-BFGS iterations
+    is_trial: bool = False  # whether the fit is only there to be compared with others
 
     def start(
         self, weights: NDArray | None = None, loss: Loss | None = None, brief: bool = False
@@ -98,6 +104,9 @@ class Stages:
 
     def anneal(self, start: Stage, schedule: Schedule) -> Stage:
         """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
+        n_classes, n_decisions = self.problem.tables.task_cost.shape
+        if n_decisions > n_classes and start.formula.surrogate:
+            start = replace(start, result=replace(start.result, weights=start.weights * _SHARPEN))
         factor = schedule.penalty if self.settings.tunes_alpha else 1.0
         return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)
 
@@ -137,8 +146,11 @@ class Stages:
                 return replace(stage, result=replace(stage.result, weights=descent.settle()))
         descent.rate = rate * min(schedule.pace, 1)
         begin = descent if solver.stochastic else descent.settle()
+        stages = self
+        if solver.stochastic and settings.tol is None:
+            stages = replace(self, settings=replace(settings, tol=_RAMP_TOL))
         return replace(
-            self._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
+            stages._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
         )
 
     def _smooth(self, name: str, descent: Descent, scale: float, taus: tuple[float, ...]) -> Stage:
@@ -176,7 +188,9 @@ class Stages:
         # A tolerance or limit meant for a batch solver says nothing about a start.
         applies = solver is settings.asked_solver or settings.first_choice.stochastic
         limits = settings.limits if applies else {}
-        solver = solver or Automatic(brief_epochs(problem) if brief else None, self.guess)
+        solver = solver or Automatic(
+            brief_epochs(problem) if brief else None, self.guess, self.is_trial
+        )
         if solver.stochastic and not isinstance(start, Descent):
             start = self._descent(risk, start)
         task = Task(risk, settings.penalty(self.alpha), start, self.monitor, self.rng, limits)
