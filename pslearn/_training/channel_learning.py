@@ -121,17 +121,24 @@ class ChannelTrainer:
             chances[parts] = self._chances(problem, w, half, temperature)
         return chances
 
-    def score(self, lesson: Lesson, background: int) -> float:
+    def validation_shares(self) -> NDArray[np.float64]:
+        validation = self._validation()
+        return validation.counts @ validation.tables.virtual / validation.n_labelled
+
+    def _validation(self) -> Problem:
         if self.validation is None:
             raise ValueError("This annotation needs validation=(X, y) in fit.")
-        self.used_validation = True
+        return self.validation
+
+    def score(self, lesson: Lesson, background: int) -> float:
+        validation, self.used_validation = self._validation(), True
         problem = self.taught(lesson, self.problem.tables.task_cost)
         # The fit that follows has this same generator, and so repeats the chosen trial.
         rng = copy.deepcopy(self.rng)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the last fit gives those that matter
             trained = train(problem, self.settings_for(lesson, problem), self.monitor, rng)
-        return _quality(self.validation, trained.weights, background)
+        return _quality(validation, trained.weights, background)
 
     def taught(self, lesson: Lesson, task_cost: NDArray[np.float64]) -> Problem:
         """The problem with the lesson's labels and weights."""

@@ -6,7 +6,7 @@ from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_va
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
-from pslearn.annotation._label_matrix import read_matrix
+from pslearn.annotation._label_matrix import as_label_matrix, read_matrix, rows_as_labels
 from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
 from pslearn.annotation._layout import Layout, is_container
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
@@ -14,11 +14,13 @@ from pslearn.annotation._matrices import (
     MatrixChannel,
     MissingAtRandom,
     MixingMatrix,
-    Noisy,
     Superclasses,
 )
+from pslearn.annotation._noisy import Noisy
+from pslearn.annotation._rule_votes import Rules
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
+from pslearn.annotation._span_vote import Span, settle
 from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
 from pslearn.annotation._timestamps import Timestamps
@@ -38,6 +40,7 @@ __all__ = [
     "Not",
     "PartLabels",
     "QuasiIndependent",
+    "Rules",
     "Sources",
     "Specialist",
     "Statements",

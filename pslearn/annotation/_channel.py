@@ -63,6 +63,7 @@ class Channel(Stored):
 
     kinds: ClassVar[tuple[str, ...]] = (LABEL,)
     expects: ClassVar[str] = "one label per part"
+    _reads_silence: ClassVar[bool] = False  # whether an empty dict differs from None
     _produces_all_classes: ClassVar[bool] = False  # whether the set of them all is a weak label
 
     def weak_labels(self, classes: Any) -> list[Any]:

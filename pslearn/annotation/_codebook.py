@@ -1,7 +1,8 @@
 """Number the distinct things that annotators said, and build the tables for those codes."""
 
 import copy
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from pslearn.annotation._labels import (
     LABEL,
     NOT,
     SET,
+    SILENCE,
     SOFT,
     VOTES,
     Key,
@@ -81,6 +83,11 @@ class Codebook:
         self._closed = classes is not None
 
     @property
+    def missing(self) -> frozenset[Any]:
+        """The values of `missing_label`."""
+        return self._missing or frozenset()
+
+    @property
     def n_codes(self) -> int:
         return len(self._keys)
 
@@ -121,6 +128,12 @@ class Codebook:
         layout = Layout(lengths, unit, first)
         return self._grow(layout.flatten(y), layout)
 
+    def read(self, y: Any, lengths: list[int]) -> list[list[Any]]:
+        """Each sequence's labels, checked, with None for every way to write a missing one."""
+        codes = self.encode(y, lengths)
+        labels = np.fromiter(map(self.label, range(self.n_codes)), object)[codes].tolist()
+        return [labels[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
+
     def _grow(self, labels: Flat, layout: Any, strangers: bool = False) -> Codes:
         if isinstance(labels, np.ndarray):
             values, index = distinct(labels)
@@ -160,7 +173,8 @@ class Codebook:
                 if label is None or type(label) in (str, int):
                     code = cache[label]
                 elif (code := by_identity.get(id(label), -1)) < 0:
-                    code = by_identity[id(label)] = self._register(label, strangers)
+                    code = cache.of_dict(label) if type(label) is dict else cache.register(label)
+                    by_identity[id(label)] = code
                 codes.append(code)
         except LabelError as error:
             raise label_error(layout.place(len(codes)), labels[len(codes)], error) from None
@@ -169,9 +183,14 @@ class Codebook:
     def _reads_blanks(self) -> bool:
         return self.annotation is not None and self.annotation._reads_blanks()
 
+    def _reads_silence(self) -> bool:
+        return self.annotation is not None and self.annotation._reads_silence
+
     def _register(self, label: Any, strangers: bool) -> int:
         votes = self.annotation is not None and VOTES in self.annotation.kinds
-        key = parse(label, self._missing or frozenset(), votes)
+        key = parse(label, self.missing, votes)
+        if key is BLANK and votes and isinstance(label, Mapping) and self._reads_silence():
+            key = SILENCE
         if key is BLANK and not self._reads_blanks():
             return MISSING
         if key in self._code:
@@ -357,6 +376,16 @@ class _Cache(dict[Any, int]):
 
     def __init__(self, register: Callable[[Any], int]) -> None:
         self.register = register
+        self.dicts: dict[tuple[Any, ...], int] = {}
+
+    def of_dict(self, label: dict[Any, Any]) -> int:
+        """Votes repeat far more often than they differ, and parsing them is slow."""
+        items = tuple(label.items())
+        try:
+            code = self.dicts.get(items)
+        except TypeError:  # it holds a set or a dict
+            return self.register(label)
+        return self.dicts.setdefault(items, self.register(label)) if code is None else code
 
     def __missing__(self, label: Any) -> int:
         code = self.register(label)

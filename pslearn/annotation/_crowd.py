@@ -1,73 +1,54 @@
 """Several annotators, each with a mixing matrix that is learned (Dawid and Skene, 1979)."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn.annotation._channel import Channel, draw_rows
-from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook
-from pslearn.annotation._labels import LABEL, VOTES, Key, LabelError, in_order, show, unparse
-from pslearn.annotation._layout import is_container
-from pslearn.annotation._lesson import Lesson, Trainer
+from pslearn._caller import warn
+from pslearn.annotation import _span_crowd
+from pslearn.annotation._ballots import Ballots, VotingChannel, are_span_tags
+from pslearn.annotation._beside_clean import beside_clean
+from pslearn.annotation._channel import draw_rows
+from pslearn.annotation._codebook import MAX_TABLE_ENTRIES
+from pslearn.annotation._labels import LABEL, VOTES, show
+from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
+from pslearn.annotation._likely_mistakes import like_rules
+from pslearn.annotation._missed import FEWEST_EXAMPLES
+from pslearn.annotation._span_crowd import SpanVotes
 from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import stochastic
 
 _MAX_ROUNDS = 50
-_FEWEST_EXAMPLES = 20  # half of fewer give a model that knows less than the votes
 
 
-class _Ballots:
-    """Who said what in each statement, as a sparse (statements, annotators x classes) matrix."""
-
-    def __init__(self, said: Statements) -> None:
-        from scipy.sparse import csr_array
-
-        n, c = len(said), len(said.classes)
-        sources = said.by_source()
-        self.trusted = np.full(n, -1)  # the class of a label that was given bare
-        if (bare := sources.pop(None, None)) is not None:
-            self.trusted[bare.rows] = bare.said.mask().argmax(axis=1)[bare.which]
-        self.annotators = in_order(sources)
-        if len(sources) * c * c > MAX_TABLE_ENTRIES:
-            raise ValueError(
-                f"A matrix for each of {len(sources)} annotators and {c} classes would take "
-                f"{len(sources) * c * c / 2**27:.1f} GiB; the limit is 1 GiB. Give annotators with "
-                "few labels one shared name, or turn the votes into soft labels."
-            )
-        rows, columns = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
-        for a, name in enumerate(self.annotators):
-            votes = sources[name]
-            rows.append(votes.rows)
-            columns.append(a * c + votes.said.mask().argmax(axis=1)[votes.which])
-        at = np.concatenate(rows), np.concatenate(columns)
-        self.votes = csr_array((np.ones(len(at[0])), at), shape=(n, len(sources) * c))
-        self.tally = np.zeros((n, c))
-        np.add.at(self.tally, (at[0], at[1] % c), 1)
-
-    def likelihood(self, matrices: np.ndarray) -> np.ndarray:
-        """P(votes | class), scaled to a maximum of 1 in each row."""
-        c = self.tally.shape[1]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log = self.votes @ np.log(matrices.reshape(-1, c))
-            likelihood = np.nan_to_num(np.exp(log - log.max(axis=1, keepdims=True)))
-        bare = self.trusted >= 0
-        likelihood[bare] = self.trusted[bare, None] == np.arange(c)
-        return likelihood
+def _likelihood(ballots: Ballots, matrices: np.ndarray) -> np.ndarray:
+    """P(votes | class), scaled to a maximum of 1 in each row."""
+    c = ballots.n_classes
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log = ballots.votes @ np.log(matrices.reshape(-1, c))
+        likelihood = np.nan_to_num(np.exp(log - log.max(axis=1, keepdims=True)))
+    bare = ballots.trusted >= 0
+    likelihood[bare] = ballots.trusted[bare, None] == np.arange(c)
+    return likelihood
 
 
 def _normalised(weights: np.ndarray, axis: int = 1) -> np.ndarray:
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
-class Crowd(Channel):
+class Crowd(VotingChannel):
     """Several annotators of unknown skill. Each label is a dict from annotator to class.
 
     An annotator who skipped a part is left out of its dict. A class given bare, without a dict,
     is taken as true. Each annotator's mixing matrix is learned by EM from the majority vote, on
     the assumption that annotators err independently given the class. An estimator then refines
     the matrices with a model's probabilities, which also compares annotators who never overlap.
+
+    On sequences of span tags the errors of neighbouring tokens are not independent. There each
+    annotator's matrix depends on the tag they gave before, and the merged labels follow the scheme.
+    Rules and name lists are not annotators: use `Rules` for their votes.
 
     Parameters
     ----------
@@ -79,6 +60,7 @@ class Crowd(Channel):
         the matrix of an annotator with few labels near the crowd's.
     rounds : int
         How often an estimator refines the matrices. Each round costs somewhat less than a fit.
+        On span tags it makes one round at most.
 
     Attributes
     ----------
@@ -97,59 +79,23 @@ class Crowd(Channel):
     ['cat', 'dog', 'cat']
     """
 
-    kinds: ClassVar = (VOTES, LABEL)
+    _voter: ClassVar = "annotator"
     expects: ClassVar = "a dict from annotators to classes"
 
     matrices_: dict[Any, np.ndarray]
     accuracy_: dict[Any, float]
     pooled_: np.ndarray  # the whole crowd's matrix, which stands in for a new annotator
-    classes_: list[Any]
     prior_: np.ndarray
+    # Empty until whole examples were seen. None in a stored crowd that has no model of spans.
+    span_matrices_: dict[Any, np.ndarray] | None
+    span_steps_: np.ndarray | None
+    _added: ClassVar = {"span_matrices_": None, "span_steps_": None}
 
     def __init__(
         self, matrices: Mapping[Any, Any] | None = None, *, smoothing: float = 1.0, rounds: int = 2
     ) -> None:
         self.matrices, self.smoothing, self.rounds = matrices, smoothing, rounds
         self.validate()
-
-    def fit(self, y: Any, missing_label: Any = None) -> "Crowd":
-        """A copy with the matrices learned from these votes alone, with no model.
-
-        `y` is a list of dicts, or a list of lists of them.
-        """
-        book, codes, _ = _encoded(y, Codebook(missing_label, self))
-        book.tables(np.bincount(codes))
-        assert isinstance(book.fitted_annotation, Crowd)
-        return book.fitted_annotation
-
-    def merge(self, y: Any, missing_label: Any = None) -> tuple[list[Any], Any]:
-        """The likeliest class of each part given its votes, and the chance that it is right.
-
-        The learned matrices are used if there are any; otherwise they are learned from `y`.
-
-        Parameters
-        ----------
-        y : list of dicts, or list of lists of dicts
-        missing_label : label or list of labels, optional
-
-        Returns
-        -------
-        labels : list
-            Nested as `y` is, with None where nobody voted.
-        confidence : ndarray, or one for each sequence
-            NaN where nobody voted.
-        """
-        learned = hasattr(self, "matrices_")
-        book = Codebook(missing_label, self, self.classes_ if learned else None)
-        book, codes, lengths = _encoded(y, book)
-        posterior = book.tables(np.bincount(codes), fitted=self if learned else None).virtual
-        names = np.array([*book.classes.tolist(), None], dtype=object)
-        labels = names[np.where(codes == 0, -1, posterior.argmax(axis=1)[codes])]
-        confidence = np.where(codes == 0, np.nan, posterior.max(axis=1)[codes])
-        if lengths is None:
-            return labels.tolist(), confidence
-        ends = np.cumsum(lengths)[:-1]
-        return [part.tolist() for part in np.split(labels, ends)], np.split(confidence, ends)
 
     def validate(self) -> None:
         if not isinstance(self.smoothing, int | float | np.number) or not (
@@ -162,18 +108,10 @@ class Crowd(Channel):
             raise ValueError(f"matrices must be a dict by annotator, not {show(self.matrices)}.")
         self._given = {name: stochastic(m) for name, m in (self.matrices or {}).items()}
 
-    def has_unknowns(self) -> bool:
-        return not hasattr(self, "matrices_")
-
-    def _classes_in(self, key: Key) -> Iterable[Any]:
-        values = super()._classes_in(key)
-        for name, said in key[1] if key[0] == VOTES else ():
-            if said[0] != LABEL:
-                raise LabelError(
-                    f"has {show(unparse(said))} from {show(name)}, but Crowd expects one class "
-                    "from each annotator. To mix kinds of annotation, use Sources."
-                )
-        return values
+    def _complete(self) -> None:
+        super()._complete()
+        if matrices := getattr(self, "span_matrices_", None):
+            _span_crowd.check_stored(matrices, self.span_steps_, len(self.classes_))
 
     def _check_shapes(self, matrices: Mapping[Any, np.ndarray], classes: list[Any]) -> None:
         for name, matrix in matrices.items():
@@ -184,19 +122,94 @@ class Crowd(Channel):
                 )
 
     def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
-        ballots = _Ballots(said)
+        ballots, c = Ballots(said), len(said.classes)
+        if (n_entries := len(ballots.voters) * c * c) > MAX_TABLE_ENTRIES:
+            raise ValueError(
+                f"A matrix for each of {len(ballots.voters)} annotators and {c} classes would take "
+                f"{n_entries / 2**27:.1f} GiB; the limit is 1 GiB. Give annotators with "
+                "few labels one shared name, or turn the votes into soft labels."
+            )
+        if not self._given:
+            for message in like_rules(ballots, said.classes, counts):
+                warn(message)
+        self.span_matrices_, self.span_steps_ = {}, None
         bare = ballots.trusted[:, None] == np.arange(len(said.classes))
-        posterior = _normalised(ballots.tally + bare)
+        posterior = _normalised(ballots.tally() + bare)
         for _ in range(_MAX_ROUNDS):
             self._maximise(ballots, said, counts[:, None] * posterior)
             previous, posterior = posterior, self._expect(ballots, said).virtual
             if counts @ np.abs(posterior - previous).sum(axis=1) <= 1e-4 * counts.sum():
                 break
 
+    def _errs_by_spans(self, said: Statements, offsets: np.ndarray) -> bool:
+        """Given matrices describe single tokens, so they rule the model of spans out."""
+        size = _span_crowd.n_entries(len(self.matrices_), len(said.classes))
+        fits = not self._given and self.span_matrices_ is not None
+        fits = fits and 0 < size <= _span_crowd.MAX_ENTRIES
+        sequences = np.diff(offsets).max(initial=0) > 1
+        return bool(fits and sequences and are_span_tags(said.classes) and said.are(VOTES).any())
+
+    def _with_examples(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> Self:
+        if not self._errs_by_spans(said, offsets):
+            return self
+        fitted = copy.copy(self)
+        fitted.span_matrices_, fitted.span_steps_ = SpanVotes(said, codes, offsets).learn()
+        return fitted
+
+    def _span_model(self, votes: SpanVotes) -> tuple[dict[Any, np.ndarray], np.ndarray]:
+        if not self.span_matrices_ or self.span_steps_ is None:
+            return votes.learn()
+        return self.span_matrices_, self.span_steps_
+
+    def read_examples(
+        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+    ) -> PartLabels | None:
+        if not self._errs_by_spans(said, offsets):
+            return None
+        votes = SpanVotes(said, codes, offsets)
+        return PartLabels.of_chances(votes.posterior(*self._span_model(votes)), codes > 0)
+
+    def _merged(
+        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not self._errs_by_spans(said, offsets):
+            posterior = self.rows(said).virtual
+            best, confidence = posterior.argmax(axis=1), posterior.max(axis=1)
+            return np.append(-1, best)[codes], np.append(0, confidence)[codes]
+        votes = SpanVotes(said, codes, offsets)
+        model = self._span_model(votes)
+        best = votes.best_path(*model)
+        return np.where(codes > 0, best, -1), votes.posterior(*model)[np.arange(len(best)), best]
+
     def learn_from_model(self, trainer: Trainer) -> Lesson:
+        useful = trainer.n_examples >= FEWEST_EXAMPLES and len(self.classes_) > 1
+        rounds = self.rounds if useful else 0
+        if trainer.has_parts and self._errs_by_spans(trainer.said, trainer.offsets):
+            lesson = self._lesson_on_spans(trainer, with_model=rounds > 0)
+        else:
+            lesson = Lesson(self._refined(trainer, rounds))
+        return beside_clean(trainer, lesson, trainer.said.are(LABEL))
+
+    def _lesson_on_spans(self, trainer: Trainer, with_model: bool) -> Lesson:
+        """One round only: a second model has learned the first one's errors, and confirms them."""
+        crowd, votes = copy.copy(self), SpanVotes(trainer.said, trainer.codes, trainer.offsets)
+        model = votes.learn()
+        labels = PartLabels.of_chances(votes.posterior(*model), votes.labelled)
+        if with_model:
+            chances = trainer.cross_fit(Lesson(self, labels))
+            if not trainer.expired:
+                posterior = votes.posterior(*model, chances)
+                labels = PartLabels.of_chances(posterior, votes.labelled)
+                model = votes.maximise(posterior)
+                mass = np.zeros((len(trainer.said) + 1, len(self.classes_)))
+                np.add.at(mass, trainer.codes, posterior)
+                crowd._maximise(Ballots(trainer.said), trainer.said, mass[1:])
+        crowd.span_matrices_, crowd.span_steps_ = model
+        return Lesson(crowd, labels)
+
+    def _refined(self, trainer: Trainer, rounds: int) -> Self:
         crowd = self
-        useful = trainer.n_examples >= _FEWEST_EXAMPLES and len(self.classes_) > 1
-        for _ in range(self.rounds if useful else 0):
+        for _ in range(rounds):
             sample = trainer.sample()
             # A model that has seen a part repeats its votes, and would only confirm the matrices.
             chances, known = sample.cross_fit(Lesson(crowd)), sample.codes > 0
@@ -204,7 +217,7 @@ class Crowd(Channel):
                 break
             rows = sample.codes[known] - 1
             crowd = crowd._with_model(trainer.said, trainer.counts, rows, chances[known])
-        return Lesson(crowd)
+        return crowd
 
     def _with_model(
         self, said: Statements, counts: np.ndarray, rows: np.ndarray, chances: np.ndarray
@@ -215,7 +228,7 @@ class Crowd(Channel):
         """
         from scipy.sparse import csr_array
 
-        fitted, ballots = copy.copy(self), _Ballots(said)
+        fitted, ballots = copy.copy(self), Ballots(said)
         parts = np.arange(len(rows))
         gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(said), len(rows)))
         others = counts - np.bincount(rows, minlength=len(said))
@@ -232,28 +245,28 @@ class Crowd(Channel):
                 break
         return fitted
 
-    def _maximise(self, ballots: _Ballots, said: Statements, mass: np.ndarray) -> None:
+    def _maximise(self, ballots: Ballots, said: Statements, mass: np.ndarray) -> None:
         c = len(said.classes)
         self._check_shapes(self._given, said.classes)
         confusions = (ballots.votes.T @ mass).reshape(-1, c, c)
         # The pseudo-count leans to the diagonal, which settles which class is which.
         self.pooled_ = _normalised(confusions.sum(axis=0) + 0.7 * np.eye(c) + 0.3 / c, axis=0)
         learned = _normalised(confusions + self.smoothing * self.pooled_)
-        self.matrices_ = {**dict(zip(ballots.annotators, learned, strict=True)), **self._given}
+        self.matrices_ = {**dict(zip(ballots.voters, learned, strict=True)), **self._given}
         self.prior_ = _normalised(mass.sum(axis=0) + 1 / c, axis=0)
         self.accuracy_ = {a: float(m.diagonal() @ self.prior_) for a, m in self.matrices_.items()}
         self.classes_ = said.classes
 
-    def _expect(self, ballots: _Ballots, said: Statements) -> LabelRows:
-        matrices = {name: self.matrices_.get(name, self.pooled_) for name in ballots.annotators}
+    def _expect(self, ballots: Ballots, said: Statements) -> LabelRows:
+        matrices = {name: self.matrices_.get(name, self.pooled_) for name in ballots.voters}
         self._check_shapes(matrices, said.classes)
-        likelihood = ballots.likelihood(np.array(list(matrices.values())))
+        likelihood = _likelihood(ballots, np.array(list(matrices.values())))
         said.refuse(~likelihood.any(axis=1), "cannot occur under the given matrices.")
         return LabelRows(_normalised(likelihood * self.prior_), likelihood)
 
     def rows(self, said: Statements) -> LabelRows:
         fitted = self if hasattr(self, "matrices_") else self._fitted(said, np.ones(len(said)))
-        return fitted._expect(_Ballots(said), said)
+        return fitted._expect(Ballots(said), said)
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         raise ValueError("Crowd has a matrix for each annotator: see matrices_ after fitting.")
@@ -267,10 +280,3 @@ class Crowd(Channel):
         self._check_shapes(matrices, classes)
         drawn = np.transpose([draw_rows(matrix, truth, rng) for matrix in matrices.values()])
         return [{a: classes[z] for a, z in zip(matrices, row, strict=True)} for row in drawn]
-
-
-def _encoded(y: Any, book: Codebook) -> tuple[Codebook, np.ndarray, list[int] | None]:
-    y = [list(example) if is_container(type(example)) else example for example in y]
-    nested = any(isinstance(example, list) for example in y)
-    lengths = [len(e) if isinstance(e, list) else 0 for e in y] if nested else None
-    return book, book.encode(y, lengths), lengths

@@ -18,6 +18,7 @@ NOT = "not"  # a frozenset of excluded values
 SOFT = "soft"  # sorted (value, probability) pairs
 VOTES = "votes"  # sorted (annotator or source, key) pairs
 BLANK: Key = (NOTHING, None)
+SILENCE: Key = (VOTES, ())  # every voter abstained, for a channel to which that says something
 
 _SUM_TOLERANCE = 0.02  # lets probabilities that were rounded to two digits through
 

@@ -10,6 +10,8 @@ from pslearn.annotation._statements import LabelRows, Statements
 if TYPE_CHECKING:
     from pslearn.annotation._channel import Channel
 
+_STEPS = 20  # to which chances are rounded, between 0 and a part's largest
+
 
 class PartLabels(NamedTuple):
     """New labels for the parts, so that two parts with one statement can be told apart.
@@ -23,6 +25,23 @@ class PartLabels(NamedTuple):
 
     codes: np.ndarray
     rows: LabelRows
+
+    @classmethod
+    def of_classes(cls, classes: np.ndarray, n_classes: int) -> "PartLabels":
+        """From a class index for each part, or -1 for no label."""
+        return cls((classes + 1).astype(np.int32), LabelRows(np.eye(n_classes), np.eye(n_classes)))
+
+    @classmethod
+    def of_chances(cls, chances: np.ndarray, labelled: np.ndarray) -> "PartLabels":
+        """From (parts, classes) chances. They are rounded, so that most parts share a row."""
+        shares = chances[labelled] / chances[labelled].max(axis=1, keepdims=True)
+        steps = np.ascontiguousarray(np.rint(_STEPS * shares), np.uint8)
+        rows = steps.view(f"V{steps.shape[1]}").ravel()
+        _, first, which = np.unique(rows, return_index=True, return_inverse=True)
+        codes = np.zeros(len(chances), np.int32)
+        codes[labelled] = which + 1
+        table = steps[first] / steps[first].sum(axis=1, keepdims=True)
+        return cls(codes, LabelRows(table, table))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +123,9 @@ class Trainer(Protocol):
         With `common_features` the models lack the sparse features that few parts have. They then
         go by a word's shape and context, and cannot remember a name.
         """
+
+    def validation_shares(self) -> np.ndarray:
+        """Each class's share of the validation labels."""
 
     def score(self, lesson: Lesson, background: int) -> float:
         """Make a whole fit, and score it on the validation data, which then stops no fit early.

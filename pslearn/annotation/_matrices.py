@@ -73,58 +73,6 @@ def prior_of(channel: Channel, said: Statements) -> np.ndarray:
     return prior if usable else np.full(n_classes, 1 / n_classes)
 
 
-class Noisy(MatrixChannel):
-    """Each label is wrong with a known chance, and is then any other class alike.
-
-    Parameters
-    ----------
-    rate : float
-        The chance of a wrong label. With c classes it must not be (c - 1) / c, where labels say
-        nothing.
-
-    Examples
-    --------
-    >>> Noisy(0.25).virtual_labels(["no", "yes"]).tolist()
-    [[1.5, -0.5], [-0.5, 1.5]]
-    """
-
-    def __init__(self, rate: float) -> None:
-        self.rate = rate
-        self.validate()
-
-    def validate(self) -> None:
-        check_chance("The rate of Noisy", self.rate)
-
-    def _chances(self, n_classes: int) -> tuple[float, float]:
-        """(a, b) such that M = aI + bJ."""
-        if n_classes == 1:
-            return 1.0, 0.0
-        other = self.rate / (n_classes - 1)
-        return 1 - self.rate - other, other
-
-    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
-        a, b = self._chances(len(classes))
-        return classes, np.where(np.eye(len(classes), dtype=bool), max(a + b, 0), b)
-
-    def rows(self, said: Statements) -> LabelRows:
-        c = len(said.classes)
-        a, b = self._chances(c)
-        if abs(a) < 1e-6:
-            raise ValueError(
-                f"{self!r} is singular with {c} classes: at the rate {c - 1}/{c}, every class "
-                "gives every label equally often, so the labels say nothing. Give a lower rate."
-            )
-        mask = said.mask()
-        return LabelRows((mask - b) / a, np.where(mask, max(a + b, 0), b))
-
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        virtual = self.rows(said).virtual
-        if proper:
-            return virtual
-        # Past the singular rate, a label speaks against its class.
-        return (said.mask() == (self._chances(len(said.classes))[0] > 0)).astype(np.float64)
-
-
 class MixingMatrix(MatrixChannel):
     """Any channel, given by its matrix.
 

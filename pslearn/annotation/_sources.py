@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import Channel, class_list, classes_in, draw_rows
 from pslearn.annotation._labels import (
     LABEL,
@@ -18,6 +19,7 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import is_container
+from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel, label_keys, prior_of
 from pslearn.annotation._statements import LabelRows, Statements, Votes, class_prior
 from pslearn.annotation._theory import check_rank, confounded, least_variance
@@ -30,6 +32,9 @@ class Sources(Channel):
     Which sources label a part must not depend on its class. Sources that each miss some
     distinction, such as `Specialist` and `Superclasses`, are stacked into one mixing matrix,
     which must tell all classes apart.
+
+    Beside true labels, `fit` checks by cross-validation on those whether the weak ones help as
+    they are, after correction by a model of the true ones, or not at all.
 
     Parameters
     ----------
@@ -87,16 +92,16 @@ class Sources(Channel):
             if not isinstance(channel, Channel):
                 raise ValueError(f"The source {show(name)} has {show(channel)}, not a channel.")
             channel.validate()
+            if VOTES in channel.kinds:
+                raise ValueError(
+                    f"The source {show(name)} has a {type(channel).__name__}, whose labels are "
+                    "dicts themselves. List each annotator as a source; or use it alone, "
+                    "which takes bare labels as true."
+                )
             if type(channel).read_examples is not Channel.read_examples:
                 raise ValueError(
                     f"The source {show(name)} has a {type(channel).__name__}, which reads whole "
                     "examples, while sources are joined part by part. Use that channel alone."
-                )
-            if VOTES in channel.kinds:
-                raise ValueError(
-                    f"The source {show(name)} has a {type(channel).__name__}, whose labels are "
-                    "dicts themselves. List each annotator as a source; or use Crowd alone, "
-                    "which takes bare labels as true."
                 )
             if channel._reads_blanks():
                 raise ValueError(
@@ -159,6 +164,15 @@ class Sources(Channel):
                 channels[name] = channel._fitted(votes.said, own)
         self.channels_ = channels
         self.prior_ = class_prior(self.rows(said).likelihood, counts)
+
+    def learn_from_model(self, trainer: Trainer) -> Lesson:
+        # Beside bare labels, even a source at face value is the less trusted one.
+        trusted = trainer.said.are(LABEL)
+        if not trusted.any():
+            for name, votes in trainer.said.by_source().items():
+                if self._channel(name) is None:
+                    trusted[votes.rows] |= votes.said.are(LABEL)[votes.which]
+        return beside_clean(trainer, Lesson(self), trusted)
 
     def _shares(self) -> dict[Any, float]:
         return getattr(self, "shares_", dict.fromkeys(self.channels, 1 / len(self.channels)))

@@ -2,20 +2,25 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from pslearn._caller import warn
+from pslearn._checks import check_choice
 from pslearn._schemes import split_tag
 from pslearn.annotation._channel import check_chance, class_list
 from pslearn.annotation._labels import show
-from pslearn.annotation._lesson import Lesson, Trainer
+from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._matrices import MatrixChannel
+from pslearn.annotation._missed import FEWEST_EXAMPLES, without_missed
 from pslearn.annotation._statements import LabelRows, Statements
 
-_RECALLS = (1.0, 0.7, 0.5, 0.35, 0.2, 0.1)
-_PENALTIES = (1.0, 5.0, 25.0)
+# The recalls that "auto" tries: these multiples of the one at which the training and validation
+# data would have the same share of entities, and 1.
+_RECALL_FACTORS = (2.0, 1.4, 1.0, 0.7, 0.5)
+_PENALTIES = {"chance": (1.0, 5.0, 25.0), "name": (1.0,)}
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -57,6 +62,11 @@ class Unmarked(MatrixChannel):
         The label that unmarked parts have.
     share : float, optional
         The share of all parts that truly are entities. The recall is the marked share over this.
+    by : {"chance", "name"}, default "chance"
+        What decides that an entity is missed. With ``"name"`` the same names are missed every
+        time, as by a name list, and no correction of the loss can undo that. A model of shape and
+        context then ranks the background parts, and those most like entities lose their label.
+        This is a heuristic. It needs `fit` on examples in memory.
 
     Attributes
     ----------
@@ -72,17 +82,24 @@ class Unmarked(MatrixChannel):
     [[1.0, -1.0], [0.0, 2.0]]
     """
 
+    by: str
     recall_: Any
     trials_: dict[float, float]
 
     def __init__(
-        self, recall: Any = None, background: Any = "O", *, share: float | None = None
+        self,
+        recall: Any = None,
+        background: Any = "O",
+        *,
+        share: float | None = None,
+        by: str = "chance",
     ) -> None:
-        self.recall, self.background, self.share = recall, background, share
+        self.recall, self.background, self.share, self.by = recall, background, share, by
         self.validate()
 
     def validate(self) -> None:
         class_list([self.background])
+        check_choice("by", self.by, tuple(_PENALTIES))
         if (self.recall is None) == (self.share is None):
             raise ValueError(
                 "Unmarked needs either recall (a number, or 'auto' to choose it on validation "
@@ -126,27 +143,51 @@ class Unmarked(MatrixChannel):
 
     def learn_from_model(self, trainer: Trainer) -> Lesson:
         if not self._is_auto():
-            return Lesson(self)
+            return self._lesson(trainer)
         if not trainer.has_validation:
             raise ValueError(
                 "Unmarked(recall='auto') chooses the recall on examples with true labels: pass "
                 "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
             )
+        said = trainer.said
+        background = said.column[self.background]
+        marked = 1 - trainer.counts @ said.mask()[:, background] / trainer.counts.sum()
+        matching = marked / max(1 - trainer.validation_shares()[background], 1e-9) or 1.0
+        recalls = {1.0, *(min(float(f"{matching * f:.2g}"), 1.0) for f in _RECALL_FACTORS)}
+        recalls |= {min(recalls) / 2} if len(recalls) < 3 else set()
         # The penalty is chosen here too. Where the recall is unknown the channel is seldom exact,
         # so held-back weak labels are a poor guide to it.
-        background, rows = trainer.said.column[self.background], []
-        for recall in _RECALLS:
-            lessons = [Lesson(self._with_recall(recall), penalty=p) for p in _PENALTIES]
-            rows.append([trainer.score(lesson, background) for lesson in lessons])
+        lessons, rows = {}, []
+        for recall in sorted(recalls, reverse=True):
+            lessons[recall] = lesson = self._with_recall(recall)._lesson(trainer)
+            tried = [replace(lesson, penalty=penalty) for penalty in _PENALTIES[self.by]]
+            rows.append([trainer.score(lesson, background) for lesson in tried])
             if trainer.expired:
                 break
         # True labels are few, so a fit is judged together with its neighbours in the grid.
         scores = np.array(rows)
         edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
         steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
-        best, which = divmod(int(steady.argmax()), len(_PENALTIES))
-        trials = dict(zip(_RECALLS, scores[:, which].tolist(), strict=False))
-        return Lesson(self._with_recall(_RECALLS[best], trials), penalty=_PENALTIES[which])
+        best, which = divmod(int(steady.argmax()), scores.shape[1])
+        recall, trials = (
+            list(lessons)[best],
+            dict(zip(lessons, scores[:, which].tolist(), strict=True)),
+        )
+        channel = self._with_recall(recall, trials)
+        return replace(lessons[recall], channel=channel, penalty=_PENALTIES[self.by][which])
+
+    def _lesson(self, trainer: Trainer) -> Lesson:
+        """How to train at this recall."""
+        if self.by == "chance":
+            return Lesson(self)
+        said, background = trainer.said, trainer.said.column[self.background]
+        labels = np.append(-1, said.mask().argmax(axis=1))[trainer.codes]
+        if trainer.n_examples < FEWEST_EXAMPLES:
+            return Lesson(self)
+        marked = np.bincount(labels[labels >= 0], minlength=len(said.classes))
+        n_missed = marked @ (1 / self._recalls(said.classes) - 1)
+        labels = without_missed(trainer, self, labels, background, n_missed)
+        return Lesson(self, PartLabels.of_classes(labels, len(said.classes)), penalty=1.0)
 
     def _recalls(self, classes: list[Any]) -> np.ndarray:
         recall = getattr(self, "recall_", self.recall)

@@ -26,6 +26,7 @@ from pslearn._training import (
 )
 from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators import _stored
+from pslearn.estimators._searching import warn_if_channel_is_searched
 from pslearn.solvers import Monitor
 
 
@@ -171,12 +172,13 @@ class Estimator(Stored, BaseEstimator):
         *,
         checkpoint: Any = None,
         spread: Callable[[Problem], Problem] | None = None,
+        classes: Any = None,
         **layout: Any,
     ) -> Self:
         """``spread`` turns the problem into one that runs on a cluster."""
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         old = getattr(self, "_model", None) if self.warm_start else None
-        prepared = self._prepare(settings, old, X, y, sample_weight, None, **layout)
+        prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
         prepared.codebook.forget_lesson()
         with hurry_when(lambda: monitor.reason == "max_time"):
             problem, trained = fit(
@@ -334,6 +336,8 @@ class Estimator(Stored, BaseEstimator):
     def _score(self, X: Any, y: Any, sample_weight: Any, **layout: Any) -> float:
         """One less the mean cost of a labelled part, corrected for the annotation channel."""
         model = self._fitted()
+        if self.annotation is not None:
+            warn_if_channel_is_searched()
         query = self._query(model, X, **layout)
         data, tables = self._held_labels(
             model.encoder, model.codebook, query.data, y, model.score_cost

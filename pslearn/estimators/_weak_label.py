@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from pslearn._data import Packed, Tables
 from pslearn._model import Model
 from pslearn._training import Settings
-from pslearn.annotation import Codebook, is_container
+from pslearn.annotation import Codebook, as_label_matrix, is_container, rows_as_labels
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
@@ -22,7 +21,9 @@ class WeakLabelClassifier(Classifier):
     """A linear classifier that learns from missing, ambiguous and noisy labels.
 
     X is an (n_rows, n_features) array, sparse matrix or data frame. y has one label per row: a
-    class, None (missing), a set of candidates, ``Not(label)`` or a dict of probabilities. The
+    class, None (missing), a set of candidates, ``Not(label)`` or a dict of probabilities. Or y
+    is a matrix: of 0 and 1 for candidates, or of probabilities, with a column for each class; or
+    under ``Crowd``, ``Rules`` or ``Sources``, of votes, with a column for each voter. The
     default loss is the likelihood, and on small data ``solver="auto"`` is L-BFGS.
 
     Parameters
@@ -98,12 +99,14 @@ class WeakLabelClassifier(Classifier):
         Under an annotation channel it is corrected for the channel, and with ``cost`` or
         ``reject_cost`` it is one less the mean cost.
         """
-        return self._score(X, _one_per_row(y), sample_weight)
+        return self._score(X, _one_per_row(y, self._codebook(None, None)), sample_weight)
 
     def _read(
         self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
     ) -> Prepared:
-        return super()._read(settings, old, X, _one_per_row(y), *rest, **layout)
+        return super()._read(
+            settings, old, X, _one_per_row(y, self._codebook(None, None)), *rest, **layout
+        )
 
     def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledIndependent:
         return CompiledIndependent(n_states, n_features)
@@ -118,15 +121,13 @@ class WeakLabelClassifier(Classifier):
         return super()._tables(codebook, counts)
 
 
-def _one_per_row(y: Any) -> Any:
+def _one_per_row(y: Any, codebook: Codebook) -> Any:
     if not is_container(type(y)) and hasattr(y, "__array__"):
         y = np.asarray(y)
-    shape: Any = getattr(y, "shape", ())
-    if len(shape) == 2 and (shape[1] != 1 or sparse.issparse(y)):
-        raise ValueError(
-            f"y has shape {shape}, but there should be one label per row. Write candidates as a "
-            "set for each row. If a row has several true labels, use MultiLabelClassifier."
-        )
-    if len(shape) == 2 and not np.ma.isMaskedArray(y):
-        return column_or_1d(y, warn=True)
-    return y
+    matrix = as_label_matrix(y, lists=True)
+    if matrix is None:
+        return y
+    channel = codebook.annotation
+    if matrix.shape[1] > 1 or (channel is not None and channel._reads_silence):
+        return rows_as_labels(matrix, channel, codebook.missing)
+    return matrix if np.ma.isMaskedArray(matrix) else column_or_1d(matrix, warn=True)

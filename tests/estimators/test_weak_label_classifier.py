@@ -83,8 +83,8 @@ def test_partial_fit_takes_new_classes():
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        (np.eye(3), "candidates as a set"),
-        (sparse.csr_array(np.eye(3)), "candidates as a set"),
+        (np.eye(3) / 2, "sum to 0.5"),
+        (sparse.csr_array(2 * np.eye(3, dtype=int)), "give 0 or 1"),
         ([[0, 1], [1], [2]], "row 0"),
         ([0.5, 1, 2], "continuous"),
         ([0, 1], "3 rows|3 parts|3 examples"),

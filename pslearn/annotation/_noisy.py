@@ -1,0 +1,161 @@
+"""Labels that are wrong at a known rate, or by a mixing matrix that is estimated."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from pslearn._storage import require
+from pslearn.annotation._channel import check_chance
+from pslearn.annotation._labels import show
+from pslearn.annotation._lesson import Lesson, Trainer
+from pslearn.annotation._matrices import MatrixChannel
+from pslearn.annotation._statements import LabelRows, Statements
+from pslearn.annotation._theory import stochastic
+
+# The model that finds the anchors is trained as if this share of the labels were drawn at random.
+# One that believes every label gives a whole class to the label that it is often mistaken for.
+_SUPPOSED_NOISE = 0.4
+_JUDGE_PENALTY = 5.0
+_ANCHOR_SHARE = 0.3  # of the parts that a model gives to a class
+_FEWEST_ANCHORS = 20
+_LEAST_DIAGONAL = 0.51  # keeps the matrix invertible, and each class under its own name
+
+
+class Noisy(MatrixChannel):
+    """Some labels are wrong: at a known rate and at random, or in a way to be estimated.
+
+    Parameters
+    ----------
+    rate : float or "auto"
+        The chance of a wrong label, which is then any other class alike. With c classes it must
+        not be (c - 1) / c, where labels say nothing. With ``"auto"``, `fit` estimates the whole
+        mixing matrix from the labels of the parts that a model is surest of. That assumes that
+        each class has parts whose features leave no doubt, and is labelled rightly more often
+        than not. Where classes overlap everywhere, the overlap is taken for noise.
+
+    Attributes
+    ----------
+    matrix_ : ndarray of shape (c, c)
+        With ``"auto"``: ``[z, y]`` is the estimated chance of the label z for the class y.
+    rate_ : float
+        With ``"auto"``: the estimated share of wrong labels.
+    classes_ : list of c labels
+        With ``"auto"``: the order of the matrix.
+
+    Examples
+    --------
+    >>> Noisy(0.25).virtual_labels(["no", "yes"]).tolist()
+    [[1.5, -0.5], [-0.5, 1.5]]
+    """
+
+    matrix_: np.ndarray
+    rate_: float
+    classes_: list[Any]
+
+    def __init__(self, rate: float | str) -> None:
+        self.rate = rate
+        self.validate()
+
+    def validate(self) -> None:
+        if not self._is_auto():
+            check_chance("The rate of Noisy, unless it is 'auto',", self.rate)
+
+    def _is_auto(self) -> bool:
+        return isinstance(self.rate, str) and self.rate == "auto"
+
+    def _complete(self) -> None:
+        super()._complete()
+        if hasattr(self, "matrix_"):
+            require(self.matrix_.shape == (len(self.classes_),) * 2, "the estimated matrix")
+            stochastic(self.matrix_ if self.classes_ else [[1]])
+
+    def _with_matrix(self, matrix: np.ndarray, classes: list[Any]) -> Self:
+        fitted = copy.copy(self)
+        fitted.matrix_, fitted.classes_, fitted.rate_ = matrix, classes, 0.0
+        return fitted
+
+    def stand_in(self) -> Self | None:
+        return self._with_matrix(np.zeros((0, 0)), []) if self._is_auto() else None
+
+    def learn_from_model(self, trainer: Trainer) -> Lesson:
+        if not self._is_auto():
+            return Lesson(self)
+        said, sample = trainer.said, trainer.sample()
+        written, known = said.mask().argmax(axis=1), sample.codes > 0
+        matrix = np.eye(len(said.classes))
+        if known.sum() >= _FEWEST_ANCHORS and sample.n_examples > 1:
+            shares = (trainer.counts @ said.mask() + 1) / (trainer.counts.sum() + len(matrix))
+            supposed = (1 - _SUPPOSED_NOISE) * matrix + _SUPPOSED_NOISE * shares[:, None]
+            wary = Lesson(self._with_matrix(supposed, said.classes), penalty=_JUDGE_PENALTY)
+            chances = sample.cross_fit(wary)
+            if not trainer.expired:
+                matrix = estimate_matrix(written[sample.codes[known] - 1], chances[known])
+        fitted = self._with_matrix(matrix, said.classes)._fitted(said, trainer.counts)
+        fitted.rate_ = float(1 - matrix.diagonal() @ fitted.prior_)
+        return Lesson(fitted)
+
+    def _estimate(self, classes: list[Any]) -> np.ndarray:
+        """The estimated matrix, in which a class that the fit did not have is never wrong."""
+        if not hasattr(self, "matrix_"):
+            raise ValueError(
+                f"{self!r} has no matrix yet. It is estimated in an estimator's fit, and not "
+                "inside Sources. Use annotation_ of a fitted estimator, or give a rate."
+            )
+        matrix, place = np.eye(len(classes)), {value: k for k, value in enumerate(classes)}
+        if not place.keys() >= set(self.classes_):
+            raise ValueError(f"The matrix was estimated for the classes {show(self.classes_)}.")
+        at = np.array([place[value] for value in self.classes_], dtype=np.intp)
+        matrix[np.ix_(at, at)] = self.matrix_
+        return matrix
+
+    def _chances(self, n_classes: int) -> tuple[float, float]:
+        """(a, b) such that M = aI + bJ."""
+        if n_classes == 1:
+            return 1.0, 0.0
+        other = float(self.rate) / (n_classes - 1)
+        return 1 - float(self.rate) - other, other
+
+    def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
+        if self._is_auto():
+            return classes, self._estimate(classes)
+        a, b = self._chances(len(classes))
+        return classes, np.where(np.eye(len(classes), dtype=bool), max(a + b, 0), b)
+
+    def rows(self, said: Statements) -> LabelRows:
+        if self._is_auto():
+            return super().rows(said)
+        c = len(said.classes)
+        a, b = self._chances(c)
+        if abs(a) < 1e-6:
+            raise ValueError(
+                f"{self!r} is singular with {c} classes: at the rate {c - 1}/{c}, every class "
+                "gives every label equally often, so the labels say nothing. Give a lower rate."
+            )
+        mask = said.mask()
+        return LabelRows((mask - b) / a, np.where(mask, max(a + b, 0), b))
+
+    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
+        virtual = self.rows(said).virtual
+        if proper or self._is_auto():
+            return virtual
+        # Past the singular rate, a label speaks against its class.
+        return (said.mask() == (self._chances(len(said.classes))[0] > 0)).astype(np.float64)
+
+
+def estimate_matrix(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """``[z, y]``, from the labels of the parts that a model is surest have class y.
+
+    These are the anchor points of Liu and Tao (2016). The model must not have seen those parts.
+    """
+    c = chances.shape[1]
+    sizes = np.bincount(chances.argmax(axis=1), minlength=c)
+    matrix = np.eye(c)
+    for y in np.flatnonzero(sizes >= _FEWEST_ANCHORS):
+        n = max(int(_ANCHOR_SHARE * sizes[y]), _FEWEST_ANCHORS)
+        anchors = np.argpartition(-chances[:, y], n - 1)[:n]
+        wrong = np.bincount(labels[anchors], minlength=c) / n * (np.arange(c) != y)
+        matrix[:, y] = wrong * min(1, (1 - _LEAST_DIAGONAL) / max(wrong.sum(), 1e-9))
+        matrix[y, y] = 1 - matrix[:, y].sum()
+    # No label may be impossible, since held-back data has more of them than the anchors do.
+    return 0.999 * matrix + 0.001 / c
