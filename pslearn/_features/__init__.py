@@ -2,7 +2,7 @@
 
 from pslearn._features.encoded_words import for_one_pass
 from pslearn._features.graph_encoder import GraphEncoder, examples_of, n_rows, stack
-from pslearn._features.joining import shown
+from pslearn._features.joining import join, shown
 from pslearn._features.matrix_encoder import MatrixEncoder, is_sparse
 from pslearn._features.pixel_encoder import PixelEncoder
 from pslearn._features.pixel_input import UNITS, Image, Tile, Window, count_axes, list_images

@@ -56,10 +56,26 @@ def _train(command: argparse.ArgumentParser) -> None:
     add(
         "--annotation",
         metavar="CHANNEL",
-        help="how the labels arose: noisy:RATE, unmarked:RECALL, unmarked:auto, "
-        "unmarked:share=SHARE, crowd, independent:RATE, quasi-independent, complementary "
+        help="how the labels arose: noisy:RATE, noisy:auto, unmarked:RECALL, unmarked:auto, "
+        "unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
+        "independent:RATE, quasi-independent, complementary "
         "(default: crowd if there are several annotators, and otherwise right where given)",
     )
+    add(
+        "--names",
+        action="append",
+        default=[],
+        metavar="TYPE=FILE",
+        help="a rule that marks the names in this file, one a line; the text then needs no labels",
+    )
+    add(
+        "--patterns",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="more rules: on each line a type, a space and a regular expression",
+    )
+    add("--ignore-case", action="store_true", help="in names and patterns")
     add("--loss", choices=["ramp", "additive", "hinge", "likelihood"], help="default: ramp")
     add("--surrogate", choices=["softmax", "square", "hinge"], help="of the additive loss")
     add("--solver", choices=["auto", "sgd", "bmrm", "lbfgs"], help="default: auto")

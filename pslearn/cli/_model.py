@@ -24,8 +24,8 @@ def load_model(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
     name = type(model).__name__
     if name not in ("SequenceTagger", *CLASSIFIERS):
         raise ValueError(f"{arguments.model} is a {name}; use it from Python, with pslearn.load")
-    if name == "SequenceTagger" and len(columns := model._model.encoder.columns or ()) > 1:
-        notes.setdefault("columns", list(range(len(columns))))
+    if name == "SequenceTagger" and (n_columns := model._n_columns()) > 1:
+        notes.setdefault("columns", list(range(n_columns)))
     return model.set_params(n_jobs=arguments.threads), notes
 
 

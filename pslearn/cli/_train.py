@@ -1,5 +1,6 @@
 """pslearn train: read files, say what is in them, fit a model and save it."""
 
+import math
 import os
 import sys
 import tempfile
@@ -13,11 +14,13 @@ from typing import Any
 from pslearn import annotation
 from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input, read_text
+from pslearn.cli._rule_flags import as_votes, name_lists, rules_of, tags_of
 from pslearn.cli._scorer_flags import encoder_of
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, write
 from pslearn.io import Record, is_crowd
+from pslearn.rules import report as rule_report
 
 # Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
 IN_MEMORY = 3_000_000
@@ -26,6 +29,7 @@ _CHANNELS = {
     "noisy": annotation.Noisy,
     "unmarked": annotation.Unmarked,
     "crowd": annotation.Crowd,
+    "rules": annotation.Rules,
     "independent": annotation.Independent,
     "quasi-independent": annotation.QuasiIndependent,
     "complementary": annotation.Complementary,
@@ -43,11 +47,12 @@ def run(arguments: Namespace) -> None:
         "verbose": int(sys.stderr.isatty() and not arguments.quiet),
     }
     started = time.perf_counter()
-    first = Input(arguments.files[0], arguments)
-    if first.format == "arff":
+    rules = rules_of(arguments)
+    first = _opened(arguments.files[0], arguments, rules)
+    if first.format == "arff" and rules is None:
         model, notes = _arff_commands.train(first, arguments, settings, report)
     else:
-        model, notes = _train_tagger(first, arguments, settings, report)
+        model, notes = _train_tagger(first, arguments, settings | {"rules": rules}, report)
     if arguments.prune:
         model.prune()
     write(model, arguments.output, notes)
@@ -70,14 +75,19 @@ def _train_tagger(
         **_given(arguments, ("min_count", "hash_size")),
     )
     summary, notes = Summary(), first.remembered()
-    records = summary.counted(_records(first, arguments, summary))
+    records = summary.counted(_records(first, arguments, summary, tagger.rules))
     held, size = [], 0
+    from_votes = isinstance(tagger.annotation, annotation.Rules)
+    compares_all = tagger.rules or from_votes or getattr(tagger.annotation, "by", None) == "name"
+    limit = math.inf if compares_all else IN_MEMORY
     for record in records:
         held.append(record)
         size += sum(1 if isinstance(item, str) else len(item) for item in record.items)
-        if size > IN_MEMORY:
+        if size > limit:
             break
-    if summary.annotators and tagger.annotation is None:
+    if from_votes:
+        held = as_votes(held)
+    if summary.annotators and tagger.annotation is None and tagger.rules is None:
         tagger.set_params(annotation=annotation.Crowd())
     extras = {
         "validation": _validation(arguments) if arguments.validation else None,
@@ -87,7 +97,7 @@ def _train_tagger(
     def announce() -> None:
         for line in summary.lines():
             report(line)
-        if summary.missing == summary.tokens:
+        if summary.missing == summary.tokens and tagger.rules is None:
             raise ValueError(
                 f"there is no label in {', '.join(summary.files)}; --format or --label-column "
                 "says where to find them"
@@ -95,9 +105,12 @@ def _train_tagger(
         channel = f", annotation {tagger.annotation!r}" if tagger.annotation is not None else ""
         report(f"training with the {tagger.loss} loss{channel}")
 
-    if size <= IN_MEMORY:
+    if size <= limit:
         announce()
         X, y = [record.items for record in held], [record.labels for record in held]
+        if tagger.rules is not None and not arguments.quiet:
+            for line in str(rule_report(tagger.rules, map(_words, X), y)).split("\n"):
+                report(f"  {line}")
         return tagger.fit(X, y, **extras), notes
     # Beside the model, since the system's temporary folder is often in memory.
     beside = os.path.dirname(os.path.abspath(arguments.output))
@@ -109,8 +122,17 @@ def _train_tagger(
         return tagger.fit(corpus, **extras), notes
 
 
-def _records(first: Input, arguments: Namespace, summary: Summary) -> Iterator[Record]:
-    for file in chain([first], (Input(path, arguments) for path in arguments.files[1:])):
+def _opened(path: str, arguments: Namespace, rules: dict[str, Any] | None) -> Input:
+    """With rules, a file needs no labels, and may be plain text."""
+    return Input(path, arguments, classes=tags_of(rules))
+
+
+def _words(items: list[Any]) -> list[Any]:
+    return [item[0] if isinstance(item, tuple) else item for item in items]
+
+
+def _records(first: Input, arguments: Namespace, summary: Summary, rules: Any) -> Iterator[Record]:
+    for file in chain([first], (_opened(path, arguments, rules) for path in arguments.files[1:])):
         with file:
             summary.files.append(f"{file.source.name} as {file.format}")
             yield from file.records()
@@ -159,8 +181,9 @@ def _channel(text: str) -> Any:
         )
     except (KeyError, TypeError):
         raise ValueError(
-            f"--annotation {text} is none of noisy:RATE, unmarked:RECALL, unmarked:auto, "
-            "unmarked:share=SHARE, crowd, independent:RATE, quasi-independent and complementary"
+            f"--annotation {text} is none of noisy:RATE, noisy:auto, unmarked:RECALL, "
+            "unmarked:auto, unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
+            "independent:RATE, quasi-independent and complementary"
         ) from None
 
 
@@ -185,6 +208,7 @@ def _check_output(arguments: Namespace) -> None:
     if output == "-" or (os.path.exists(output) and not os.path.isfile(output)):
         raise ValueError(f"cannot write {output}: give -o the name of a file")
     inputs = [*arguments.files, arguments.validation, arguments.templates, arguments.label_names]
+    inputs += [*arguments.patterns, *(path for _, path in name_lists(arguments))]
     for path in filter(None, inputs):
         if (
             path != "-"

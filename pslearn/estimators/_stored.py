@@ -22,13 +22,13 @@ from pslearn._storage import (
 
 # The parameters that may hold a user's code, which `load` takes under the same names. Each has
 # the attributes by which the wrong object is told.
-CODE: dict[str, tuple[str, ...]] = {"structure": ("n_weights",), "encoder": ()}
+CODE: dict[str, tuple[str, ...]] = {"structure": ("n_weights",), "encoder": (), "rules": ()}
 
 _BY_TRUTH = ("warm_start", "verbose")  # any value will do
 _RECORD = {"stage": str, "iteration": int, "objective": float, "gap": float | None, "time": float}
 
 
-def load(path: PathLike, *, structure: Any = None, encoder: Any = None) -> Any:
+def load(path: PathLike, *, structure: Any = None, encoder: Any = None, rules: Any = None) -> Any:
     """Read an estimator that ``save`` wrote. This never runs code from the file.
 
     It also reads a model file of CRFsuite, as a `SequenceTagger` with the same tags and marginals.
@@ -41,6 +41,9 @@ def load(path: PathLike, *, structure: Any = None, encoder: Any = None) -> Any:
     encoder : callable, optional
         For a tagger with your own ``encoder``; or a pretrained one that now lies elsewhere, or
         should run on another device. It is checked against the one that was trained with.
+    rules : dict, optional
+        For a tagger with functions among its ``rules``: those functions, under their names. Name
+        lists and patterns are in the file.
 
     Returns
     -------
@@ -62,7 +65,7 @@ def load(path: PathLike, *, structure: Any = None, encoder: Any = None) -> Any:
     ...     load(os.path.join(folder, "tagger.psl")).predict([["Ada"]])
     [['NAME']]
     """
-    return read(path, structure=structure, encoder=encoder)[0]
+    return read(path, structure=structure, encoder=encoder, rules=rules)[0]
 
 
 def read(path: PathLike, **code: Any) -> tuple[Any, dict[str, Any]]:

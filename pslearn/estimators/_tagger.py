@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -26,6 +27,8 @@ from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._durations import check_tally, earlier_tally, with_durations
 from pslearn.estimators._explaining import Explanation, explain
 from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._rule_prediction import check_stored_rules, query_with_rules
+from pslearn.estimators._rule_training import fit_from_rules, refuse_with_rules
 from pslearn.estimators._shared_docs import document
 from pslearn.estimators._text_spans import Span, predict_spans
 from pslearn.structures import CompiledChain
@@ -59,6 +62,10 @@ class SequenceTagger(FeatureEstimator):
         to one (length, width) array each. Its vectors join the other features.
     durations : bool, default False
         Also score how long each segment, a run of one label, lasts. It is meant for recordings.
+    rules : dict, optional
+        Names with their rules: those of :mod:`pslearn.rules`, or any function from a list of words
+        to ``(start, end, type)`` spans. They label the training text, so ``fit`` needs no y, and
+        they run at prediction too. Any labels in y are taken as true.
 
     Attributes
     ----------
@@ -81,6 +88,7 @@ class SequenceTagger(FeatureEstimator):
     scheme: str | None
     encoder: Any
     durations: bool
+    rules: Any
     scheme_: str | None
 
     def __init__(
@@ -113,6 +121,7 @@ class SequenceTagger(FeatureEstimator):
         scheme: str | None = "auto",
         encoder: Any = None,
         durations: bool = False,
+        rules: Any = None,
     ) -> None:
         self._keep(locals())
 
@@ -141,6 +150,9 @@ class SequenceTagger(FeatureEstimator):
             A folder that records each finished pass. If the fit is stopped or killed, the same
             call goes on from there and ends with the same model.
         """
+        if self.rules is not None:
+            fit_from_rules(self, X, y, sample_weight, lengths, validation, checkpoint)
+            return self
         return self._fit(X, y, sample_weight, validation, checkpoint=checkpoint, lengths=lengths)
 
     def encode(self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]) -> Corpus:
@@ -155,6 +167,7 @@ class SequenceTagger(FeatureEstimator):
         folder : path
             New or empty.
         """
+        refuse_with_rules(self, "A Corpus")
         old = getattr(self, "_model", None) if self.warm_start else None
         encoder = self._new_encoder() if old is None else old.encoder.copy()
         codebook = Codebook(self.missing_label, self.annotation)
@@ -267,7 +280,7 @@ class SequenceTagger(FeatureEstimator):
         """
         model = self._fitted()
         encoder = model.encoder
-        if encoder.kind != "words" and len(encoder.columns or ()) != 1:
+        if encoder.kind != "words" and self._n_columns() != 1:
             raise ValueError(
                 "predict_spans needs a tagger that was fitted on plain words, since raw text has "
                 "no other columns or features. Make those yourself, and call predict."
@@ -361,6 +374,12 @@ class SequenceTagger(FeatureEstimator):
         rows = structure.split(model.weights)[0][: structure.n_states + 2]
         return rows[:, : structure.n_states].astype(np.float64)
 
+    def _n_columns(self) -> int:
+        """How many strings an item has, if templates read it. Rules may add more of their own."""
+        model = self._fitted()
+        use = model.extras.get("rules")
+        return len(model.encoder.columns or ()) - (use.n_added_columns if use else 0)
+
     def _new_encoder(self) -> Encoder:
         return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
 
@@ -389,6 +408,7 @@ class SequenceTagger(FeatureEstimator):
         classes: Any,
         **layout: Any,
     ) -> Prepared:
+        refuse_with_rules(self, "partial_fit or a cluster", old)
         if not isinstance(X, Corpus):
             return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
         if y is not None or layout.get("lengths") is not None:
@@ -441,11 +461,18 @@ class SequenceTagger(FeatureEstimator):
         require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
         check_tally(model)
         _barriers(model, model.structure.n_states)  # refuses labels of another scheme
+        check_stored_rules(model, self.rules)
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"scheme_": model.extras["scheme"]}
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
+        if "rules" not in model.extras:
+            return self._chain_query(model, X, pinned, **layout)
+        query_of = partial(self._chain_query, model, pinned=pinned)
+        return query_with_rules(model, self.rules, X, layout.get("lengths"), query_of)
+
+    def _chain_query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         structure = model.structure
         scores = structure.split(model.weights)[0].copy()
         scores[: structure.n_states + 2] += _barriers(model, structure.n_states)
