@@ -156,7 +156,8 @@ def _label_rows(labels: Any, tags: Sequence[str] | None, lengths: list[int]) -> 
 
 def _stretches(tokenizer: Any, sentences: list[list[str]], room: int) -> Iterator[list[str]]:
     """The sentences, in runs of words that have at most ``room`` pieces."""
-    sentences = [words for words in sentences if words]
+    space = _space_before_words(tokenizer)
+    sentences = [[space + word for word in words] for words in sentences if words]
     bare = tokenizer(sentences, is_split_into_words=True, add_special_tokens=False, verbose=False)
     for i, words in enumerate(sentences):
         sizes, used = Counter(bare.word_ids(i)), 0
@@ -170,3 +171,10 @@ def _stretches(tokenizer: Any, sentences: list[list[str]], room: int) -> Iterato
             stretch.append(word if sizes[position] else tokenizer.unk_token or "?")
             used += size
         yield stretch
+
+
+def _space_before_words(tokenizer: Any) -> str:
+    """RoBERTa's and GPT-2's pieces hold the space before a word, which a list of words lacks."""
+    running = tokenizer("a a", add_special_tokens=False)["input_ids"]
+    split = tokenizer(["a", "a"], is_split_into_words=True, add_special_tokens=False)["input_ids"]
+    return "" if running[-1:] == split[-1:] else " "

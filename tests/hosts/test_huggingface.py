@@ -50,6 +50,17 @@ def test_each_word_has_one_start_which_carries_its_label(tokenizer):
     assert second["labels"] == [-100] * 3
 
 
+@pytest.mark.parametrize("adds_space", [False, True])
+def test_words_get_the_pieces_that_they_have_in_running_text(adds_space):
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "a", "Ġ", "Ġa"]
+    vocab = {piece: k for k, piece in enumerate(pieces)}
+    tokenizer = transformers.RobertaTokenizerFast(
+        vocab=vocab, merges=[("Ġ", "a")], add_prefix_space=adds_space
+    )
+    (example,) = tokenize_and_align(tokenizer, [["a", "aa"]])
+    assert example["input_ids"] == [0, 7, 7, 5, 2] and example["word_starts"] == [0, 1, 1, 0, 0]
+
+
 def test_a_long_sentence_is_cut_between_words_and_loses_none(tokenizer):
     words = ["Ada", "left", "Ada", "Ada", "adaaaaaaa", "we"]
     labels = [1, 0, 1, 2, 2, 0]

@@ -64,6 +64,11 @@ def test_a_loaded_model_is_a_whole_tagger(tmp_path):
     assert "B-DATE" in tagger.classes_ and tagger.score(X, Y) > before - 0.1
 
 
+def test_a_model_that_came_from_crfsuite_and_was_saved_still_opens():
+    tagger = pslearn.load(Path(__file__).with_name("from-crfsuite.v2.psl"))
+    assert tagger.predict([[["a"], ["b"]], [["new"]]]) == [["A", "B"], ["B"]]
+
+
 def test_what_is_written_is_what_crfsuite_writes(tmp_path):
     names = ["", *("x" * size for size in range(1, 40)), "日本語", "a:b\t c"]
     trained(tmp_path / "m", [[[name] for name in names]], [["B", "A", "é"] * 14])
