@@ -70,8 +70,16 @@ class Pool:
         blank = [code for code in np.unique(codes) if self.codebook.label(code) in (None, {})]
         return np.where(np.isin(codes, blank), 0, codes)
 
+    def have_data(self, examples: NDArray[np.intp]) -> NDArray[np.bool_] | bool:
+        """False for a pixel that is NaN or masked."""
+        if self.shapes.shape[1] == 1:
+            return True
+        images = (_items(_at(self.X, i)) for i in examples.tolist())
+        known = (np.ma.filled(np.isfinite(image), False).all(axis=-1) for image in images)
+        return np.concatenate([each.ravel() for each in known])
+
     def probabilities(self, model: Any, examples: NDArray[np.intp]) -> NDArray[np.float64]:
-        """The stacked (parts, classes) probabilities; NaN for a pixel that has no data."""
+        """The stacked (parts, classes) probabilities."""
         X = take(self.X, examples)
         if self.has_rows:
             return np.asarray(model.predict_proba(X), np.float64)

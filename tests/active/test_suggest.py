@@ -129,6 +129,14 @@ def test_pixels_are_suggested_where_the_image_is_ambiguous():
     assert len({row for _, (row, _) in chosen[:8]}) > 3
 
 
+@pytest.mark.parametrize("hide", [np.asarray, np.ma.masked_invalid])
+def test_a_voxel_without_data_is_never_suggested(hide):
+    volume = np.full((2, 3, 3, 2), np.nan)
+    volume[1, 2] = 1
+    chosen = suggest(GridSegmenter(), [hide(volume)], None, 9)
+    assert sorted(chosen) == [(0, (1, 2, column)) for column in range(3)]
+
+
 def test_the_node_between_two_classes_is_suggested():
     X = [([[-2.0], [2.0], [x]], [(0, 1)]) for x in (-3, 3, 0, -2.5, 2.5)]
     y = [["a", "b", None]] * 5
