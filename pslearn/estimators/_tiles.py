@@ -11,13 +11,14 @@ from pslearn._features import Tile, Window
 
 Flags = NDArray[np.bool_]
 
-# By the number of axes.
-_LEAST_MARGIN = {2: 8, 3: 4}  # pixels of context on each side of a label
-_LARGEST_TILE = {2: 128**2, 3: 32**3}
-_LARGEST_WHOLE = 512**2  # if most of it is near a label
+# By the number of axes. On noisy images, twice this margin gained a point of accuracy at most.
+_LEAST_MARGIN = {2: 4, 3: 2}  # pixels of context on each side of a label
+_LARGEST_TILE = {2: 64**2, 3: 24**3}  # small, so that trials and steps have many examples
+
+_LARGEST_WHOLE = 128**2  # pixels
 # So many pixels train quickly, and are spent on wider margins. Only those show that a coupling is
 # strong enough to wipe out a whole object.
-_AFFORDABLE = 1 << 17
+_AFFORDABLE = 1 << 16
 
 
 def labelled_tiles(labelled: Sequence[Flags], spacing: Sequence[float]) -> list[Tile]:
@@ -46,8 +47,7 @@ def _tiles(labelled: Sequence[Flags], margin: int, spacing: Sequence[float]) -> 
         if not mask.any():
             continue
         whole = Tile.whole(index, mask.shape)
-        is_small = mask.size <= _LARGEST_TILE[mask.ndim]
-        if is_small or (mask.size <= _LARGEST_WHOLE and _is_mostly_near(mask, margins)):
+        if mask.size <= _LARGEST_WHOLE:
             tiles.append(whole)
         else:
             tiles += [Tile(index, window) for window in _windows(mask, whole.window, margins)]

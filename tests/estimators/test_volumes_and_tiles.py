@@ -129,7 +129,7 @@ def test_a_background_of_zero_draws_no_warning():
 
 
 @pytest.mark.parametrize(
-    ("shape", "spacing"), [((700, 900), (1, 1)), ((1, 300_000), (1, 1)), ((50, 90, 80), (4, 1, 1))]
+    ("shape", "spacing"), [((500, 600), (1, 1)), ((1, 100_000), (1, 1)), ((50, 90, 80), (4, 1, 1))]
 )
 @pytest.mark.parametrize("share", [1e-5, 1e-3, 0.5])
 def test_tiles_hold_each_label_once_and_little_else(shape, spacing, share):
@@ -138,12 +138,12 @@ def test_tiles_hold_each_label_once_and_little_else(shape, spacing, share):
     covered = np.zeros(shape, int)
     for tile in _tiles.labelled_tiles([labelled], spacing):
         covered[tile.window] += 1
-        assert covered[tile.window].size <= 32**3
+        assert covered[tile.window].size <= 24**3
     assert covered.max() == covered[labelled].min() == 1
     near = labelled
-    for axis, margin in enumerate((1, 4, 4) if len(shape) == 3 else (8, 8)):
+    for axis, margin in enumerate((1, 2, 2) if len(shape) == 3 else (4, 4)):
         near = binary_dilation(near, np.ones(1 + 2 * margin * np.eye(len(shape), dtype=int)[axis]))
-    assert covered.sum() <= max(2 * near.sum(), 2**17)
+    assert covered.sum() <= max(2 * near.sum(), 2**16)
 
 
 @pytest.mark.parametrize("own", [False, True])
