@@ -22,6 +22,7 @@ SECTIONS = [
     "Embedding",
     "Kernels",
 ]
+SEEDS_FOR_RANGE = 5  # from so many on, the lowest and the highest are shown
 
 Record = dict[str, Any]
 
@@ -140,7 +141,10 @@ def _figure(value: Value, unit: str = "") -> str:
     text = format(centre, style)
     if isinstance(value, Sequence) and len(value) > 1:
         text += f" ± {stdev(value):{style}}"
-    return text + (unit if unit in ("", "%", "×") else f" {unit}")
+    text += unit if unit in ("", "%", "×") else f" {unit}"
+    if isinstance(value, Sequence) and len(value) >= SEEDS_FOR_RANGE:
+        text += f" ({min(value):{style}} to {max(value):{style}})"
+    return text
 
 
 def _cells(row: Record) -> list[str]:

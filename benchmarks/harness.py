@@ -219,9 +219,11 @@ class Bench:
         self.runs.append({"function": function.__name__, "arguments": arguments, **figures})
         return result
 
-    def seeds(self, function: Callable[..., dict[str, Any]], **options: Any) -> dict[str, Any]:
-        """`run` with ``seed=`` 0, 1 and 2 (0 alone when quick). Each key gets a list."""
-        results = [self.run(function, seed=s, **options) for s in range(1 if self.quick else 3)]
+    def seeds(
+        self, function: Callable[..., dict[str, Any]], *, count: int = 3, **options: Any
+    ) -> dict[str, Any]:
+        """`run` with ``count`` seeds from 0 up (0 alone when quick). Each key gets a list."""
+        results = [self.run(function, seed=s, **options) for s in range(1 if self.quick else count)]
         if isinstance(results[0], Missing):
             return Missing()
         return {key: [result[key] for result in results] for key in results[0]}
