@@ -8,5 +8,6 @@ from pslearn._features.pixel_encoder import PixelEncoder
 from pslearn._features.pixel_input import UNITS, Image, Tile, Window, count_axes, list_images
 from pslearn._features.scaling import Scaling
 from pslearn._features.sequence_encoder import Encoder
+from pslearn._features.table_columns import is_frame
 from pslearn._features.tally import Tally
 from pslearn._features.templates import read_templates

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pslearn._core.graph import Graphs, distinct_rows
 from pslearn._data import Packed, offsets_of
 from pslearn._features.matrix_encoder import MatrixEncoder, Place, as_csr, as_matrix, is_sparse
+from pslearn._features.table_columns import is_frame, joined_frames
 
 _FORMS = "(node features, edges) or (node features, edges, edge features)"
 
@@ -22,11 +23,17 @@ def examples_of(X: Any, unit: str) -> list[Any]:
     return list(X)
 
 
-def stack(matrices: Sequence[Any], width: int | None, unit: str, what: str) -> tuple[Any, Place]:
+def stack(
+    matrices: Sequence[Any], width: int | None, unit: str, what: str, by_name: bool = False
+) -> tuple[Any, Place]:
     """One matrix from one per example, and a function that names its rows.
 
-    Their ``width`` is that of the first one with rows, unless it is given.
+    Their ``width`` is that of the first one with rows, unless it is given. With ``by_name``,
+    data frames stay one.
     """
+    if by_name and len(matrices) and all(map(is_frame, matrices)):
+        offsets = offsets_of(np.array([len(frame) for frame in matrices], np.int64))
+        return joined_frames(matrices, unit), _place(offsets, unit, what)
     blocks = [
         np.empty((0, 0))
         if isinstance(m, list | tuple) and not m
@@ -44,16 +51,21 @@ def stack(matrices: Sequence[Any], width: int | None, unit: str, what: str) -> t
                 f"Give every {unit} the same columns, in training and in prediction."
             )
 
-    def place(row: int) -> str:
-        i = int(np.searchsorted(offsets, row, side="right")) - 1
-        return f"{unit} {i}, {what} {row - offsets[i]}"
-
+    place = _place(offsets, unit, what)
     if any(map(is_sparse, filled.values())):
         from scipy import sparse
 
         rows = [as_csr(b) if is_sparse(b) else sparse.csr_matrix(b) for b in filled.values()]
         return sparse.vstack(rows, format="csr"), place
     return np.concatenate(list(filled.values()) or [np.empty((0, width))]), place
+
+
+def _place(offsets: NDArray[np.int64], unit: str, what: str) -> Place:
+    def place(row: int) -> str:
+        i = int(np.searchsorted(offsets, row, side="right")) - 1
+        return f"{unit} {i}, {what} {row - offsets[i]}"
+
+    return place
 
 
 def n_rows(matrix: Any) -> int:
@@ -117,21 +129,22 @@ def _pack(X: Any, nodes: MatrixEncoder, edges: MatrixEncoder) -> Packed:
                 f"graph {i} must be a tuple, {_FORMS}, but it is a {type(graph).__name__} "
                 "of another form. X is a list of such tuples, even for one graph."
             )
-    matrix, place = stack([graph[0] for graph in graphs], nodes.width, "graph", "node")
+    matrix, place = stack(
+        [graph[0] for graph in graphs], nodes.width, "graph", "node", by_name=True
+    )
     rows = nodes.fit_transform(matrix, place)
     offsets = offsets_of(np.array([n_rows(graph[0]) for graph in graphs], np.int64))
 
     pairs = [_pairs(graph[1], i) for i, graph in enumerate(graphs)]
     given = [_edge_features(graph, len(ends)) for graph, ends in zip(graphs, pairs, strict=True)]
-    matrix, place = stack(given, edges.width, "graph", "edge")
+    matrix, place = stack(given, edges.width, "graph", "edge", by_name=True)
     for i, (ends, block) in enumerate(zip(pairs, given, strict=True)):
         if len(ends) != n_rows(block):
             raise ValueError(
                 f"graph {i} has {len(ends)} edges but {n_rows(block)} rows of edge features. "
                 "Give one row per edge."
             )
-    features = np.ones((matrix.shape[0], 1 + matrix.shape[1]), np.float32)
-    features[:, 1:] = edges.fit_transform(matrix, place).dense
+    features = np.insert(edges.fit_transform(matrix, place).dense, 0, 1, axis=1)
     distinct, kinds = distinct_rows(features)
     geometry = Graphs(
         offsets,

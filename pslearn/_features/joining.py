@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._features.matrix_encoder import as_csr, as_matrix, is_sparse
+from pslearn._features.table_columns import is_frame, joined_frames
 
 KINDS = {
     "words": "words",
@@ -37,6 +38,18 @@ class Joined:
 def shown(value: Any) -> str:
     """A value for an error message: short, and with control characters escaped."""
     return f"{reprlib.repr(value)} ({type(value).__name__})"
+
+
+def join_frames(X: Any, lengths: Any, first: int = 0) -> Joined | None:
+    """The sequences as one data frame, if they are data frames."""
+    if is_frame(X) and lengths is not None:
+        return Joined("matrix", X, _offsets(lengths, len(X)), first)
+    if not (isinstance(X, list | tuple) and X and is_frame(X[0]) and all(map(is_frame, X))):
+        return None
+    offsets = np.cumsum([0, *map(len, X)], dtype=np.int64)
+    return Joined(
+        "matrix" if offsets[-1] else None, joined_frames(X, "sequence", first), offsets, first
+    )
 
 
 def join(X: Any, lengths: Any, has_templates: bool, first: int = 0) -> Joined:

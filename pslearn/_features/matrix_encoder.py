@@ -20,6 +20,7 @@ from pslearn._features.scaling import (
     rescale,
     row_chunks,
 )
+from pslearn._features.table_columns import TableColumns, is_frame
 
 Place = Callable[[int], str]  # names a row in an error message
 
@@ -83,7 +84,8 @@ class MatrixEncoder:
         self.centre = centre
         self.width: int | None = None
         self._is_sparse = False
-        self._scaling = Scaling()
+        self.scaling = Scaling()
+        self.table: TableColumns | None = None  # if the first X was a data frame
         self._kept: NDArray[np.int64] | None = None
 
     @property
@@ -96,14 +98,20 @@ class MatrixEncoder:
 
     @property
     def scale(self) -> NDArray[np.float64]:
-        return self._scaling.at(self._sources())[0]
+        return self.scaling.at(self._sources())[0]
 
     @property
     def shift(self) -> NDArray[np.float64]:
-        return self._scaling.at(self._sources())[1]
+        return self.scaling.at(self._sources())[1]
+
+    @property
+    def n_inputs(self) -> int | None:
+        """The columns of X, before categories are spread over features."""
+        return self.width if self.table is None else self.table.n_inputs
 
     def names(self, columns: Any) -> list[str]:
-        return [f"x{j}" for j in (columns if self._kept is None else self._kept[columns])]
+        sources = columns if self._kept is None else self._kept[columns]
+        return [f"x{j}" if self.table is None else self.table.features[j] for j in sources]
 
     def identity(self) -> bytes:
         """Bytes that differ if the columns do."""
@@ -112,25 +120,33 @@ class MatrixEncoder:
     def fit_transform(self, X: Any, place: Place = _row) -> Rows:
         if self.width is not None:
             return self.transform(X, place)
-        X = _checked(X, place)
+        table = TableColumns.of(X) if is_frame(X) else None
+        X = _checked(X if table is None else table.matrix(X, place), place)
         n_rows, width = X.shape
         if is_sparse(X):
-            self._scaling = fit_entries(X.indices, X.data, n_rows)
+            self.scaling = fit_entries(X.indices, X.data, n_rows)
             self._is_sparse = not self.dense
         else:
-            self._scaling = fit_dense(X)
+            self.scaling = fit_dense(X)
             self._is_sparse = (
                 not self.dense
                 and width >= _SPARSE_FROM_WIDTH
                 and np.count_nonzero(X) < _SPARSE_BELOW * X.size
             )
-        self.width = width
+        self.width, self.table = width, table
         if self.centre and not self._is_sparse and n_rows:
             mean = self._encode(X, place).dense.mean(axis=0, dtype=np.float64)
-            self._scaling = Scaling(self._sources(), self.scale, self.shift + mean / self.scale)
+            self.scaling = self.scaling.shifted(self._sources(), mean)
         return self._encode(X, place)
 
     def transform(self, X: Any, place: Place = _row) -> Rows:
+        if self.table is not None and is_frame(X):
+            X = self.table.matrix(X, place)
+        elif self.table is not None and not self.table.is_plain:
+            raise ValueError(
+                "The model was fitted on a data frame with categories or unknown values. Give it "
+                "a data frame with the same columns."
+            )
         X = _checked(X, place)
         if X.shape[1] != self.width:
             raise ValueError(
@@ -159,8 +175,8 @@ class MatrixEncoder:
         entries = (X.indptr, X.indices, X.data) if is_sparse(X) else _entries(X)
         indptr, indices, raw = self._with_centred_zeros(*entries)
         values = None
-        if len(self._scaling.columns) or not (raw == 1).all():
-            scaled = rescale(raw, *self._scaling.at(indices))
+        if len(self.scaling.columns) or not (raw == 1).all():
+            scaled = self.scaling.applied(raw, indices)
             if (at := first_unusable(scaled)) is not None:
                 raise _refusal(place, _row_of(indptr, at), indices[at], raw[at])
             values = scaled.astype(np.float32)
@@ -174,12 +190,12 @@ class MatrixEncoder:
         return rows if self._kept is None else select_columns(rows, self._kept)
 
     def _dense(self, X: NDArray, place: Place) -> NDArray[np.float32]:
-        if not len(self._scaling.columns) and first_unusable(X) is None:
+        if not len(self.scaling.columns) and first_unusable(X) is None:
             return np.require(X, np.float32, ["C", "A"])
         scale, shift = self.scale, self.shift
         dense = np.empty(X.shape, np.float32)
         for start, chunk in row_chunks(X):
-            scaled = rescale(chunk, scale, shift)
+            scaled = rescale(self.scaling.squeezed(chunk, self._sources()), scale, shift)
             if (at := first_unusable(scaled, LARGEST)) is not None:
                 row, column = divmod(at, X.shape[1])
                 raise _refusal(place, start + row, column, chunk[row, column])
@@ -190,7 +206,7 @@ class MatrixEncoder:
         self, indptr: NDArray, indices: NDArray, values: NDArray
     ) -> tuple[NDArray, NDArray, NDArray]:
         """A zero in a centred column is no longer zero, so it needs an entry."""
-        centred = self._scaling.columns[self._scaling.shift != 0]
+        centred = self.scaling.centred
         if not len(centred):
             return indptr, indices, values
         found = np.flatnonzero(np.isin(indices, centred))
@@ -208,8 +224,9 @@ class MatrixEncoder:
             "dense": self.dense,
             "width": self.width,
             "is_sparse": bool(self._is_sparse),
-            "scaling": self._scaling._state(),
+            "scaling": self.scaling._state(),
             "kept": self._kept,
+            "table": self.table and self.table.state(),
         }
 
     @classmethod
@@ -219,7 +236,11 @@ class MatrixEncoder:
         if width is not None and (type(width) is not int or not 0 <= width <= MAX_WIDTH):
             raise ValueError(f"{width!r} is no number of columns")
         encoder._is_sparse = bool(state["is_sparse"])
-        encoder._scaling = Scaling._from_state(state["scaling"], width or 0)
+        encoder.scaling = Scaling._from_state(state["scaling"], width or 0)
+        if state.get("table") is not None:
+            encoder.table = TableColumns.from_state(state["table"])
+            if len(encoder.table.features) != width:
+                raise ValueError("the columns of the data frame do not match the features")
         if state["kept"] is not None:
             encoder._kept = increasing_ids(state["kept"], encoder.n_sparse)
             if not encoder._is_sparse:

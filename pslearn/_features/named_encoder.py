@@ -33,7 +33,7 @@ class NamedEncoder:
         self.templates = templates
         self._hash_size = hash_size
         self._dictionary = Dictionary(hash_size or 0)
-        self._scaling = Scaling()
+        self.scaling = Scaling()
         self._embeddings: tuple[Embedding, ...] | None = None  # None until fitted
         self._kept: NDArray[np.int64] | None = None  # the buckets left after pruning
 
@@ -48,11 +48,11 @@ class NamedEncoder:
     @property
     def scale(self) -> NDArray[np.float64]:
         dense = [np.full(e.width, e.scale) for e in self._embeddings or ()]
-        return np.concatenate([*dense, self._scaling.at(self._sources())[0]])
+        return np.concatenate([*dense, self.scaling.at(self._sources())[0]])
 
     @property
     def shift(self) -> NDArray[np.float64]:
-        return np.concatenate([np.zeros(self.n_dense), self._scaling.at(self._sources())[1]])
+        return np.concatenate([np.zeros(self.n_dense), self.scaling.at(self._sources())[1]])
 
     def names(self, columns: Any) -> list[str]:
         dense = [f"{e.name}[{j}]" for e in self._embeddings or () for j in range(e.width)]
@@ -71,7 +71,7 @@ class NamedEncoder:
         self, joined: Joined, n_threads: int, min_count: int, tally: Tally | None
     ) -> Rows:
         """Add new features. On failure nothing has changed."""
-        known, before = len(self._dictionary), (self._scaling, self._embeddings)
+        known, before = len(self._dictionary), (self.scaling, self._embeddings)
         is_first = self._embeddings is None
         try:
             reader = self._read(joined, True, n_threads)
@@ -84,7 +84,7 @@ class NamedEncoder:
                 rows = self._without_rare(rows, known, min_count, tally)
         except BaseException:
             self._dictionary.prune(np.zeros(len(self._dictionary) - known, np.uint8))
-            self._scaling, self._embeddings = before
+            self.scaling, self._embeddings = before
             raise
         return rows
 
@@ -104,7 +104,7 @@ class NamedEncoder:
         names = self._dictionary.names().split(_END_OF_NAME)
         other._dictionary = Dictionary()
         other._dictionary.load(b"".join(names[i] + _END_OF_NAME for i in ids.tolist()))
-        other._scaling = self._scaling.subset(ids)
+        other.scaling = self.scaling.subset(ids)
         return other
 
     def _sources(self) -> NDArray[np.int64]:
@@ -179,9 +179,8 @@ class NamedEncoder:
         n_items = len(reader.indptr) - 1
         centre = is_first and not self._hash_size
         centre = centre and bool(_first_in_item(entries, reader.indptr, indices).all())
-        self._scaling = self._scaling.extended(
-            fit_entries(indices[entries], values, n_items, centre)
-        )
+        fitted = fit_entries(indices[entries], values, n_items, centre)
+        self.scaling = self.scaling.updated(fitted, fitted.columns)
 
     def _rows(self, reader: Reader, joined: Joined) -> Rows:
         dense = dense_block(self._embeddings or (), reader.vectors, len(joined.items), joined.place)
@@ -191,17 +190,17 @@ class NamedEncoder:
 
     def _values(self, reader: Reader, joined: Joined) -> NDArray[np.float32] | None:
         entries, indices = reader.places, reader.indices
-        if len(self._scaling.columns):
-            chosen = np.isin(indices, self._scaling.columns)
+        if len(self.scaling.columns):
+            chosen = np.isin(indices, self.scaling.columns)
             chosen[entries] = True
             entries = np.flatnonzero(chosen)
         if not len(entries):
             return None
         raw = _values_at(entries, reader)
-        scale, shift = self._scaling.at(indices[entries])
+        scale, shift = self.scaling.at(indices[entries])
         if len(centred := np.flatnonzero(shift)):
             shift[centred] *= _first_in_item(entries[centred], reader.indptr, indices)
-        scaled = rescale(raw, scale, shift)
+        scaled = rescale(self.scaling.squeezed(raw, indices[entries]), scale, shift)
         if (at := first_unusable(scaled)) is not None:
             item = int(np.searchsorted(reader.indptr, entries[at], side="right")) - 1
             (name,) = self._sparse_names(indices[entries[at : at + 1]])
@@ -222,11 +221,11 @@ class NamedEncoder:
         new_ids = np.where(keep, known + np.cumsum(keep) - 1, -1)
         rows.indices[is_new] = new_ids.astype(np.int32)[new]
 
-        old = self._scaling
+        old = self.scaling
         columns = old.columns.copy()
         columns[columns >= known] = new_ids[columns[columns >= known] - known]
         left = columns >= 0
-        self._scaling = Scaling(columns[left], old.scale[left], old.shift[left])
+        self.scaling = Scaling(columns[left], old.table[left])
         self._dictionary.prune(keep.view(np.uint8))
         return renumber(rows, rows.indices, len(self._dictionary))
 
@@ -234,7 +233,7 @@ class NamedEncoder:
         return {
             "templates": self.templates and self.templates.lines,
             "names": np.frombuffer(self._dictionary.names(), np.uint8),
-            "scaling": self._scaling._state(),
+            "scaling": self.scaling._state(),
             "embeddings": [list(astuple(e)) for e in self._embeddings or ()],
             "kept": self._kept,
         }
@@ -247,7 +246,7 @@ class NamedEncoder:
             raise ValueError("the feature names must be an array of bytes")
         if not hash_size:
             encoder._dictionary.load(np.ascontiguousarray(names))
-        encoder._scaling = Scaling._from_state(state["scaling"], encoder.n_sparse)
+        encoder.scaling = Scaling._from_state(state["scaling"], encoder.n_sparse)
         embeddings = [Embedding(*fields) for fields in state["embeddings"]]
         for e in embeddings:
             sound = type(e.name) is str and type(e.width) is int and 0 < e.width <= MAX_WIDTH

@@ -1,62 +1,118 @@
 """Bring badly scaled features to order 1, and leave the others exactly as they are.
 
 One step size and one penalty serve all weights, so they suit only features of like size. Factors
-are powers of two, which lose no precision.
+are powers of two, which lose no precision. Outliers and heavy tails are drawn in first.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from pslearn._features.tails import (
+    FEWEST_VALUES,
+    could_be_heavy,
+    reach_of,
+    sampled,
+    squeezed,
+    stretched,
+)
 
 ORDINARY = (0.05, 4.0)  # root mean square of a column's non-zero values
 FAR_FROM_ZERO = 4.0  # mean over standard deviation
 EMBEDDING_NORM = 4.0  # about the norm of a token's 0/1 features
 LARGEST = 1e15  # after scaling; its square is a float32
 _CHUNK = 1 << 16
+_STORED = ("scale", "shift", "centre", "reach")
+_IDENTITY = (1.0, 0.0, 0.0, np.inf)  # scale, shift, centre, reach
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """A value ``x`` in ``columns[i]`` becomes ``(x - shift[i]) * scale[i]``."""
+    """A value ``x`` in one of ``columns`` becomes ``(squeezed(x) - shift) * scale``."""
 
     columns: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # sorted
-    scale: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    shift: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    # A row for each: its scale and shift, then the centre and reach of `squeezed`.
+    table: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
+
+    @classmethod
+    def of(cls, columns: NDArray, table: NDArray) -> "Scaling":
+        changed = (table != _IDENTITY).any(axis=1)
+        return cls(columns[changed].astype(np.int64), table[changed])
+
+    @cached_property
+    def _with_identity(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        return np.append(self.columns, -1), np.vstack([self.table, _IDENTITY]).T.copy()
+
+    @cached_property
+    def _has_tails(self) -> bool:
+        return bool(np.isfinite(self.table[:, 3]).any())
+
+    def _at(self, columns: NDArray, first: int, last: int) -> NDArray[np.float64]:
+        known, table = self._with_identity
+        where = np.searchsorted(self.columns, columns)
+        where[known[where] != columns] = len(self.columns)
+        return table[first:last].take(where, axis=1)
 
     def at(self, columns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The scale and shift of each of ``columns``."""
-        if not len(self.columns):
-            return np.ones(len(columns)), np.zeros(len(columns))
-        where = np.minimum(np.searchsorted(self.columns, columns), len(self.columns) - 1)
-        found = self.columns[where] == columns
-        return np.where(found, self.scale[where], 1.0), np.where(found, self.shift[where], 0.0)
+        scale, shift = self._at(columns, 0, 2)
+        return scale, shift
 
-    def extended(self, later: "Scaling") -> "Scaling":
-        return Scaling(
-            np.concatenate([self.columns, later.columns]),
-            np.concatenate([self.scale, later.scale]),
-            np.concatenate([self.shift, later.shift]),
-        )
+    def tails_at(self, columns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        centre, reach = self._at(columns, 2, 4)
+        return centre, reach
+
+    @property
+    def centred(self) -> NDArray[np.int64]:
+        return self.columns[self.table[:, 1] != 0]
+
+    def squeezed(self, values: NDArray, columns: NDArray) -> NDArray:
+        """``values`` of these ``columns``, with their tails drawn in."""
+        if not self._has_tails:
+            return values
+        return squeezed(values, *self.tails_at(columns))
+
+    def applied(self, values: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        return rescale(self.squeezed(values, columns), *self.at(columns))
+
+    def restored(self, values: NDArray, columns: NDArray) -> NDArray[np.float64]:
+        """The inverse of `applied`."""
+        scale, shift = self.at(columns)
+        return stretched(values / scale + shift, *self.tails_at(columns))
+
+    def shifted(self, columns: NDArray, means: NDArray) -> "Scaling":
+        """The scaling after which these columns' scaled ``means`` are zero."""
+        table = self._at(columns, 0, 4).T
+        table[:, 1] += means / table[:, 0]
+        return Scaling.of(columns, table)
+
+    def updated(self, other: "Scaling", columns: NDArray) -> "Scaling":
+        """With ``other``'s treatment of ``columns``."""
+        every = np.union1d(self.columns, columns)
+        table = np.where(np.isin(every, columns), other._at(every, 0, 4), self._at(every, 0, 4))
+        return Scaling.of(every, table.T)
 
     def subset(self, kept: NDArray) -> "Scaling":
         """For the columns ``kept``, numbered anew."""
-        return _without_identities(np.arange(len(kept)), *self.at(kept))
+        return Scaling.of(np.arange(len(kept)), self._at(kept, 0, 4).T)
 
     def _state(self) -> dict[str, Any]:
-        return {"columns": self.columns, "scale": self.scale, "shift": self.shift}
+        return {"columns": self.columns} | dict(zip(_STORED, self.table.T.copy(), strict=True))
 
     @classmethod
     def _from_state(cls, state: dict[str, Any], width: int) -> "Scaling":
         columns = increasing_ids(state["columns"], width)
-        scale, shift = (np.array(state[name], np.float64) for name in ("scale", "shift"))
-        if not columns.shape == scale.shape == shift.shape:
+        state = {"centre": np.zeros(len(columns)), "reach": np.full(len(columns), np.inf)} | state
+        scale, shift, centre, reach = arrays = [np.array(state[k], np.float64) for k in _STORED]
+        if any(array.shape != columns.shape for array in arrays):
             raise ValueError("the scales do not match their columns")
-        if not (np.isfinite(scale).all() and np.isfinite(shift).all() and (scale > 0).all()):
+        if not (np.isfinite([scale, shift, centre]).all() and (np.minimum(scale, reach) > 0).all()):
             raise ValueError("scales must be positive and finite, and shifts finite")
-        return cls(columns, scale, shift)
+        return cls(columns, np.column_stack(arrays))
 
 
 def increasing_ids(ids: Any, limit: int) -> NDArray[np.int64]:
@@ -105,23 +161,47 @@ def fit_dense(matrix: NDArray) -> Scaling:
     n_rows, width = matrix.shape
     if all(((chunk == 0) | (chunk == 1)).all() for _, chunk in row_chunks(matrix)):
         return Scaling()
+    centre, reach = _dense_tails(matrix)
+
+    def chunks() -> Iterator[NDArray]:
+        for _, chunk in row_chunks(matrix):
+            yield chunk if np.isinf(reach).all() else squeezed(chunk, centre, reach)
+
     peak, count = np.zeros(width), np.zeros(width, np.int64)
-    for _, chunk in row_chunks(matrix):
+    for chunk in chunks():
         by_column = np.abs(chunk.T, dtype=np.float64, casting="unsafe", order="C")
         np.maximum(peak, by_column.max(axis=1), out=peak)
         count += np.count_nonzero(by_column, axis=1)
     # In units of the peak, squares cannot overflow. About the first row, they do not cancel.
     unit = _inverse_power(peak)
-    pivot = rescale(matrix[0], unit, 0.0)
+    pivot = rescale(next(chunks())[0], unit, 0.0)
     total, squares = np.zeros(width), np.zeros(width)
-    for _, chunk in row_chunks(matrix):
+    for chunk in chunks():
         centred = rescale(chunk, unit, 0.0)
         centred -= pivot
         total += np.einsum("ij->j", centred)
         squares += np.einsum("ij,ij->j", centred, centred)
     mean = pivot + total / n_rows
     variance = np.maximum(squares / n_rows - (total / n_rows) ** 2, 0)
-    return _choose(np.arange(width), unit, count, mean, variance, n_rows)
+    scale, shift = _choose(unit, count, mean, variance, n_rows)
+    return Scaling.of(np.arange(width), np.column_stack([scale, shift, centre, reach]))
+
+
+def _dense_tails(matrix: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    sample = sampled(matrix).astype(np.float64)
+    centre, reach = (
+        np.quantile(sample, 0.5, axis=0, method="lower"),
+        np.full(sample.shape[1], np.inf),
+    )
+    with np.errstate(over="ignore"):
+        peak = np.maximum(matrix.max(axis=0) - centre, centre - matrix.min(axis=0))
+        typical = np.quantile(np.abs(sample - centre), 0.5, axis=0, method="lower")
+    for j in np.flatnonzero(could_be_heavy(peak, typical)):
+        values = sample[:, j] if typical[j] else sampled(matrix[matrix[:, j] != centre[j], j])
+        reach[j] = reach_of(values, centre[j], peak[j])
+    if (rare := np.count_nonzero(sample, axis=0) < len(sample)).any():
+        reach[rare] = np.maximum(reach[rare], np.abs(centre[rare]))  # an absent value stays zero
+    return np.where(np.isinf(reach), 0.0, centre), reach
 
 
 def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = True) -> Scaling:
@@ -135,12 +215,32 @@ def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = T
         ids, columns = np.unique(columns, return_inverse=True)
     count, peak = np.bincount(columns), np.zeros(len(ids))
     np.maximum.at(peak, columns, np.abs(values))
+    reach = _entry_reach(columns, values, count, peak)
+    if np.isfinite(reach).any():
+        values, peak = (
+            squeezed(values, np.zeros(1), reach[columns]),
+            squeezed(peak, np.zeros(1), reach),
+        )
     unit = _inverse_power(peak)
     values = values * unit[columns]
     rows = np.maximum(count, n_rows)
     mean = np.bincount(columns, values) / rows
     squares = np.bincount(columns, (values - mean[columns]) ** 2) + (rows - count) * mean**2
-    return _choose(ids, unit, count, mean, squares / rows, n_rows if centre else -1, rows)
+    scale, shift = _choose(unit, count, mean, squares / rows, n_rows if centre else -1, rows)
+    return Scaling.of(ids, np.column_stack([scale, shift, np.zeros(len(ids)), reach]))
+
+
+def _entry_reach(columns: NDArray, values: NDArray, count: NDArray, peak: NDArray) -> NDArray:
+    """Sparse values are measured from zero, which must stay where it is."""
+    reach, least = np.full(len(count), np.inf), np.full(len(count), np.inf)
+    np.minimum.at(least, columns, np.abs(values))
+    suspects = could_be_heavy(peak, least) & (count >= FEWEST_VALUES)
+    entries = np.flatnonzero(suspects[columns])
+    ordered = values[entries[np.argsort(columns[entries], kind="stable")]]
+    groups = np.split(ordered, np.cumsum(count[suspects]))
+    for j, own in zip(np.flatnonzero(suspects), groups, strict=False):
+        reach[j] = reach_of(sampled(own), 0.0, peak[j])
+    return reach
 
 
 def fit_embedding(vectors: NDArray) -> float:
@@ -159,15 +259,15 @@ def _inverse_power(size: Any) -> Any:
 
 
 def _choose(
-    columns: NDArray,
     unit: NDArray,
     count: NDArray,
     mean: NDArray,
     variance: NDArray,
     n_rows: int,
     rows: NDArray | None = None,
-) -> Scaling:
-    """``mean`` and ``variance`` are of ``column * unit`` over ``rows`` rows, zeros included."""
+) -> tuple[NDArray, NDArray]:
+    """The scales and shifts. ``mean`` and ``variance`` are of ``column * unit`` over ``rows`` rows,
+    zeros included."""
     share = np.maximum(count, 1) / (n_rows if rows is None else rows)
     size = np.sqrt((variance + mean**2) / share) / unit
     scale = np.where(_is_ordinary(size), 1.0, _inverse_power(size))
@@ -185,13 +285,8 @@ def _choose(
     if n_rows < 8:  # a few values can lie close together by chance
         far &= ~_is_ordinary(size)
     scale[far] = _inverse_power(spread[far] / unit[far])
-    return _without_identities(columns, scale, np.where(far, mean / unit, 0.0))
+    return scale, np.where(far, mean / unit, 0.0)
 
 
 def _is_ordinary(size: Any) -> Any:
     return (size >= ORDINARY[0]) & (size <= ORDINARY[1])
-
-
-def _without_identities(columns: NDArray, scale: NDArray, shift: NDArray) -> Scaling:
-    changed = (scale != 1) | (shift != 0)
-    return Scaling(columns[changed].astype(np.int64), scale[changed], shift[changed])

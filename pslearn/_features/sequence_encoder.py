@@ -1,6 +1,6 @@
 """Sequences in any form, as rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from pslearn._data import Rows
 from pslearn._features.encoded_words import EncodedWords, Function, check_function
-from pslearn._features.joining import KINDS, Joined, join
+from pslearn._features.joining import KINDS, Joined, join, join_frames
 from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
+from pslearn._features.rescaling import converted, revised
 from pslearn._features.tally import MAX_COUNT, Tally
 from pslearn._features.templates import Templates
 from pslearn._rawtext import Tokenizer, warn_of_sentences
@@ -189,6 +190,18 @@ class Encoder:
             )
         return self.vectors.using(function)
 
+    def rescale(self, pieces: Iterable[Rows], n_pieces: int) -> Callable[[Rows], Rows] | None:
+        """Fit the scaling anew to all the rows that this encoder gave, if it does not suit them.
+
+        Returns what brings such rows up to date.
+        """
+        inner, is_dense = self._inner, self.kind == "matrix" and self.n_dense > 0
+        old, new = inner.scaling, revised(inner.scaling, pieces, n_pieces, is_dense)
+        if new is None:
+            return None
+        inner.scaling = new
+        return lambda rows: converted(rows, old, new, is_dense)
+
     def copy(self) -> "Encoder":
         other = copy(self)
         other._inner = self._inner.copy()
@@ -201,7 +214,16 @@ class Encoder:
         return other
 
     def _join(self, X: Any, lengths: Any, first: int) -> Joined:
-        joined = join(X, lengths, self._templates is not None, first)
+        if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
+            X = list(X)
+        joined = (
+            join_frames(X, lengths, first) if self.kind in (None, "matrix", "columns") else None
+        )
+        if joined and (names := self.columns):
+            # Templates read the columns that they name, or else the columns in their order.
+            table = joined.items[names] if set(names) <= set(joined.items.columns) else joined.items
+            joined = join(table, np.diff(joined.offsets), True, first)
+        joined = joined or join(X, lengths, self._templates is not None, first)
         if joined.kind is None:
             return joined
         expected = "columns" if self._templates else self.kind or joined.kind

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
 from pslearn._data import Packed
-from pslearn._features import MatrixEncoder
+from pslearn._features import MatrixEncoder, is_frame
 from pslearn._model import Model, Query
 from pslearn._storage import conforms, require
 from pslearn._training import Settings
@@ -58,7 +58,7 @@ class Classifier(ClassifierMixin, FeatureEstimator):
     @property
     def n_features_in_(self) -> int:
         """The columns of X."""
-        return self._fitted().encoder.width
+        return self._fitted().encoder.n_inputs
 
     @property
     def feature_names_in_(self) -> NDArray:
@@ -101,7 +101,7 @@ class Classifier(ClassifierMixin, FeatureEstimator):
     def _check_stored(self, model: Model) -> None:
         names = model.extras["feature_names"]
         require(conforms(names, list[str] | None), "the feature names")
-        require(names is None or len(names) == model.encoder.width, "the feature names")
+        require(names is None or len(names) == model.encoder.n_inputs, "the feature names")
 
     def _check_columns(self, X: Any) -> None:
         if hasattr(X, "columns") or len(getattr(X, "shape", ())) == 2:
@@ -112,7 +112,8 @@ class Classifier(ClassifierMixin, FeatureEstimator):
         return MatrixEncoder(centre=True)
 
     def _pack(self, encoder: MatrixEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
-        if not np.ma.is_masked(X):  # check_array would drop the mask, which the encoder refuses
+        # check_array would drop a mask, which the encoder refuses, and a frame's categories.
+        if not (np.ma.is_masked(X) or (is_frame(X) and X.size)):
             X = check_array(
                 X,
                 accept_sparse=True,

@@ -148,13 +148,17 @@ def write_corpus(
     digests: list[str] = []
     sizes: list[int] = []
     counts = np.zeros(0, np.int64)
+    is_new, has_numbers = encoder.kind is None, False
     for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function)):
         digests.append(write_shard(folder / _shard_name(len(digests)), shard))
         sizes.append(len(shard))
+        has_numbers |= encoder.kind == "matrix" or shard.rows.values is not None
         counts = np.pad(counts, (0, codebook.n_codes - len(counts)))
         counts += np.bincount(shard.codes, minlength=len(counts))  # type: ignore[arg-type]
     if encoder.kind is None or not counts.any():
         raise ValueError("The examples have no item. Give pairs of a sequence and its labels.")
+    if is_new and has_numbers and counts.sum() > _BATCH_ITEMS:
+        digests = _rescaled(folder, digests, encoder, codebook.n_codes)
     state = {
         "encoder": encoder,
         "codebook": codebook,
@@ -164,6 +168,23 @@ def write_corpus(
     }
     _storage.write(folder / _INDEX, state, kind=KIND, version=VERSION)
     return Corpus(folder)
+
+
+def _rescaled(folder: Path, digests: list[str], encoder: Encoder, n_codes: int) -> list[str]:
+    """Write the shards again if the scaling of the first batch does not suit them all."""
+    codes, widths = np.arange(n_codes, dtype=np.int32), (encoder.n_dense, encoder.n_sparse)
+    shards = [
+        FileShard(str(folder / _shard_name(i)), digest, *widths, codes, verified=True)
+        for i, digest in enumerate(digests)
+    ]
+    convert = encoder.rescale((shard.load().rows for shard in shards), len(shards))
+    if convert is None:
+        return digests
+    rewritten = []
+    for shard in shards:
+        data = shard.load()
+        rewritten.append(write_shard(shard.path, replace(data, rows=convert(data.rows))))
+    return rewritten
 
 
 def _shard_name(number: int) -> str:

@@ -1,0 +1,78 @@
+"""Scaling survives outliers and heavy tails, in memory and along a stream."""
+
+import numpy as np
+import pytest
+from large_examples import in_small_shards
+from scipy import sparse
+
+from pslearn import GraphLabeler, SequenceTagger, WeakLabelClassifier, load
+
+LENGTH = 20
+FORMS = {
+    "dense": lambda X: np.split(X, len(X) // LENGTH),
+    "sparse": lambda X: [sparse.csr_array(part) for part in FORMS["dense"](X)],
+    "dicts": lambda X: [
+        [dict(zip("abcd", row, strict=True)) for row in part.tolist()] for part in FORMS["dense"](X)
+    ],
+}
+
+
+def normal(seed, n=1000):
+    return np.random.default_rng(seed).normal(size=(n, 4))
+
+
+def sequences(labels):
+    return labels.astype(int).reshape(-1, LENGTH).tolist()
+
+
+@pytest.mark.parametrize("outlier", [1e3, -1e7, 1e200])
+@pytest.mark.parametrize("form", FORMS)
+def test_one_wild_value_with_the_wrong_label_costs_little(form, outlier):
+    X, new = normal(0), normal(1)
+    y, truth = (sequences(a[:, 0] + a[:, 1] > 0) for a in (X, new))
+    X[7, 0], y[0][7] = outlier, int(outlier < 0)
+    tagger = SequenceTagger("likelihood").fit(FORMS[form](X), y)
+    assert tagger.score(FORMS[form](new), truth) > 0.97
+
+
+@pytest.mark.parametrize("threshold", [0, 1.5])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_threshold_is_learned_anywhere_in_a_heavy_tail(form, threshold, tmp_path):
+    (X, y), (new, truth) = (
+        (FORMS[form](np.exp(3 * z)), sequences(z[:, 0] > threshold)) for z in (normal(0), normal(1))
+    )
+    SequenceTagger().fit(X, y).save(tmp_path / "model")
+    assert load(tmp_path / "model").score(new, truth) > 0.97
+
+
+def test_rows_and_nodes_are_treated_alike():
+    z, new = normal(0), normal(1)
+    y, truth = (a[:, 0] > 0 for a in (z, new))
+    assert WeakLabelClassifier().fit(np.exp(3 * z), y).score(np.exp(3 * new), truth) > 0.97
+    graphs = [[(part, []) for part in np.split(np.exp(3 * a), 50)] for a in (z, new)]
+    model = GraphLabeler().fit(graphs[0], np.split(y, 50))
+    assert model.score(graphs[1], np.split(truth, 50)) > 0.97
+
+
+def test_ordinary_features_stay_linear():
+    X = np.exp(normal(0))
+    model = WeakLabelClassifier().fit(X, X[:, 0] > X[:, 1])
+    scores = 50 * X @ (model.coef_[1] - model.coef_[0]) + np.diff(model.intercept_)
+    np.testing.assert_allclose(model.decision_function(50 * X), scores, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("late", ["tiny", "huge", "outlier"])
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+def test_a_corpus_is_scaled_by_all_of_its_items(form, late, tmp_path):
+    X, new = normal(0, 2000), normal(1)
+    X[:500, 0] *= late == "outlier"
+    y, truth = (sequences(a[:, 0] > 0) for a in (X, new))
+    for a in (X, new):
+        a[:, 0] *= {"tiny": 1e-4, "huge": 1e6, "outlier": 1}[late]
+    if late == "outlier":
+        X[1500, 0], y[1500 // LENGTH][0] = 1e7, 0
+    corpus = in_small_shards(SequenceTagger(), FORMS[form](X), y, tmp_path, 600)
+    in_memory = SequenceTagger("likelihood").fit(FORMS[form](X), y).score(FORMS[form](new), truth)
+    on_disk = SequenceTagger("likelihood").fit(corpus).score(FORMS[form](new), truth)
+    assert on_disk == pytest.approx(in_memory, abs=0.02)
+    assert on_disk > 0.93
