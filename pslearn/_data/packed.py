@@ -117,6 +117,16 @@ class Packed:
         labelled = pieces.labelled()
         return pieces, labelled, owners[labelled]
 
+    def labelled_parts(self, examples: Examples) -> tuple["Packed", Examples]:
+        """The data with each part as an example, and the labelled parts of these examples.
+
+        The geometry stays as it is, so this suits only a loss that never asks an oracle.
+        """
+        weights = self.sample_weight
+        weights = None if weights is None else np.repeat(weights, self.lengths)
+        apart = replace(self, offsets=np.arange(self.offsets[-1] + 1), sample_weight=weights)
+        return apart, self.parts(examples)[self.codes_of(examples) != MISSING]
+
     def take(self, examples: Examples) -> "Packed":
         """A copy of these examples, without geometry."""
         parts, offsets = ranges_of(self.offsets, examples)

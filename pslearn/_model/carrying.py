@@ -24,7 +24,16 @@ def carried(
         )
     new = np.zeros(structure.shape, np.float32)
     states = np.array([place[value] for value in known])
-    structure.carry(old, model.structure.n_pairwise_rows, states, new)
+    before, now = model.structure.n_pairwise_rows, structure.n_pairwise_rows
+    n_linear = before + 1 + model.structure.n_features
+    structure.carry(old[:n_linear], before, states, new)
+    # A hidden layer's outputs follow the linear rows, which may have grown. So may its inputs.
+    if len(outputs := old[n_linear : model.structure.n_state_rows]):
+        spare = np.zeros((now + len(outputs), structure.stride), np.float32)
+        structure.carry(np.vstack([old[:before], outputs]), before, states, spare)
+        new[structure.n_state_rows - len(outputs) : structure.n_state_rows] = spare[now:]
+        inputs = model.structure.scorer.inner_weights(old[before:])
+        structure.scorer.inner_weights(new[now:])[: len(inputs)] = inputs
     return new
 
 

@@ -121,9 +121,18 @@ class Model:
         """What these indices into ``decisions`` stand for."""
         return self.decisions.astype(object)[decided].tolist()
 
+    def linear_rows(self) -> NDArray:
+        """The bias and a row for each feature, with a column for each state."""
+        if not self.structure.scorer.linear:
+            raise AttributeError(
+                "With hidden= or estimator= the scores are not linear in the features, so a "
+                "feature has no weight of its own."
+            )
+        return self.structure.split(self.weights)[1][:, : self.structure.n_states]
+
     def linear_weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """(states, features) coefficients and (states,) intercepts, in the units of X."""
-        rows = self.structure.split(self.weights)[1][:, : self.structure.n_states]
+        rows = self.linear_rows()
         coefficients = rows[1:].T * self.encoder.scale
         return coefficients, rows[0] - coefficients @ self.encoder.shift
 

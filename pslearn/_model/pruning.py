@@ -14,6 +14,10 @@ def pruned(model: Model, tolerance: float) -> Model:
     if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise ValueError(f"tolerance is a share from 0 to below 1, such as 1e-3, not {tolerance!r}")
     encoder, structure = model.encoder, model.structure
+    if not structure.scorer.linear:
+        raise ValueError(
+            "Only linear scores can be pruned, and not those of hidden= or estimator=."
+        )
     matrix = model.weights.reshape(structure.shape)
     first = len(matrix) - encoder.n_sparse
     sparse = matrix[first:]

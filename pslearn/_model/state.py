@@ -19,9 +19,9 @@ def stored_fields(model: Any) -> dict[str, Any]:
     structure = model.structure
     if isinstance(model.encoder, Given):
         return vars(model) | {"structure": None, "weights": model.encoder.from_batch(model.weights)}
-    return vars(model) | {
-        "weights": model.weights.reshape(structure.shape)[:, : structure.n_states]
-    }
+    weights = model.weights.reshape(structure.shape)[: structure.n_state_rows, : structure.n_states]
+    inner = structure.scorer.inner_weights(structure.split(model.weights)[1])
+    return vars(model) | {"weights": weights} | ({"inner weights": inner} if inner.size else {})
 
 
 def restored_fields(state: dict[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,9 @@ def restored_fields(state: dict[str, Any]) -> dict[str, Any]:
         return state | {"structure": encoder.batch, "weights": encoder.to_batch(stored)}
     require(isinstance(structure, CompiledStructure), "the structure")
     require(encoder.n_dense + encoder.n_sparse == structure.n_features, "the features")
-    require(_is_finite(stored, (structure.shape[0], structure.n_states)), "the weights")
+    scorer, n_classes = structure.scorer, len(state["codebook"].classes)
+    require(scorer.fits(encoder.n_dense, encoder.n_sparse, n_classes), "the scorer")
+    require(_is_finite(stored, (structure.n_state_rows, structure.n_states)), "the weights")
     # A multi-label structure's columns hold all of its labels; the decisions are those of one.
     _check_labels(state, getattr(structure, "n_decisions", structure.n_states), False)
     counts, descent = state["counts"], state.get("descent")
@@ -41,8 +43,12 @@ def restored_fields(state: dict[str, Any]) -> dict[str, Any]:
     if descent is not None and descent.lag is not None:
         require(descent.weights.shape == descent.lag.shape == structure.shape, "the descent")
     weights = aligned_zeros(structure.shape, np.float32)
-    weights[:, : structure.n_states] = stored
-    return state | {"weights": weights.ravel()}
+    weights[: len(stored), : structure.n_states] = stored
+    fields = state | {"weights": weights.ravel()}
+    if (inner := scorer.inner_weights(structure.split(weights)[1])).size:
+        require(_is_finite(fields["inner weights"], inner.shape), "the inner weights")
+        inner[:] = fields.pop("inner weights")
+    return fields
 
 
 def _check_labels(state: dict[str, Any], n_states: int, own_costs: bool) -> None:

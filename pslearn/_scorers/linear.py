@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from pslearn._core import epoch, passes
 from pslearn._core.evaluator import Evaluator
 from pslearn._data import Examples, Packed
+from pslearn._scorers.scorer import Scorer
 from pslearn.solvers import Descent, Penalty
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(Scorer):
     """A `Scorer` with a row for the bias, then for each dense and each sparse feature."""
 
-    convex: ClassVar[bool] = True
+    linear: ClassVar[bool] = True
 
     def n_rows(self, n_features: int, stride: int) -> int:
         return 1 + n_features

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pslearn._storage import scikit_learn
 from pslearn._storage.parts import build, name_of, state_of
 
 MAX_DEPTH = 64
@@ -75,6 +76,8 @@ def encode(
         return _tag("bytes", value.hex())
     if name := name_of(value):
         return _tag("part", [name, inner(state_of(value))])
+    if scikit_learn.is_estimator(value):
+        return _tag("scikit-learn", inner(scikit_learn.to_bytes(value)))
     if isinstance(value, list | tuple | range):
         items = [v if type(v) is str else inner(v, f"[{i}]") for i, v in enumerate(value)]
         return _tag("tuple", items) if isinstance(value, tuple) else items
@@ -122,6 +125,8 @@ def decode(tree: Any, held: list[Any], code: Mapping[str, Any], depth: int = 0) 
             return label_array(kind, shape, items, types)
         case "part", [name, state]:
             return build(name, state)
+        case "scikit-learn", data:
+            return scikit_learn.from_bytes(data)
         case "code", [keyword, key, name, facts]:
             return given_code(code, keyword, key, name, facts)
         case tag, list(items) if tag in _COLLECTIONS:

@@ -38,6 +38,8 @@ PARTS = {
     "multi-label": "structures:MultiLabel",
     "given structure": "structures:Given",
     "linear": "_scorers:Linear",
+    "hidden": "_scorers:Hidden",
+    "borrowed": "_scorers:Borrowed",
     "Independent": "structures:Independent",
     "Chain": "structures:Chain",
     "SemiMarkov": "structures:SemiMarkov",

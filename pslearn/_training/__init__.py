@@ -1,5 +1,6 @@
 """From packed data and a loss to weights: one risk, and the recipe that minimises it."""
 
+from pslearn._training.alternation import fit_with_classifier
 from pslearn._training.backend import Expired
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.fitting import Labels, as_read, fit

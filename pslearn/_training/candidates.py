@@ -51,6 +51,8 @@ _NO_MARGINALS = (
     Candidate(),
     Candidate(bridged=True, schedule=UNIT_MARGIN),
 )
+# A network learns the most in its start. What follows may only adjust it.
+_NETWORK = (Candidate(), Candidate(schedule=Schedule("slow margin", 3.5, (1.0,), pace=0.1)))
 
 
 def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
@@ -62,6 +64,8 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
         # The hinge has no use for a decision that is not a label.
         n_classes, n_decisions = problem.tables.task_cost.shape
         return tuple(row for row in _NO_MARGINALS if n_classes == n_decisions or not row.bridged)
+    if not structure.convex:
+        return _NETWORK
     if not has_few_features(problem):
         return _MANY_FEATURES
     if settings.asked_solver is None:

@@ -43,7 +43,7 @@ def fit(
     if checkpoint is not None:  # before the first use of rng, which it restores
         journal = Journal(checkpoint, problem, settings, seed, rng, monitor)
     if (channel := labels.codebook.fitted_annotation) is not None and problem.n_examples:
-        trainer = _trainer(problem, labels, settings, monitor._for_trials(), rng)
+        trainer = trainer_for(problem, labels, settings, monitor._for_trials(), rng)
         trainer.validation = validation
         lesson = channel.learn_from_model(trainer)
         problem = trainer.taught(lesson, labels.tables_for(lesson.channel).task_cost)
@@ -62,11 +62,11 @@ def as_read(
     channel = labels.codebook.fitted_annotation
     if channel is None or not problem.n_examples:
         return problem
-    trainer = _trainer(problem, labels, settings, monitor, rng)
+    trainer = trainer_for(problem, labels, settings, monitor, rng)
     return trainer.taught(Lesson(channel), problem.tables.task_cost)
 
 
-def _trainer(
+def trainer_for(
     problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
 ) -> ChannelTrainer:
     said = labels.codebook.statements()

@@ -49,14 +49,18 @@ def descend(
     """
     n_examples = sum(len(run.examples) for run in runs)
     rng = np.random.default_rng(descent.n_steps)
-    runs = [_in_pieces(risk.problem.structure, run, rng) for run in runs]
+    runs = [_in_pieces(risk, run, rng) for run in runs]
     share = n_examples / sum(len(run.examples) for run in runs)  # of an example in a step
     progress = _descend(risk, descent, penalty.scaled(share), runs, expired)
     return Progress(progress.total, progress.n_seen * share, progress.penalty / share)
 
 
-def _in_pieces(structure: Any, run: Piece, rng: np.random.Generator) -> Piece:
-    pieces = structure.in_pieces(run.data, run.examples)
+def _in_pieces(risk: Any, run: Piece, rng: np.random.Generator) -> Piece:
+    structure = risk.problem.structure
+    if risk.formula.surrogate and structure.scorer.steps_by_parts and structure.has_part_codes:
+        pieces = run.data.labelled_parts(run.examples)
+    else:
+        pieces = structure.in_pieces(run.data, run.examples)
     return run if pieces is None else Piece(pieces[0], rng.permutation(pieces[1]))
 
 

@@ -24,13 +24,15 @@ def total_memory() -> float:
     return min(limit for limit in limits if limit > 0)
 
 
-def check_memory(n_weights: int, n_states: int, n_features: int, solver: Solver) -> None:
+def check_memory(
+    n_weights: int, n_states: int, n_features: int, solver: Solver, more: str = ""
+) -> None:
     needed, limit = solver.memory(n_weights), total_memory()
     if needed > limit:
         other = "" if solver.stochastic else "use solver='sgd', "
         raise ValueError(
-            f"{n_states:,} labels and {n_features:,} features make {n_weights:,} weights, and "
-            f"training them needs {needed / 2**30:,.1f} GiB; this machine has "
+            f"{n_states:,} labels and {n_features:,} features{more} make {n_weights:,} weights, "
+            f"and training them needs {needed / 2**30:,.1f} GiB; this machine has "
             f"{limit / 2**30:,.1f} GiB. To need less, {other}merge rare labels, or keep fewer "
             "features (for sequences, set min_count or hash_size)."
         )

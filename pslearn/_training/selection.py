@@ -29,6 +29,9 @@ _SAMPLE_WORK = 0.12 * LARGE_PASS  # all trials together then cost a few large pa
 # Where few parts are labelled it may be so many times larger, to get this many labels. Fewer set
 # the temperature too roughly.
 _MOST_FOR_LABELS, _SAMPLE_LABELS = 2.5, 6000
+# A network needs more parts than linear scores do before it behaves as it will on all of them. Its
+# trials are dear, so it gets further folds only while they stay within so many labels.
+_NETWORK_PARTS, _NETWORK_FOLD_LABELS = 16_000, 2000
 _FEWEST_SAMPLED = 24  # examples, however large each is
 _N_FOLDS = 4  # a quarter is held back; each quarter in turn, where that is cheap or needed
 _TRIAL_ITERATIONS = 60  # of L-BFGS. With fewer, a weak penalty loses for not having arrived.
@@ -41,7 +44,7 @@ _CLEAR_LEAD, _FINAL_LEAD = 2.0, 1.0
 
 def default_strength(problem: Problem) -> float:
     """``alpha`` times the number of examples, which changes little with that number."""
-    return _PRIOR * problem.squared_norm
+    return problem.structure.scorer.strength or _PRIOR * problem.squared_norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,9 +124,13 @@ class _Trials:
         self.n_first = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
         self.is_whole = sample.n_labelled == problem.n_labelled
         n_folds = _N_FOLDS if self.is_whole else self.n_first
+        if not problem.structure.convex:
+            n_folds = int(np.clip(_NETWORK_FOLD_LABELS / sample.n_labelled, 1, _N_FOLDS))
+            self.n_first = min(self.n_first, n_folds)
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
         most = min(brief_epochs(problem), _TRIAL_EPOCHS)
         most = _TRIAL_ITERATIONS if has_few_features(problem) else most
+        most = most if problem.structure.convex else settings.max_iter  # its scorer plans them
         self.settings = replace(settings, solver="auto", tol=None, max_iter=most)
         self.seed = int(rng.integers(2**63))
         self.done: dict[Candidate, Trial] = {}  # each on the most folds that it has had
@@ -269,6 +276,8 @@ def _sample(problem: Problem, rng: np.random.Generator) -> Problem:
     # Long examples that will be cut up need not be so many.
     fewest = math.ceil(_FEWEST_SAMPLED * n / problem.n_steps)
     share = _SAMPLE_WORK / problem.work
+    if not problem.structure.convex:
+        share = _NETWORK_PARTS / (problem.counts.sum() if problem.structure.has_part_codes else n)
     share = np.clip(_SAMPLE_LABELS / problem.n_labelled, share, _MOST_FOR_LABELS * share)
     size = min(n, max(fewest, int(n * share)))
     return problem.sample(np.sort(rng.choice(n, size, replace=False)))

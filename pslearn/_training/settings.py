@@ -94,15 +94,18 @@ class Settings:
             if k < _ALWAYS_IN_IDENTITY or getattr(self, field.name) != field.default
         ]
 
+    def check_scorer(self, convex: bool) -> None:
+        if (solver := self.first_choice).needs_convex_scorer and not convex:
+            others = _names(lambda other: not other.needs_convex_scorer)
+            raise ValueError(
+                f"solver={solver.name!r} needs a risk that is convex in the weights, since its "
+                f"planes must lie below the risk, and a hidden layer's is not. Use {others}."
+            )
+
     def check_structure(self, structure: BatchStructure | type[BatchStructure]) -> None:
         """Refuse a loss or solver that needs what this structure lacks."""
         loss, solver = self.target, self.first_choice
-        if solver.needs_convex_scorer and not structure.convex:
-            others = _names(lambda other: not other.needs_convex_scorer)
-            raise ValueError(
-                f"solver={solver.name!r} needs scores that are linear in the weights, since its "
-                f"planes must lie below the risk. Use {others}."
-            )
+        self.check_scorer(structure.convex)
         if loss.needs_marginals and not structure.has_marginals:
             raise ValueError(
                 f"loss={loss.name!r} needs exact marginals, which grids, graphs with loops and "

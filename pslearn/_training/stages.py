@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pslearn._data import Tables
 from pslearn._losses import Formula, Hinge, Likelihood, Loss, cost_unit
 from pslearn._training.class_prices import follow_prices, is_class_weighted
+from pslearn._training.planned import Planned, planned_epochs
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.solver_choice import Automatic, Polish, brief_epochs, has_few_features
@@ -95,18 +96,21 @@ class Stages:
     def finish(self, start: Stage) -> Stage:
         """The loss asked for, where it follows its start directly."""
         loss = self.settings.target
-        return self._final(loss, start.weights * loss.formula(self.problem.tables).margin)
+        margin = loss.formula(self.problem.tables).margin
+        return self._final(loss, self.problem.structure.scaled(start.weights, margin))
 
     def bridge(self, start: Stage) -> Stage:
         """The latent hinge, which teaches a start of independent parts its pairwise weights."""
         formula = Hinge().formula(self.problem.tables)
-        return self._minimise("hinge start", formula, None, start.weights * formula.margin)
+        weights = self.problem.structure.scaled(start.weights, formula.margin)
+        return self._minimise("hinge start", formula, None, weights)
 
     def anneal(self, start: Stage, schedule: Schedule) -> Stage:
         """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         n_classes, n_decisions = self.problem.tables.task_cost.shape
         if n_decisions > n_classes and start.formula.surrogate:
-            start = replace(start, result=replace(start.result, weights=start.weights * _SHARPEN))
+            weights = self.problem.structure.scaled(start.weights, _SHARPEN)
+            start = replace(start, result=replace(start.result, weights=weights))
         factor = schedule.penalty if self.settings.tunes_alpha else 1.0
         return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)
 
@@ -188,11 +192,16 @@ class Stages:
         # A tolerance or limit meant for a batch solver says nothing about a start.
         applies = solver is settings.asked_solver or settings.first_choice.stochastic
         limits = settings.limits if applies else {}
+        epochs = planned_epochs(problem, formula)
+        if epochs and "tol" not in limits and (solver is None or solver.stochastic):
+            solver, brief = Planned(epochs, self.is_trial, isinstance(start, Descent)), False
         solver = solver or Automatic(
             brief_epochs(problem) if brief else None, self.guess, self.is_trial
         )
         if solver.stochastic and not isinstance(start, Descent):
             start = self._descent(risk, start)
+        elif start is None and not problem.structure.convex:
+            start = risk.descent(None).weights.ravel()  # at zero a network has no gradient
         task = Task(risk, settings.penalty(self.alpha), start, self.monitor, self.rng, limits)
         validation = self.validation and self.validation.partial_loss
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):

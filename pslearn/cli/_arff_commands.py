@@ -55,6 +55,10 @@ def train(
     for line in lines(facts(file, X, y, names)):
         report(line)
     single = isinstance(y, list)
+    if arguments.estimator and not single:
+        raise ValueError(
+            "--estimator is for one class in each row; for several labels use --hidden"
+        )
     notes = {"format": "arff", "labels": names[0] if single else names}
     validation = None
     if arguments.validation:

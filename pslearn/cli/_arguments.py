@@ -88,6 +88,12 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
     add = command.add_argument_group("scores").add_argument
+    add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
+    add(
+        "--estimator",
+        choices=["forest", "extra-trees", "boosting"],
+        help="take the scores from this scikit-learn classifier",
+    )
     add(
         "--encoder",
         metavar="SOURCE",

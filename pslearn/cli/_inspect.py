@@ -69,7 +69,7 @@ def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         for key, fact in facts.items()
         if fact not in (None, {})
     )
-    if hasattr(estimator, "top_features"):
+    if hasattr(estimator, "top_features") and model.structure.scorer.linear:
         features = estimator.top_features(arguments.top)
         transitions = estimator.top_transitions(2 * arguments.top)
         facts["top_features"] = {str(label): pairs for label, pairs in features.items()}

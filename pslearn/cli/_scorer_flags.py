@@ -2,9 +2,30 @@
 
 import os
 from argparse import Namespace
+from importlib import import_module
 from typing import Any
 
 from pslearn import encoders
+from pslearn._extras import require
+
+_ESTIMATORS = {
+    "forest": "RandomForestClassifier",
+    "extra-trees": "ExtraTreesClassifier",
+    "boosting": "HistGradientBoostingClassifier",
+}
+
+
+def scorer_of(arguments: Namespace) -> dict[str, Any]:
+    """The parameters ``hidden`` and ``estimator``, where they are given."""
+    if arguments.prune and (arguments.hidden or arguments.estimator):
+        raise ValueError("--prune is for linear scores, and not for --hidden or --estimator")
+    given = {} if arguments.hidden is None else {"hidden": arguments.hidden}
+    if arguments.estimator is not None:
+        require("skops.io", "skops")  # now, and not when the trained model is to be saved
+        given["estimator"] = getattr(
+            import_module("sklearn.ensemble"), _ESTIMATORS[arguments.estimator]
+        )()
+    return given
 
 
 def encoder_of(arguments: Namespace) -> Any:

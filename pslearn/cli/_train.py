@@ -15,7 +15,7 @@ from pslearn import annotation
 from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._rule_flags import as_votes, name_lists, rules_of, tags_of
-from pslearn.cli._scorer_flags import encoder_of
+from pslearn.cli._scorer_flags import encoder_of, scorer_of
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, write
@@ -40,7 +40,8 @@ _SHARED = ("loss", "surrogate", "solver", "alpha", "l1_ratio", "max_iter", "max_
 def run(arguments: Namespace) -> None:
     _check_output(arguments)
     report = (lambda line: None) if arguments.quiet else say
-    settings = _given(arguments, _SHARED) | {
+    settings = _given(arguments, _SHARED) | scorer_of(arguments)
+    settings |= {
         "annotation": arguments.annotation and _channel(arguments.annotation),
         "random_state": arguments.seed,
         "n_jobs": arguments.threads,
@@ -79,7 +80,7 @@ def _train_tagger(
     held, size = [], 0
     from_votes = isinstance(tagger.annotation, annotation.Rules)
     compares_all = tagger.rules or from_votes or getattr(tagger.annotation, "by", None) == "name"
-    limit = math.inf if compares_all else IN_MEMORY
+    limit = math.inf if compares_all or arguments.estimator else IN_MEMORY
     for record in records:
         held.append(record)
         size += sum(1 if isinstance(item, str) else len(item) for item in record.items)

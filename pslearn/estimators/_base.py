@@ -39,6 +39,7 @@ class Prepared:
     problem: Problem
     counts: NDArray[np.int64]  # of each code, earlier fits included
     extras: dict[str, Any]  # plain data that the estimator keeps in its model
+    structure: Any = None  # the model's, if the weights were trained on a stand-in for it
 
 
 class Estimator(Stored, BaseEstimator):
@@ -178,12 +179,14 @@ class Estimator(Stored, BaseEstimator):
         """``spread`` turns the problem into one that runs on a cluster."""
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         old = getattr(self, "_model", None) if self.warm_start else None
+        self._check_scorer(settings, old)
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._with_scorer(prepared, settings, old, rng)
         prepared.codebook.forget_lesson()
         with hurry_when(lambda: monitor.reason == "max_time"):
-            problem, trained = fit(
+            prepared, trained = self._train(
+                prepared,
                 prepared.problem if spread is None else spread(prepared.problem),
-                self._labels(prepared),
                 settings,
                 monitor,
                 rng,
@@ -192,7 +195,27 @@ class Estimator(Stored, BaseEstimator):
                 checkpoint=checkpoint,
                 seed=self.random_state,
             )
-            return self._adopt(replace(prepared, problem=problem), settings, trained)
+            return self._adopt(prepared, settings, trained)
+
+    def _check_scorer(self, settings: Settings, old: Model | None) -> None:
+        """Refuse a choice of scores that cannot work."""
+
+    def _with_scorer(
+        self, prepared: Prepared, settings: Settings, old: Model | None, rng: np.random.Generator
+    ) -> Prepared:
+        return prepared
+
+    def _train(
+        self,
+        prepared: Prepared,
+        problem: Problem,
+        settings: Settings,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        **options: Any,
+    ) -> tuple[Prepared, Trained]:
+        problem, trained = fit(problem, self._labels(prepared), settings, monitor, rng, **options)
+        return replace(prepared, problem=problem), trained
 
     def _labels(self, prepared: Prepared) -> Labels:
         codebook, counts = prepared.codebook, prepared.counts
@@ -288,7 +311,7 @@ class Estimator(Stored, BaseEstimator):
         return Model(
             prepared.encoder,
             codebook,
-            prepared.problem.structure,
+            prepared.structure or prepared.problem.structure,
             trained.weights.astype(np.float32, copy=False),
             self._decisions(codebook),
             costs,

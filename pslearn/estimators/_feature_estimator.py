@@ -6,13 +6,26 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._model import carried_descent, pruned
-from pslearn._training import as_read, first_loss, train_more
-from pslearn.estimators._base import Estimator
+from pslearn._model import Model, carried_descent, pruned
+from pslearn._scorers import Borrowed
+from pslearn._training import (
+    Problem,
+    Settings,
+    Trained,
+    as_read,
+    first_loss,
+    fit_with_classifier,
+    train_more,
+)
+from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._scorer_choice import borrowed, check_scorer, with_hidden_layer
+from pslearn.solvers import Monitor
 
 
 class FeatureEstimator(Estimator):
-    """Weights by feature, pruning, and learning from a stream."""
+    """Weights by feature, other scorers, pruning, and learning from a stream."""
+
+    hidden: int | None
 
     @property
     def coef_(self) -> NDArray[np.float64]:
@@ -24,6 +37,14 @@ class FeatureEstimator(Estimator):
         """The constant score of each row of ``coef_``."""
         return self._fitted().linear_weights()[1]
 
+    @property
+    def estimator_(self) -> Any:
+        """The fitted copy of ``estimator``. Its classes are places in ``classes_``."""
+        scorer = self._fitted().structure.scorer
+        if not isinstance(scorer, Borrowed):
+            raise AttributeError("estimator_ is set only by a fit with estimator=")
+        return scorer.classifier
+
     def prune(self, tolerance: float = 3e-4) -> Self:
         """Drop the weakest weights of sparse features, so that ``save`` writes a small file.
 
@@ -32,6 +53,44 @@ class FeatureEstimator(Estimator):
         """
         self._model = pruned(self._fitted(), tolerance)
         return self
+
+    @property
+    def _classifier(self) -> Any:
+        """The parameter ``estimator``, which not every subclass has."""
+        return getattr(self, "estimator", None)
+
+    def _check_scorer(self, settings: Settings, old: Model | None) -> None:
+        check_scorer(self.hidden, self._classifier, settings, old)
+
+    def _with_scorer(
+        self, prepared: Prepared, settings: Settings, old: Model | None, rng: np.random.Generator
+    ) -> Prepared:
+        if self.hidden is None:
+            return prepared
+        seed = int(rng.integers(2**31))
+        problem = with_hidden_layer(prepared.problem, self.hidden, old, settings, seed)
+        return replace(prepared, problem=problem)
+
+    def _train(
+        self,
+        prepared: Prepared,
+        problem: Problem,
+        settings: Settings,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        **options: Any,
+    ) -> tuple[Prepared, Trained]:
+        if self._classifier is None:
+            return super()._train(prepared, problem, settings, monitor, rng, **options)
+        if options["checkpoint"] is not None:
+            raise ValueError("A checkpoint cannot resume a scikit-learn estimator. Leave it out.")
+        n_classes, labels = len(prepared.codebook.classes), self._labels(prepared)
+        template = borrowed(self._classifier, prepared.encoder, n_classes, settings)
+        inner, trained, scorer = fit_with_classifier(
+            template, problem, labels, settings, monitor, rng, options["validation"]
+        )
+        structure = replace(problem.structure, scorer=scorer)  # type: ignore[type-var]
+        return replace(prepared, problem=inner, structure=structure), trained
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **layout: Any) -> Self:
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
@@ -46,7 +105,14 @@ class FeatureEstimator(Estimator):
                 f"{self.annotation!r} learns from a whole data set, which partial_fit does not "
                 "see. Call fit first, or give the channel a number in place of 'auto'."
             )
+        self._check_scorer(settings, old)
+        if self._classifier is not None:
+            raise ValueError(
+                "A scikit-learn estimator needs all the data at once. Call fit, or use hidden= in "
+                "its place."
+            )
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._with_scorer(prepared, settings, old, rng)
         problem = as_read(prepared.problem, self._labels(prepared), settings, monitor, rng)
         if old is not None and not problem.n_examples:
             return self

@@ -29,6 +29,8 @@ class GraphLabeler(FeatureEstimator):
     Parameters
     ----------
     {shared_parameters}
+    {hidden_parameter}
+    {estimator_parameter}
     directed : bool, default True
         Whether the order of an edge's two nodes means something, as from parent to child. Set it
         to False for neighbours such as superpixels.
@@ -61,6 +63,8 @@ class GraphLabeler(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
+        hidden: int | None = None,
+        estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
         cost: Any = None,

@@ -39,6 +39,7 @@ class MultiLabelClassifier(Classifier):
     Parameters
     ----------
     {shared_parameters}
+    {hidden_parameter}
 
     Attributes
     ----------

@@ -47,6 +47,8 @@ class GridSegmenter(FeatureEstimator):
     Parameters
     ----------
     {shared_parameters}
+    {hidden_parameter}
+    {estimator_parameter}
     pairwise : {"potts", "directional"}, default "potts"
         "potts": neighbours that differ pay a coupling, made of edge features and weights that are
         both non-negative. It is solved by graph cuts, exactly for two labels. "directional": each
@@ -97,6 +99,8 @@ class GridSegmenter(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
+        hidden: int | None = None,
+        estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
         cost: Any = None,

@@ -52,6 +52,14 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     random_state : int, numpy.random.Generator or None, default 0
     verbose : int, default 0
         If true, show a progress bar for each stage on standard error.""",
+    "hidden_parameter": """\
+hidden : int, optional
+        The number of units in a hidden layer, whose scores are added to the linear ones. It is
+        trained with the pairwise weights, for a number of epochs that follows from the data.""",
+    "estimator_parameter": """\
+estimator : scikit-learn classifier with ``predict_proba``, optional
+        It gives each part's scores, in place of linear ones. Copies of it are fitted several
+        times, and the last is ``estimator_``. It needs all the data at once, in memory.""",
     "shared_attributes": """\
 classes_ : ndarray of shape (n_classes,)
     history_ : list of dict
@@ -72,7 +80,7 @@ classes_ : ndarray of shape (n_classes,)
 
 
 def document(cls: type) -> Any:
-    """Fill ``{shared_parameters}`` and ``{shared_attributes}`` in a class's docstring."""
+    """Fill ``{shared_parameters}`` and the like in a class's docstring."""
     # From Python 3.13 the compiler takes the indentation off a docstring.
     flush = "\nParameters" in (cls.__doc__ or "")
     for name, text in _SHARED.items():

@@ -48,6 +48,8 @@ class SequenceTagger(FeatureEstimator):
     Parameters
     ----------
     {shared_parameters}
+    {hidden_parameter}
+    {estimator_parameter}
     templates : list of str, or path, optional
         Window templates over columns, such as ``["columns: word pos", "word[-1..1]", "pos[0]"]``.
         They may be in a file, and in CRF++'s syntax. Without them, words get built-in features.
@@ -99,6 +101,8 @@ class SequenceTagger(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
+        hidden: int | None = None,
+        estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
         cost: Any = None,
@@ -353,7 +357,7 @@ class SequenceTagger(FeatureEstimator):
         """
         model = self._fitted()
         _check_count(n)
-        rows, scale = model.structure.split(model.weights)[1][1:], model.encoder.scale
+        rows, scale = model.linear_rows()[1:], model.encoder.scale
         found = {}
         for k, label in enumerate(model.decisions[: model.n_classes].tolist()):
             best = _largest(rows[:, k], n)

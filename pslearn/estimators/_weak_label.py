@@ -29,6 +29,8 @@ class WeakLabelClassifier(Classifier):
     Parameters
     ----------
     {shared_parameters}
+    {hidden_parameter}
+    {estimator_parameter}
 
     Attributes
     ----------
@@ -42,6 +44,35 @@ class WeakLabelClassifier(Classifier):
     >>> WeakLabelClassifier().fit(X, y).predict([[3, 0], [0, 3]]).tolist()
     ['cat', 'dog']
     """
+
+    def __init__(
+        self,
+        loss: str = "likelihood",
+        *,
+        surrogate: str = "softmax",
+        solver: str = "auto",
+        alpha: float | str = "auto",
+        l1_ratio: float = 0.0,
+        hidden: int | None = None,
+        estimator: Any = None,
+        max_iter: int | None = None,
+        tol: float | None = None,
+        cost: Any = None,
+        reject_cost: float | None = None,
+        reject_label: Any = None,
+        class_weight: Any = None,
+        annotation: Any = None,
+        missing_label: Any = None,
+        early_stopping: bool = False,
+        n_iter_no_change: int = 5,
+        max_time: float | None = None,
+        callback: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._keep(locals())
 
     def fit(
         self,

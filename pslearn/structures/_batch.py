@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import Examples, Packed, Tables, offsets_of
 from pslearn._losses import Formula
-from pslearn._scorers import Moments, Stepper
+from pslearn._scorers import Moments, Scorer, Stepper
 from pslearn.solvers import Descent, Penalty, Planes
 
 LEAST_CHANCE = 1e-6  # keeps one impossible label from deciding a log loss
@@ -22,6 +22,7 @@ class BatchStructure:
     """
 
     n_states: int
+    scorer: Scorer = Scorer()  # a structure that gives its own scores has only the defaults
     exact: bool
     has_marginals: bool
     # Attributes or properties: the number of weights; whether any couple the parts; whether the
@@ -138,6 +139,10 @@ class BatchStructure:
     def whitening(self, moments: Moments, ridge: float) -> Callable[[NDArray], NDArray]:
         """A preconditioner for batch solvers, where there are ``moments``."""
         raise NotImplementedError
+
+    def scaled(self, w: NDArray, factor: float) -> NDArray:
+        """New weights, whose scores are so many times those of ``w``."""
+        return w * factor
 
     def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
         """Add ``offsets`` to the classes' scores in place, if there is a bias to take them."""

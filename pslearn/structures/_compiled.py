@@ -81,13 +81,19 @@ class CompiledStructure(BatchStructure):
 
     def work_per_part(self, data: Packed) -> int:
         width = data.rows.n_dense + len(data.rows.indices) // max(len(data.rows), 1)
-        return self.stride * (64 + width + self.n_pairwise_rows)
+        linear = self.stride * (64 + width + self.n_pairwise_rows)
+        return linear + self.scorer.work(data.rows, self.stride)
 
     def moments(self, data: Packed) -> Moments | None:
-        return Moments(data.rows) if self.convex else None
+        return Moments(data.rows) if self.scorer.linear else None
 
     def whitening(self, moments: Moments, ridge: float) -> Whitening:
         return Whitening(moments, ridge, self.n_pairwise_rows, _PAIRWISE_MOMENT / self.n_states)
+
+    def scaled(self, w: NDArray, factor: float) -> NDArray:
+        scaled = w * factor
+        self.scorer.rescale(self.split(scaled)[1], self.split(w)[1], factor)
+        return scaled
 
     def shift_scores(self, w: NDArray, offsets: NDArray[np.float64]) -> None:
         self.split(w)[1][0, : len(offsets)] += offsets
@@ -96,7 +102,9 @@ class CompiledStructure(BatchStructure):
         if data.geometry is not None or not data.rows.n_sparse:
             return None
         data = data.compact(examples)
-        return replace(self, n_features=data.rows.n_dense + data.rows.n_sparse), data
+        n_features = data.rows.n_dense + data.rows.n_sparse
+        scorer = self.scorer.for_sample(data.rows)
+        return replace(self, n_features=n_features, scorer=scorer), data
 
     def add_gradient(
         self,
@@ -112,10 +120,13 @@ class CompiledStructure(BatchStructure):
 
     def descent(self, formula: Formula, squared_norm: float, start: NDArray | None) -> Descent:
         weights = aligned_zeros(self.shape, np.float32)
-        if start is not None:
+        if start is None:
+            self.scorer.initialise(self.split(weights)[1])
+        else:
             weights.ravel()[:] = start
         rate = _RATE * formula.margin / np.sqrt(squared_norm)
-        return Descent.at(weights, float(rate), _CAUTION * formula.pull**2)
+        descent = Descent.at(weights, float(rate), _CAUTION * formula.pull**2)
+        return self.scorer.adapt(descent, self.n_pairwise_rows, formula.margin)
 
     def example_planes(
         self,
@@ -160,6 +171,11 @@ class CompiledStructure(BatchStructure):
     @property
     def shape(self) -> tuple[int, int]:
         return self.n_pairwise_rows + self.scorer.n_rows(self.n_features, self.stride), self.stride
+
+    @property
+    def n_state_rows(self) -> int:
+        """The first rows of the weights, which have a column for each state."""
+        return self.n_pairwise_rows + self.scorer.n_state_rows(self.n_features)
 
     @property
     def n_weights(self) -> int:

@@ -40,3 +40,17 @@ def test_a_model_gives_a_transformer_or_its_embeddings(train, tmp_path, capsys):
     assert any((tmp_path / "cache").iterdir()) and tags_its_training_file(capsys)
     assert train("--encoder", "vectors:bert") == 0
     assert pslearn.load("model.psl").encoder == WordVectors(folder)
+
+
+def test_a_hidden_layer(train, capsys):
+    assert train("--hidden", "8") == 0
+    assert pslearn.load("model.psl").hidden == 8 and tags_its_training_file(capsys)
+    assert train("--hidden", "8", "--prune") == 1
+    assert "--prune is for linear scores" in capsys.readouterr().err
+
+
+def test_a_classifier(train, capsys):
+    pytest.importorskip("skops")
+    assert train("--estimator", "extra-trees", "--loss", "likelihood") == 0
+    assert main(["tag", "model.psl", "train.conll"]) == 0
+    assert capsys.readouterr().out.count("B-LOC") >= 3

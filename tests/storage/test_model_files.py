@@ -182,7 +182,7 @@ def test_what_a_file_lacks_gets_its_default(path, monkeypatch):
     file = _storage.ModelFile.read(saved_models.FOLDER / "tagger-words.v1.psl")
     del file.parameters["n_iter_no_change"]
     file.write(path)
-    monkeypatch.setattr(SequenceTagger, "_added", {"later_": []})
+    monkeypatch.setattr(SequenceTagger, "_added", SequenceTagger._added | {"later_": []})
     assert (load(path).n_iter_no_change, load(path).later_) == (5, [])
 
 

@@ -1,0 +1,161 @@
+"""Linear scores plus one hidden layer of rectified units."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._data import Examples, Packed, Rows
+from pslearn._scorers.blas import one_blas_thread
+from pslearn._scorers.hidden_inputs import MOST_SLOTS, NORM, grown_slots, moments, standardiser
+from pslearn._scorers.hidden_stepper import HiddenStepper, epochs_for
+from pslearn._scorers.scorer import Scorer
+from pslearn._storage import require
+from pslearn.solvers import Descent, Penalty
+
+_INITIAL_SPREAD = 0.5  # of what a unit first receives
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden(Scorer):
+    """The rows of `Linear`, then a row for each unit, then the units' input weights.
+
+    The last are a matrix of their own, with a column for each unit, laid over the remaining rows.
+    Its rows are the dense features, a bias, and the sparse features that have a slot.
+    """
+
+    n_units: int
+    centre: NDArray[np.float32]  # the layer sees dense features as (x - centre) * scale
+    scale: NDArray[np.float32]
+    slots: NDArray[np.int32]  # for each sparse feature, its place among the inputs, or -1
+    squared_norm: float  # the mean of a part's features, as the linear rows see them
+    seed: int  # of the initial weights
+
+    convex: ClassVar[bool] = False
+    steps_by_parts: ClassVar[bool] = True
+    strength: ClassVar[float | None] = 1.0
+
+    def __post_init__(self) -> None:
+        arrays = (self.centre, np.float32), (self.scale, np.float32), (self.slots, np.int32)
+        require(all(a.ndim == 1 and a.dtype == dtype for a, dtype in arrays), "the hidden layer")
+        require(self.n_units > 0 and len(self.centre) == len(self.scale), "the hidden layer")
+        require(np.isfinite([self.centre, self.scale]).all(), "the hidden layer's scales")
+        require(1 <= self.squared_norm < np.inf and self.seed >= 0, "the hidden layer's steps")
+        taken = np.sort(self.slots[self.slots != -1])
+        require(np.array_equal(taken, np.arange(len(taken))), "the hidden layer's inputs")
+        object.__setattr__(self, "_n_slots", len(taken))
+
+    @classmethod
+    def for_features(cls, n_units: int, pieces: Iterable[Rows], seed: int) -> Self:
+        """A layer whose inputs suit these rows, which are read once."""
+        counts, samples, sizes, norms = np.zeros((), np.int64), [], [], []
+        for rows in pieces:
+            counts = counts + np.bincount(rows.indices, minlength=rows.n_sparse)
+            samples.append(moments(rows.dense))
+            sizes.append(len(rows))
+            norms.append(rows.mean_squared_norm)
+        centre, scale = standardiser(np.sum(samples, axis=0))
+        slots = grown_slots(np.empty(0, np.int32), counts)
+        return cls(n_units, centre, scale, slots, 1 + float(np.average(norms, weights=sizes)), seed)
+
+    def grown(self, pieces: Iterable[Rows], n_features: int) -> Self:
+        """The same layer for rows that may have further sparse features."""
+        counts = np.zeros(n_features - len(self.centre), np.int64)
+        for rows in pieces:
+            counts += np.bincount(rows.indices, minlength=len(counts))
+        return replace(self, slots=grown_slots(self.slots, counts))
+
+    def for_sample(self, rows: Rows) -> Self:
+        counts = np.bincount(rows.indices, minlength=rows.n_sparse)
+        return replace(self, slots=grown_slots(np.empty(0, np.int32), counts))
+
+    def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
+        return (len(self.centre), len(self.slots)) == (n_dense, n_sparse)
+
+    @property
+    def width(self) -> int:
+        """The units, and idle ones up to a whole number of vectors."""
+        return -(-self.n_units // 8) * 8
+
+    @property
+    def _n_inputs(self) -> int:
+        return len(self.centre) + 1 + vars(self)["_n_slots"]
+
+    def n_state_rows(self, n_features: int) -> int:
+        return 1 + n_features + self.width
+
+    def n_rows(self, n_features: int, stride: int) -> int:
+        return self.n_state_rows(n_features) + -(-self._n_inputs * self.width // stride)
+
+    def inner_weights(self, rows: NDArray) -> NDArray:
+        flat = rows[self.n_state_rows(len(self.centre) + len(self.slots)) :].reshape(-1)
+        return flat[: self._n_inputs * self.width].reshape(-1, self.width)[:, : self.n_units]
+
+    def work(self, rows: Rows, stride: int) -> int:
+        # The gradient doubles the products, but BLAS runs them about that much faster too.
+        return self.width * (rows.n_dense + len(rows.indices) // max(len(rows), 1) + stride)
+
+    def epochs(self, n_parts: int, n_examples: int) -> int:
+        return epochs_for(n_parts, n_examples, self._n_inputs)
+
+    def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
+        self.inner_weights(scaled)[:] = self.inner_weights(rows)
+
+    def initialise(self, rows: NDArray) -> None:
+        """Random inputs make the units differ. Their outputs start at zero, as linear scores do."""
+        inputs, n_dense = self.inner_weights(rows), len(self.centre)
+        norm = max(np.sqrt(self.squared_norm) if len(self.slots) else 1, NORM if n_dense else 1)
+        draws = np.random.default_rng(self.seed).standard_normal(inputs.shape, np.float32)
+        inputs[:] = draws * np.float32(_INITIAL_SPREAD / norm)
+
+    def adapt(self, descent: Descent, n_pairwise: int, margin: float) -> Descent:
+        """Step sizes are kept in the order that lets the linear rows grow at the end."""
+        n_dense, n_sparse = len(self.centre), len(self.slots)
+        n_inputs = n_dense + 1 + (MOST_SLOTS if n_sparse else 0)
+        rows = np.zeros((n_pairwise + self.width + n_inputs + 1 + n_dense + n_sparse, 2), "f4")
+        rows[:, 0] = descent.least_squares
+        # Copies of a network that step apart do not average to a better one.
+        return replace(descent, rows=rows, rate=margin, may_fork=False)
+
+    def layer(self, data: Packed, n_states: int, dtype: Any) -> Any:
+        from pslearn._core.hidden_layer import Layer  # loads SciPy, which linear models do without
+
+        n_slots = self._n_inputs - len(self.centre) - 1
+        return Layer(
+            data.features, n_states, self.width, self.centre, self.scale, self.slots, n_slots, dtype
+        )
+
+    def score(
+        self, data: Packed, examples: Examples, rows: NDArray, n_states: int, labelled_only: bool
+    ) -> NDArray:
+        layer, parts = self.layer(data, n_states, rows.dtype), data.parts(examples)
+        with one_blas_thread():
+            if not labelled_only:
+                return layer.score(parts, rows)
+            labelled = np.flatnonzero(data.codes_of(examples))
+            out = np.zeros((len(parts), rows.shape[1]), rows.dtype)
+            out[:, n_states:] = -np.inf
+            out[labelled] = layer.score(parts[labelled], rows)
+            return out
+
+    def add_gradient(
+        self,
+        data: Packed,
+        examples: Examples,
+        rows: NDArray,
+        residual: NDArray,
+        norms: NDArray[np.float32],
+        gradient: NDArray,
+        share: tuple[int, int],
+    ) -> None:
+        if share[0] == 0:  # every part meets the same rows, so one thread takes them all
+            active, layer = np.flatnonzero(norms > 0), self.layer(data, rows.shape[1], rows.dtype)
+            with one_blas_thread():
+                layer.add_gradient(data.parts(examples)[active], rows, residual[active], gradient)
+
+    def stepper(
+        self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]
+    ) -> HiddenStepper:
+        return HiddenStepper(self, descent, penalty, nonnegative)

@@ -1,0 +1,194 @@
+"""Train a scikit-learn classifier as the scorer, though it takes no gradient.
+
+The classifier is fitted to each labelled part's chances of being of each class, and those chances
+are inferred anew from its scores, the part's label and the pairwise weights. A classifier is far
+too sure of the parts that it was fitted to, so all that follows from its scores uses cross-fitted
+ones: each fold of the parts is scored by a copy that never saw it. This is a heuristic.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from pslearn._data import MISSING, Rows
+from pslearn._scorers import GAIN, Borrowed, Reweighted
+from pslearn._training.fitting import Labels, as_read, fit, trainer_for
+from pslearn._training.in_memory import InMemory
+from pslearn._training.problem import Problem
+from pslearn._training.recipe import Trained
+from pslearn._training.settings import Settings
+from pslearn.annotation import Lesson, MissingAtRandom
+from pslearn.solvers import Monitor
+
+# Cross-fitted scores that only set the gain and the pairwise weights can do with fewer folds than
+# those that correct labels, which gain from classifiers that have seen more.
+_PLAIN_FOLDS, _CORRECTING_FOLDS = 3, 5
+_GROUPS_PER_FOLD = 4  # with fewer examples than this to a fold, they are cut into runs of parts
+_MOST_ROUNDS = 3  # of cross-fitting; further ones gained nothing on wrong or candidate labels
+_SETTLED = 0.01  # the share of the labels' mass that may still move when the rounds stop
+_LEAST_SHARE = 0.3  # of a part's largest chance, for another class to be a target too
+_LEAST_GAIN = 0.1  # below it the cross-fitted scores said nothing, as on a handful of examples
+
+
+def fit_with_classifier(
+    template: Borrowed,
+    problem: Problem,
+    labels: Labels,
+    settings: Settings,
+    monitor: Monitor,
+    rng: np.random.Generator,
+    validation: Problem | None,
+) -> tuple[Problem, Trained, Borrowed]:
+    """As `fit`, but the problem comes back on the cross-fitted scores. The weights suit that, and
+    also the given problem with the fitted scorer."""
+    if not problem.n_examples:
+        raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
+    if not isinstance(problem.backend, InMemory):
+        raise ValueError(
+            "A scikit-learn estimator needs all the data in memory, and not in a Corpus or on a "
+            "cluster. Pass lists, or use hidden= in its place."
+        )
+    data, examples = next(problem.backend.pieces())
+    parts, trials = data.parts(examples), monitor._for_trials()
+    weights = np.repeat(data.weights_of(examples), data.lengths[examples])
+    teacher = _Teacher(template, data.rows, parts, weights, int(rng.integers(2**31)))
+    if settings.tunes_alpha:
+        settings = replace(settings, alpha=Reweighted.strength / problem.n_examples)
+
+    targets = _first_targets(as_read(problem, labels, settings, trials, rng), examples)
+    is_plain = labels.codebook.annotation is None and np.isin(targets, (0, 1)).all()
+    n_folds = _PLAIN_FOLDS if is_plain else _CORRECTING_FOLDS
+    folds = _folds(data.lengths[examples], targets.any(axis=1), n_folds, rng)
+    chances = teacher.cross_fitted(targets, folds)
+    for _ in range(0 if is_plain else _MOST_ROUNDS - 1):
+        scores = replace(template, logarithmic=True).scores_of(chances)
+        inferred = _inferred(_on_scores(problem, scores), labels, settings, trials, rng)
+        inferred[~targets.any(axis=1)] = 0
+        if trials.expired or np.abs(inferred - targets).sum() / 2 < _SETTLED * targets.sum():
+            break
+        targets = inferred
+        chances = teacher.cross_fitted(targets, folds)
+
+    scorer = teacher.fitted(targets, np.arange(len(parts)))
+    if validation is not None:
+        held, kept = next(validation.backend.pieces())
+        validation = _on_scores(validation, scorer.given_scores(held, held.parts(kept)))
+    inner = _on_scores(problem, template.scores_of(chances))
+    inner, trained = fit(inner, labels, settings, monitor, rng, validation=validation)
+    rows = inner.structure.split(trained.weights)[1]
+    if 1 + rows[GAIN, 0] < _LEAST_GAIN:
+        rows[:, : template.n_classes] = 0
+    return inner, replace(trained, descent=None), scorer
+
+
+@dataclass(frozen=True, eq=False)
+class _Teacher:
+    """Fits copies of a classifier to ``targets``: each part's chances, or zeros for no label."""
+
+    template: Borrowed
+    rows: Rows
+    parts: NDArray[np.int64]
+    weights: NDArray[np.float64]  # of each part
+    seed: int
+
+    def cross_fitted(self, targets: NDArray, folds: NDArray[np.int64]) -> NDArray[np.float32]:
+        chances = np.empty(targets.shape, np.float32)
+        for fold in np.unique(folds):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the last fit gives those that matter
+                scorer = self.fitted(targets, np.flatnonzero(folds != fold))
+            chances[folds == fold] = scorer.chances(self.rows, self.parts[folds == fold])
+        return chances
+
+    def fitted(self, targets: NDArray, chosen: NDArray[np.int64]) -> Borrowed:
+        """A part that may be of several classes is given once for each, with its chance as its
+        weight. A classifier that takes no weights gets the likeliest."""
+        classifier, targets = self._fresh(), targets[chosen]
+        if keyword := _weight_keyword(classifier):
+            at, classes = np.nonzero(targets)
+            weights = targets[at, classes] * self.weights[chosen[at]]
+        else:
+            at = np.flatnonzero(targets.any(axis=1))
+            tie_breaks = np.random.default_rng(self.seed).uniform(1, 1.001, targets[at].shape)
+            classes, weights = (targets[at] * tie_breaks).argmax(axis=1), self.weights[chosen[at]]
+        options = {} if np.allclose(weights, 1) else {keyword: weights}
+        if options and not keyword:
+            name = type(classifier).__name__
+            raise ValueError(f"The estimator {name} takes no sample_weight. Leave it out of fit.")
+        if len(np.unique(classes)) < 2:  # which most classifiers refuse
+            known = classes[:1] if len(classes) else np.arange(self.template.n_classes)
+            X = np.zeros((len(known), len(self.template.scale)))
+            return replace(self.template, classifier=DummyClassifier().fit(X, known))
+        X = self.template.matrix(self.rows, self.parts[chosen[at]])
+        classifier.fit(X, classes, **options)
+        return replace(self.template, classifier=classifier)
+
+    def _fresh(self) -> Any:
+        classifier = clone(self.template.classifier)
+        unseeded = {
+            name: self.seed
+            for name, value in classifier.get_params().items()
+            if name.split("__")[-1] == "random_state" and value is None
+        }
+        return classifier.set_params(**unseeded)
+
+
+def _weight_keyword(classifier: Any) -> str:
+    """The name under which ``fit`` takes weights, or ""."""
+    if isinstance(classifier, Pipeline):
+        name, last = classifier.steps[-1]
+        return f"{name}__{inner}" if (inner := _weight_keyword(last)) else ""
+    return "sample_weight" if has_fit_parameter(classifier, "sample_weight") else ""
+
+
+def _folds(
+    lengths: NDArray[np.int64], labelled: NDArray[np.bool_], n_folds: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """A fold for each part. Neighbours are alike, so they stay together: in their example, or in
+    a run of labelled parts if the examples are few."""
+    n_runs = n_folds * _GROUPS_PER_FOLD
+    if len(lengths) >= n_runs:
+        return np.repeat(rng.permutation(len(lengths)) % n_folds, lengths)
+    before = np.maximum(np.cumsum(labelled) - 1, 0)
+    runs = before * n_runs // (before[-1] + 1)
+    return np.unique(runs, return_inverse=True)[1] % n_folds
+
+
+def _first_targets(problem: Problem, examples: NDArray[np.int64]) -> NDArray[np.float32]:
+    """What each label says on its own, if all classes were equally common."""
+    by_code = _thinned(np.exp(problem.tables.evidence))
+    by_code[MISSING] = 0
+    return by_code[next(problem.backend.pieces()).data.codes_of(examples)]
+
+
+def _inferred(
+    problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
+) -> NDArray[np.float32]:
+    """Each part's chances given the scores and all labels of its example."""
+    trainer = trainer_for(problem, labels, settings, monitor, rng)
+    channel = labels.codebook.fitted_annotation
+    lesson = Lesson(MissingAtRandom(1.0)) if channel is None else channel.learn_from_model(trainer)
+    return _thinned(trainer.probabilities(lesson, given_labels=True))
+
+
+def _thinned(chances: NDArray) -> NDArray[np.float32]:
+    """Without the unlikely classes, each of which would cost the classifier a row."""
+    kept = np.where(chances >= _LEAST_SHARE * chances.max(axis=1, keepdims=True), chances, 0)
+    return (kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-30)).astype(np.float32)
+
+
+def _on_scores(problem: Problem, scores: NDArray[np.float32]) -> Problem:
+    """The same labels, with these scores of its examples' parts in place of the features."""
+    data, examples = next(problem.backend.pieces())
+    dense = np.zeros((len(data.rows), scores.shape[1]), np.float32)
+    dense[data.parts(examples)] = scores
+    structure = replace(problem.structure, n_features=scores.shape[1], scorer=Reweighted())
+    backend = InMemory(replace(data, rows=Rows.from_dense(dense)), examples)
+    return Problem.on(structure, problem.tables, backend, problem.n_threads)

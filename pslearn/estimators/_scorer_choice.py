@@ -1,0 +1,80 @@
+"""What the parameters ``hidden`` and ``estimator`` mean, and what they do not go with."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from pslearn._checks import is_a
+from pslearn._model import Model
+from pslearn._scorers import Borrowed, Hidden
+from pslearn._training import Problem, Settings, check_memory
+
+
+def check_scorer(hidden: Any, estimator: Any, settings: Settings, old: Model | None) -> None:
+    """Before any work. ``old`` is the model that training is to go on from."""
+    if not (hidden is None or (is_a(Integral, hidden) and hidden >= 1)):
+        raise ValueError(
+            f"hidden must be None or the number of units in the one hidden layer, got {hidden!r}."
+        )
+    if hidden is not None and estimator is not None:
+        raise ValueError("hidden and estimator each give the scores. Set one of them.")
+    if (hidden is not None or estimator is not None) and not settings.penalty(1.0).quadratic:
+        raise ValueError(
+            "l1_ratio selects the features of linear scores, so it does not go with hidden or "
+            "estimator. Leave it at 0."
+        )
+    if hidden is not None:
+        settings.check_scorer(Hidden.convex)
+    if estimator is not None:
+        _check_classifier(estimator)
+    if old is None:
+        return
+    if estimator is not None or isinstance(old.structure.scorer, Borrowed):
+        raise ValueError(
+            "A scikit-learn estimator is fitted anew each time, so training cannot go on from an "
+            "earlier model. Call fit on all the data, with warm_start=False."
+        )
+    if (before := getattr(old.structure.scorer, "n_units", None)) != hidden:
+        raise ValueError(
+            f"The fitted model has hidden={before}, so training cannot go on from it with "
+            f"hidden={hidden}. Call fit with warm_start=False."
+        )
+
+
+def _check_classifier(estimator: Any) -> None:
+    is_instance = not isinstance(estimator, type) and hasattr(estimator, "__sklearn_tags__")
+    if not (is_instance and is_classifier(estimator)):
+        raise ValueError(
+            "estimator must be a scikit-learn classifier, such as RandomForestClassifier(), got "
+            f"{estimator!r:.80}."
+        )
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            f"The estimator {type(estimator).__name__} gives no probabilities. Wrap it in "
+            "sklearn.calibration.CalibratedClassifierCV."
+        )
+
+
+def with_hidden_layer(
+    problem: Problem, n_units: int, old: Model | None, settings: Settings, seed: int
+) -> Problem:
+    if old is None and not problem.n_examples:
+        return problem  # which training refuses
+    pieces = (piece.data.rows for piece in problem.backend.pieces())
+    if old is None:
+        scorer = Hidden.for_features(int(n_units), pieces, seed)
+    else:
+        scorer = old.structure.scorer.grown(pieces, problem.structure.n_features)
+    structure: Any = replace(problem.structure, scorer=scorer)  # type: ignore[type-var]
+    sizes = structure.n_weights, structure.n_states, structure.n_features
+    check_memory(*sizes, settings.first_choice, f", with hidden={n_units},")
+    return Problem.on(structure, problem.tables, problem.backend, problem.n_threads)
+
+
+def borrowed(estimator: Any, encoder: Any, n_classes: int, settings: Settings) -> Borrowed:
+    """The scorer before its classifier is fitted."""
+    scale, shift = np.asarray(encoder.scale, np.float64), np.asarray(encoder.shift, np.float64)
+    return Borrowed(estimator, n_classes, scale, shift, settings.target.link != "projection")
