@@ -15,6 +15,7 @@ END = "<!-- End of the written part. -->"
 SECTIONS = [
     "Sequences",
     "Weak labels",
+    "Scorers",
     "Images and graphs",
     "Solvers",
     "Large data",
