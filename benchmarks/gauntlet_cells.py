@@ -1,6 +1,5 @@
 """One cell of the gauntlet: draw its data, and fit the default and its two rivals."""
 
-import time
 import warnings
 from dataclasses import dataclass, replace
 
@@ -10,12 +9,14 @@ from scipy import sparse
 from benchmarks import crfsuite
 from benchmarks.gauntlet_sets import Task
 
+LABELS = ("clean", "missing", "wrong")
 KEPT, WRONG = 0.3, 0.2  # shares of the labels
-MOST_PARTS = 20_000  # in the largest size
-SIZES = {"rows": (60, 400), "tags": (60, 400), "grids": (3, 12), "frames": (20, 100)}
-SIZES["words"] = (30, 150)
-GRID_STEP, MOST_GRID_STEPS = 4.0, 6
+MOST_PARTS = 12_000  # in the largest size
+SIZES = {"rows": (60, 400), "tags": (60, 400), "grids": (3, 12), "frames": (20, 80)}
+SIZES["words"] = (25, 100)
+GRID_STEP, MOST_GRID_STEPS = 4.0, 4
 MISSING = -1
+START = {"grids": "additive"}  # where the ramp does not start from the likelihood
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,23 @@ class Cell:
     change: str = ""  # or "skewed", "rescaled" or "joined"
 
 
-def cells(task: Task) -> list[Cell]:
-    """Size crossed with the kind of label, and each other change at the middle size."""
+def cells(task: Task, turn: int) -> list[Cell]:
+    """Every kind of label at the middle size. The sets take turns with the other factors."""
     small, middle = SIZES[task.kind]
-    found = [Cell(n, labels) for n in (small, middle) for labels in ("clean", "missing", "wrong")]
-    changes = {
+    suits = {
         "skewed": task.kind in ("rows", "frames"),
         "rescaled": task.kind != "words" and not sparse.issparse(task.X[0]),
         "joined": task.kind in ("words", "frames"),
     }
-    return [*found, *(Cell(middle, change=name) for name in changes if changes[name]), Cell(None)]
+    changes = [name for name in suits if suits[name]]
+    found = [Cell(middle, labels) for labels in LABELS]
+    found += [Cell(middle, LABELS[turn % 2], changes[turn % len(changes)])] if changes else []
+    return [*found, Cell(small, LABELS[turn % 3]), Cell(None)]
 
 
 def drawn(task: Task, cell: Cell, seed: int) -> Task:
-    rng, n_classes = np.random.default_rng(seed), len(task.classes)
+    """In the largest size all seeds get the same examples."""
+    rng, n_classes = np.random.default_rng(seed if cell.size else 0), len(task.classes)
     order = rng.permutation(len(task.X))
     if cell.change == "skewed":  # an example whose first class is odd is a tenth as likely
         odd = np.array([labels.flat[0] % 2 for labels in task.y])
@@ -106,8 +110,9 @@ def reference(task: Task, strength: float) -> float:
     return ours(task, loss="likelihood", solver="lbfgs", alpha=alpha, tol=0.01)[0]
 
 
-def best_strength(task: Task, near: float) -> tuple[float, float]:
-    """Walk the grid from ``near`` for as long as the score rises. Also returns that score."""
+def best_strength(task: Task) -> tuple[float, float]:
+    """Walk the grid for as long as the score rises. Also returns that score."""
+    near = 64.0 if task.kind == "grids" else 0.5
     best, score = near, reference(task, near)
     for step in (GRID_STEP, 1 / GRID_STEP):
         for _ in range(MOST_GRID_STEPS):
@@ -148,29 +153,34 @@ def logistic_regression(task: Task) -> float:
     return points(task, predicted)
 
 
-def measured(task: Task, cell: Cell, n_seeds: int) -> dict:
-    """Each method's scores over the seeds. In the largest size the rivals run once."""
-    found = {key: [] for key in ("default", "warned", "ramp", "seconds", "reference", "logistic")}
-    found |= {"gain": [], "cell": [cell.size, cell.labels, cell.change]}
+def defaults(task: Task, cell: Cell, n_seeds: int) -> dict:
+    """The default's scores over the seeds, and at the middle size what the ramp gains."""
+    found = {key: [] for key in ("default", "warned", "kept", "gain")}
     for seed in range(n_seeds):
-        own = drawn(task, cell, seed if cell.size else 0)
-        start = time.process_time()
+        own = drawn(task, cell, seed)
         score, model, warned = ours(own, random_state=seed)
-        found["seconds"].append(time.process_time() - start)
         found["default"].append(score)
         found["warned"].append(warned)
-        if cell == Cell(SIZES[task.kind][1], cell.labels):
-            start_loss = "additive" if task.kind == "grids" else "likelihood"
-            other = ours(own, loss=start_loss if model.loss == "ramp" else "ramp")
-            both = [(score, model), other[:2]]
-            (score, ramp), (start_score, _) = both if model.loss == "ramp" else both[::-1]
-            found["gain"].append(score - start_score)
-            found["ramp"].append("ramp" in ramp.stage_)
-        if seed == 0:
-            strength, score = best_strength(own, model.alpha_ * len(own.X))
-            found["reference"].append(score)
-        elif cell.size:
-            found["reference"].append(reference(own, strength))
-        if seed == 0 or cell.size:
-            found["logistic"].append(logistic_regression(own))
-    return found
+        if cell != Cell(SIZES[task.kind][1], cell.labels):
+            continue
+        if model.loss == "ramp":
+            ramp, start = (
+                score,
+                ours(own, loss=START.get(task.kind, "likelihood"), random_state=seed)[0],
+            )
+        else:
+            start, (ramp, model, _) = score, ours(own, loss="ramp", random_state=seed)
+        found["gain"].append(ramp - start)
+        found["kept"].append("ramp" in model.stage_)
+    return found | {"cell": [cell.size, cell.labels, cell.change]}
+
+
+def rivals(task: Task, cell: Cell, n_seeds: int) -> dict:
+    """The reference's scores over the seeds, and logistic regression's on the first."""
+    first = drawn(task, cell, 0)
+    strength, score = best_strength(first)
+    others = [
+        reference(drawn(task, cell, seed), strength) if cell.size else score
+        for seed in range(1, n_seeds)
+    ]
+    return {"reference": [score, *others], "logistic": logistic_regression(first)}

@@ -17,7 +17,7 @@ from benchmarks.jobs.classifiers import multilabel_data
 from benchmarks.jobs.images import simple_features, snake_split
 from benchmarks.jobs.recordings import motion
 
-MOST_SCORED = 8000  # parts
+MOST_SCORED = 6000  # parts
 
 
 @dataclass

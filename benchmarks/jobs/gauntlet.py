@@ -4,28 +4,37 @@ import os
 from statistics import fmean
 
 from benchmarks import data
-from benchmarks.gauntlet_cells import cells, measured
+from benchmarks.gauntlet_cells import LABELS, cells, defaults, rivals
 from benchmarks.gauntlet_sets import SOURCES
 from benchmarks.harness import Row, Table, at_least, at_most, job
 
 N_SEEDS, N_WORST = 5, 12
 NEAR, FAR = 1, 5  # points under the reference
-LABELS = ("clean", "missing", "wrong")
 
 
-def one_set(name, quick):
-    task = SOURCES[name].load()
-    chosen = cells(task)[3:4] if quick else cells(task)
-    return {"cells": [measured(task, cell, 1 if quick else N_SEEDS) for cell in chosen]}
+def one_set(name, method, quick):
+    task, measure = SOURCES[name].load(), {"defaults": defaults, "rivals": rivals}[method]
+    chosen = cells(task, list(SOURCES).index(name))
+    chosen = chosen[-2:-1] if quick else chosen
+    return {"cells": [measure(task, cell, 1 if quick else N_SEEDS) for cell in chosen]}
 
 
-def lead(cell, rival="reference"):
-    return fmean(cell["default"]) - fmean(cell[rival])
+def measured(bench, name):
+    ours = bench.run(one_set, name=name, method="defaults", quick=bench.quick)
+    theirs = bench.run(one_set, name=name, method="rivals", quick=bench.quick, needs="sklearn")
+    return [one | other for one, other in zip(ours["cells"], theirs["cells"], strict=True)]
+
+
+def lead(cell):
+    return fmean(leads_by_seed(cell))
+
+
+def lead_on_logistic(cell):
+    return cell["default"][0] - cell["logistic"]
 
 
 def leads_by_seed(cell):
-    rivals = cell["reference"] * (len(cell["default"]) // len(cell["reference"]))
-    return [ours - rival for ours, rival in zip(cell["default"], rivals, strict=True)]
+    return [ours - rival for ours, rival in zip(cell["default"], cell["reference"], strict=True)]
 
 
 def n_silent_failures(cell):
@@ -42,7 +51,7 @@ def worst_cells(by_set):
     rows = []
     for name, cell in sorted(named, key=lambda pair: lead(pair[1]))[:N_WORST]:
         size, labels, change = cell["cell"]
-        scores = [fmean(cell[key]) for key in ("default", "reference", "logistic")]
+        scores = [fmean(cell["default"]), fmean(cell["reference"]), cell["logistic"]]
         described = ", ".join(filter(None, [name, f"{size or 'most'} examples", labels, change]))
         rows.append([described, *scores, min(leads_by_seed(cell)), sum(cell["warned"])])
     columns = [
@@ -58,8 +67,8 @@ def worst_cells(by_set):
 def each_set(by_set):
     rows = []
     for name, own in by_set.items():
-        leads = [[lead(cell, rival) for cell in own] for rival in ("reference", "logistic")]
-        ramps = {cell["cell"][1]: cell for cell in own if cell["ramp"]}
+        leads = [list(map(lead, own)), list(map(lead_on_logistic, own))]
+        ramps = {cell["cell"][1]: cell for cell in own if cell["kept"]}
         rows.append(
             [
                 name + " (held out)" * SOURCES[name].held_out,
@@ -72,23 +81,23 @@ def each_set(by_set):
 
 
 def ramp_text(cell):
-    return f"{fmean(cell['gain']):+.1f} ({sum(cell['ramp'])} of {len(cell['ramp'])})"
+    return f"{fmean(cell['gain']):+.1f} ({sum(cell['kept'])} of {len(cell['kept'])})"
 
 
 @job("The default fit", "The gauntlet")
 def gauntlet(bench):
     """A cell is a data set at one size and with one kind of label: clean, 70% missing, or 20%
-    wrong without the model being told. At the middle size there are also cells with skewed
-    classes, with each feature multiplied by up to a thousand or divided by it, and with all
-    sequences joined into one. The sizes are tens of examples (3 images), hundreds (12 images),
-    and all up to 20,000 parts. Each cell has five seeds, which draw the examples too; in the
-    largest size they share one draw. The score is span F1 for tagged spans and accuracy otherwise,
-    on a held-back part of the training split. Images are shrunk or cropped, and of a multi-label
-    set's labels the 20 commonest are kept.
+    wrong without the model being told. Every set has all three at the middle size (about 100
+    sequences, 400 rows or 12 images), one of them at the small size (a quarter of that or less),
+    and clean labels on all its examples up to 12,000 parts. One more cell has skewed classes, or
+    each feature multiplied or divided by up to a thousand, or all sequences joined into one. Each
+    cell has five seeds, which draw the examples too, except in the largest size. The score is span
+    F1 for tagged spans and accuracy otherwise, on a held-back part of the training split. Images
+    are shrunk or cropped, and of a multi-label set's labels the 20 commonest are kept.
 
     The reference is the likelihood by L-BFGS, or on grids the hinge by BMRM. It has an advantage
     that no user has: its `alpha` is the best on the scored examples themselves, found on the first
-    seed in steps of four. Logistic regression is scikit-learn's on each labelled part alone, with
+    seed in steps of four. Logistic regression is scikit-learn's on each labelled part alone (first seed), with
     standardised features, or for words with the 25 features that CRFsuite gets elsewhere on this
     page. Sets marked "held out" were first run after the defaults had been chosen.
 
@@ -101,7 +110,7 @@ def gauntlet(bench):
         if source.folder is None
         or (not bench.quick and "PSLEARN_DATA" in os.environ and data.path(source.folder).exists())
     ]
-    by_set = {name: bench.run(one_set, name=name, quick=bench.quick)["cells"] for name in names}
+    by_set = {name: measured(bench, name) for name in names}
     found = [cell for own in by_set.values() for cell in own]
     note = f"{len(found)} cells of {len(names)} sets"
     name = "Cells within a point of the reference, or above it"
@@ -113,6 +122,6 @@ def gauntlet(bench):
     note = f"of {sum(len(cell['default']) for cell in found)}"
     yield Row("Single fits of that kind", sum(map(n_silent_failures, found)), note=note)
     yield Row("Mean lead on the reference", fmean(map(lead, found)))
-    yield Row("Mean lead on logistic regression", fmean(lead(cell, "logistic") for cell in found))
+    yield Row("Mean lead on logistic regression", fmean(map(lead_on_logistic, found)))
     yield worst_cells(by_set)
     yield each_set(by_set)

@@ -16,6 +16,7 @@ class Candidate:
     per_part: bool = False  # whether it starts from the additive loss where it need not
     bridged: bool = False  # whether the latent hinge follows the start
     schedule: Schedule | None = None  # to the ramp
+    share_of_epochs: float = 1.0  # of those that the start usually gets at full size
 
 
 # Where the start fits its labels, as on clean text, only a wider margin can change anything.
@@ -53,6 +54,22 @@ _NO_MARGINALS = (
 )
 # A network learns the most in its start. What follows may only adjust it.
 _NETWORK = (Candidate(), Candidate(schedule=Schedule("slow margin", 3.5, (1.0,), pace=0.1)))
+# A loss under this share of the best constant's leaves little room for wrong labels, or for another
+# model to do better.
+NEARLY_SOLVED = 0.125
+# If even a sample gets there, all the data need only a short way to the wide margin.
+SHORT_WAY = Candidate(
+    1.0, schedule=Schedule("wide margin", 3.5, (1.0,), pace=0.7, tol=0.6), share_of_epochs=0.5
+)
+
+
+def takes_short_way(problem: Problem, settings: Settings, loss_on_sample: float) -> bool:
+    """Whether `SHORT_WAY` may stand for the whole table, given the first trial's held-back loss."""
+    return (
+        candidates(problem, settings) is _MANY_FEATURES
+        and settings.first_choice.stochastic
+        and loss_on_sample <= NEARLY_SOLVED * problem.constant_loss
+    )
 
 
 def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:

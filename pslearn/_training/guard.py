@@ -6,6 +6,7 @@ import numpy as np
 
 from pslearn._caller import warn
 from pslearn._losses import Additive, cost_unit
+from pslearn._training.candidates import NEARLY_SOLVED
 from pslearn._training.problem import Problem
 from pslearn._training.selection import Selected
 from pslearn._training.settings import Settings
@@ -15,21 +16,19 @@ from pslearn.solvers import Monitor
 # Both in units of one error's cost, for each labelled part.
 _SLACK = 0.005  # by which a ramp that won its trial may raise the training loss
 _CLEARLY_WORSE = 0.02
-_NEARLY_SOLVED = 0.1  # of the best constant's loss; no simpler model can be much better than that
 
 
 def best_stage(
-    path: list[Stage], selected: Selected, problem: Problem, unseen: Problem | None
+    path: list[Stage], selected: Selected, judge: Problem, is_unseen: bool
 ) -> tuple[Stage, float]:
     """The last stage of ``path`` that did not spoil an earlier one, and its partial loss.
 
-    Without ``unseen`` examples the training labels judge. A ramp gives up on wrong labels, so
-    their loss may rise about as far as it did in a trial that held-back examples vouched for.
+    A ramp gives up on wrong labels. So on a ``judge`` that it was trained on, the loss may rise
+    about as far as it did in a trial that held-back examples vouched for.
     """
     allowed = 0.0
-    if unseen is None and selected.held_back_loss is not None:
-        allowed = 2 * selected.rise + _SLACK * cost_unit(problem.tables)
-    judge = unseen or problem
+    if not is_unseen and selected.held_back_loss is not None:
+        allowed = 2 * selected.rise + _SLACK * cost_unit(judge.tables)
     kept, loss = path[0], judge.partial_loss(path[0].weights)
     for stage in path[1:]:
         new = judge.partial_loss(stage.weights)
@@ -47,14 +46,13 @@ def against_baselines(
     """
     problem, target = stages.problem, stages.settings.target
     tables, margin = judge.tables, _CLEARLY_WORSE * cost_unit(problem.tables)
-    totals = judge.counts @ tables.cost
-    constant = float(totals.min() + judge.counts @ tables.cost_offset) / judge.n_labelled
+    totals, constant = judge.counts @ tables.cost, judge.constant_loss
     # The trials have set the ramp against a per-part model, and stand unless this fit is worse.
     vouched = target.annealed and loss <= (selected.held_back_loss or -np.inf) + margin
     is_per_part = stage.formula.surrogate or (
         stage.formula.smooth and not problem.structure.has_pairwise
     )
-    if not (vouched or is_per_part or loss <= _NEARLY_SOLVED * constant):
+    if not (vouched or is_per_part or loss <= NEARLY_SOLVED * constant):
         settings = Settings(Additive.name)
         simple = replace(stages, settings=settings, monitor=Monitor(), validation=None, guess=None)
         rival = simple.start(brief=True)

@@ -14,6 +14,8 @@ from pslearn._training.in_memory import InMemory
 from pslearn._training.mean_loss import MeanLoss
 from pslearn.structures import BatchStructure
 
+_FEWEST_THINNED = 500  # examples; the labels of one tend to fail together
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -96,6 +98,12 @@ class Problem:
         """The mean cost of a labelled part."""
         return float(self.errors(w).sum() + self.counts @ self.tables.cost_offset) / self.n_labelled
 
+    @property
+    def constant_loss(self) -> float:
+        """The partial loss of the best answer that ignores the features."""
+        least = (self.counts @ self.tables.cost).min()
+        return float(least + self.counts @ self.tables.cost_offset) / self.n_labelled
+
     def log_losses(self, w: NDArray, temperature: float) -> NDArray[np.float64]:
         """Each example's weighted sum of -log P(code) over its labelled parts."""
         found = [
@@ -120,6 +128,11 @@ class Problem:
         rest, apart = self.backend.split(held, self.counts.sum() * len(held) / self.n_examples)
         other = self._within(apart)
         return replace(self, backend=rest, counts=self.counts - other.counts), other
+
+    def thinned(self, n_labels: int) -> "Problem":
+        """Evenly spaced examples with about so many labels or more, for the same weights."""
+        step = min(self.n_labelled // n_labels, self.n_examples // _FEWEST_THINNED)
+        return self if step < 2 else self.split(np.arange(0, self.n_examples, step))[1]
 
     def sample(self, positions: NDArray[np.int64]) -> "Problem":
         """The examples at these sorted positions, in memory. Its weights may be fewer."""

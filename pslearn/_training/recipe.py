@@ -16,10 +16,12 @@ from pslearn._training.solver_choice import checked_by_lbfgs
 from pslearn._training.stages import Stage, Stages, first_loss
 from pslearn.solvers import Descent, Monitor, Result, sgd, warn_if_short
 
-_CHECK_LABELS = 20_000  # held back for good to check the ramp, once that is 2% of them or less
+_CHECK_LABELS = 20_000  # the guard reads so many; they are held back for good once that is 2%
 _CHECK_SHARE = 0.02
 _CHECK_EXAMPLES = 2000  # the fewest examples from which that many labels are held back
 _EARLY_STOPPING_SHARE = 0.1
+# Whoever cuts a fit of a huge corpus short does not want one more pass over it for the history.
+_MOST_LABELS_SUMMED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +147,7 @@ def _run(stages: Stages, selected: Selected, start: NDArray | None) -> list[Stag
     candidate, settings, monitor = selected.candidate, stages.settings, stages.monitor
     goes_on = bool(candidate.schedule or candidate.bridged) or not settings.target.annealed
     loss = Additive() if candidate.per_part else None
-    path = [stages.start(start, loss, brief=goes_on)]
+    path = [stages.start(start, loss, brief=goes_on, share=candidate.share_of_epochs)]
     if not settings.target.annealed and path[0].name != settings.loss and not monitor.expired:
         return [stages.finish(path[0])]
     if candidate.bridged and not monitor.expired:
@@ -165,10 +167,11 @@ def _guarded(
 ) -> Stage:
     if not stages.settings.target.annealed and not path[-1].result.converged:
         return path[-1]  # a warning, or the user's own callback, says so
-    stage, loss = best_stage(path, selected, stages.problem, unseen)
+    judge = unseen or stages.problem.thinned(_CHECK_LABELS)
+    stage, loss = best_stage(path, selected, judge, unseen is not None)
     if stage.brief:
         stage = stages.start(start, Additive() if selected.candidate.per_part else None)
-    return against_baselines(stage, loss, selected, stages, unseen or stages.problem)
+    return against_baselines(stage, loss, selected, stages, judge)
 
 
 def _verdict(stage: Stage, stages: Stages) -> Result:
@@ -178,7 +181,10 @@ def _verdict(stage: Stage, stages: Stages) -> Result:
         return replace(result, converged=False, reason="max_time")
     if result.gap is not None:
         return result
-    risk, penalty = stages.problem.risk(stage.formula), stages.settings.penalty(stage.alpha)
+    problem = stages.problem
+    if stages.settings.max_iter is not None and not result.converged:
+        problem = problem.thinned(_MOST_LABELS_SUMMED)
+    risk, penalty = problem.risk(stage.formula), stages.settings.penalty(stage.alpha)
     result = replace(result, objective=risk.value(stage.weights) + penalty.value(stage.weights))
     if stage.solver.stochastic and stage.solver is stages.settings.asked_solver:
         return checked_by_lbfgs(risk, penalty, result)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pslearn._losses import Additive, cost_unit
 from pslearn._training.calibration import fit_temperature
-from pslearn._training.candidates import Candidate, candidates
+from pslearn._training.candidates import SHORT_WAY, Candidate, candidates, takes_short_way
 from pslearn._training.comparison import lead
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
@@ -93,9 +93,11 @@ def select(
     if nothing_to_choose or len(problem.tables.task_cost) == 1 or problem.n_steps < _N_FOLDS:
         return untried
     trials = _Trials(problem, settings, unit, monitor, rng)
-    best = trials.best_start()
-    if best is None:
+    if (first := trials.run(Candidate(1.0))) is None:
         return untried
+    if not trials.is_whole and takes_short_way(problem, settings, first.held_back_loss):
+        return trials.choice(trials.run(SHORT_WAY) or first)
+    best = trials.best_start()
     rows = [
         replace(row, strength=row.strength if row.strength and settings.tunes_alpha else best)
         for row in table
@@ -154,8 +156,6 @@ class _Trials:
     def best_start(self) -> float | None:
         """Step away from the default strength for as long as that seems to help."""
         best = origin = Candidate(1.0)
-        if self.run(origin) is None:
-            return None
         for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
                 other = Candidate(step**k)
@@ -175,7 +175,7 @@ class _Trials:
             return known
         before = None
         if candidate.schedule:
-            before = self.run(replace(candidate, schedule=None), n_folds)
+            before = self.run(replace(candidate, schedule=None, share_of_epochs=1.0), n_folds)
         elif candidate.bridged:
             before = self.run(replace(candidate, bridged=False), n_folds)
         stages = list(known.stages) if known else []
@@ -226,7 +226,7 @@ class _Trials:
 
     def choice(self, leader: Trial) -> Selected:
         candidate, structure = leader.candidate, self.problem.structure
-        start = self.done[replace(candidate, bridged=False, schedule=None)]
+        start = self.done[Candidate(candidate.strength, candidate.per_part)]
         rises = [
             rest.partial_loss(own[-1].weights) - rest.partial_loss(own[0].weights)
             for (rest, _), own in zip(self.folds, leader.stages, strict=False)

@@ -30,9 +30,10 @@ def has_few_features(problem: Problem) -> bool:
     return structure.convex and getattr(structure, "n_features", np.inf) <= MOST_WHITENED
 
 
-def brief_epochs(problem: Problem) -> int:
+def brief_epochs(problem: Problem, share: float = 1.0) -> int:
     """The epochs of a start: more where they are cheap or have few steps."""
-    by_work = np.clip(_BRIEF_EPOCHS * (LARGE_PASS / problem.work) ** 0.5, 2, 4 * _BRIEF_EPOCHS)
+    by_work = share * _BRIEF_EPOCHS * (LARGE_PASS / problem.work) ** 0.5
+    by_work = np.clip(by_work, 2, 4 * _BRIEF_EPOCHS)
     return int(max(round(by_work), _BRIEF_STEPS // max(problem.n_steps, _FEW_STEPS)))
 
 

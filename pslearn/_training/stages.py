@@ -19,8 +19,6 @@ _LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay sm
 # The additive loss puts a reject's score within its cost of a sure class's. From so close a call
 # the ramp would slide to rejecting all of a rare class, so the scores are multiplied by this.
 _SHARPEN = 10.0
-# The ramp by SGD refines its start. In the gauntlet, going on from here gained nothing.
-_RAMP_TOL = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,7 @@ class Schedule:
     pace: float = 1.0  # of the stochastic steps
     penalty: float = 1.0  # the factor on the start's alpha, where that is ours to choose
     by_batches: bool = False  # whether L-BFGS takes each tau, in place of an epoch
+    tol: float = 0.25  # of the ramp by SGD, which only refines its start; going on gained nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +66,15 @@ class Stages:
     is_trial: bool = False  # whether the fit is only there to be compared with others
 
     def start(
-        self, weights: NDArray | None = None, loss: Loss | None = None, brief: bool = False
+        self,
+        weights: NDArray | None = None,
+        loss: Loss | None = None,
+        brief: bool = False,
+        share: float = 1.0,
     ) -> Stage:
         """The first stage: the loss asked for if it can begin anywhere, or else its start.
 
-        A start that another stage will follow may be ``brief``.
+        A start that another stage will follow may be ``brief``: a ``share`` of `brief_epochs`.
         """
         problem, settings, tables = self.problem, self.settings, self.problem.tables
         # On few features SGD gets nowhere near a hinge's minimum from zero.
@@ -84,7 +87,8 @@ class Stages:
             # The additive loss would learn the chances of the noisy labels. They are too flat to
             # weigh against a neighbour's pull.
             formula = replace(Likelihood().formula(tables), independent=True)
-        stage = self._minimise(f"{loss.name} start", formula, None, weights, brief)
+        epochs = brief_epochs(problem, share) if brief else None
+        stage = self._minimise(f"{loss.name} start", formula, None, weights, epochs)
         if formula.surrogate is None:
             stage = _shifted(stage, problem, follow_prices(problem, stage.weights, 1.0))
         if loss.per_part and weights is None and problem.structure.has_pairwise:
@@ -152,7 +156,7 @@ class Stages:
         begin = descent if solver.stochastic else descent.settle()
         stages = self
         if solver.stochastic and settings.tol is None:
-            stages = replace(self, settings=replace(settings, tol=_RAMP_TOL))
+            stages = replace(self, settings=replace(settings, tol=schedule.tol))
         return replace(
             stages._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
         )
@@ -185,7 +189,12 @@ class Stages:
         return descent
 
     def _minimise(
-        self, name: str, formula: Formula, solver: Solver | None, start: Any, brief: bool = False
+        self,
+        name: str,
+        formula: Formula,
+        solver: Solver | None,
+        start: Any,
+        most_epochs: int | None = None,
     ) -> Stage:
         problem, settings = self.problem, self.settings
         risk = problem.risk(formula)
@@ -194,10 +203,8 @@ class Stages:
         limits = settings.limits if applies else {}
         epochs = planned_epochs(problem, formula)
         if epochs and "tol" not in limits and (solver is None or solver.stochastic):
-            solver, brief = Planned(epochs, self.is_trial, isinstance(start, Descent)), False
-        solver = solver or Automatic(
-            brief_epochs(problem) if brief else None, self.guess, self.is_trial
-        )
+            solver, most_epochs = Planned(epochs, self.is_trial, isinstance(start, Descent)), None
+        solver = solver or Automatic(most_epochs, self.guess, self.is_trial)
         if solver.stochastic and not isinstance(start, Descent):
             start = self._descent(risk, start)
         elif start is None and not problem.structure.convex:
@@ -206,7 +213,8 @@ class Stages:
         validation = self.validation and self.validation.partial_loss
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):
             result = solver.minimise(task)
-        descent, brief = start if solver.stochastic else None, brief and not result.converged
+        descent = start if solver.stochastic else None
+        brief = most_epochs is not None and not result.converged
         return Stage(name, formula, self.alpha, solver, result, descent, brief)
 
 
