@@ -58,9 +58,14 @@ class MeanLoss:
     def nonnegative(self) -> NDArray[np.int64]:
         return self.problem.structure.nonnegative
 
-    def value_and_grad(self, w: Vector) -> tuple[float, Vector]:
-        gradient = aligned_zeros((self.n_weights,), np.float64)
-        w = np.ascontiguousarray(w, np.float64)
+    @property
+    def takes_float32(self) -> bool:
+        return self.problem.structure.takes_float32
+
+    def value_and_grad(self, w: NDArray) -> tuple[float, NDArray]:
+        narrow = self.takes_float32 and w.dtype == np.float32
+        w = np.ascontiguousarray(w, np.float32 if narrow else np.float64)
+        gradient = aligned_zeros((self.n_weights,), w.dtype)
         total = self.problem.backend.add_gradient(self, w, gradient)
         # Scaled last, so that counts which cancel give exact zeros and planes stay sparse.
         gradient *= 1 / self.n_examples

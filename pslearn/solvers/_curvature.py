@@ -7,7 +7,7 @@ import numpy as np
 from pslearn._core import orthant
 from pslearn.solvers._risk import Vector
 
-_PAIR_BYTES = 320 * 2**20  # a large model keeps fewer pairs, in single precision
+_PAIR_BYTES = 256 * 2**20  # a large model keeps fewer pairs, in single precision
 _MOST_PAIRS = 40  # on correlated features, passes fall until about here
 _FEWEST_PAIRS = 3
 _CACHED_BYTES = 2**23  # pairs beyond this cost memory traffic, which soon outweighs their gain
@@ -39,10 +39,6 @@ class Curvature:
 
     def __len__(self) -> int:
         return min(self._n_added, len(self._pairs))
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self._pairs.dtype
 
     def clear(self) -> None:
         self._n_added = 0

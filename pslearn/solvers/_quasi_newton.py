@@ -21,6 +21,7 @@ _MOST_TRIALS = 25  # of one line search
 # 1 / n_iter^2, as an optimal first-order method's does, less is left than those gained.
 _WINDOW_SHARE = 1 / 3
 _LEAST_WINDOW = 10
+_SINGLE_WEIGHTS = 1 << 20  # from here on, vectors come from memory and not from the cache
 _SINGLE_SLACK = 1e-5  # of the objective, added to a gap from single precision: 100 roundings
 
 
@@ -49,8 +50,8 @@ class QuasiNewtonSearch:
         )
         self._promise = math.inf  # the gain that the last quasi-Newton step expected
         self._objectives: list[float] = []
-        dtype = self._curvature.dtype if getattr(risk, "takes_float32", False) else np.float64
-        self._begin(start.astype(dtype, copy=False))
+        narrow = len(start) >= _SINGLE_WEIGHTS and getattr(risk, "takes_float32", False)
+        self._begin(start.astype(np.float32) if narrow else start)
         self._objectives.append(self.point.objective)
 
     @property

@@ -35,6 +35,7 @@ class BatchStructure:
     can_freeze: ClassVar[bool] = True
     # Whether the data's codes are the labels, one for each part.
     has_part_codes: ClassVar[bool] = True
+    takes_float32: ClassVar[bool] = False  # whether `add_gradient` does
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
     has_runs: ClassVar[bool] = False  # whether the parts are in a row, as onsets need
 

@@ -44,7 +44,7 @@ class CompiledStructure(BatchStructure):
     n_features: int
     scorer: Scorer = field(default_factory=Linear, kw_only=True)
 
-    exact = has_marginals = True
+    exact = has_marginals = takes_float32 = True
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         """A new oracle for ``data``, for one thread."""

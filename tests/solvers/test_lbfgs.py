@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import lsq_linear, rosen, rosen_der
 from small_risks import LeastSquares, objective
 
-from pslearn.solvers import Monitor, lbfgs
+from pslearn.solvers import Monitor, _quasi_newton, lbfgs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -87,3 +87,31 @@ def test_a_curved_valley_is_followed_to_its_end():
         n_weights=6, convex=False, value_and_grad=lambda w: (1 + rosen(w), rosen_der(w))
     )
     assert lbfgs(risk, 1e-9, tol=1e-9).weights == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("limits", [{}, {"tol": 1e-11}, {"max_iter": 3}], ids=str)
+def test_a_search_in_single_precision_ends_with_a_double_precision_result(
+    limits, l1_ratio, monkeypatch
+):
+    plain, precisions, monitor = LeastSquares(0, nonnegative=(0, 3)), [], Monitor()
+    least = lbfgs(plain, 0.1, l1_ratio=l1_ratio, tol=1e-13).objective
+
+    def value_and_grad(w):
+        precisions.append(w.dtype)
+        residual = plain.X.astype(w.dtype) @ w - plain.y.astype(w.dtype)
+        return (residual**2).mean() / 2, plain.X.astype(w.dtype).T @ residual / len(residual)
+
+    risk = SimpleNamespace(
+        n_weights=8, nonnegative=[0, 3], takes_float32=True, value_and_grad=value_and_grad
+    )
+    monkeypatch.setattr(_quasi_newton, "_SINGLE_WEIGHTS", 1)
+    result = lbfgs(risk, 0.1, l1_ratio=l1_ratio, monitor=monitor, warn=False, **limits)
+    w = result.weights
+    assert (precisions[0], precisions[-1], w.dtype) == (np.float32, np.float64, np.float64)
+    exact = objective(plain, 0.1 * (1 - l1_ratio), w) + 0.1 * l1_ratio * np.abs(w).sum()
+    assert result.objective == monitor.history[-1]["objective"] == pytest.approx(exact, rel=1e-13)
+    assert max(record["objective"] - record["gap"] for record in monitor.history) <= least + 1e-12
+    if "max_iter" not in limits:
+        assert result.converged
+        assert result.objective == pytest.approx(least, rel=limits.get("tol", 1e-3))
