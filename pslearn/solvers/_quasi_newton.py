@@ -40,6 +40,9 @@ class QuasiNewtonSearch:
     search runs in single precision until `widen` is called.
     """
 
+    point: Point
+    _spare: list[NDArray]  # vectors to use again, since new memory is slow to touch
+
     def __init__(self, risk: Risk, penalty: Penalty, start: Vector) -> None:
         self._risk = risk
         self._penalty = penalty
@@ -97,7 +100,7 @@ class QuasiNewtonSearch:
         self._objectives.append(new.objective)
 
     def _begin(self, weights: NDArray) -> None:
-        self._spare: list[NDArray] = []  # vectors to use again, since new memory is slow to touch
+        self._spare = []
         self._lower, self._stalled = -math.inf, False
         self.point = self._evaluate(weights)
 

@@ -78,7 +78,7 @@ class ExamplePlanes:
         self._n_threads = min(n_threads, len(self._chunks))
         own, *self._idle = structure.evaluators(data, formula, np.float64, 1 + self._n_threads)
         if frozen is None:
-            forced = formula.minus and formula.minus.forced()
+            forced = None if formula.minus is None else formula.minus.forced()
             assert forced is not None
             frozen = np.maximum(forced, 0)[data.codes]
         self._reference = frozen
