@@ -14,7 +14,7 @@ from pslearn.solvers._sgd import sgd
 from pslearn.solvers._solver import LARGE_PASS, Solver, Task
 
 # Stochastic epochs before a large model's batch solver. More save less than they cost.
-_BMRM_EPOCHS = 3
+_BMRM_EPOCHS, _LBFGS_EPOCHS = 3, 15
 
 # Of SGD. On text, going on from either changed no accuracy: what is left is in the penalty.
 _FINEST_TOL, _LOOSEST_TOL = 0.05, 0.25
@@ -51,7 +51,8 @@ class LBFGS(Solver):
 
     def minimise(self, task: Task) -> Result:
         risk = task.risk.preconditioned(task.penalty.alpha + task.penalty.l1)
-        return penalised_lbfgs(risk, task.penalty, task.start, task.monitor, **task.limits)
+        start = head_start(task, _LBFGS_EPOCHS)
+        return penalised_lbfgs(risk, task.penalty, start, task.monitor, **task.limits)
 
 
 SOLVERS: dict[str, Solver] = {"sgd": SGD(), "bmrm": BMRM(), "lbfgs": LBFGS()}
