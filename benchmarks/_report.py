@@ -13,6 +13,7 @@ from benchmarks.harness import Value
 BEGIN = "<!-- Written by `python -m benchmarks` from here on. -->"
 END = "<!-- End of the written part. -->"
 SECTIONS = [
+    "The default fit",
     "Sequences",
     "Weak labels",
     "Scorers",

@@ -164,14 +164,14 @@ def defaults(task: Task, cell: Cell, n_seeds: int) -> dict:
         if cell != Cell(SIZES[task.kind][1], cell.labels):
             continue
         if model.loss == "ramp":
-            ramp, start = (
-                score,
-                ours(own, loss=START.get(task.kind, "likelihood"), random_state=seed)[0],
-            )
-        else:
-            start, (ramp, model, _) = score, ours(own, loss="ramp", random_state=seed)
-        found["gain"].append(ramp - start)
-        found["kept"].append("ramp" in model.stage_)
+            kept, loss = "ramp" in model.stage_, START.get(task.kind, "likelihood")
+            gain = score - ours(own, loss=loss, random_state=seed)[0] if kept else 0.0
+        else:  # a classifier, whose default is the likelihood
+            other, model, _ = ours(own, loss="ramp", random_state=seed)
+            kept = "ramp" in model.stage_
+            gain = other - score if kept else 0.0
+        found["gain"].append(gain)
+        found["kept"].append(kept)
     return found | {"cell": [cell.size, cell.labels, cell.change]}
 
 

@@ -103,7 +103,7 @@ def gauntlet(bench):
 
     The last three columns show what the ramp gains at the middle size over the loss that it starts
     from (the likelihood, or on grids the additive loss), and in how many fits it was kept. In the
-    other fits the trials preferred the start."""
+    other fits the trials preferred the start, and the gain counts as zero."""
     names = [
         name
         for name, source in SOURCES.items()

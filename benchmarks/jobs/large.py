@@ -1,5 +1,6 @@
 """Threads, corpora on disk, and Dask."""
 
+import os
 import tempfile
 import time
 import warnings
@@ -69,7 +70,7 @@ def threads(bench):
 
     def timed(name, key, note=""):
         alone, shared = (median(run[key] for run in runs) for runs in (one, two))
-        return Row(name, shared, {"one thread": alone}, "s", times_less(1.5), note)
+        return Row(name, shared, {"one thread": alone}, "s", times_less(1.7), note)
 
     yield timed("`fit`", "fit")
     scores = [[run["f1"] for run in runs] for runs in (one, two)]
@@ -194,14 +195,32 @@ def on_dask(quick):
             )
             local = tagger.fit(X, y).history_[:6]
             tagger.set_params(callback=lambda _, sent=sent: sent.append(loopback_bytes()))
-            history = pslearn.distributed.fit(tagger, X, y, client=client).history_[:6]
+            with measure() as used:
+                history = pslearn.distributed.fit(tagger, X, y, client=client).history_[:6]
+            result[f"{solver}_fit"] = used["seconds"]
             result[f"{solver}_bytes"] = median(b - a for a, b in pairwise(sent))
             for name, records in (("local", local), ("dask", history)):
                 steps = [b["time"] - a["time"] for a, b in pairwise(records)]
                 result[f"{solver}_{name}"] = median(steps)
                 result[f"{solver}_{name}_objective"] = records[-1]["objective"]
             result[f"{solver}_pass"] = _pass_seconds(tagger, X, y)
-    return result
+        return result | _with_a_killed_worker(tagger.set_params(solver="sgd"), X, y, client)
+
+
+def _with_a_killed_worker(tagger, X, y, client):
+    import psutil
+
+    import pslearn.distributed
+
+    victims = [psutil.Process(min(client.run(os.getpid).values()))]
+
+    def kill_one(record):
+        if record["iteration"] == 3 and victims:
+            victims.pop().kill()
+
+    with measure() as used:
+        pslearn.distributed.fit(tagger.set_params(callback=kill_one), X, y, client=client)
+    return {"killed_objective": tagger.history_[-1]["objective"], "killed": used["seconds"]}
 
 
 def _pass_seconds(tagger, X, y):
@@ -224,6 +243,9 @@ def dask(bench):
     if run["tokens"] is None:
         yield Row("Bytes per iteration", None, note="Dask is not installed")
         return
+    objectives = "objective {killed_objective:.6g}, against {sgd_dask_objective:.6g}".format(**run)
+    name = "SGD, with a worker killed after the third epoch"
+    yield Row(name, run["killed"], {"undisturbed": run["sgd_fit"]}, "s", note=objectives)
     rows = []
     for solver, name in (("sgd", "SGD"), ("bmrm", "BMRM"), ("lbfgs", "L-BFGS")):
         sent, local, spread, one_pass = (

@@ -1,8 +1,10 @@
 """Chunking and entities, beside python-crfsuite."""
 
+import tempfile
+from pathlib import Path
 from statistics import median
 
-from benchmarks import crfsuite, data
+from benchmarks import crfsuite, data, vowpal
 from benchmarks.harness import (
     Curves,
     Row,
@@ -83,6 +85,20 @@ def peer(corpus, quick, settings, algorithm="lbfgs", seed=0, share=1, spend=None
     return result
 
 
+def learning_to_search(quick):
+    import vowpalwabbit  # noqa: F401  (so that its import is not measured)
+
+    X, y, X_test, y_test = load("chunking", quick)
+    tags = sorted({tag for labels in y for tag in labels})
+    with tempfile.TemporaryDirectory() as folder:
+        train, test, model = (Path(folder, name) for name in ("train", "test", "model"))
+        vowpal.write(train, X, y, tags)
+        vowpal.write(test, X_test, y_test, tags)
+        with measure() as used:
+            vowpal.train(train, model, len(tags))
+        return {"f1": f1(y_test, vowpal.tag(test, model, tags)), **used}
+
+
 def peers_at(bench, corpus, settings, share):
     """CRFsuite's F1 with all labels, or by each of its two ways to use a share of them."""
     call = {"needs": "pycrfsuite", "corpus": corpus, "quick": bench.quick, "settings": settings}
@@ -98,14 +114,11 @@ def peers_at(bench, corpus, settings, share):
 def chunking_speed(bench):
     """CoNLL-2000 with a bias and CRFsuite's 19 chunking templates. Both sides get the same Python
     lists of strings, and the time includes reading them. CRFsuite's L-BFGS has c2 = 1, and its
-    passive-aggressive trainer makes 10 passes. Our `fit` time is the median of three seeds, and
-    tagging is the best of three calls on the test set. "From words" starts from (word, POS)
-    tuples: we use `templates`, and CRFsuite gets its features from Python. Each point of the plot
-    is a whole fit with a limit on its passes.
-
-    Two targets are missed on this CPU. Two thirds of `fit` is its SGD steps; the plot shows what
-    fewer passes give. Over half of the time to tag from words goes on making the features and
-    looking them up."""
+    passive-aggressive trainer makes 10 passes. Vowpal Wabbit's learning to search makes one pass
+    over a file in its text format; writing that file is not timed. Our `fit` time is the median of
+    five seeds, and tagging is the best of three calls on the test set. "From words" starts from
+    (word, POS) tuples: we use `templates`, and CRFsuite gets its features from Python. Each point
+    of the plot is a whole fit with a limit on its passes."""
     common = {"corpus": "chunking", "quick": bench.quick}
 
     def theirs(algorithm, settings, **more):
@@ -113,20 +126,24 @@ def chunking_speed(bench):
             peer, needs="pycrfsuite", algorithm=algorithm, settings=settings, **common, **more
         )
 
-    default = bench.seeds(ours, timed=True, **common)
+    default = bench.seeds(ours, count=5, timed=True, **common)
     templates = {"templates": crfsuite.TEMPLATES}
     words = bench.run(ours, timed=True, strings=False, settings=templates, **common)
     lbfgs = theirs("lbfgs", CHUNKING_LBFGS, timed=True)
     quickest = theirs("pa", {"max_iterations": 10})
     seconds = median(default["seconds"])
 
-    for name, run, ratio in (("L-BFGS", lbfgs, 50), ("passive-aggressive", quickest, 5)):
-        name = f"CRFsuite {name}"
+    search = bench.run(learning_to_search, needs="vowpalwabbit", quick=bench.quick)
+    for name, run, ratio in (
+        ("CRFsuite L-BFGS", lbfgs, 50),
+        ("CRFsuite passive-aggressive", quickest, 12),
+        ("Vowpal Wabbit", search, 12),
+    ):
         yield Row("`fit` with defaults", seconds, {name: run["seconds"]}, "s", times_less(ratio))
         yield Row("F1 of that fit", default["f1"], {name: run["f1"]}, target=ahead_by(0))
     yield Row("`fit` from words", words["seconds"], unit="s", note=f"F1 {words['f1']:.2f}")
     for name, mine, other, ratio in (
-        ("Tagging from lists of strings", median(default["rate"]), lbfgs["rate"], 5),
+        ("Tagging from lists of strings", median(default["rate"]), lbfgs["rate"], 15),
         ("Tagging from words", words["rate"], lbfgs["word_rate"], 20),
     ):
         yield Row(name, mine, {"CRFsuite": other}, "tokens/s", times_more(ratio))
@@ -144,7 +161,7 @@ def chunking_speed(bench):
             quickest,
         ],
         "CRFsuite, L-BFGS": [
-            *(theirs("lbfgs", {**CHUNKING_LBFGS, "max_iterations": n}) for n in (25, 50)),
+            *(theirs("lbfgs", {**CHUNKING_LBFGS, "max_iterations": n}) for n in (15, 30)),
             lbfgs,
         ],
     }
@@ -170,7 +187,7 @@ def chunking_accuracy(bench):
     than 1. The calibration error is that of `predict_marginals` on the test set, in 15 bins."""
     errors = []
     for share, target in ((1, 93.7), (0.3, 92.7), (0.1, 91.4)):
-        mine = bench.seeds(ours, corpus="chunking", quick=bench.quick, share=share)
+        mine = bench.seeds(ours, count=5, corpus="chunking", quick=bench.quick, share=share)
         peers = peers_at(bench, "chunking", {"c2": 0.1}, share) if share < 1 else {}
         yield Row(f"F1, {share:.0%} labelled", mine["f1"], peers, target=at_least(target))
         name = f"Calibration error, {share:.0%} labelled"

@@ -137,13 +137,13 @@ class _Trials:
         self.seed = int(rng.integers(2**63))
         self.done: dict[Candidate, Trial] = {}  # each on the most folds that it has had
 
-    def beats(self, challenger: Candidate, leader: Candidate) -> bool:
-        """The one rule."""
+    def beats(self, challenger: Candidate, leader: Candidate, final: float = _FINAL_LEAD) -> bool:
+        """The one rule. ``final`` is the lead that is enough on all the labels."""
         n_folds = self.n_first
         while challenger != leader:
             ahead = self.lead(challenger, leader, n_folds)
             if n_folds == len(self.folds):
-                return ahead > (_FINAL_LEAD if self.is_whole else _CLEAR_LEAD)
+                return ahead > (final if self.is_whole else _CLEAR_LEAD)
             if not 0 < ahead <= _CLEAR_LEAD:
                 return ahead > 0
             n_folds = min(2 * n_folds, len(self.folds))
@@ -159,7 +159,9 @@ class _Trials:
         for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
                 other = Candidate(step**k)
-                if self.beats(other, best):
+                # Among few features the default is only a guess, and the stronger is the safer.
+                is_safer = step > 1 and has_few_features(self.problem)
+                if self.beats(other, best, 0.0 if is_safer else _FINAL_LEAD):
                     best = other
                 elif self.lead(other, best, self.n_first) <= 0:
                     break

@@ -11,7 +11,7 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     surrogate : {"softmax", "square", "hinge"}, default "softmax"
         The per-part loss of ``loss="additive"``.
     solver : {"auto", "sgd", "bmrm", "lbfgs"}, default "auto"
-        "auto" is averaged stochastic descent, or L-BFGS for a smooth loss on under 32 examples.
+        "auto" is averaged stochastic descent, and then L-BFGS for a smooth loss on few features.
         "bmrm" certifies a gap, inside CCCP where the loss is not convex.
     alpha : float or "auto", default "auto"
         Training minimises ``alpha / 2 * |w|^2`` plus the mean loss of the labelled examples.
@@ -22,7 +22,7 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     max_iter : int, optional
         The most epochs or iterations in each stage. By default it follows from the solver.
     tol : float, optional
-        The relative gain of an epoch or iteration, or BMRM's relative gap, at which a stage ends.
+        The relative gain of the last iterations, or BMRM's relative gap, at which a stage ends.
     cost : array of shape (n_classes, n_decisions) or dict of dicts, optional
         ``cost[true][decided]``; by default 1 for every error.
     reject_cost : float, optional
@@ -30,8 +30,7 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     reject_label : label, optional
         What ``predict`` returns for a reject; None by default.
     class_weight : dict or "balanced", optional
-        Multiplies the cost of errors on each true class. Under ``loss="hinge"`` a cost only
-        widens margins, and need not move a decision.
+        Multiplies the cost of errors on each true class.
     annotation : channel from :mod:`pslearn.annotation`, optional
         How the labels arose from the true ones. By default they are right where they are given.
     missing_label : label or list of labels, optional
@@ -67,6 +66,10 @@ classes_ : ndarray of shape (n_classes,)
         record describes the fitted weights.
     stage_ : str
         The stage that gave the weights: "ramp", say, or "likelihood start" if the ramp did worse.
+    trials_ : list of dict
+        For each candidate that was tried on a sample: ``stage``, ``schedule``, ``alpha``,
+        ``held_back_loss``, ``log_loss``, its ``lead`` over the winner in standard errors, and
+        whether it was ``chosen``.
     converged_ : bool
     n_iter_ : int
         Iterations in all stages.
