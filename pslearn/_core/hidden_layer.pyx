@@ -1,12 +1,14 @@
 """Scores from a linear term and one hidden layer of rectified units, and their gradient.
 
-Parts go in blocks whose activations stay in the cache. The gradient computes them again, since it
-needs only those of the parts that have a residual, and an example can be a whole image.
+Parts go in blocks whose activations stay in the cache. Where there is more than one block, the
+gradient computes them again: it needs only those of the parts that have a residual, and an example
+can be a whole image.
 """
 
 import numpy as np
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
+from libc.string cimport memcpy
 
 from .evaluator cimport table_address
 from .kernels cimport ps_rows, select
@@ -69,13 +71,23 @@ cdef inline void add_row(bint wide, int n, float factor, const char* row, char* 
 
 
 cdef void standardise(
-    const float* row, const float* centre, const float* scale, Py_ssize_t n, real* out
+    const ps_rows* rows, int64_t part, const int32_t* slots, const float* centre,
+    const float* scale, Py_ssize_t n, real* out,
 ) noexcept nogil:
-    """The dense features as the hidden layer sees them, and then 1 for its bias."""
-    cdef Py_ssize_t j
-    for j in range(n):
+    """A 1 for the bias, and then the first `n` inputs as the hidden layer sees them."""
+    cdef Py_ssize_t j, d = rows.n_dense
+    cdef const float* row = rows.dense + part * d
+    cdef int64_t p
+    out[0] = 1
+    out += 1
+    for j in range(d):
         out[j] = (row[j] - centre[j]) * scale[j]
-    out[n] = 1
+    for j in range(d, n):
+        out[j] = -centre[j] * scale[j]
+    for p in range(rows.indptr[part], rows.indptr[part + 1]):
+        j = d + slots[rows.indices[p]]
+        if d <= j < n:
+            out[j] += scale[j] if rows.values == NULL else rows.values[p] * scale[j]
 
 
 cdef void keep_where_positive(real* values, const real* signs, Py_ssize_t n) noexcept nogil:
@@ -97,8 +109,9 @@ cdef inline Py_ssize_t run_length(const int64_t* parts, Py_ssize_t n) noexcept n
 cdef class Layer:
     """A layer of `width` units over these features. Its workspace serves one thread.
 
-    Dense feature j enters as `(x - centre[j]) * scale[j]`. Sparse feature j enters by the input
-    row `slots[j]` of `n_slots`, or not at all if that is -1.
+    Its inputs are the dense features and then `n_slots` sparse ones. Sparse feature j has the slot
+    `slots[j]`, or none if that is -1. The first inputs, which include every dense one, enter as
+    `(x - centre) * scale`, and the others as they are.
     """
 
     def __init__(
@@ -107,7 +120,7 @@ cdef class Layer:
         const int32_t[::1] slots not None, Py_ssize_t n_slots, dtype,
     ):
         cdef Py_ssize_t n_dense = features.rows.n_dense, j
-        if centre.shape[0] != n_dense or scale.shape[0] != n_dense:
+        if not n_dense <= centre.shape[0] == scale.shape[0] <= n_dense + n_slots:
             raise ValueError(f"expected a centre and a scale for each of {n_dense} dense features")
         if slots.shape[0] != features.rows.n_sparse or n_slots < 0:
             raise ValueError(f"expected a slot for each of {features.rows.n_sparse} features")
@@ -118,17 +131,17 @@ cdef class Layer:
         self.wide = np.dtype(dtype) == np.float64
         self.itemsize = 8 if self.wide else 4
         self.kernels = select(self.wide, self.stride)
-        self.n_input_rows = n_dense + 1 + n_slots
+        self.n_input_rows, self.n_columns = 1 + n_dense + n_slots, 1 + centre.shape[0]
         self.output_at = features.n_weight_rows * self.stride
         self.input_at = self.output_at + width * self.stride
         self.size = self.input_at + self.n_input_rows * width
         self.work = Workspace()
-        self.hidden = self.work.reserve(BLOCK * ((2 * width + n_dense + 1) * self.itemsize + 4))
+        self.hidden = self.work.reserve(BLOCK * ((2 * width + self.n_columns) * self.itemsize + 4))
         if self.hidden == NULL:
             raise MemoryError(f"no memory for {width} hidden units")
         self.slopes = self.hidden + BLOCK * width * self.itemsize
         self.inputs = self.slopes + BLOCK * width * self.itemsize
-        self.ones = <float*> (self.inputs + BLOCK * (n_dense + 1) * self.itemsize)
+        self.ones = <float*> (self.inputs + BLOCK * self.n_columns * self.itemsize)
         for j in range(BLOCK):
             self.ones[j] = 1
 
@@ -149,6 +162,7 @@ cdef class Layer:
         cdef const char* rows = <char*> self.address(weights, False)
         cdef const char* table = <char*> table_address(residual, n, self.stride, self.wide, False)
         cdef char* total = <char*> self.address(gradient, True)
+        self.n_held = 0
         with nogil:
             self.backward(&parts[0], n, rows, table, total)
 
@@ -163,33 +177,41 @@ cdef class Layer:
                 raise ValueError(f"there is no part {parts[k]} among {self.features.n_parts}")
         return 0
 
+    cdef void move(self, Py_ssize_t source, Py_ssize_t target) noexcept nogil:
+        cdef Py_ssize_t size = self.width * self.itemsize
+        if source < self.n_held:
+            memcpy(self.hidden + target * size, self.hidden + source * size, size)
+            size = self.n_columns * self.itemsize
+            memcpy(self.inputs + target * size, self.inputs + source * size, size)
+
     cdef void activate(
         self, const int64_t* parts, Py_ssize_t n, const char* weights
     ) noexcept nogil:
         """Fill `inputs` and `hidden` for one block."""
         cdef const ps_rows* rows = &self.features.rows
-        cdef Py_ssize_t k, d = rows.n_dense, row_size = self.width * self.itemsize, slot
-        cdef const char* dense = weights + self.input_at * self.itemsize
-        cdef const float* row
+        cdef Py_ssize_t k, c = self.n_columns, row_size = self.width * self.itemsize, row
+        cdef const char* inner = weights + self.input_at * self.itemsize
+        cdef const float* centre = &self.centre[0]
+        cdef const float* scale = &self.scale[0]
+        cdef const int32_t* slots = &self.slots[0]
         cdef int64_t p
         for k in range(n):
-            row = rows.dense + parts[k] * d
             if self.wide:
                 standardise(
-                    row, &self.centre[0], &self.scale[0], d, <double*> self.inputs + k * (d + 1)
+                    rows, parts[k], slots, centre, scale, c - 1, <double*> self.inputs + k * c
                 )
             else:
                 standardise(
-                    row, &self.centre[0], &self.scale[0], d, <float*> self.inputs + k * (d + 1)
+                    rows, parts[k], slots, centre, scale, c - 1, <float*> self.inputs + k * c
                 )
-        multiply(self.wide, n, self.width, d + 1, self.inputs, 0, dense, 0, 0, self.hidden)
+        multiply(self.wide, n, self.width, c, self.inputs, 0, inner, 0, 0, self.hidden)
         for k in range(n):
             for p in range(rows.indptr[parts[k]], rows.indptr[parts[k] + 1]):
-                slot = d + 1 + self.slots[rows.indices[p]]
-                if d < slot < self.n_input_rows:
+                row = 1 + rows.n_dense + slots[rows.indices[p]]
+                if c <= row < self.n_input_rows:
                     add_row(
                         self.wide, self.width, 1 if rows.values == NULL else rows.values[p],
-                        dense + slot * row_size, self.hidden + k * row_size,
+                        inner + row * row_size, self.hidden + k * row_size,
                     )
         if self.wide:
             keep_where_positive(<double*> self.hidden, <double*> self.hidden, n * self.width)
@@ -215,16 +237,17 @@ cdef class Layer:
                 self.wide, m, self.stride, self.width, self.hidden, 0,
                 weights + self.output_at * self.itemsize, 0, 1, out + done * row_size,
             )
+        self.n_held = n if n <= BLOCK else 0
 
     cdef void backward(
         self, const int64_t* parts, Py_ssize_t n, const char* weights, const char* residual,
         char* gradient,
     ) noexcept nogil:
         cdef const ps_rows* rows = &self.features.rows
-        cdef Py_ssize_t done = 0, block, m, k, slot, d = rows.n_dense, width = self.width
+        cdef Py_ssize_t done = 0, block, m, k, row, c = self.n_columns, width = self.width
         cdef Py_ssize_t row_size = self.stride * self.itemsize, unit_size = width * self.itemsize
         cdef Py_ssize_t output_at = self.output_at * self.itemsize
-        cdef char* dense = gradient + self.input_at * self.itemsize
+        cdef char* inner = gradient + self.input_at * self.itemsize
         cdef const char* own
         cdef int64_t p
         while done < n:
@@ -237,7 +260,8 @@ cdef class Layer:
         for block in range((n + BLOCK - 1) // BLOCK):
             done = block * BLOCK
             m, own = min(BLOCK, n - done), residual + done * row_size
-            self.activate(parts + done, m, weights)
+            if not self.n_held:
+                self.activate(parts + done, m, weights)
             multiply(
                 self.wide, width, self.stride, m, self.hidden, 1, own, 0, 1, gradient + output_at
             )
@@ -248,12 +272,12 @@ cdef class Layer:
                 keep_where_positive(<double*> self.slopes, <double*> self.hidden, m * width)
             else:
                 keep_where_positive(<float*> self.slopes, <float*> self.hidden, m * width)
-            multiply(self.wide, d + 1, width, m, self.inputs, 1, self.slopes, 0, 1, dense)
+            multiply(self.wide, c, width, m, self.inputs, 1, self.slopes, 0, 1, inner)
             for k in range(m):
                 for p in range(rows.indptr[parts[done + k]], rows.indptr[parts[done + k] + 1]):
-                    slot = d + 1 + self.slots[rows.indices[p]]
-                    if d < slot < self.n_input_rows:
+                    row = 1 + rows.n_dense + self.slots[rows.indices[p]]
+                    if c <= row < self.n_input_rows:
                         add_row(
                             self.wide, width, 1 if rows.values == NULL else rows.values[p],
-                            self.slopes + k * unit_size, dense + slot * unit_size,
+                            self.slopes + k * unit_size, inner + row * unit_size,
                         )

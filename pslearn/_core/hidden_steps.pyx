@@ -40,7 +40,7 @@ cdef class Stepper:
     """Works on the float32 arrays of a `Descent`: pairwise rows, then the weights of a `Layer`.
 
     `descent.rows` has the states of the pairwise, output and input rows, and at its end those of
-    the linear rows, which grow along a stream. `pace` is a `_scorers.hidden.Pace`.
+    the linear rows, which grow along a stream. `pace` is a `_scorers.hidden_stepper.Pace`.
     """
 
     cdef object descent, arrays
@@ -63,7 +63,7 @@ cdef class Stepper:
             (n_pairwise, stride, n_pairwise, pace.pairwise, False),
             (layer.features.n_weight_rows, stride, 1 + n_dense, pace.linear, False),
             (layer.width, stride, layer.width, pace.output, True),
-            (layer.n_input_rows, layer.width, n_dense + 1, pace.input, True),
+            (layer.n_input_rows, layer.width, layer.n_columns, pace.input, True),
         ]
         self.size = n_pairwise * stride + layer.size
         n_rows = (self.size + stride - 1) // stride
@@ -125,6 +125,7 @@ cdef class Stepper:
             or layer.features.n_weight_rows != self.blocks[LINEAR].n_rows
             or layer.width != self.blocks[OUTPUT].n_rows
             or layer.n_input_rows != self.blocks[INPUT].n_rows
+            or layer.n_columns != self.blocks[INPUT].n_shared
         ):
             raise ValueError("the weights, the features and the oracle do not match")
         cdef double[::1] counts = np.zeros(evaluator.n_pairwise_rows * layer.stride + 1)
@@ -190,6 +191,7 @@ cdef class Stepper:
                 if norms[i] > (threshold * weight) ** 2:
                     if i > n_active:
                         parts[n_active] = parts[i]
+                        layer.move(i, n_active)
                         memcpy(residual + n_active * stride, residual + i * stride, 4 * stride)
                     n_active += 1
             done += n
@@ -236,7 +238,7 @@ cdef class Stepper:
     ) noexcept nogil:
         """Each row that these parts met takes one step. Its slot marks it as waiting for that."""
         cdef const ps_rows* rows = &layer.features.rows
-        cdef Py_ssize_t k, turn
+        cdef Py_ssize_t k, turn, n_common = layer.n_columns - 1 - rows.n_dense
         cdef int64_t p
         cdef int32_t feature
         for turn in range(2):
@@ -244,12 +246,12 @@ cdef class Stepper:
                 for p in range(rows.indptr[parts[k]], rows.indptr[parts[k] + 1]):
                     feature = rows.indices[p]
                     self.visit(&self.blocks[LINEAR], feature, turn)
-                    self.visit(&self.blocks[INPUT], layer.slots[feature], turn)
+                    self.visit(&self.blocks[INPUT], layer.slots[feature] - n_common, turn)
 
-    cdef inline void visit(self, Block* block, int32_t sparse, bint moving) noexcept nogil:
+    cdef inline void visit(self, Block* block, Py_ssize_t sparse, bint moving) noexcept nogil:
         if not 0 <= sparse < block.n_rows - block.n_shared:
             return
-        cdef int32_t row = <int32_t> block.n_shared + sparse
+        cdef int32_t row = <int32_t> (block.n_shared + sparse)
         if not moving:
             block.descent.state[row].slot = 1
         elif block.descent.state[row].slot:

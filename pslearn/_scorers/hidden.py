@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from pslearn._data import Examples, Packed, Rows
 from pslearn._scorers.blas import one_blas_thread
-from pslearn._scorers.hidden_inputs import MOST_SLOTS, NORM, grown_slots, moments, standardiser
+from pslearn._scorers.hidden_inputs import (
+    MOST_SLOTS,
+    NORM,
+    grown_slots,
+    moments,
+    standardised,
+    standardiser,
+)
 from pslearn._scorers.hidden_stepper import HiddenStepper, epochs_for
 from pslearn._scorers.scorer import Scorer
 from pslearn._storage import require
@@ -23,11 +30,13 @@ class Hidden(Scorer):
     """The rows of `Linear`, then a row for each unit, then the units' input weights.
 
     The last are a matrix of their own, with a column for each unit, laid over the remaining rows.
-    Its rows are the dense features, a bias, and the sparse features that have a slot.
+    Its rows are a bias, the dense features, and the sparse features that have a slot.
     """
 
     n_units: int
-    centre: NDArray[np.float32]  # the layer sees dense features as (x - centre) * scale
+    n_dense: int
+    # The layer sees the dense features, and those of the first slots, as (x - centre) * scale.
+    centre: NDArray[np.float32]
     scale: NDArray[np.float32]
     slots: NDArray[np.int32]  # for each sparse feature, its place among the inputs, or -1
     squared_norm: float  # the mean of a part's features, as the linear rows see them
@@ -45,34 +54,32 @@ class Hidden(Scorer):
         require(1 <= self.squared_norm < np.inf and self.seed >= 0, "the hidden layer's steps")
         taken = np.sort(self.slots[self.slots != -1])
         require(np.array_equal(taken, np.arange(len(taken))), "the hidden layer's inputs")
+        require(0 <= self.n_dense <= len(self.centre) <= self.n_dense + len(taken), "the layer")
         object.__setattr__(self, "_n_slots", len(taken))
 
     @classmethod
     def for_features(cls, n_units: int, pieces: Iterable[Rows], seed: int) -> Self:
         """A layer whose inputs suit these rows, which are read once."""
-        counts, samples, sizes, norms = np.zeros((), np.int64), [], [], []
+        totals, n_dense, squares, n_parts = np.zeros(()), 0, 0.0, 0
         for rows in pieces:
-            counts = counts + np.bincount(rows.indices, minlength=rows.n_sparse)
-            samples.append(moments(rows.dense))
-            sizes.append(len(rows))
-            norms.append(rows.mean_squared_norm)
-        centre, scale = standardiser(np.sum(samples, axis=0))
-        slots = grown_slots(np.empty(0, np.int32), counts)
-        return cls(n_units, centre, scale, slots, 1 + float(np.average(norms, weights=sizes)), seed)
+            totals, n_dense = totals + moments(rows), rows.n_dense
+            squares, n_parts = squares + len(rows) * rows.mean_squared_norm, n_parts + len(rows)
+        slots = grown_slots(np.empty(0, np.int32), totals[1, n_dense:])
+        centre, scale = standardiser(totals[:, standardised(totals, slots)])
+        return cls(n_units, n_dense, centre, scale, slots, 1 + squares / n_parts, seed)
 
     def grown(self, pieces: Iterable[Rows], n_features: int) -> Self:
         """The same layer for rows that may have further sparse features."""
-        counts = np.zeros(n_features - len(self.centre), np.int64)
+        counts = np.zeros(n_features - self.n_dense, np.int64)
         for rows in pieces:
             counts += np.bincount(rows.indices, minlength=len(counts))
         return replace(self, slots=grown_slots(self.slots, counts))
 
     def for_sample(self, rows: Rows) -> Self:
-        counts = np.bincount(rows.indices, minlength=rows.n_sparse)
-        return replace(self, slots=grown_slots(np.empty(0, np.int32), counts))
+        return self.for_features(self.n_units, [rows], self.seed)
 
     def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
-        return (len(self.centre), len(self.slots)) == (n_dense, n_sparse)
+        return (self.n_dense, len(self.slots)) == (n_dense, n_sparse)
 
     @property
     def width(self) -> int:
@@ -81,7 +88,7 @@ class Hidden(Scorer):
 
     @property
     def _n_inputs(self) -> int:
-        return len(self.centre) + 1 + vars(self)["_n_slots"]
+        return 1 + self.n_dense + vars(self)["_n_slots"]
 
     def n_state_rows(self, n_features: int) -> int:
         return 1 + n_features + self.width
@@ -90,7 +97,7 @@ class Hidden(Scorer):
         return self.n_state_rows(n_features) + -(-self._n_inputs * self.width // stride)
 
     def inner_weights(self, rows: NDArray) -> NDArray:
-        flat = rows[self.n_state_rows(len(self.centre) + len(self.slots)) :].reshape(-1)
+        flat = rows[self.n_state_rows(self.n_dense + len(self.slots)) :].reshape(-1)
         return flat[: self._n_inputs * self.width].reshape(-1, self.width)[:, : self.n_units]
 
     def work(self, rows: Rows, stride: int) -> int:
@@ -105,14 +112,14 @@ class Hidden(Scorer):
 
     def initialise(self, rows: NDArray) -> None:
         """Random inputs make the units differ. Their outputs start at zero, as linear scores do."""
-        inputs, n_dense = self.inner_weights(rows), len(self.centre)
-        norm = max(np.sqrt(self.squared_norm) if len(self.slots) else 1, NORM if n_dense else 1)
+        inputs, has_plain = self.inner_weights(rows), self._n_inputs > 1 + len(self.centre)
+        norm = max(np.sqrt(self.squared_norm) if has_plain else 1, NORM if len(self.centre) else 1)
         draws = np.random.default_rng(self.seed).standard_normal(inputs.shape, np.float32)
         inputs[:] = draws * np.float32(_INITIAL_SPREAD / norm)
 
     def adapt(self, descent: Descent, n_pairwise: int, margin: float) -> Descent:
         """Step sizes are kept in the order that lets the linear rows grow at the end."""
-        n_dense, n_sparse = len(self.centre), len(self.slots)
+        n_dense, n_sparse = self.n_dense, len(self.slots)
         n_inputs = n_dense + 1 + (MOST_SLOTS if n_sparse else 0)
         rows = np.zeros((n_pairwise + self.width + n_inputs + 1 + n_dense + n_sparse, 2), "f4")
         rows[:, 0] = descent.least_squares
@@ -122,7 +129,7 @@ class Hidden(Scorer):
     def layer(self, data: Packed, n_states: int, dtype: Any) -> Any:
         from pslearn._core.hidden_layer import Layer  # loads SciPy, which linear models do without
 
-        n_slots = self._n_inputs - len(self.centre) - 1
+        n_slots = self._n_inputs - self.n_dense - 1
         return Layer(
             data.features, n_states, self.width, self.centre, self.scale, self.slots, n_slots, dtype
         )

@@ -52,6 +52,7 @@ def random_weights(structure, size=0.3):
 @pytest.fixture(autouse=True)
 def few_slots(monkeypatch):
     monkeypatch.setattr(hidden_inputs, "MOST_SLOTS", 4)
+    monkeypatch.setattr(hidden_inputs, "_MOST_COMMON", 2)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -64,7 +65,10 @@ def test_scores_are_those_of_the_network(n_dense, n_sparse, dtype, vector_path):
     named = sparse.csr_array((rows.values, rows.indices, rows.indptr), (len(rows), n_sparse))
     named, ones = named.toarray(), np.ones((len(rows), 1))
     fed = np.argsort(scorer.slots)[(scorer.slots < 0).sum() :]
-    inputs = np.hstack([(rows.dense - scorer.centre) * scorer.scale, ones, named[:, fed]])
+    inputs, n_common = np.hstack([ones, rows.dense, named[:, fed]]), min(n_sparse, 2)
+    standard = inputs[:, 1 : 1 + n_dense + n_common]
+    standard[:] = (standard - scorer.centre) * scorer.scale
+    np.testing.assert_allclose(standard.mean(axis=0), 0, atol=1e-5)
     units = np.maximum(inputs @ scorer.inner_weights(weights), 0)
     plain = np.hstack([ones, rows.dense, named]) @ weights[:first] + units @ weights[first:][:11]
     assert len(fed) == min(n_sparse, 4) and 0.2 < (units > 0).mean() < 0.8
@@ -89,8 +93,9 @@ def test_gradients_agree_with_finite_differences(kind, names):
 
 
 @pytest.mark.parametrize("names", [LOSSES[0], LOSSES[2], LOSSES[4]])
-def test_a_step_moves_every_row_against_its_gradient(names, vector_path):
-    problem, data = problem_of(3, 6, lengths=(150,))
+@pytest.mark.parametrize("length", [90, 150], ids=["one block", "two"])
+def test_a_step_moves_every_row_against_its_gradient(names, length, vector_path):
+    problem, data = problem_of(3, 6, lengths=(length,))
     structure, formula = problem.structure, loss_named(*names).formula(problem.tables)
     risk, w = problem.risk(formula), random_weights(structure).astype(np.float32)
     value, gradient = risk.value_and_grad(w)
