@@ -54,6 +54,12 @@ _NO_MARGINALS = (
 )
 # A network learns the most in its start. What follows may only adjust it.
 _NETWORK = (Candidate(), Candidate(schedule=Schedule("slow margin", 3.5, (1.0,), pace=0.1)))
+# On a grid the ramp can wear away a network's thin objects, so it has to prove itself.
+_NETWORK_NO_MARGINALS = (
+    Candidate(bridged=True),
+    Candidate(),
+    Candidate(bridged=True, schedule=SMALL_STEPS),
+)
 # A loss under this share of the best constant's leaves little room for wrong labels, or for another
 # model to do better.
 NEARLY_SOLVED = 0.125
@@ -80,7 +86,9 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
     if not structure.has_marginals:
         # The hinge has no use for a decision that is not a label.
         n_classes, n_decisions = problem.tables.task_cost.shape
-        return tuple(row for row in _NO_MARGINALS if n_classes == n_decisions or not row.bridged)
+        if n_classes != n_decisions:
+            return tuple(row for row in _NO_MARGINALS if not row.bridged)
+        return _NO_MARGINALS if structure.convex else _NETWORK_NO_MARGINALS
     if not structure.convex:
         return _NETWORK
     if not has_few_features(problem):

@@ -33,6 +33,7 @@ _MOST_FOR_LABELS, _SAMPLE_LABELS = 2.5, 6000
 # trials are dear, so it gets further folds only while they stay within so many labels.
 _NETWORK_PARTS, _NETWORK_FOLD_LABELS = 16_000, 2000
 _FEWEST_SAMPLED = 24  # examples, however large each is
+_LONG = 32  # labels in an example
 _N_FOLDS = 4  # a quarter is held back; each quarter in turn, where that is cheap or needed
 _TRIAL_ITERATIONS = 60  # of L-BFGS. With fewer, a weak penalty loses for not having arrived.
 _TRIAL_EPOCHS = 8
@@ -126,7 +127,13 @@ class _Trials:
         self.n_first = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
         self.is_whole = sample.n_labelled == problem.n_labelled
         n_folds = _N_FOLDS if self.is_whole else self.n_first
-        if not problem.structure.convex:
+        # A network easily overfits a few long examples, whose parts are alike, and so few cannot
+        # give a clear lead. There it gets two folds at once, and a stronger penalty on any lead.
+        is_network, n = not problem.structure.convex, sample.n_examples
+        self.is_wary = is_network and n < min(_N_FOLDS * _FEWEST_SAMPLED, sample.n_labelled / _LONG)
+        if self.is_wary:
+            n_folds = self.n_first = 2
+        elif is_network:
             n_folds = int(np.clip(_NETWORK_FOLD_LABELS / sample.n_labelled, 1, _N_FOLDS))
             self.n_first = min(self.n_first, n_folds)
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
@@ -165,6 +172,8 @@ class _Trials:
                     best = other
                 elif self.lead(other, best, self.n_first) <= 0:
                     break
+                elif self.is_wary:
+                    best = other
             # Among many features a weaker penalty changes nothing that a few epochs would show.
             if best != origin or not has_few_features(self.problem):
                 break
