@@ -44,6 +44,7 @@ class ChannelTrainer:
     rng: np.random.Generator
     validation: Problem | None = None
     used_validation: bool = False
+    last_weights: NDArray | None = None  # of `probabilities`
 
     @property
     def n_examples(self) -> int:
@@ -90,13 +91,14 @@ class ChannelTrainer:
         share = min(1, _SAMPLE_WORK / problem.work, _SAMPLE_CHANCES / n_chances)
         size = min(n, max(_FEWEST_SAMPLED, int(share * n)))
         positions = np.sort(self.rng.choice(n, size, replace=False))
-        return replace(self, problem=problem.sample(positions))
+        return replace(self, problem=problem.sample(positions), last_weights=None)
 
     def probabilities(
         self, lesson: Lesson, *, given_labels: bool = False, per_part: bool = False
     ) -> NDArray:
         problem = self._for_probabilities(lesson)
         weights, table = self._quick_fit(problem, lesson, per_part), None
+        self.last_weights = weights
         if given_labels:
             table = widened(problem.tables.evidence, problem.structure.n_states)
             structure = problem.structure.with_onsets(problem.tables.onsets)
@@ -162,6 +164,10 @@ class ChannelTrainer:
             return self.settings
         return replace(self.settings, alpha=_alpha(problem, lesson))
 
+    def start_for(self, lesson: Lesson, settings: Settings) -> NDArray | None:
+        """A loss on single parts would never unlearn another model's pairwise weights."""
+        return self.last_weights if lesson.resumes and not settings.target.per_part else None
+
     def _relabelled(self, labels: PartLabels, factors: NDArray | None) -> Packed:
         data, examples = self._memory.data, self._memory.examples
         given = np.asarray(labels.codes)
@@ -190,7 +196,7 @@ class ChannelTrainer:
         epochs = _QUICK_EPOCHS if problem.n_examples * _QUICK_EPOCHS >= _QUICK_STEPS else None
         settings = Settings("likelihood" if exact and not per_part else "additive", max_iter=epochs)
         stages = Stages(problem, settings, _alpha(problem, lesson), self.monitor, self.rng)
-        return stages.start().weights
+        return stages.start(self.start_for(lesson, settings)).weights
 
     def _chances(
         self,

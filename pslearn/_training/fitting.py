@@ -48,6 +48,7 @@ def fit(
         lesson = channel.learn_from_model(trainer)
         problem = trainer.taught(lesson, labels.tables_for(lesson.channel).task_cost)
         settings = trainer.settings_for(lesson, problem)
+        start = trainer.start_for(lesson, settings) if start is None else start
         validation = None if trainer.used_validation else validation
     recorded = problem
     if journal is not None:

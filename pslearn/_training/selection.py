@@ -172,7 +172,7 @@ class _Trials:
                     best = other
                 elif self.lead(other, best, self.n_first) <= 0:
                     break
-                elif self.is_wary:
+                elif self.is_wary and step > 1:
                     best = other
             # Among many features a weaker penalty changes nothing that a few epochs would show.
             if best != origin or not has_few_features(self.problem):

@@ -59,12 +59,16 @@ class Lesson:
     penalty : float, optional
         Under ``alpha="auto"``, this multiple of the default penalty is used without trials. It
         is for labels that would mislead the choice.
+    resumes : bool, default False
+        Begin at the last model of `Trainer.probabilities`. It is for labels whose likelihood has
+        poor local optima.
     """
 
     channel: "Channel"
     labels: PartLabels | None = None
     weights: np.ndarray | None = None
     penalty: float | None = None
+    resumes: bool = False
 
 
 class Trainer(Protocol):

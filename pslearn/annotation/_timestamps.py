@@ -12,6 +12,10 @@ from pslearn.annotation._statements import LabelRows, Statements
 # to its stamps. So a frame pays this many nats for leaving the label that a trial model gave it.
 # A tenth stopped that on generated recordings; four tenths began to cost accuracy on real ones.
 _LEAN = 0.1
+_FIRM_LEAN = 3.0  # so much keeps a change within a frame or two of its estimated place
+# Trials would be judged by labels that were estimated with the held-back recordings in view. Their
+# choice did no better than the default penalty, on generated recordings and on real ones.
+_PENALTY = 1.0
 _FRAME_ROUNDS = 3  # further rounds moved almost no change
 _LEVELS = 8  # a frame's chances are rounded to eighths, so that frames share rows
 
@@ -77,16 +81,20 @@ class Timestamps(Channel):
         # so trained on misplaced ones it would only repeat them.
         guess = gaps.by_distance()
         for _ in range(_FRAME_ROUNDS):
-            labels = _without_prior(gaps.labels(guess, missed=0, lean=0))
+            labels = _without_prior(gaps.labels(guess, self.missed, lean=0))
             chances = trainer.probabilities(Lesson(self, labels), given_labels=True, per_part=True)
             if trainer.expired:
                 break
             guess = _Guess.of(chances)
-        lesson = Lesson(self, gaps.labels(guess, self.missed, _LEAN))
-        chances = trainer.probabilities(lesson, given_labels=True)
-        if trainer.expired:
-            return lesson
-        return Lesson(self, gaps.labels(_Guess.of(chances), self.missed, _LEAN))
+        # From zero, a chain that may move the changes can settle on wrong ones. So it first learns
+        # the guess as it stands, and every later model goes on from there.
+        trainer.probabilities(Lesson(self, gaps.labels(guess, self.missed, _FIRM_LEAN)))
+        chances = trainer.probabilities(self._leaning(gaps, guess), given_labels=True)
+        return self._leaning(gaps, guess if trainer.expired else _Guess.of(chances))
+
+    def _leaning(self, gaps: "_Gaps", guess: "_Guess") -> Lesson:
+        labels = gaps.labels(guess, self.missed, _LEAN)
+        return Lesson(self, labels, penalty=_PENALTY, resumes=True)
 
 
 class _Guess(NamedTuple):

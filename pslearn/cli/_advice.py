@@ -18,6 +18,7 @@ _REWORDED = [
     (r"such as Not\('cat'\)\..*", 'such as {"not": "cat"}, in a JSON file.'),
     (r"; pass sample_weight to fit", ""),
     (r"; use read_arff", "; it trains a classifier, and cannot be converted"),
+    (r"Use another loss, or durations=False", "Use another loss, or drop --durations"),
     (r"header=False", "--no-header"),
     (r"(?<=only )format=json", "--to json"),
 ]

@@ -58,7 +58,7 @@ def _train(command: argparse.ArgumentParser) -> None:
         metavar="CHANNEL",
         help="how the labels arose: noisy:RATE, noisy:auto, unmarked:RECALL, unmarked:auto, "
         "unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
-        "independent:RATE, quasi-independent, complementary "
+        "timestamps, timestamps:MISSED, independent:RATE, quasi-independent, complementary "
         "(default: crowd if there are several annotators, and otherwise right where given)",
     )
     add(
@@ -88,6 +88,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
     add = command.add_argument_group("scores").add_argument
+    add("--durations", action="store_true", default=None, help="score each segment's length too")
     add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
     add(
         "--estimator",

@@ -30,6 +30,7 @@ _CHANNELS = {
     "unmarked": annotation.Unmarked,
     "crowd": annotation.Crowd,
     "rules": annotation.Rules,
+    "timestamps": annotation.Timestamps,
     "independent": annotation.Independent,
     "quasi-independent": annotation.QuasiIndependent,
     "complementary": annotation.Complementary,
@@ -73,14 +74,15 @@ def _train_tagger(
         templates=templates_for(arguments),
         encoder=encoder_of(arguments),
         **settings,
-        **_given(arguments, ("min_count", "hash_size")),
+        **_given(arguments, ("min_count", "hash_size", "durations")),
     )
     summary, notes = Summary(), first.remembered()
     records = summary.counted(_records(first, arguments, summary, tagger.rules))
     held, size = [], 0
     from_votes = isinstance(tagger.annotation, annotation.Rules)
     compares_all = tagger.rules or from_votes or getattr(tagger.annotation, "by", None) == "name"
-    limit = math.inf if compares_all or arguments.estimator else IN_MEMORY
+    from_stamps = isinstance(tagger.annotation, annotation.Timestamps)
+    limit = math.inf if compares_all or from_stamps or arguments.estimator else IN_MEMORY
     for record in records:
         held.append(record)
         size += sum(1 if isinstance(item, str) else len(item) for item in record.items)
@@ -184,7 +186,7 @@ def _channel(text: str) -> Any:
         raise ValueError(
             f"--annotation {text} is none of noisy:RATE, noisy:auto, unmarked:RECALL, "
             "unmarked:auto, unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
-            "independent:RATE, quasi-independent and complementary"
+            "timestamps, timestamps:MISSED, independent:RATE, quasi-independent and complementary"
         ) from None
 
 

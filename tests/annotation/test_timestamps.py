@@ -13,7 +13,7 @@ from pslearn._data import Packed
 from pslearn._features import Encoder
 from pslearn._losses import Hinge, Likelihood
 from pslearn._training import Problem
-from pslearn.annotation import Codebook, Sources, Timestamps, build_tables
+from pslearn.annotation import Codebook, Sources, Timestamps, _timestamps, build_tables
 from pslearn.datasets import make_recordings
 from pslearn.metrics import accuracy
 from pslearn.structures import CompiledChain, CompiledSemiMarkov
@@ -96,6 +96,22 @@ def test_stamps_teach_nearly_as_much_as_full_labels(options):
     tagger = SequenceTagger(annotation=Timestamps(), alpha=0.2).set_params(**options)
     stamps = tagger.annotation.sample(Y[:6], random_state=0)
     assert accuracy(Y[6:], tagger.fit(X[:6], stamps).predict(X[6:])) > 0.9
+
+
+def test_long_segments_under_a_strong_penalty_keep_their_changes(monkeypatch):
+    monkeypatch.setattr(_timestamps, "_PENALTY", 5.0)
+    signals, y = make_recordings(6, 2500, n_features=12, duration=200, noise=3, random_state=2)
+    stamps = Timestamps().sample(y[:3], random_state=2)
+    tagger = SequenceTagger("likelihood", annotation=Timestamps()).fit(signals[:3], stamps)
+    assert accuracy(y[3:], tagger.predict(signals[3:])) > 0.94
+
+
+def test_segments_without_a_stamp_are_not_learned_as_their_neighbours():
+    signals, y = make_recordings(10, 600, random_state=3)
+    channel = Timestamps(missed=0.15)
+    stamps = channel.sample(y[:6], random_state=3)
+    tagger = SequenceTagger("likelihood", annotation=channel).fit(signals[:6], stamps)
+    assert accuracy(y[6:], tagger.predict(signals[6:])) > 0.94
 
 
 def test_the_additive_loss_learns_from_the_frames_between_stamps():
