@@ -71,6 +71,30 @@ def distant(name: str, split: str) -> tuple[Sentences, Tags]:
     return [s["str_words"] for s in sentences], [[tags[t] for t in s["tags"]] for s in sentences]
 
 
+def missed(name: str) -> tuple[Sentences, Tags]:
+    """English training text with most entities left as O: ``half`` or ``thousand``."""
+    rows = columns(f"conll2003-missed/train-{name}.txt.gz")
+    return _column(rows, 0), _column(rows, 1)
+
+
+def rule_votes(name: str, split: str) -> tuple[Sentences, Tags, list[list[dict[int, str]]]]:
+    """Words, gold tags and votes of ``ncbi``, ``laptop`` or ``wikigold``.
+
+    A token's votes are a dict from rule to tag, without the rules that abstain.
+    """
+    rows = columns(f"{name}-rules/{split}.txt.gz")
+    votes = [[{j: tag for j, tag in enumerate(row[2:]) if tag != "O"} for row in s] for s in rows]
+    return _column(rows, 0), _column(rows, 1), votes
+
+
+def trec(split: str) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Questions, their classes, and a column of votes for each rule, with -1 where it abstains."""
+    lines = gzip.decompress(path(f"trec-rules/{split}.jsonl.gz").read_bytes()).splitlines()
+    rows = [json.loads(line) for line in lines]
+    labels, votes = (np.array([row[key] for row in rows]) for key in ("label", "votes"))
+    return [row["text"] for row in rows], labels, votes
+
+
 def letters(split: str) -> tuple[list[np.ndarray], list[list[int]]]:
     """Handwritten words: (length, 128) arrays and labels 0 to 25. ``test`` is fold 1."""
     ocr = arrays("ocr")

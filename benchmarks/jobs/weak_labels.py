@@ -1,4 +1,4 @@
-"""Unmarked entities, crowds, distant labels and the reject decision."""
+"""Unmarked entities, crowds, distant labels, a clean set beside them, and the reject decision."""
 
 from collections import Counter
 
@@ -9,6 +9,7 @@ from benchmarks.harness import Curves, Row, Table, ahead_by, at_least, job
 
 SECTION = "Weak labels"
 REJECT_COSTS = [0.05, 0.1, 0.2, 0.3, 0.5, 0.7]
+ENTITY_SHARE = 0.17  # of the tokens of English news
 
 
 def head(split, quick):
@@ -56,6 +57,48 @@ def unmarked_entities(bench):
     yield Row('F1, `Unmarked(0.5)` with `loss="likelihood"`', found["likelihood"], beside)
 
 
+def fit_missed(name, quick, seed, baselines=False, auto=False):
+    from pslearn.annotation import Unmarked
+
+    X, y = (part[:1000] if quick else part for part in data.missed(name))
+    test = head(data.english("test"), quick)
+    if auto:
+        dev = [part[:100] if quick else part[::8] for part in data.english("dev")]
+        ours, tagger = tagger_f1(X, y, test, seed, Unmarked("auto", by="name"), dev)
+        return {"ours": ours, "recall": tagger.annotation_.recall_}
+    if baselines:
+        chance = tagger_f1(X, y, test, seed, Unmarked(share=ENTITY_SHARE))[0]
+        return {"chance": chance, "face": tagger_f1(X, y, test, seed)[0]}
+    return {"ours": tagger_f1(X, y, test, seed, Unmarked(share=ENTITY_SHARE, by="name"))[0]}
+
+
+@job(SECTION, "Names that are always missed", data=["conll2003-missed", "conll2003-crowd"])
+def missed_names(bench):
+    """English news in which half of the names are never marked and a tenth of the marks are wrong
+    (Mayhew and others, 2019), and the same text with a thousand marks from a simulated skimming
+    reader (Effland and Collins, 2021). Raw words, `Unmarked(share=0.17, by="name")`, F1 on the test
+    split. The baselines have one seed. So has `"auto"`, which is given every eighth sentence of the
+    development split in place of the share.
+    """
+    for name, title, target in [("half", "half", 75), ("thousand", "a thousand marks", 68)]:
+        found = bench.seeds(fit_missed, name=name, quick=bench.quick)
+        others = bench.run(fit_missed, name=name, quick=bench.quick, seed=0, baselines=True)
+        beside = {'`by="chance"`': others["chance"], "taken at face value": others["face"]}
+        yield Row(f"F1, {title}", found["ours"], beside, target=at_least(target))
+    found = bench.run(fit_missed, name="thousand", quick=bench.quick, seed=0, auto=True)
+    yield Row('F1, a thousand marks, `"auto"`', found["ours"], note=f"recall {found['recall']:g}")
+
+
+def fair_vote(votes):
+    """Each token's commonest tag. Ties go to the entity."""
+
+    def best(token):
+        counts = Counter(token.values())
+        return max(counts, key=lambda tag: (counts[tag], tag != "O"))
+
+    return [[best(token) for token in sentence] for sentence in votes]
+
+
 def fit_crowd(quick, seed, single):
     from pslearn.annotation import Crowd
 
@@ -64,59 +107,91 @@ def fit_crowd(quick, seed, single):
     if single:
         workers = [int(rng.choice(sorted(sentence[0]))) for sentence in votes]
         votes = [[{a: t[a]} for t in s] for a, s in zip(workers, votes, strict=True)]
-    majority = [[Counter(t.values()).most_common(1)[0][0] for t in s] for s in votes]
+    majority = fair_vote(votes)
     ours, tagger = tagger_f1(X, votes, test, seed, Crowd())
     return {
         "ours": ours,
         "majority": tagger_f1(X, majority, test, seed)[0],
-        "votes only": tagger_f1(X, votes, test, seed, Crowd(rounds=0))[0],
         "merged": f1(gold, tagger.annotation_.merge(votes)[0]),
         "merged by majority": f1(gold, majority),
     }
 
 
+def fit_crowd_kit(quick):
+    import pandas as pd
+    from crowdkit.aggregation import DawidSkene
+
+    X, gold, votes = head([*data.english("train"), data.crowd_votes()], quick)
+    tokens = [token for sentence in votes for token in sentence]
+    rows = [(at, worker, tag) for at, token in enumerate(tokens) for worker, tag in token.items()]
+    table = pd.DataFrame(rows, columns=["task", "worker", "label"])
+    flat = iter(DawidSkene(n_iter=20).fit_predict(table).sort_index().tolist())
+    labels = [[next(flat) for _ in sentence] for sentence in votes]
+    return {"merged": f1(gold, labels), "tagger": tagger_f1(X, labels, data.english("test"), 0)[0]}
+
+
 @job(SECTION, "Entities from a crowd", data=["conll2003-crowd"])
 def crowd_entities(bench):
     """The labels of 47 Mechanical Turk workers, collected by Rodrigues, Pereira and Ribeiro (2014),
-    with 4.3 workers a sentence. Raw words, default settings. The baselines are the same tagger
-    on each token's majority vote, and with matrices learned from the votes alone. The last row
-    keeps one worker per sentence, at random.
+    with 4.3 workers a sentence. Raw words, default settings. The baselines are each token's
+    majority vote, with ties to the entity, and crowd-kit's `DawidSkene` with 20 rounds; for the
+    test F1, our tagger is trained on their labels. The last row keeps one worker per sentence, at
+    random.
     """
-    found = bench.seeds(fit_crowd, quick=bench.quick, single=False)
-    beside = {"majority vote": found["majority"], "`Crowd(rounds=0)`": found["votes only"]}
-    yield Row("Test F1, `Crowd()`", found["ours"], beside, target=at_least(68))
-    beside = {"majority vote": found["merged by majority"]}
-    yield Row("F1 of the merged training labels", found["merged"], beside)
+    found = bench.seeds(fit_crowd, quick=bench.quick, single=False, count=5)
+    peer = bench.run(fit_crowd_kit, quick=bench.quick, needs="crowdkit")
+    beside = {"the vote": found["majority"], "crowd-kit": peer["tagger"]}
+    yield Row("Test F1, `Crowd()`", found["ours"], beside, target=at_least(73))
+    beside = {"the vote": found["merged by majority"], "crowd-kit": peer["merged"]}
+    yield Row("F1 of the merged training labels", found["merged"], beside, target=at_least(77))
     found = bench.seeds(fit_crowd, quick=bench.quick, single=True)
-    beside = {"taken at face value": found["majority"], "`Crowd(rounds=0)`": found["votes only"]}
-    yield Row("Test F1, one worker a sentence", found["ours"], beside)
+    beside = {"taken at face value": found["majority"]}
+    yield Row("Test F1, one worker a sentence", found["ours"], beside, target=ahead_by(-1))
 
 
 def fit_distant(name, quick, seed):
     from pslearn.annotation import Unmarked
 
     X, y = head(data.distant(name, "train"), quick)
-    test = data.distant(name, "test")
-    ours, tagger = tagger_f1(X, y, test, seed, Unmarked("auto"), data.distant(name, "dev"))
+    test, dev = data.distant(name, "test"), data.distant(name, "dev")
+    ours, tagger = tagger_f1(X, y, test, seed, Unmarked("auto", by="name"), dev)
     face = tagger_f1(X, y, test, seed)[0]
     return {"ours": ours, "face": face, "recall": tagger.annotation_.recall_}
 
 
 @job(SECTION, "Distant labels", data=["wikigold-distant", "webpage-distant"])
 def distant_entities(bench):
-    """Training tags come from name lists. `Unmarked("auto")` chooses the recall on the development
-    split, and the penalty with it. Raw words, default settings, F1 on the test split.
-
-    Both targets are missed. On wikigold the name lists also mark wrongly, which `Unmarked` does not
-    model, and precision stays near 40% at every recall from 0.2 to 0.7. On webpage the development
-    split has 90 entities and scores under 20 F1 at every recall, so it is a weak guide: the two
-    seeds that chose 0.5 score 51.0 and 44.9, and the one that chose 0.2 scores 33.3.
+    """Training tags come from name lists. `Unmarked("auto", by="name")` chooses the recall on the
+    development split. Raw words, default settings, F1 on the test split.
     """
     for name, target in [("wikigold", 44), ("webpage", 45)]:
-        found = bench.seeds(fit_distant, name=name, quick=bench.quick)
+        found = bench.seeds(fit_distant, name=name, quick=bench.quick, count=5)
         note = "recalls chosen: " + ", ".join(f"{recall:g}" for recall in found["recall"])
         beside = {"taken at face value": found["face"]}
         yield Row(f"F1, {name}", found["ours"], beside, target=at_least(target), note=note)
+
+
+def fit_beside_clean(name, quick, seed):
+    from pslearn.annotation import Sources
+
+    (X, y), (X_clean, y_clean) = (head(data.distant(name, s), quick) for s in ("train", "dev"))
+    test, sources = data.distant(name, "test"), Sources({"lists": None})
+    return {
+        "ours": tagger_f1(X_clean + X, y_clean + sources.wrap("lists", y), test, seed, sources)[0],
+        "clean": tagger_f1(X_clean, y_clean, test, seed)[0],
+        "pooled": tagger_f1(X_clean + X, y_clean + y, test, seed)[0],
+    }
+
+
+@job(SECTION, "A clean set beside a weak one", data=["wikigold-distant", "webpage-distant"])
+def clean_beside_weak(bench):
+    """The development split's true labels, given bare, and the training split's distant labels,
+    under `Sources({"lists": None})`. Raw words, default settings, F1 on the test split.
+    """
+    for name in "wikigold", "webpage":
+        found = bench.seeds(fit_beside_clean, name=name, quick=bench.quick, count=5)
+        beside = {"the clean set alone": found["clean"], "both as equals": found["pooled"]}
+        yield Row(f"F1, {name}", found["ours"], beside, target=ahead_by(0))
 
 
 def fit_reject(loss, costs, quick):
