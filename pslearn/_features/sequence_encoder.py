@@ -178,6 +178,16 @@ class Encoder:
         block = vectors and vectors.transform(joined, self._word_column(joined))
         return _with_block(rows, block), joined.offsets
 
+    def word_ids(self, X: Any, lengths: Any = None) -> NDArray[np.intp] | None:
+        """For each item, a number that those with its word share, in any case. None if no words."""
+        if self.kind not in ("words", "columns"):
+            return None
+        joined = self._join(X, lengths, 0)
+        column = self._word_column(joined) or 0
+        words = (item if isinstance(item, str) else item[column] for item in joined.items)
+        ids: dict[str, int] = {}
+        return np.fromiter((ids.setdefault(word.lower(), len(ids)) for word in words), np.intp)
+
     def vectors_with(self, function: Function | None) -> EncodedWords | None:
         """The fitted ``vectors``, from ``function`` if it is given. It must be the same encoder."""
         if function is None:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import MISSING, Packed, Tables, offsets_of
 from pslearn._losses import widened
+from pslearn._schemes import look_like_tags, to_spans
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.in_memory import InMemory
 from pslearn._training.problem import Problem
@@ -42,6 +44,7 @@ class ChannelTrainer:
     settings: Settings
     monitor: Monitor
     rng: np.random.Generator
+    all_word_ids: Callable[[], NDArray | None] | None = None
     validation: Problem | None = None
     used_validation: bool = False
     last_weights: NDArray | None = None  # of `probabilities`
@@ -70,6 +73,13 @@ class ChannelTrainer:
     def offsets(self) -> NDArray[np.int64]:
         return offsets_of(self._memory.data.lengths[self._memory.examples])
 
+    @cached_property
+    def word_ids(self) -> NDArray[np.intp] | None:
+        ids, data = self.all_word_ids() if self.all_word_ids else None, self._memory.data
+        if ids is None or len(ids) != len(data.codes):
+            return None
+        return ids[data.parts(self._memory.examples)]
+
     @property
     def _memory(self) -> Any:
         if not self.problem.structure.has_part_codes:
@@ -91,7 +101,8 @@ class ChannelTrainer:
         share = min(1, _SAMPLE_WORK / problem.work, _SAMPLE_CHANCES / n_chances)
         size = min(n, max(_FEWEST_SAMPLED, int(share * n)))
         positions = np.sort(self.rng.choice(n, size, replace=False))
-        return replace(self, problem=problem.sample(positions), last_weights=None)
+        sample = problem.sample(positions)
+        return replace(self, problem=sample, all_word_ids=None, last_weights=None)
 
     def probabilities(
         self, lesson: Lesson, *, given_labels: bool = False, per_part: bool = False
@@ -140,7 +151,7 @@ class ChannelTrainer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the last fit gives those that matter
             trained = train(problem, self.settings_for(lesson, problem), self.monitor, rng)
-        return _quality(validation, trained.weights, background)
+        return _quality(validation, trained.weights, background, self.said.classes)
 
     def taught(self, lesson: Lesson, task_cost: NDArray[np.float64]) -> Problem:
         """The problem with the lesson's labels and weights."""
@@ -234,12 +245,20 @@ def _with_common_features(problem: Problem) -> Problem:
     return _on(replace(problem, structure=structure), data, examples)
 
 
-def _quality(validation: Problem, w: NDArray, background: int) -> float:
+def _quality(validation: Problem, w: NDArray, background: int, classes: list[Any]) -> float:
     """Accuracy would favour a model that marks too little, since most parts are background."""
     tables: Tables = validation.tables
     n_classes = len(tables.task_cost)
     if not np.array_equal(tables.task_cost, 1 - np.eye(n_classes)):
         return 1 - validation.partial_loss(w)
+    data, examples = next(validation.backend.pieces())
+    if classes[background] == "O" and look_like_tags(classes) and validation.structure.has_runs:
+        truth = tables.virtual[data.codes_of(examples)]
+        if np.isin(truth, (0, 1)).all() and (truth.sum(axis=1) == 1).all():
+            guesses = validation.structure.decode(data, w, examples)
+            ends = np.cumsum(data.lengths[examples])
+            true, found = (_spans(tags, ends, classes) for tags in (truth.argmax(axis=1), guesses))
+            return 2 * len(true & found) / max(len(true) + len(found), 1)
 
     def total(table: NDArray) -> float:
         return float(replace(validation, tables=replace(tables, cost=table)).errors(w).sum())
@@ -249,3 +268,8 @@ def _quality(validation: Problem, w: NDArray, background: int) -> float:
     hits, claimed = total(tables.virtual * entity), total(np.outer(labelled, entity * 1.0))
     wanted = validation.counts @ (labelled - tables.virtual[:, background])
     return 2 * hits / max(float(claimed + wanted), 1)
+
+
+def _spans(tags: NDArray, ends: NDArray, classes: list[Any]) -> set[tuple]:
+    sequences = np.split(np.array(classes, dtype=object)[tags], ends[:-1])
+    return {(i, *span) for i, own in enumerate(sequences) for span in to_spans(own)}

@@ -24,6 +24,7 @@ class Labels:
     codebook: Codebook
     counts: NDArray[np.int64]  # of each code, earlier fits included
     tables_for: Callable[[Channel], Tables]  # also makes that the codebook's fitted channel
+    word_ids: Callable[[], NDArray | None] | None = None  # of all parts; asked only if needed
 
 
 def fit(
@@ -71,4 +72,4 @@ def trainer_for(
     problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
 ) -> ChannelTrainer:
     said = labels.codebook.statements()
-    return ChannelTrainer(problem, said, labels.counts[1:], settings, monitor, rng)
+    return ChannelTrainer(problem, said, labels.counts[1:], settings, monitor, rng, labels.word_ids)

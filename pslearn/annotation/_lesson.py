@@ -109,6 +109,10 @@ class Trainer(Protocol):
     def offsets(self) -> np.ndarray:
         """Example ``i`` has the parts ``offsets[i]:offsets[i + 1]``."""
 
+    @property
+    def word_ids(self) -> np.ndarray | None:
+        """For each part, a number that all with the same word share; None if parts are no words."""
+
     def sample(self) -> "Trainer":
         """The same for a random sample of bounded size."""
 
@@ -134,6 +138,6 @@ class Trainer(Protocol):
     def score(self, lesson: Lesson, background: int) -> float:
         """Make a whole fit, and score it on the validation data, which then stops no fit early.
 
-        The score is the F1 of the parts whose class index is not `background`; or, if the
-        estimator has costs, one less the mean cost.
+        The score is the F1 of whole spans if every part has a true span tag, and else that of the
+        parts whose class index is not `background`; or, with costs, one less the mean cost.
         """

@@ -20,7 +20,7 @@ from pslearn.annotation._statements import LabelRows, Statements
 # The recalls that "auto" tries: these multiples of the one at which the training and validation
 # data would have the same share of entities, and 1.
 _RECALL_FACTORS = (2.0, 1.4, 1.0, 0.7, 0.5)
-_PENALTIES = {"chance": (1.0, 5.0, 25.0), "name": (1.0,)}
+_PENALTIES = {"chance": (1.0, 5.0, 25.0), "name": (3.0,)}
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -74,7 +74,7 @@ class Unmarked(MatrixChannel):
         The recall that was used.
     trials_ : dict
         With ``"auto"``, each recall tried and its score on the validation data: the F1 of the
-        parts that are not background, or one less the mean cost if the estimator has costs.
+        spans, or else of the parts that are not background; with costs, one less the mean cost.
 
     Examples
     --------
@@ -187,7 +187,8 @@ class Unmarked(MatrixChannel):
         marked = np.bincount(labels[labels >= 0], minlength=len(said.classes))
         n_missed = marked @ (1 / self._recalls(said.classes) - 1)
         labels = without_missed(trainer, self, labels, background, n_missed)
-        return Lesson(self, PartLabels.of_classes(labels, len(said.classes)), penalty=1.0)
+        parts = PartLabels.of_classes(labels, len(said.classes))
+        return Lesson(self, parts, penalty=_PENALTIES[self.by][0])
 
     def _recalls(self, classes: list[Any]) -> np.ndarray:
         recall = getattr(self, "recall_", self.recall)

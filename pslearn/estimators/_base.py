@@ -40,6 +40,7 @@ class Prepared:
     counts: NDArray[np.int64]  # of each code, earlier fits included
     extras: dict[str, Any]  # plain data that the estimator keeps in its model
     structure: Any = None  # the model's, if the weights were trained on a stand-in for it
+    word_ids: Callable[[], NDArray | None] | None = None  # see `Labels`
 
 
 class Estimator(Stored, BaseEstimator):
@@ -219,7 +220,8 @@ class Estimator(Stored, BaseEstimator):
 
     def _labels(self, prepared: Prepared) -> Labels:
         codebook, counts = prepared.codebook, prepared.counts
-        return Labels(codebook, counts, partial(self._tables_for, codebook, counts))
+        tables_for = partial(self._tables_for, codebook, counts)
+        return Labels(codebook, counts, tables_for, prepared.word_ids)
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
         """The weights of a warm start."""

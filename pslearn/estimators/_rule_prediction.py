@@ -8,10 +8,14 @@ import numpy as np
 
 from pslearn._caller import warn
 from pslearn._model import Model, Query
-from pslearn._schemes import SCHEMES, from_spans
+from pslearn._schemes import SCHEMES, from_spans, split_tag
 from pslearn._storage import require
 from pslearn.annotation import Span, show
 from pslearn.rules import RuleUse, check_rules, winners, with_columns
+
+# The model has learned where rules fire, so it is too sure of a span that all of them passed over.
+# It must also get the type right, so the log odds against such a token grow with the types.
+_LEAST_RELUCTANCE, _MOST_RELUCTANCE = 0.25, 2.0
 
 
 def query_with_rules(
@@ -50,11 +54,18 @@ def with_spans_pinned(model: Model, query: Query, spans: list[list[Span]]) -> Qu
             f"The rules marked spans of the types {show(sorted(unknown))}, which they never did in "
             "training, so the tagger cannot give them. Fit on text where they occur."
         )
-    rows = (
-        np.where(np.eye(k, dtype=bool), 0.0, -np.inf),
-        np.where(np.eye(k, dtype=bool), -np.inf, 0.0),
-    )
-    return replace(query, data=replace(data, codes=codes), pins=np.vstack([table, *rows]))
+    silence, own_class = _silence(list(index)), np.eye(k, dtype=bool)
+    rows = np.where(own_class, 0.0, -np.inf), np.where(own_class, -np.inf, silence)
+    pins = np.vstack([silence, table[1:], *rows])
+    return replace(query, data=replace(data, codes=codes), pins=pins)
+
+
+def _silence(classes: list[str]) -> np.ndarray:
+    """What it says of each class that no rule spoke, as log odds."""
+    types = [split_tag(tag)[1] for tag in classes]
+    n_types = max(len(set(types) - {""}), 1)
+    reluctance = min(_LEAST_RELUCTANCE + np.log(n_types), _MOST_RELUCTANCE)
+    return np.array([-reluctance if kind else 0.0 for kind in types])
 
 
 def check_stored_rules(model: Model, rules: Any) -> None:

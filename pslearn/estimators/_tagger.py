@@ -414,7 +414,10 @@ class SequenceTagger(FeatureEstimator):
     ) -> Prepared:
         refuse_with_rules(self, "partial_fit or a cluster", old)
         if not isinstance(X, Corpus):
-            return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
+            X = list(X) if isinstance(X, Iterator) else X
+            prepared = super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
+            word_ids = partial(prepared.encoder.word_ids, X, layout.get("lengths"))
+            return replace(prepared, word_ids=word_ids)
         if y is not None or layout.get("lengths") is not None:
             raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
         encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder).copy()
