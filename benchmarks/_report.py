@@ -15,6 +15,7 @@ END = "<!-- End of the written part. -->"
 SECTIONS = [
     "The default fit",
     "Sequences",
+    "Serving",
     "Weak labels",
     "Scorers",
     "Images and graphs",

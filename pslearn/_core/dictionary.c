@@ -2,6 +2,22 @@
 
 #include <stdlib.h>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+#define HUGE_PAGE (2 << 20)
+#define LOADED_TOGETHER 16 /* names whose slots are fetched at once */
+
+void prefer_huge_pages(void *block, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    if (bytes < 2 * HUGE_PAGE) return;
+    size_t before = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)block - before, before + bytes, MADV_HUGEPAGE); /* a refusal does no harm */
+#endif
+}
+
 int buffer_grow(Buffer *buffer, size_t extra) {
     size_t capacity = buffer->size + buffer->size / 2 + extra + 256;
     uint8_t *data = realloc(buffer->data, capacity);
@@ -38,6 +54,7 @@ int table_reserve(Table *table, size_t count) {
     while (capacity <= 2 * count) capacity *= 2;
     Slot *slots = calloc(capacity, sizeof(Slot));
     if (!slots) return NO_MEMORY;
+    prefer_huge_pages(slots, capacity * sizeof(Slot));
     for (size_t at = 0; table->slots && at <= table->mask; at++) {
         const Slot *old = table->slots + at;
         if (old->id_plus_one) place(slots, capacity - 1, slot_key(old), old->id_plus_one - 1);
@@ -56,6 +73,7 @@ int table_copy(Table *to, const Table *from) {
         table_free(&copy);
         return NO_MEMORY;
     }
+    prefer_huge_pages(copy.slots, bytes);
     memcpy(copy.slots, from->slots, bytes);
     table_free(to);
     *to = copy;
@@ -73,34 +91,46 @@ int32_t table_add(Table *table, uint64_t key, const uint8_t *name, size_t length
     return table->size++;
 }
 
-/* The key of the name at `*cursor`, which moves on to the next name. */
-static uint64_t next_key(const uint8_t **cursor) {
-    const uint8_t *p = *cursor;
+/* The key of the name at `*cursor`, which moves on to the next name. That is before `limit`. */
+static uint64_t next_key(const uint8_t **cursor, const uint8_t *limit) {
+    const uint8_t *start = *cursor, *end = memchr(start, END_OF_NAME, limit - start);
     uint64_t key = 0;
-    do {
-        const uint8_t *start = p;
-        while (*p < END_OF_NAME) p++;
-        uint64_t hash = hash_bytes(start, p - start);
+    while (start <= end) {
+        const uint8_t *stop = memchr(start, NEXT_SEGMENT, end - start);
+        if (!stop) stop = end;
+        uint64_t hash = hash_bytes(start, stop - start);
         key = start == *cursor ? hash : key_extend(key, hash);
-    } while (*p++ == NEXT_SEGMENT);
-    *cursor = p;
+        start = stop + 1;
+    }
+    *cursor = start;
     return key;
 }
 
 int table_load(Table *table, const uint8_t *names, size_t length) {
-    size_t count = 0;
+    const uint8_t *limit = names + length;
+    size_t count = 0, first = table->names.size;
     if (length && names[length - 1] != END_OF_NAME) return MALFORMED;
     /* Counting only names of three bytes or more keeps a run of end marks from claiming room. */
     for (size_t at = 3; at < length; at++)
-        count += names[at] == END_OF_NAME && names[at - 1] != END_OF_NAME &&
-                 names[at - 2] != END_OF_NAME && names[at - 3] != END_OF_NAME;
+        count += (names[at] == END_OF_NAME) & (names[at - 1] != END_OF_NAME) &
+                 (names[at - 2] != END_OF_NAME) & (names[at - 3] != END_OF_NAME);
     if (table_reserve(table, table->size + count) || buffer_reserve(&table->names, length))
         return NO_MEMORY;
-    for (const uint8_t *p = names; p < names + length;) {
-        const uint8_t *name = p;
-        uint64_t key = next_key(&p);
-        if (table_find(table, key) != UNKNOWN) return MALFORMED;
-        if (table_add(table, key, name, p - name - 1) < 0) return NO_MEMORY;
+    memcpy(table->names.data + first, names, length);
+    for (const uint8_t *p = names; p < limit;) {
+        uint64_t keys[LOADED_TOGETHER];
+        const uint8_t *ends[LOADED_TOGETHER];
+        int n = 0;
+        if (table_reserve(table, (size_t)table->size + LOADED_TOGETHER)) return NO_MEMORY;
+        for (; n < LOADED_TOGETHER && p < limit; n++) {
+            table_prefetch(table, keys[n] = next_key(&p, limit));
+            ends[n] = p;
+        }
+        for (int k = 0; k < n; k++) {
+            if (table_find(table, keys[k]) != UNKNOWN) return MALFORMED;
+            place(table->slots, table->mask, keys[k], table->size++);
+            table->names.size = first + (ends[k] - names);
+        }
     }
     return 0;
 }
@@ -122,7 +152,7 @@ void table_prune(Table *table, int32_t first, const uint8_t *keep) {
     table->size = first;
     for (int32_t i = 0; i < count; i++) {
         const uint8_t *name = p;
-        uint64_t key = next_key(&p);
+        uint64_t key = next_key(&p, table->names.data + table->names.size);
         displace(table, key);
         if (keep[i]) {
             memmove(kept, name, p - name);
@@ -136,7 +166,8 @@ void table_prune(Table *table, int32_t first, const uint8_t *keep) {
 void table_keys(const Table *table, int32_t first, uint64_t *keys) {
     if (first >= table->size) return;
     const uint8_t *p = name_of(table, first);
-    for (int32_t i = 0; i < table->size - first; i++) keys[i] = next_key(&p);
+    for (int32_t i = 0; i < table->size - first; i++)
+        keys[i] = next_key(&p, table->names.data + table->names.size);
 }
 
 void table_free(Table *table) {

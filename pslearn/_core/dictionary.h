@@ -43,6 +43,10 @@ typedef struct {
     Buffer names;    /* in the order of their ids */
 } Table;
 
+/* Ask for a large block that is not yet touched to lie in huge pages. Filling it then takes fewer
+ * faults, and reading it at random fewer walks of the page table. */
+void prefer_huge_pages(void *block, size_t bytes);
+
 int buffer_grow(Buffer *buffer, size_t extra);
 
 /* Each returns NO_MEMORY on failure. A table starts as all zeros. */

@@ -124,7 +124,7 @@ cdef class Stepper:
         double weight, double threshold,
     ) noexcept nogil:
         cdef Py_ssize_t stride = self.state.stride, row_size = stride * (8 if self.wide else 4)
-        cdef Py_ssize_t i, n_pairwise = evaluator.n_pairwise_rows
+        cdef Py_ssize_t i, row, n_pairwise = evaluator.n_pairwise_rows
         cdef Py_ssize_t start = batch.offsets[example], n = batch.offsets[example + 1] - start
         cdef Py_ssize_t n_entries = features.rows.indptr[start + n] - features.rows.indptr[start]
         cdef Py_ssize_t most = max(
@@ -158,12 +158,17 @@ cdef class Stepper:
         self.kernels.step(&self.state, touched, n_touched, gradient)
         if self.shrinker is not None:
             self.shrinker.charge(touched, n_touched, self.n_steps + 1, self.state.clock)
-        for i in range(n_pairwise):
-            touched[i] = <int32_t> i
         cdef const double* counts = evaluator.counts(example, n)
-        for i in range(n_pairwise * stride):
-            set_value(gradient, i, weight * counts[i], self.wide)
-        self.kernels.step(&self.state, touched, n_pairwise, gradient)
+        cdef bint wide = self.wide
+        n_touched = 0
+        for row in range(n_pairwise):
+            if evaluator.used_rows == NULL or evaluator.used_rows[row]:
+                for i in range(stride):
+                    set_value(gradient + n_touched * row_size, i, weight * counts[i], wide)
+                touched[n_touched] = <int32_t> row
+                n_touched += 1
+            counts += stride
+        self.kernels.step(&self.state, touched, n_touched, gradient)
         self.project()
         if self.shrinker is not None:
             self.shrinker.charge(NULL, n_pairwise, self.n_steps + 1, self.state.clock)

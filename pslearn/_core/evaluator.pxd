@@ -36,6 +36,7 @@ cdef class Evaluator:
     # Results of the last `evaluate`. `counts` and `add_pairwise` give its pairwise gradient.
     cdef double value
     cdef double* pairwise_gradient
+    cdef unsigned char* used_rows  # unless NULL, that gradient is zero in the rows not marked here
     cdef const int32_t* uncounted[2]  # unless NULL, two paths whose difference that gradient is
     cdef bint moves  # False: the gradient is zero, and nothing but `value` and `norms` was written
 
@@ -60,6 +61,7 @@ cdef class Evaluator:
         self, Term* term, Py_ssize_t n, const int32_t* codes, const int32_t* labels
     ) noexcept nogil
     cdef bint is_forced(self, Py_ssize_t n, const int32_t* codes, int32_t* labels) noexcept nogil
+    cdef void clear_pairwise(self) noexcept nogil
     cdef double pairwise_score(self) noexcept nogil
     cdef void compare_paths(
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, const int32_t* codes,

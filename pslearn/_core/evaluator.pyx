@@ -10,6 +10,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from .beam cimport BeamOracle
 from .kernels cimport PS_HINGE, PS_SOFTMAX, PS_SQUARE, select
 from .oracle cimport NO_MEMORY, NO_PATH, OK, UNSUPPORTED, set_value, value_at
 
@@ -77,6 +78,8 @@ cdef class Evaluator:
         )
         if self.pairwise_gradient == NULL:
             raise MemoryError("no memory for the pairwise gradient")
+        if isinstance(oracle, BeamOracle):
+            self.used_rows = (<BeamOracle> oracle).used_rows
 
     cdef Status evaluate(
         self, Py_ssize_t example, Py_ssize_t n, const void* unary, const int32_t* codes,
@@ -137,7 +140,7 @@ cdef class Evaluator:
             return NO_PATH if self.value == INFINITY else status
 
         self.moves = True
-        memset(self.pairwise_gradient, 0, self.n_pairwise_rows * stride * sizeof(double))
+        self.clear_pairwise()
         if minus != NULL:
             self.oracle.add_difference(example, n, minus, NULL, -1, self.pairwise_gradient)
             self.value = self.pairwise_score() - self.added(&self.minus, n, codes, minus)
@@ -170,7 +173,7 @@ cdef class Evaluator:
 
     cdef const double* counts(self, Py_ssize_t example, Py_ssize_t n) noexcept nogil:
         if self.uncounted[0] != NULL:
-            memset(self.pairwise_gradient, 0, self.n_pairwise_rows * self.stride * sizeof(double))
+            self.clear_pairwise()
             self.add_pairwise(example, n, 1, self.pairwise_gradient)
             self.uncounted[0] = NULL
         return self.pairwise_gradient
@@ -179,12 +182,24 @@ cdef class Evaluator:
         self, Py_ssize_t example, Py_ssize_t n, double weight, double* total
     ) noexcept nogil:
         cdef const int32_t** paths = self.uncounted
-        cdef Py_ssize_t i
+        cdef Py_ssize_t row, i
         if paths[0] != NULL:
             self.oracle.add_difference(example, n, paths[0], paths[1], weight, total)
             return
-        for i in range(self.n_pairwise_rows * self.stride):
-            total[i] += weight * self.pairwise_gradient[i]
+        for row in range(self.n_pairwise_rows):
+            if self.used_rows == NULL or self.used_rows[row]:
+                for i in range(row * self.stride, (row + 1) * self.stride):
+                    total[i] += weight * self.pairwise_gradient[i]
+
+    cdef void clear_pairwise(self) noexcept nogil:
+        cdef Py_ssize_t row, row_size = self.stride * sizeof(double)
+        if self.used_rows == NULL:
+            memset(self.pairwise_gradient, 0, self.n_pairwise_rows * row_size)
+            return
+        for row in range(self.n_pairwise_rows):
+            if self.used_rows[row]:
+                memset(self.pairwise_gradient + row * self.stride, 0, row_size)
+                self.used_rows[row] = False
 
     cdef const void* augmented(
         self, Term* term, Py_ssize_t n, const void* unary, const int32_t* codes, void* out
@@ -219,14 +234,17 @@ cdef class Evaluator:
         cdef const double* counts = self.pairwise_gradient
         cdef uint64_t[8] bits
         cdef double total = 0
-        cdef Py_ssize_t block, i
-        for block in range(self.n_pairwise_rows * self.stride // 8):
-            # A short example leaves most counts zero, so they are skipped eight at a time.
-            memcpy(bits, counts + 8 * block, sizeof(bits))
-            if bits[0] | bits[1] | bits[2] | bits[3] | bits[4] | bits[5] | bits[6] | bits[7]:
-                for i in range(8 * block, 8 * block + 8):
-                    if counts[i] != 0:
-                        total += counts[i] * value_at(self.oracle.pairwise, i, self.wide)
+        cdef Py_ssize_t row, block, i, n_blocks = self.stride // 8
+        for row in range(self.n_pairwise_rows):
+            if self.used_rows != NULL and not self.used_rows[row]:
+                continue
+            for block in range(row * n_blocks, (row + 1) * n_blocks):
+                # A short example leaves most counts zero, so they are skipped eight at a time.
+                memcpy(bits, counts + 8 * block, sizeof(bits))
+                if bits[0] | bits[1] | bits[2] | bits[3] | bits[4] | bits[5] | bits[6] | bits[7]:
+                    for i in range(8 * block, 8 * block + 8):
+                        if counts[i] != 0:
+                            total += counts[i] * value_at(self.oracle.pairwise, i, self.wide)
         return total
 
     cdef void compare_paths(

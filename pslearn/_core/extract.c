@@ -27,27 +27,41 @@ typedef struct {
     int status;
     int64_t bad_item;
     Buffer misses;
+    int adds_names; /* whether it is alone, and so may change the table */
+    Buffer name;
     Word word;
     PyThread_type_lock running;
     Request batch[BATCH];
 } Share;
 
+static int spell(const Block *block, const Request *feature, Word *word, Buffer *name);
+
+static int32_t add_name(Share *share, const Request *feature) {
+    if (spell(share->block, feature, &share->word, &share->name)) return NO_MEMORY;
+    return table_add(share->block->table, feature->key, share->name.data, share->name.size);
+}
+
 /* Look up a batch. `indptr[item + 1]` counts the item's features until the block is joined. */
 static void flush(Share *share, int count) {
     const Block *block = share->block;
-    const Table table = *block->table;
+    Table table = *block->table;
     int32_t *indices = block->indices;
     int64_t end = share->end, *counts = block->indptr + 1;
     for (int i = 0; i < count; i++) {
         const Request *request = share->batch + i;
         int32_t id = table_find(&table, request->key);
         if (id == UNKNOWN) {
-            Miss miss = {*request, end};
             if (!block->grow) {
                 counts[request->item]--;
                 continue;
             }
-            if (buffer_append(&share->misses, &miss, sizeof miss)) share->status = NO_MEMORY;
+            if (share->adds_names) {
+                id = add_name(share, request);
+                table = *block->table;
+            } else if (buffer_append(&share->misses, &(Miss){*request, end}, sizeof(Miss))) {
+                id = NO_MEMORY;
+            }
+            if (id == NO_MEMORY) share->status = NO_MEMORY;
         }
         indices[end++] = id;
     }
@@ -75,7 +89,9 @@ static void read_lists(Share *share) {
         int32_t size = (int32_t)PySequence_Fast_GET_SIZE(block->items[i]);
         if (i + 4 < share->stop) {
             PyObject *soon = block->items[i + 2];
-            DICT_PREFETCH(PySequence_Fast_ITEMS(block->items[i + 4]));
+            PyObject **later = PySequence_Fast_ITEMS(block->items[i + 4]);
+            for (int line = 0; line < 3; line++) DICT_PREFETCH((char *)later + 64 * line);
+            if (i + 8 < share->stop) DICT_PREFETCH(block->items[i + 8]);
             for (Py_ssize_t j = 0; j < PySequence_Fast_GET_SIZE(soon) && j < BATCH; j++) {
                 DICT_PREFETCH(PySequence_Fast_ITEMS(soon)[j]);
                 DICT_PREFETCH((char *)PySequence_Fast_ITEMS(soon)[j] + 63);
@@ -111,6 +127,14 @@ static inline PyObject **columns_of(PyObject **item, const Program *program) {
     return columns;
 }
 
+static inline void ask_for_columns(PyObject *item, int32_t n_columns) {
+    if (!PyTuple_Check(item)) return;
+    for (Py_ssize_t c = 0; c < n_columns && c < PyTuple_GET_SIZE(item); c++) {
+        DICT_PREFETCH(PyTuple_GET_ITEM(item, c));
+        DICT_PREFETCH((char *)PyTuple_GET_ITEM(item, c) + sizeof(PyASCIIObject));
+    }
+}
+
 static inline int any_may_compose(PyObject **columns, int32_t n_columns) {
     for (int32_t c = 0; c < n_columns; c++)
         if (may_compose(columns[c])) return 1;
@@ -122,6 +146,16 @@ typedef struct {
     uint64_t *rows;
     size_t mask;
 } Recent;
+
+static size_t recent_rows(const Program *program, size_t n_items) {
+    size_t n_rows = 1;
+    while (n_rows < n_items / 4 && n_rows * (program->n_fields + 1) < RECENT_HASHES) n_rows *= 2;
+    return n_rows;
+}
+
+size_t recent_size(const Program *program) {
+    return recent_rows(program, SIZE_MAX) * (program->n_fields + 1);
+}
 
 static int hash_fields(const Program *program, PyObject **columns, Word *word, Recent recent,
                        uint64_t *hashes) {
@@ -200,16 +234,17 @@ static void read_columns(Share *share) {
     int64_t reach = 0, n_items = block->offsets[block->n_sequences];
     for (int32_t k = 0; k < program->term_starts[program->n_templates]; k++)
         reach = Py_MAX(reach, abs(program->terms[k].offset));
-    size_t size = share->stop - share->start, width = program->n_fields + 1, n_recent = 1;
-    while (n_recent < size / 4 && n_recent * width < RECENT_HASHES) n_recent *= 2;
+    size_t size = share->stop - share->start;
+    size_t n_recent = recent_rows(program, block->recent ? SIZE_MAX : size);
+    size_t own = block->recent ? 0 : n_recent * (program->n_fields + 1);
     size_t tile = (Py_MIN(size, TILE) + 2 * reach) * program->n_fields;
-    uint64_t *seeds = calloc(program->n_templates + tile + n_recent * width, sizeof(uint64_t));
+    uint64_t *seeds = calloc(program->n_templates + tile + own, sizeof(uint64_t));
     if (!seeds) {
         share->status = NO_MEMORY;
         return;
     }
     uint64_t *hashes = seeds + program->n_templates;
-    Recent recent = {hashes + tile, n_recent - 1};
+    Recent recent = {block->recent ? block->recent : hashes + tile, n_recent - 1};
     for (int32_t t = 0; t < program->n_templates; t++) {
         Text text = template_text(program, t);
         seeds[t] = hash_bytes(text.data, text.length);
@@ -223,7 +258,10 @@ static void read_columns(Share *share) {
         for (int64_t j = base; j < limit && !share->status; j++) {
             PyObject **columns = columns_of(block->items + j, program);
             uint64_t *row = hashes + (j - base) * program->n_fields;
-            if (j + 8 < n_items) DICT_PREFETCH(block->items[j + 8]);
+            if (j + 16 < n_items) {
+                DICT_PREFETCH(block->items[j + 16]);
+                ask_for_columns(block->items[j + 8], program->n_columns);
+            }
             if (!columns) refuse(share, j);
             else if (!block->composed && any_may_compose(columns, program->n_columns))
                 share->status = MAY_COMPOSE;
@@ -273,19 +311,14 @@ static int add_misses(Share *share) {
     const Block *block = share->block;
     const Miss *misses = (const Miss *)share->misses.data;
     size_t count = share->misses.size / sizeof(Miss);
-    Buffer name = {NULL, 0, 0};
     int32_t id = 0;
     for (size_t m = 0; m < count && id >= 0; m++) {
         const Request *feature = &misses[m].request;
         if (m + 16 < count) table_prefetch(block->table, misses[m + 16].request.key);
         id = table_find(block->table, feature->key);
-        if (id == UNKNOWN)
-            id = spell(block, feature, &share->word, &name)
-                     ? NO_MEMORY
-                     : table_add(block->table, feature->key, name.data, name.size);
+        if (id == UNKNOWN) id = add_name(share, feature);
         block->indices[misses[m].at] = id;
     }
-    free(name.data);
     return id < 0 ? NO_MEMORY : 0;
 }
 
@@ -322,6 +355,7 @@ int extract_block(Block *block) {
     for (int s = 0; s < n_shares; s++) {
         Share *share = shares + s;
         share->block = block;
+        share->adds_names = n_shares == 1;
         share->start = block->start + n_items * s / n_shares;
         share->stop = block->start + n_items * (s + 1) / n_shares;
         share->first = share->end =
@@ -340,6 +374,7 @@ int extract_block(Block *block) {
                     (share->end - share->first) * sizeof(int32_t));
         end += share->end - share->first;
         free(share->misses.data);
+        free(share->name.data);
         free(share->word.scratch.data);
     }
     for (int64_t i = block->start; i < block->stop && !status; i++)

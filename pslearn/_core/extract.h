@@ -1,8 +1,8 @@
 /* Feature ids for a block of items, on several threads.
  *
  * The caller holds the GIL throughout, so no Python object can change while the threads read
- * them. The threads only look names up. New names are added afterwards, in the order of the
- * items, so the ids do not depend on the number of threads. */
+ * them. Several threads only look names up, and new names are added afterwards; one thread adds
+ * them as it goes. Either is in the order of the items, so the ids do not depend on the threads. */
 #ifndef PSLEARN_EXTRACT_H
 #define PSLEARN_EXTRACT_H
 
@@ -37,12 +37,17 @@ typedef struct {
     int64_t start, stop;    /* the block */
     int64_t *indptr;        /* in: indptr[start]; out: indptr[start + 1 .. stop] */
     int32_t *indices;       /* out, from indptr[start] on; has room for every possible feature */
+    uint64_t *recent;       /* NULL; or, for one thread, `recent_size` zeros kept between blocks */
     int64_t bad_item;       /* out, with MALFORMED */
 } Block;
 
 enum { MAY_COMPOSE = -4 };
 
-/* Returns 0 or NO_MEMORY; or, with the table unchanged, MALFORMED or MAY_COMPOSE. */
+/* How many numbers `Block.recent` needs to remember the attributes of common words. */
+size_t recent_size(const Program *program);
+
+/* Returns 0 or NO_MEMORY; or MALFORMED or MAY_COMPOSE, perhaps with the names of some earlier
+ * items added, under the ids that reading the block again would give them. */
 int extract_block(Block *block);
 
 #endif

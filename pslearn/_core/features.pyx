@@ -4,7 +4,6 @@
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
@@ -15,61 +14,6 @@ from unicodedata import normalize
 
 import numpy as np
 
-
-cdef extern from "extract.h":
-    enum:
-        UNKNOWN, NO_MEMORY, MALFORMED, MAY_COMPOSE
-
-    ctypedef struct Buffer:
-        uint8_t *data
-        size_t size
-
-    ctypedef struct Table:
-        int32_t size, buckets
-        Buffer names
-
-    ctypedef struct Field:
-        pass
-
-    ctypedef struct Term:
-        pass
-
-    ctypedef struct Program:
-        int32_t n_columns, n_fields, n_templates
-        int spare_columns
-        const Field *fields
-        const Term *terms
-        const int32_t *term_starts
-        const uint8_t *texts
-        const int32_t *text_starts
-
-    ctypedef struct Block:
-        Table *table
-        int grow, n_threads, composed
-        const Program *program
-        PyObject **items
-        const int64_t *offsets
-        int64_t n_sequences, start, stop, bad_item
-        int64_t *indptr
-        int32_t *indices
-
-    int buffer_append(Buffer *, const void *, size_t)
-    int append_text(Buffer *, object)
-    bint is_text(object)
-    uint64_t hash_bytes(const uint8_t *, size_t)
-    int table_reserve(Table *, size_t)
-    int table_copy(Table *, const Table *)
-    int32_t table_find(const Table *, uint64_t)
-    int32_t table_add(Table *, uint64_t, const uint8_t *, size_t)
-    int table_load(Table *, const uint8_t *, size_t)
-    void table_prune(Table *, int32_t, const uint8_t *)
-    void table_keys(const Table *, int32_t, uint64_t *)
-    void table_free(Table *)
-    int extract_block(Block *)
-
-    PyObject **PySequence_Fast_ITEMS(object)
-    Py_ssize_t PySequence_Fast_GET_SIZE(object)
-    int PyByteArray_Resize(object, Py_ssize_t) except -1
 
 cdef enum:
     BLOCK = 1 << 19  # features per thread between two looks for Ctrl-C
@@ -87,10 +31,22 @@ cdef int check(int status) except -1:
     return 0
 
 
+cdef int compile_program(templates, Program *program) except -1:
+    cdef const int32_t[:, ::1] fields = templates.fields, terms = templates.terms
+    cdef const int32_t[::1] term_starts = templates.term_starts
+    cdef const int32_t[::1] text_starts = templates.text_starts
+    cdef const uint8_t[::1] texts = templates.texts
+    program.n_columns = len(templates.columns)
+    program.spare_columns = templates.spare_columns
+    program.n_fields, program.n_templates = len(fields), len(term_starts) - 1
+    program.fields, program.terms = <const Field *>&fields[0, 0], <const Term *>&terms[0, 0]
+    program.term_starts, program.text_starts = &term_starts[0], &text_starts[0]
+    program.texts = &texts[0]
+    return 0
+
+
 cdef class Dictionary:
     """Feature names and their ids; or, given ``buckets``, ids by hashing and no names."""
-
-    cdef Table table
 
     def __cinit__(self, int32_t buckets=0):
         if buckets < 0:
@@ -197,6 +153,7 @@ cdef class Reader:
         if 4 * (self.n_ids + extra) > len(self.ids):
             PyByteArray_Resize(self.ids, 4 * (self.n_ids + extra) + len(self.ids) // 4)
             self.block.indices = <int32_t *>PyByteArray_AS_STRING(self.ids)
+            prefer_huge_pages(self.block.indices, len(self.ids))
         return 0
 
     cdef bint extract(self, int64_t stop) except -1:
@@ -218,17 +175,8 @@ cdef class Reader:
 
     def read_columns(self, const int64_t[::1] offsets, templates):
         """Apply compiled templates to items that are strings or tuples of strings."""
-        cdef const int32_t[:, ::1] fields = templates.fields, terms = templates.terms
-        cdef const int32_t[::1] term_starts = templates.term_starts
-        cdef const int32_t[::1] text_starts = templates.text_starts
-        cdef const uint8_t[::1] texts = templates.texts
         cdef Program program
-        program.n_columns = len(templates.columns)
-        program.spare_columns = templates.spare_columns
-        program.n_fields, program.n_templates = len(fields), len(term_starts) - 1
-        program.fields, program.terms = <const Field *>&fields[0, 0], <const Term *>&terms[0, 0]
-        program.term_starts, program.text_starts = &term_starts[0], &text_starts[0]
-        program.texts = &texts[0]
+        compile_program(templates, &program)
         if offsets[0] != 0 or offsets[len(offsets) - 1] != len(self.items):
             raise ValueError("the offsets do not cover the items")
         self.block.program = &program
@@ -253,6 +201,8 @@ cdef class Reader:
                     break
                 size += PySequence_Fast_GET_SIZE(item) + 1
                 stop += 1
+            if self.item == 0 < stop:  # room for all at this rate, since growing may copy
+                self.reserve(min(size * n_items // stop, 64 * size))
             self.reserve(size)
             if stop == self.item or not self.extract(stop):
                 for _ in range(max(stop - self.item, 1)):

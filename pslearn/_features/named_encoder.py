@@ -91,6 +91,12 @@ class NamedEncoder:
     def transform(self, joined: Joined, n_threads: int) -> Rows:
         return self._rows(self._read(joined, False, n_threads), joined)
 
+    def plain_names(self) -> tuple[Dictionary, Templates | None] | None:
+        """The dictionary and templates, if a name's id is its column and its value is left at 1."""
+        if self._embeddings or self._kept is not None or len(self.scaling.columns):
+            return None
+        return self._dictionary, self.templates
+
     def copy(self) -> "NamedEncoder":
         other = copy(self)  # only the dictionary is ever changed in place
         other._dictionary = self._dictionary.copy()

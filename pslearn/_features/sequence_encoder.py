@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._core.features import Dictionary
 from pslearn._data import Rows
 from pslearn._features.encoded_words import EncodedWords, Function, check_function
 from pslearn._features.joining import KINDS, Joined, join, join_frames
@@ -187,6 +188,12 @@ class Encoder:
         words = (item if isinstance(item, str) else item[column] for item in joined.items)
         ids: dict[str, int] = {}
         return np.fromiter((ids.setdefault(word.lower(), len(ids)) for word in words), np.intp)
+
+    def plain_names(self) -> tuple[Dictionary, Templates | None] | None:
+        """See `NamedEncoder.plain_names`. None if there are any other features."""
+        if self.vectors is not None or not isinstance(self._inner, NamedEncoder):
+            return None
+        return self._inner.plain_names()
 
     def vectors_with(self, function: Function | None) -> EncodedWords | None:
         """The fitted ``vectors``, from ``function`` if it is given. It must be the same encoder."""

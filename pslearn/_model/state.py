@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._data import aligned_zeros
-from pslearn._storage import require
+from pslearn._storage import WeightRows, require
 from pslearn.structures import CompiledStructure, Given
 
 _RULES = ("argmax", "additive", "marginals", "projection")
@@ -42,8 +42,11 @@ def restored_fields(state: dict[str, Any]) -> dict[str, Any]:
     require((counts >= 0).all() and state["rule"] != "additive", "the counts or the rule")
     if descent is not None and descent.lag is not None:
         require(descent.weights.shape == descent.lag.shape == structure.shape, "the descent")
-    weights = aligned_zeros(structure.shape, np.float32)
-    weights[: len(stored), : structure.n_states] = stored
+    if isinstance(stored, WeightRows) and stored.whole.shape == structure.shape:
+        weights = stored.whole
+    else:
+        weights = aligned_zeros(structure.shape, np.float32)
+        weights[: len(stored), : structure.n_states] = stored
     fields = state | {"weights": weights.ravel()}
     if (inner := scorer.inner_weights(structure.split(weights)[1])).size:
         require(_is_finite(fields["inner weights"], inner.shape), "the inner weights")
@@ -65,4 +68,6 @@ def _check_labels(state: dict[str, Any], n_states: int, own_costs: bool) -> None
 def _is_finite(array: Any, shape: tuple[int, ...]) -> bool:
     if not (isinstance(array, np.ndarray) and array.dtype.kind == "f" and array.shape == shape):
         return False
+    if isinstance(array, WeightRows):
+        array = array.whole  # whose rows need not be looked at one by one
     return bool(np.isfinite([array.min(initial=0), array.max(initial=0)]).all())

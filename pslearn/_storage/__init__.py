@@ -16,3 +16,4 @@ from pslearn._storage.crfsuite_states import tagger_state, unscaled_encoder
 from pslearn._storage.model_files import MODEL_VERSION, ModelFile
 from pslearn._storage.parts import annotations_of, check_types, conforms, name_of, require
 from pslearn._storage.pickles import Stored, publish
+from pslearn._storage.weight_rows import WeightRows

@@ -12,12 +12,14 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from pslearn._storage import format1
 from pslearn._storage.codec import DTYPES, decode, encode
+from pslearn._storage.weight_rows import index_of_weights, read_weight_rows
 
 MAGIC = b"\x89PSL\r\n\x1a\n"
 LAYOUT_VERSION = 1
@@ -28,6 +30,7 @@ _PREFIX = struct.Struct("<8sIIQ")  # magic, layout version, header bytes, file b
 _ALIGNMENT = 64
 _DIGEST_BYTES = 32
 _MAX_DEFLATE_RATIO = 1032
+_INFLATED_TOGETHER = 1 << 15  # stored bytes
 _FROM_WRONG_CONTENTS = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
     *(RecursionError, zlib.error),
@@ -109,10 +112,14 @@ def read(
             _check_kind(contents, name, kind, version)
             _check_entries(contents["arrays"], size - _DIGEST_BYTES - start)
             mapped = np.asarray(np.memmap(file, np.uint8, "r")) if mmap else None
-            arrays = []
-            for entry in contents["arrays"]:
+            arrays: list[np.ndarray] = []
+            weights = index_of_weights(contents) if kind == "model" else None
+            for index, entry in enumerate(contents["arrays"]):
                 begin, count = start + entry["offset"], entry["bytes"]
-                block = _read(file, begin, count) if mapped is None else mapped[begin:][:count]
+                if index == weights:
+                    arrays.append(read_weight_rows(partial(_read, file, begin), entry))
+                    continue
+                block = _read(file, begin, 0, count) if mapped is None else mapped[begin:][:count]
                 arrays.append(_expanded(block, entry))
             state = decode(contents["state"], arrays, code or {})
             return format1.upgraded(kind, state, code or {}) if contents["version"] < 2 else state
@@ -250,9 +257,9 @@ def _check_entries(entries: Any, room: int) -> None:
         raise ValueError(f"its arrays take {total:,} bytes, over the limit of {MAX_ARRAY_BYTES:,}")
 
 
-def _read(file: BinaryIO, offset: int, count: int) -> np.ndarray:
+def _read(file: BinaryIO, start: int, offset: int, count: int) -> np.ndarray:
     block = np.empty(count, np.uint8)
-    file.seek(offset)
+    file.seek(start + offset)
     if file.readinto(block) != count:  # type: ignore[attr-defined]
         raise ValueError("it shrank while it was read")
     return block
@@ -292,8 +299,22 @@ def _expanded(block: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
         flat[present] = values
     elif entry["encoding"] == "deflate":
         size = count * dtype.itemsize
-        planes = np.frombuffer(zlib.decompressobj().decompress(block.data, size + 1), np.uint8)
-        flat = planes.reshape(dtype.itemsize, count).T.copy().reshape(-1).view(dtype)
+        planes = _inflated(block, size)
+        flat = np.ascontiguousarray(planes.reshape(dtype.itemsize, count).T).reshape(-1).view(dtype)
     else:
         flat = block.view(dtype)
     return flat.reshape(entry["shape"])
+
+
+def _inflated(block: np.ndarray, size: int) -> np.ndarray:
+    """A piece at a time, since zlib would hold a large result twice."""
+    out, stream, done = np.empty(size, np.uint8), zlib.decompressobj(), 0
+    for start in range(0, len(block), _INFLATED_TOGETHER):
+        piece = stream.decompress(block[start : start + _INFLATED_TOGETHER].data, size - done + 1)
+        if done + len(piece) > size:
+            raise ValueError("a deflated array has too many values")
+        out[done : done + len(piece)] = np.frombuffer(piece, np.uint8)
+        done += len(piece)
+    if done < size:
+        raise ValueError("a deflated array has too few values")
+    return out

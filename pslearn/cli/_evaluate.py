@@ -64,7 +64,7 @@ def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]
         truth = convert_scheme(truth, model.scheme_, source=facts["scheme"])
     elif unknown := sorted(facts["classes"].keys() - set(map(str, classes))):
         warnings.warn(f"the model was not trained on the labels {show(unknown)}", stacklevel=1)
-    missing = {"missing_label": model.missing_label}
+    missing = {"missing_label": list(model.model.codebook.missing) or None}
     spans = _schemes.look_like_tags({*classes, *summary.classes} - {None})
     report = (metrics.span_report if spans else metrics.class_report)(truth, predicted, **missing)
     totals = {name: facts[name] for name in ("sequences", "tokens", "labelled")}

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from typing import Any
 
-from pslearn.cli._arff_commands import CLASSIFIERS
+from pslearn._model import Tagging
+from pslearn._storage import ModelFile, refusing
 from pslearn.cli._input import Input
-from pslearn.estimators import read
 from pslearn.io import Record
 
 # Tokens in one call of the model: enough to hide the call's cost, few enough to stream.
@@ -20,28 +20,46 @@ _TRAINED_ON = {
 
 
 def load_model(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
-    model, notes = read(arguments.model)
-    name = type(model).__name__
-    if name not in ("SequenceTagger", *CLASSIFIERS):
-        raise ValueError(f"{arguments.model} is a {name}; use it from Python, with pslearn.load")
-    if name == "SequenceTagger" and (n_columns := model._n_columns()) > 1:
-        notes.setdefault("columns", list(range(n_columns)))
-    return model.set_params(n_jobs=arguments.threads), notes
+    """A `Tagging` or a classifier, and its notes. Only a classifier imports scikit-learn."""
+    file = ModelFile.read(arguments.model)
+    if file.estimator != "SequenceTagger":
+        return _classifier(file, arguments), file.notes
+    with refusing(arguments.model, "model"):
+        rules = file.parameters.get("rules")
+        tagging = Tagging(file.model, arguments.threads, rules=rules)
+        tagging.check_stored()
+        if tagging.n_columns > 1:
+            file.notes.setdefault("columns", list(range(tagging.n_columns)))
+    return tagging, file.notes
+
+
+def _classifier(file: ModelFile, arguments: Namespace) -> Any:
+    from pslearn.cli._arff_commands import CLASSIFIERS
+    from pslearn.estimators import from_file
+
+    model = from_file(file, arguments.model)
+    if file.estimator not in CLASSIFIERS:
+        raise ValueError(
+            f"{arguments.model} is a {file.estimator}; use it from Python, with pslearn.load"
+        )
+    return model.set_params(n_jobs=arguments.threads)
 
 
 def check_file(model: Any, file: Input) -> None:
-    if (type(model).__name__ in CLASSIFIERS) != (file.format == "arff"):
+    is_tagger = isinstance(model, Tagging)
+    if is_tagger == (file.format == "arff"):
+        name = "SequenceTagger" if is_tagger else type(model).__name__
         raise file.source.error(
             None,
-            f"this is read as {file.format}, which a {type(model).__name__} does not take. "
+            f"this is read as {file.format}, which a {name} does not take. "
             "Taggers take sequences, and classifiers take ARFF",
         )
 
 
-def check_items(model: Any, file: Input, record: Record) -> None:
+def check_items(model: Tagging, file: Input, record: Record) -> None:
     if not record.items:
         return
-    kind, item = model._model.encoder.kind, record.items[0]
+    kind, item = model.model.encoder.kind, record.items[0]
     fits = {"words": str, "columns": str | tuple | list, "features": list | dict}.get(kind, ())
     if not isinstance(item, fits):
         raise file.source.error(

@@ -12,7 +12,7 @@ import numpy as np
 
 from pslearn import _schemes
 from pslearn._escaping import as_cell, as_json, safe
-from pslearn.cli import _arff_commands, _convert
+from pslearn.cli import _convert
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
 from pslearn.cli._pins import Pins
@@ -34,6 +34,8 @@ def run(arguments: Namespace) -> None:
     with file, contextlib.ExitStack() as stack:
         check_file(model, file)
         if file.format == "arff":
+            from pslearn.cli import _arff_commands  # which a tagger need not wait for
+
             _arff_commands.tag(model, file, arguments)
             return
         file.options = replace(file.options, tokenizer=model.tokenize)

@@ -6,7 +6,7 @@ from pslearn.estimators._corpus import Corpus
 from pslearn.estimators._graph_labeler import GraphLabeler
 from pslearn.estimators._multilabel_classifier import MultiLabelClassifier
 from pslearn.estimators._segmenter import GridSegmenter
-from pslearn.estimators._stored import CODE, load, read, write
+from pslearn.estimators._stored import CODE, from_file, load, read, write
 from pslearn.estimators._structured import StructuredModel
 from pslearn.estimators._tagger import SequenceTagger
 from pslearn.estimators._weak_label import WeakLabelClassifier

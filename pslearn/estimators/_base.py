@@ -118,7 +118,8 @@ class Estimator(Stored, BaseEstimator):
         return hasattr(self, "_model")
 
     def _fitted(self) -> Model:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow beside one sentence
+            check_is_fitted(self)
         return self._model
 
     def save(self, path: PathLike) -> None:

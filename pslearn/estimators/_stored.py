@@ -71,6 +71,14 @@ def load(path: PathLike, *, structure: Any = None, encoder: Any = None, rules: A
 def read(path: PathLike, **code: Any) -> tuple[Any, dict[str, Any]]:
     """The estimator and its notes."""
     file = ModelFile.read(path, **code)
+    estimator = from_file(file, path)
+    if code.get("encoder") not in (None, ABSENT):
+        estimator.set_params(encoder=code["encoder"])
+    return estimator, file.notes
+
+
+def from_file(file: ModelFile, path: PathLike) -> Any:
+    """The estimator that was read from ``path``, checked."""
     with refusing(path, "model"):
         if file.estimator not in pslearn.__all__:
             raise ValueError(f"this pslearn has no {file.estimator!r}; upgrade pslearn")
@@ -80,9 +88,7 @@ def read(path: PathLike, **code: Any) -> tuple[Any, dict[str, Any]]:
             kind, {k: v for k, v in file.parameters.items() if k not in (*_BY_TRUTH, *CODE)}
         )
         _check(estimator)
-    if code.get("encoder") not in (None, ABSENT):
-        estimator.set_params(encoder=code["encoder"])
-    return estimator, file.notes
+    return estimator
 
 
 def write(estimator: Any, path: PathLike, notes: dict[str, Any] | None = None) -> None:

@@ -1,10 +1,8 @@
 """The sequence tagger."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -15,9 +13,9 @@ from numpy.typing import NDArray
 from pslearn import _schemes
 from pslearn._checks import check_choice
 from pslearn._core import nbest, passes
-from pslearn._data import Examples, Packed, padded
+from pslearn._data import Examples, Packed
 from pslearn._features import Encoder, for_one_pass, read_templates
-from pslearn._model import Model, Query
+from pslearn._model import Model, Query, Tagging
 from pslearn._storage import require
 from pslearn._threads import thread_count
 from pslearn._training import OnShards, Problem, Settings, Trained
@@ -27,13 +25,15 @@ from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._durations import check_tally, earlier_tally, with_durations
 from pslearn.estimators._explaining import Explanation, explain
 from pslearn.estimators._feature_estimator import FeatureEstimator
-from pslearn.estimators._rule_prediction import check_stored_rules, query_with_rules
 from pslearn.estimators._rule_training import fit_from_rules, refuse_with_rules
 from pslearn.estimators._shared_docs import document
 from pslearn.estimators._text_spans import Span, predict_spans
 from pslearn.structures import CompiledChain
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
+# With fewer labels their transitions stay in the cache, and the exact search is nearly as quick.
+_MANY_LABELS = 256
+_BEAM = 16  # wider ones were no more accurate on held-back sentences
 
 
 @document
@@ -68,6 +68,9 @@ class SequenceTagger(FeatureEstimator):
         Names with their rules: those of :mod:`pslearn.rules`, or any function from a list of words
         to ``(start, end, type)`` spans. They label the training text, so ``fit`` needs no y, and
         they run at prediction too. Any labels in y are taken as true.
+    beam : int, "auto" or None, default "auto"
+        Search approximately, going on from only this many labels of each item. "auto" takes 16
+        where there are over 256 labels, and None is always exact. It is fixed by ``fit``.
 
     Attributes
     ----------
@@ -91,6 +94,7 @@ class SequenceTagger(FeatureEstimator):
     encoder: Any
     durations: bool
     rules: Any
+    beam: int | str | None
     scheme_: str | None
 
     def __init__(
@@ -126,6 +130,7 @@ class SequenceTagger(FeatureEstimator):
         encoder: Any = None,
         durations: bool = False,
         rules: Any = None,
+        beam: int | str | None = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -210,20 +215,14 @@ class SequenceTagger(FeatureEstimator):
             "posterior" takes the path with the least expected cost under the marginals.
         """
         check_choice("decoding", decoding, ("auto", "posterior"))
-        model = self._fitted()
-        query = self._query(model, X, pinned, lengths=lengths)
-        with _explained(model, query):
-            decided = self._decide(model, query, decoding == "posterior")
-        return query.data.cut(model.values(decided))
+        tagging = self._tagging(self._fitted())
+        return tagging.predict(X, lengths=lengths, pinned=pinned, posterior=decoding == "posterior")
 
     def predict_marginals(
         self, X: Any, *, lengths: Any = None, pinned: Any = None
     ) -> list[NDArray[np.float64]]:
         """One (length, n_classes) array of probabilities per sequence, columns as ``classes_``."""
-        model = self._fitted()
-        query = self._query(model, X, pinned, lengths=lengths)
-        with _explained(model, query):
-            return query.data.cut(model.probabilities(query))
+        return self._tagging(self._fitted()).predict_marginals(X, lengths=lengths, pinned=pinned)
 
     def predict_nbest(
         self, X: Any, n: int = 5, *, lengths: Any = None, pinned: Any = None
@@ -261,8 +260,8 @@ class SequenceTagger(FeatureEstimator):
             ]
 
         table = model.pin_table(query)
-        with _explained(model, query):
-            found = model.structure.map_scores(
+        with self._tagging(model).explained(query):
+            found = replace(model.structure, beam=None).map_scores(
                 paths, data, model.weights, table=table, n_threads=query.n_threads
             )
         return [sequence for chunk in found for sequence in chunk]
@@ -284,7 +283,7 @@ class SequenceTagger(FeatureEstimator):
         """
         model = self._fitted()
         encoder = model.encoder
-        if encoder.kind != "words" and self._n_columns() != 1:
+        if encoder.kind != "words" and self._tagging(model).n_columns != 1:
             raise ValueError(
                 "predict_spans needs a tagger that was fitted on plain words, since raw text has "
                 "no other columns or features. Make those yourself, and call predict."
@@ -292,7 +291,7 @@ class SequenceTagger(FeatureEstimator):
 
         def tag(X: list[list[str]]) -> tuple[list[Any], list[NDArray]]:
             query = self._query(model, X)
-            with _explained(model, query):
+            with self._tagging(model).explained(query):
                 tags, marginals = self._decide(model, query), model.probabilities(query)
             return query.data.cut(model.values(tags)), query.data.cut(marginals)
 
@@ -323,7 +322,7 @@ class SequenceTagger(FeatureEstimator):
                 "explain leaves out the lengths of segments. Fit with durations=False."
             )
         query = self._query(model, [sequence])
-        with _explained(model, query):
+        with self._tagging(model).explained(query):
             return explain(model, query, self._decide(model, query), sequence, n)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
@@ -378,11 +377,8 @@ class SequenceTagger(FeatureEstimator):
         rows = structure.split(model.weights)[0][: structure.n_states + 2]
         return rows[:, : structure.n_states].astype(np.float64)
 
-    def _n_columns(self) -> int:
-        """How many strings an item has, if templates read it. Rules may add more of their own."""
-        model = self._fitted()
-        use = model.extras.get("rules")
-        return len(model.encoder.columns or ()) - (use.n_added_columns if use else 0)
+    def _tagging(self, model: Model) -> Tagging:
+        return Tagging(model, self.n_jobs, self.encoder, self.rules)
 
     def _new_encoder(self) -> Encoder:
         return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
@@ -400,7 +396,19 @@ class SequenceTagger(FeatureEstimator):
                 f"loss={self.loss!r} scores each item alone, so it cannot learn durations. Use "
                 "another loss, or durations=False."
             )
-        return CompiledChain(n_states, n_features)
+        return CompiledChain(n_states, n_features, beam=self._beam_width(n_states))
+
+    def _beam_width(self, n_states: int) -> int | None:
+        beam = self.beam
+        if isinstance(beam, str) and beam == "auto":
+            return _BEAM if n_states > _MANY_LABELS and not self.durations else None
+        if beam is None:
+            return None
+        if isinstance(beam, bool) or not isinstance(beam, Integral) or int(beam) < 1:
+            raise ValueError(f"beam must be a positive integer, 'auto' or None, got {beam!r}")
+        if self.durations:
+            raise ValueError("durations=True searches exactly. Set beam to 'auto' or None.")
+        return int(beam) if int(beam) < n_states else None
 
     def _prepare(
         self,
@@ -464,64 +472,19 @@ class SequenceTagger(FeatureEstimator):
 
     def _check_stored(self, model: Model) -> None:
         scheme, counts, k = model.extras["scheme"], model.extras["neighbours"], model.n_classes
-        require(scheme == self.scheme_ and scheme in (None, *_schemes.SCHEMES), "the scheme")
+        require(scheme == self.scheme_, "the scheme")
         require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
         check_tally(model)
-        _barriers(model, model.structure.n_states)  # refuses labels of another scheme
-        check_stored_rules(model, self.rules)
+        self._tagging(model).check_stored()
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"scheme_": model.extras["scheme"]}
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
-        if "rules" not in model.extras:
-            return self._chain_query(model, X, pinned, **layout)
-        query_of = partial(self._chain_query, model, pinned=pinned)
-        return query_with_rules(model, self.rules, X, layout.get("lengths"), query_of)
+        return self._tagging(model).query(X, pinned, layout.get("lengths"))
 
-    def _chain_query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
-        structure = model.structure
-        scores = structure.split(model.weights)[0].copy()
-        scores[: structure.n_states + 2] += _barriers(model, structure.n_states)
-        return replace(super()._query(model, X, pinned, **layout), pairwise=scores)
-
-    def _decide(self, model: Model, query: Query, posterior: bool = False) -> NDArray[np.integer]:
-        if model.rule == "argmax" and not posterior:
-            return model.argmax(query)
-        gains, data = model.gains(query), query.data
-        n_decisions = gains.shape[1]
-        return passes.decode(
-            CompiledChain(n_decisions, 0).oracle(data, np.float32),
-            data.batch,
-            data.everything,
-            padded(gains, np.float32, -np.inf),
-            _barriers(model, n_decisions),
-        )
-
-
-def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
-    """Pairwise rows with -inf where the scheme forbids a step. A reject may go anywhere."""
-    table = np.zeros((n_states + 2, n_states))
-    if (scheme := model.extras["scheme"]) is not None:
-        k = model.n_classes
-        allowed = np.vstack(_schemes.allowed_transitions(model.decisions[:k].tolist(), scheme))
-        table[[*range(k), -2, -1], :k] = np.where(allowed, 0, -np.inf)
-    return padded(table, np.float32)
-
-
-@contextmanager
-def _explained(model: Model, query: Query) -> Iterator[None]:
-    try:
-        yield
-    except passes.NoPathError as error:
-        if query.pins is None or model.extras["scheme"] is None:
-            cause = "its features are so large that the scores overflow. Check their scale"
-        else:
-            cause = (
-                f"the pinned labels break the {model.extras['scheme']} scheme. Change them, or "
-                "fit with scheme=None"
-            )
-        raise ValueError(f"Sequence {error.example} has no valid labelling: {cause}.") from None
+    def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
+        return self._tagging(model).decide(query)
 
 
 def _check_count(n: int) -> None:

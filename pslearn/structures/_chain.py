@@ -1,28 +1,40 @@
 """Parts in a row, with a score for each pair of neighbouring states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pslearn._core.beam import BeamOracle
 from pslearn._core.chain import ChainOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
 from pslearn._data import Examples, Packed, padded
 from pslearn._losses import Formula, widened
+from pslearn._storage import require
 from pslearn.structures._compiled import CompiledStructure
 
 _LONG = 128  # items; sequences are cut if most items are in longer ones
+_ROWS_PER_MEMBER = 4  # a label in the beam costs about as much as this many in the exact search
 
 
 @dataclass(frozen=True)
 class CompiledChain(CompiledStructure):
-    """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends."""
+    """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends.
+
+    With a ``beam``, stochastic steps and predictions go on from only so many labels of each part.
+    Batch solvers need true gradients and bounds, so their float64 passes are exact.
+    """
+
+    beam: int | None = field(default=None, kw_only=True)
 
     has_runs = True
     n_length_rows: ClassVar[int] = 0  # pairwise rows after those, which score the lengths of runs
+
+    def __post_init__(self) -> None:
+        require(self.beam is None or 0 < self.beam < self.n_states, "the beam")
 
     @property
     def n_pairwise_rows(self) -> int:
@@ -39,7 +51,13 @@ class CompiledChain(CompiledStructure):
         return data.cut_up(examples)
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+        if self.beam and np.dtype(dtype) == np.float32:
+            return BeamOracle(self.n_states, self.beam)
         return ChainOracle(self.n_states, dtype)
+
+    def work_per_part(self, data: Packed) -> int:
+        spared = self.n_states - min(_ROWS_PER_MEMBER * (self.beam or self.n_states), self.n_states)
+        return super().work_per_part(data) - spared * self.stride
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         minus = loss.minus

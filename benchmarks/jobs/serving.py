@@ -1,0 +1,215 @@
+"""Prediction as a service sees it: one sentence, a bulk, a cold start and a thousand labels."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks import crfsuite, data
+from benchmarks.harness import (
+    Row,
+    ahead_by,
+    at_most,
+    best_time,
+    job,
+    measure,
+    times_less,
+    times_more,
+)
+
+# The parent is small, since Linux counts its peak memory as a child's too.
+_TIME_A_COMMAND = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, used = os.wait4(child.pid, 0)
+print(time.perf_counter() - start, used.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def chunking(split, quick):
+    X, y = data.conll2000(split)
+    return (X[:200], y[:200]) if quick else (X, y)
+
+
+def rates(quick, form):
+    """Tokens a second of both sides, which take turns in one process."""
+    from pslearn import SequenceTagger
+
+    (X, y), (words, y_test) = chunking("train", quick), chunking("test", quick)
+    lists = [crfsuite.chunking_features(sentence) for sentence in X]
+    X_test, features = words, crfsuite.chunking_features
+    if form == "words":
+        tagger = SequenceTagger(templates=crfsuite.TEMPLATES).fit(X, y)
+    else:
+        tagger = SequenceTagger().fit(lists, y)
+        X_test, features = [features(sentence) for sentence in words], lambda x: x
+    with crfsuite.model_file() as path:
+        peer = crfsuite.train(lists, y, path, "pa", {"max_iterations": 2})
+        calls = {
+            "bulk": lambda: tagger.predict(X_test),
+            "single": lambda: [tagger.predict([x]) for x in X_test],
+            "peer": lambda: [peer.tag(features(x)) for x in X_test],
+        }
+        turns = [{name: best_time(call, 2) for name, call in calls.items()} for _ in range(2)]
+        peer.close()
+    return {name: sum(map(len, y_test)) / min(turn[name] for turn in turns) for name in calls}
+
+
+def on_threads(quick):
+    from pslearn import SequenceTagger
+
+    X, y = chunking("train", quick)
+    tagger = SequenceTagger(templates=crfsuite.TEMPLATES).fit(X, y)
+    X = X * 5
+    turns = [
+        [best_time(lambda n=n: tagger.set_params(n_jobs=n).predict(X), 1) for n in (1, 2)]
+        for _ in range(3)
+    ]
+    return dict(zip(("one", "two"), np.min(turns, axis=0).tolist(), strict=True))
+
+
+@job("Serving", "Tagging speed", timing=True, data=["conll2000"])
+def tagging_speed(bench):
+    """The test set of CoNLL-2000, with a bias and CRFsuite's 19 chunking templates. "From words"
+    starts from (word, POS) tuples: we use `templates`, and CRFsuite gets its features from Python.
+    CRFsuite tags one sentence a call in every row, since it has no other way. Its model is of two
+    passive-aggressive passes, which keep fewer features than its L-BFGS and so tag no slower. Each
+    figure is the best of four calls. The threads tag five copies of the training set from words."""
+    lists, words = (
+        bench.run(rates, needs="pycrfsuite", quick=bench.quick, form=form)
+        for form in ("lists", "words")
+    )
+    for name, run, key, ratio in (
+        ("One sentence a call, lists of strings", lists, "single", 3),
+        ("One sentence a call, from words", words, "single", 3),
+        ("In bulk, lists of strings", lists, "bulk", 15),
+        ("In bulk, from words", words, "bulk", 20),
+    ):
+        yield Row(name, run[key], {"CRFsuite": run["peer"]}, "tokens/s", times_more(ratio))
+    run = bench.run(on_threads, quick=bench.quick)
+    yield Row("Two threads", run["two"], {"one thread": run["one"]}, "s", times_less(1.7))
+
+
+def cold_starts(quick, corpus):
+    from pslearn import SequenceTagger
+
+    X, y = data.spanish("train") if corpus == "Spanish" else data.conll2000("train")
+    X, y = (X[:200], y[:200]) if quick else (X, y)
+    if corpus == "Spanish":
+        tagger, text = SequenceTagger(), " ".join(X[2])
+    else:
+        tagger, text = SequenceTagger(templates=crfsuite.TEMPLATES), "\n".join(map(" ".join, X[2]))
+    with tempfile.TemporaryDirectory() as folder:
+        model, line = Path(folder, "model.psl"), Path(folder, "line.txt")
+        tagger.fit(X, y).save(model)
+        line.write_text(text + "\n", "utf-8")
+        # As an installed package has it, every module is already compiled to bytecode.
+        env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+
+        def timed(*arguments):
+            command = [sys.executable, "-c", _TIME_A_COMMAND, sys.executable, *arguments]
+            done = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE)
+            return [float(number) for number in done.stdout.split()]
+
+        turns = [
+            [*timed("-m", "pslearn", "tag", model, line), *timed("-c", "import numpy")]
+            for _ in range(2 if quick else 10)
+        ]
+        size = model.stat().st_size / 2**20
+    names = "seconds", "mib", "numpy_seconds", "numpy_mib"
+    return dict(zip(names, map(median, zip(*turns[1:], strict=True)), strict=True), file_mib=size)
+
+
+@job("Serving", "From a cold start", timing=True, data=["conll2000", "conll2002-es"])
+def cold_start(bench):
+    """`pslearn tag` on one sentence, as a whole process, beside `python -c "import numpy"`. Each
+    figure is the median of nine runs that take turns, with the files in the system's cache. The
+    models are default fits on the whole training sets, not pruned: Spanish entities from words,
+    and chunking with CRFsuite's templates.
+
+    The whole file is checked against its SHA-256, and all its names and weights are unpacked,
+    so time and memory grow with the model. That is the cause of any miss; `prune` lessens both."""
+    for corpus in ("Spanish", "chunking"):
+        run = bench.run(cold_starts, quick=bench.quick, corpus=corpus)
+        numpy, note = run["numpy_seconds"], f"a file of {run['file_mib']:.1f} MiB"
+        note += f"; {run['seconds']:.2f} s against {numpy:.2f} s"
+        ratio, name = run["seconds"] / numpy, corpus.capitalize()
+        yield Row(f"{name}: time over NumPy's import", ratio, target=at_most(2.5), note=note)
+        yield Row(
+            f"{name}: peak memory", run["mib"], {"NumPy": run["numpy_mib"]}, "MiB", at_most(80)
+        )
+
+
+def supertagged(split, n_sentences, n_labels=1000):
+    """Words, and labels that join each one's part of speech and chunk tag with the next part of
+    speech. A label that is not among the training set's commonest is called "rare"."""
+
+    def joined(split):
+        X, y = data.conll2000(split)
+        labels = [
+            [f"{pos}/{tag}/{after}" for (_, pos), tag, (_, after) in zip(s, tags, [*s[1:], "  "])]  # noqa: B905
+            for s, tags in zip(X, y, strict=True)
+        ]
+        return [[word for word, _ in s] for s in X], labels
+
+    X, y = joined("train")
+    names, counts = np.unique(np.concatenate(y), return_counts=True)
+    common = set(names[np.argsort(-counts, kind="stable")[: n_labels - 1]].tolist())
+    X, y = (X, y) if split == "train" else joined(split)
+    y = [[label if label in common else "rare" for label in labels] for labels in y]
+    return X[:n_sentences], y[:n_sentences]
+
+
+def many_labelled(quick, beam, n_sentences):
+    from pslearn import SequenceTagger
+
+    n_labels = 300 if quick else 1000
+    X, y = supertagged("train", 30 if quick else n_sentences, n_labels)
+    X_test, y_test = supertagged("test", 30 if quick else 500, n_labels)
+    tagger = SequenceTagger(beam=beam and "auto", min_count=2, max_iter=2 if quick else None)
+    with measure() as used:
+        tagger.fit(X, y)
+    rate = sum(map(len, y_test)) / best_time(lambda: tagger.predict(X_test), 1)
+    accuracy = 100 * tagger.score(X_test, y_test)
+    return {"rate": rate, "accuracy": accuracy, "n_labels": len(tagger.classes_), **used}
+
+
+def against_the_clock(quick):
+    import warnings
+
+    from pslearn import SequenceTagger
+
+    n_labels, rng = 300 if quick else 3000, np.random.default_rng(0)
+    y = rng.permutation(np.arange(10 * n_labels) % n_labels).reshape(-1, 20)
+    X = [[[f"word {label // 2}"] for label in labels] for labels in y.tolist()]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*max_time")
+        start = time.perf_counter()
+        SequenceTagger(max_time=2).fit(X, y.tolist())
+    return {"seconds": time.perf_counter() - start}
+
+
+@job("Serving", "A tagger with very many labels", timing=True, data=["conll2000"])
+def many_labels(bench):
+    """The words of CoNLL-2000, each labelled with its part of speech, its chunk tag and the next
+    part of speech, as supertags do; all but the 999 commonest labels are one. `SequenceTagger(
+    min_count=2)`, which takes a beam, is set beside the same with `beam=None`, the exact search.
+    They train on the first sentences only, since the exact fit is slow, and tag 500 test
+    sentences. The last row fits 30,000 generated items with 3,000 labels and `max_time=2`."""
+    ours, exact = (
+        bench.run(many_labelled, quick=bench.quick, beam=beam, n_sentences=600)
+        for beam in (True, None)
+    )
+    note = f"{ours['n_labels']} labels"
+    yield Row("`fit`", ours["seconds"], {"exact": exact["seconds"]}, "s", times_less(10), note)
+    yield Row("Tagging", ours["rate"], {"exact": exact["rate"]}, "tokens/s", times_more(10))
+    yield Row("Accuracy", ours["accuracy"], {"exact": exact["accuracy"]}, target=ahead_by(-0.5))
+    seconds = bench.run(against_the_clock, quick=bench.quick)["seconds"]
+    yield Row("3,000 labels, `max_time=2`", seconds, unit="s", target=at_most(3))
