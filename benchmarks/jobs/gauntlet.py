@@ -97,9 +97,9 @@ def gauntlet(bench):
 
     The reference is the likelihood by L-BFGS, or on grids the hinge by BMRM. It has an advantage
     that no user has: its `alpha` is the best on the scored examples themselves, found on the first
-    seed in steps of four. Logistic regression is scikit-learn's on each labelled part alone (first seed), with
-    standardised features, or for words with the 25 features that CRFsuite gets elsewhere on this
-    page. Sets marked "held out" were first run after the defaults had been chosen.
+    seed in steps of four. Logistic regression is scikit-learn's on each labelled part alone, for
+    the first seed, with standardised features, or for words with the 25 features that CRFsuite gets
+    elsewhere on this page. Sets marked "held out" were first run after the defaults were chosen.
 
     The last three columns show what the ramp gains at the middle size over the loss that it starts
     from (the likelihood, or on grids the additive loss), and in how many fits it was kept. In the

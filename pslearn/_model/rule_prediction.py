@@ -7,13 +7,8 @@ from typing import Any
 import numpy as np
 
 from pslearn._caller import warn
-<<<<<<< HEAD:pslearn/estimators/_rule_prediction.py
-from pslearn._model import Model, Query
-from pslearn._schemes import SCHEMES, from_spans, split_tag
-=======
 from pslearn._model.fitted import Model, Query
-from pslearn._schemes import SCHEMES, from_spans
->>>>>>> cad7f06 (Tag one sentence in one compiled call, start cold quickly, and search many labels by a beam):pslearn/_model/rule_prediction.py
+from pslearn._schemes import SCHEMES, from_spans, split_tag
 from pslearn._storage import require
 from pslearn.annotation import Span, show
 from pslearn.rules import RuleUse, check_rules, winners, with_columns

@@ -10,6 +10,7 @@ from pslearn._training.problem import Problem
 _STEP = 0.25  # in the logarithm of the temperature; over two of them the loss is near a parabola
 _LONGEST_STRIDE = 2
 _FURTHEST = 4.0
+_SHARPENING_PRICE = 2.0  # in log loss, for dividing the temperature by e
 _LEAST_GAIN = 2.0  # in log loss; a smaller one is what chance gives a fitted parameter
 
 
@@ -24,7 +25,8 @@ def fit_temperature(
         if k not in found:
             temperature = math.exp(k * _STEP)
             found[k] = np.concatenate([held.log_losses(w, temperature) for held, w in fits])
-        return float(found[k].sum())
+        # On a few labels that are all predicted rightly, sharper would be better without end.
+        return float(found[k].sum()) + _SHARPENING_PRICE * (min(k, 0) * _STEP) ** 2
 
     # Far from its valley the loss is flat, so walk downhill, in longer strides while that pays.
     k = round(math.log(near) / _STEP)
