@@ -197,19 +197,23 @@ cdef class Decoder:
             while first < len(X) and n_items < most:
                 sequence = X[first]
                 if not self.is_usual(sequence, first == 0):
-                    return None
+                    return self.rest(workers, largest, most)
                 sequences.append(sequence)
                 n_items += size_of(<PyObject *> sequence)
                 first += 1
             while len(workers) < min(n_threads, n_items // leader.chunk_items):
                 workers.append(self.worker())
-            if not self.run(workers, sequences, found):
-                return None
             largest = max(largest, n_items)
+            if not self.run(workers, sequences, found):
+                return self.rest(workers, largest, most)
             PyErr_CheckSignals()
-        if largest <= 4 * most:  # the room for a vast sequence is not kept
-            self.idle += workers
+        self.rest(workers, largest, most)
         return found
+
+    cdef rest(self, list workers, Py_ssize_t largest, Py_ssize_t usual):
+        """Keep the workers for the next call, unless they made room for a vast sequence."""
+        if largest <= 4 * usual:
+            self.idle += workers
 
     cdef bint is_usual(self, sequence, bint is_first) except -1:
         if not (type(sequence) is list or type(sequence) is tuple):
@@ -259,7 +263,7 @@ cdef class Decoder:
             offsets[k + 1] = offsets[k] + size_of(round.sequences[k])
         round.offsets, round.labels = offsets, <int32_t *> (offsets + n_sequences + 1)
         leader.round = &round
-        if len(workers) > 1:
+        if len(workers) > 1 and n_sequences > 1:
             _share(workers, &round)
         elif not leader.read(0, n_sequences):
             return False

@@ -90,7 +90,8 @@ class Model:
                 scores += query.pins[query.data.codes]
             chances = np.exp(scores - scores.max(axis=1, keepdims=True))
         else:
-            chances = self.structure.class_chances(
+            structure = self.structure.without_beam()
+            chances = structure.class_chances(
                 query.data,
                 self.weights,
                 self.n_classes,

@@ -148,21 +148,21 @@ def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
     is_plain = structure.scorer.linear and not structure.n_length_rows and model.rule == "argmax"
     if not is_plain or "rules" in model.extras or (names := encoder.plain_names()) is None:
         return None
+    weights, decisions = structure.split(model.weights)[1], np.arange(len(model.decisions))
+    if (order := structure.tie_order) is not None:
+        k, decisions = len(order), np.array(order)
+        weights = padded(weights[:, order], np.float32)
+        pairwise = padded(pairwise[[*order, k, k + 1]][:, order], np.float32)
     return Decoder(
         *names,
         plain_words=encoder.kind == "words",
-        weights=structure.split(model.weights)[1],
+        weights=weights,
         pairwise=pairwise,
         new_oracle=partial(structure.oracle, None, np.float32),
-        labels=model.values(np.arange(len(model.decisions))),
+        labels=model.values(decisions),
     )
 
 
 def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
-    """Pairwise rows with -inf where the scheme forbids a step. A reject may go anywhere."""
-    table = np.zeros((n_states + 2, n_states), np.float32)
-    if (scheme := model.extras["scheme"]) is not None:
-        k = model.n_classes
-        allowed = np.vstack(_schemes.allowed_transitions(model.decisions[:k].tolist(), scheme))
-        table[[*range(k), -2, -1], :k] = np.where(allowed, 0, -np.inf)
-    return padded(table, np.float32)
+    tags, scheme = model.decisions[: model.n_classes].tolist(), model.extras["scheme"]
+    return padded(_schemes.barriers(tags if scheme else None, scheme, n_states), np.float32)

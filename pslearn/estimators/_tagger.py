@@ -1,8 +1,9 @@
 """The sequence tagger."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -71,6 +72,7 @@ class SequenceTagger(FeatureEstimator):
     beam : int, "auto" or None, default "auto"
         Search approximately, going on from only this many labels of each item. "auto" takes 16
         where there are over 256 labels, and None is always exact. It is fixed by ``fit``.
+        Probabilities and ``predict_nbest`` are always exact.
 
     Attributes
     ----------
@@ -261,7 +263,7 @@ class SequenceTagger(FeatureEstimator):
 
         table = model.pin_table(query)
         with self._tagging(model).explained(query):
-            found = replace(model.structure, beam=None).map_scores(
+            found = model.structure.without_beam().map_scores(
                 paths, data, model.weights, table=table, n_threads=query.n_threads
             )
         return [sequence for chunk in found for sequence in chunk]
@@ -299,7 +301,7 @@ class SequenceTagger(FeatureEstimator):
 
     def tokenize(self, text: str) -> list[tuple[int, int]]:
         """The (start, end) of each token, cut in the way that the training words seem to be."""
-        return self._fitted().encoder.tokenizer(text)
+        return self._tagging(self._fitted()).tokenize(text)
 
     def explain(self, sequence: Any, n: int = 5) -> list[Explanation]:
         """What decided each label of one sequence. Each explanation prints as a small table.
@@ -422,7 +424,10 @@ class SequenceTagger(FeatureEstimator):
     ) -> Prepared:
         refuse_with_rules(self, "partial_fit or a cluster", old)
         if not isinstance(X, Corpus):
-            X = list(X) if isinstance(X, Iterator) else X
+            # A channel may ask for the words again.
+            X = _listed(X)
+            X = [_listed(sequence) for sequence in X] if isinstance(X, list | tuple) else X
+            layout = {name: _listed(value) for name, value in layout.items()}
             prepared = super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
             word_ids = partial(prepared.encoder.word_ids, X, layout.get("lengths"))
             return replace(prepared, word_ids=word_ids)
@@ -471,8 +476,8 @@ class SequenceTagger(FeatureEstimator):
         return super()._saved_parameters() | ({"encoder": vectors.function} if pretrained else {})
 
     def _check_stored(self, model: Model) -> None:
-        scheme, counts, k = model.extras["scheme"], model.extras["neighbours"], model.n_classes
-        require(scheme == self.scheme_, "the scheme")
+        counts, k = model.extras["neighbours"], model.n_classes
+        require(model.extras["scheme"] == self.scheme_, "the scheme")
         require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
         check_tally(model)
         self._tagging(model).check_stored()
@@ -485,6 +490,10 @@ class SequenceTagger(FeatureEstimator):
 
     def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
         return self._tagging(model).decide(query)
+
+
+def _listed(values: Any) -> Any:
+    return list(values) if isinstance(values, Iterator) else values
 
 
 def _check_count(n: int) -> None:

@@ -39,6 +39,10 @@ class BatchStructure:
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
     has_runs: ClassVar[bool] = False  # whether the parts are in a row, as onsets need
 
+    def without_beam(self) -> Self:
+        """The same structure, with no search that it cuts short for speed alone."""
+        return self
+
     def scores(self, data: Packed, w: NDArray, n_threads: int = 1) -> NDArray:
         """The (parts, n_states) unary scores."""
         raise NotImplementedError

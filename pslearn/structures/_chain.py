@@ -1,7 +1,7 @@
 """Parts in a row, with a score for each pair of neighbouring states."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -24,7 +24,7 @@ _ROWS_PER_MEMBER = 4  # a label in the beam costs about as much as this many in 
 class CompiledChain(CompiledStructure):
     """A first-order chain. Its pairwise rows are the from-to transitions, starts and ends.
 
-    With a ``beam``, stochastic steps and predictions go on from only so many labels of each part.
+    With a ``beam``, stochastic steps and best paths go on from only so many labels of each part.
     Batch solvers need true gradients and bounds, so their float64 passes are exact.
     """
 
@@ -43,6 +43,18 @@ class CompiledChain(CompiledStructure):
     @property
     def n_pairwise_blocks(self) -> int:
         return 1
+
+    @property
+    def takes_float32(self) -> bool:  # type: ignore[override]
+        return self.beam is None
+
+    @property
+    def tie_order(self) -> list[int] | None:
+        """The states in the order in which they win ties, unless that is their own."""
+        return None
+
+    def without_beam(self) -> Self:
+        return replace(self, beam=None) if self.beam else self
 
     def in_pieces(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
         lengths = data.lengths[examples]

@@ -22,8 +22,13 @@ class RankedChain(CompiledChain):
     order: list[int]
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         sound = len(self.order) == self.n_states
         require(sound and sorted(self.order) == list(range(self.n_states)), "the labels' order")
+
+    @property
+    def tie_order(self) -> list[int]:
+        return self.order
 
     def decode(
         self,

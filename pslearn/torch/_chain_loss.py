@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pslearn._losses import Formula
-from pslearn._schemes import allowed_transitions
+from pslearn._schemes import barriers
 from pslearn.annotation import Layout
 from pslearn.inference import Chains, Codes, Objective
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
@@ -91,14 +91,10 @@ class ChainLoss(StructuredLoss):
         self.transitions = torch.nn.Parameter(torch.zeros(k, k))
         self.start_transitions = torch.nn.Parameter(torch.zeros(k))
         self.end_transitions = torch.nn.Parameter(torch.zeros(k))
-        self._barriers = np.zeros((k + 2, k), np.float32)
-        if tags is not None:
-            if isinstance(tags, str) or len(tags) != n_labels:
-                raise ValueError(f"tags must be a list of {n_labels} names, one for each label")
-            allowed = np.vstack(allowed_transitions(tags, scheme))
-            self._barriers[[*range(n_labels), k, k + 1], :n_labels] = np.where(allowed, 0, -np.inf)
+        if tags is not None and (isinstance(tags, str) or len(tags) != n_labels):
+            raise ValueError(f"tags must be a list of {n_labels} names, one for each label")
+        self._barriers = barriers(tags, scheme, k)
 
-    @torch.compiler.disable
     def forward(self, emissions: Tensor, labels: Any, mask: Tensor | None = None) -> Tensor:
         """Compute the loss.
 
