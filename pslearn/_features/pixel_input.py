@@ -64,7 +64,7 @@ class Tile:
     def shape(self) -> tuple[int, ...]:
         return tuple(cut.stop - cut.start for cut in self.window)
 
-    def place(self, inside: Iterable[int]) -> tuple[int, ...]:
+    def place(self, inside: Iterable[int | np.integer]) -> tuple[int, ...]:
         """A place in the tile, as one in its image."""
         return tuple(cut.start + int(i) for cut, i in zip(self.window, inside, strict=True))
 
@@ -96,7 +96,8 @@ def count_axes(items: list[Any], masks: Iterable[Any]) -> int:
         return 2
     shapes = [_numbers(_parts(item)[0], f"Image {i}").shape for i, item in enumerate(items)]
     for index, (shape, mask) in enumerate(zip(shapes, masks, strict=False)):
-        if len(shape) == 3 and len(labelled := getattr(mask, "shape", ())) == 3:
+        labelled: tuple[int, ...] = getattr(mask, "shape", ())
+        if len(shape) == 3 and len(labelled) == 3:
             if labelled == shape:
                 return 3
             if labelled[2] > 1:

@@ -143,12 +143,14 @@ class Encoder:
         if joined.kind is None:
             return self._no_rows(), joined.offsets
         inner = self._inner if self.kind else self._new_inner(joined.kind)
+        vectors: EncodedWords | None
+        block: NDArray[np.float32] | None
         if self.kind is None and function is not None:
             check_function(function)
             vectors, block = EncodedWords.fit(function, joined, self._word_column(joined))
         else:
             vectors = self.vectors_with(function)
-            block = vectors and vectors.transform(joined, self._word_column(joined))
+            block = vectors.transform(joined, self._word_column(joined)) if vectors else None
         if isinstance(inner, MatrixEncoder):
             rows = inner.fit_transform(joined.items, joined.place)
         else:
@@ -176,7 +178,7 @@ class Encoder:
         if isinstance(self._inner, MatrixEncoder):
             return self._inner.transform(joined.items, joined.place), joined.offsets
         rows = self._inner.transform(joined, n_jobs)
-        block = vectors and vectors.transform(joined, self._word_column(joined))
+        block = vectors.transform(joined, self._word_column(joined)) if vectors else None
         return _with_block(rows, block), joined.offsets
 
     def word_ids(self, X: Any, lengths: Any = None) -> NDArray[np.intp] | None:

@@ -80,6 +80,7 @@ class TableColumns:
         for column in self._columns:
             series = given[column.name]
             unknown = series.isna().to_numpy()
+            found: list[tuple[NDArray, Any, Any]]  # rows, columns and values
             if column.categories is None:
                 numbers = _numbers(column.name, series)
                 if numbers is None or np.isinf(numbers).any():

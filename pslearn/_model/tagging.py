@@ -153,8 +153,10 @@ def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
         k, decisions = len(order), np.array(order)
         weights = padded(weights[:, order], np.float32)
         pairwise = padded(pairwise[[*order, k, k + 1]][:, order], np.float32)
+    dictionary, templates = names
     return Decoder(
-        *names,
+        dictionary,
+        templates,
         plain_words=encoder.kind == "words",
         weights=weights,
         pairwise=pairwise,

@@ -13,7 +13,7 @@ _END_OF_NAME = b"\xfe"
 def unscaled_encoder(names: list[str]) -> Any:
     """An encoder of exactly these named features, which takes their values as they are."""
     joined = b"".join(name.encode(errors="surrogatepass") + _END_OF_NAME for name in names)
-    features = {
+    features: dict[str, Any] = {
         "templates": None,
         "names": np.frombuffer(joined, np.uint8),
         "scaling": {"columns": np.empty(0, np.int64), "scale": np.empty(0), "shift": np.empty(0)},

@@ -8,7 +8,7 @@ ones: each fold of the parts is scored by a copy that never saw it. This is a he
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from pslearn._training.recipe import Trained
 from pslearn._training.settings import Settings
 from pslearn.annotation import Lesson, MissingAtRandom
 from pslearn.solvers import Monitor
+from pslearn.structures import CompiledStructure
 
 # Cross-fitted scores that only set the gain and the pairwise weights can do with fewer folds than
 # those that correct labels, which gain from classifiers that have seen more.
@@ -60,12 +61,12 @@ def fit_with_classifier(
     weights = np.repeat(data.weights_of(examples), data.lengths[examples])
     teacher = _Teacher(template, data.rows, parts, weights, int(rng.integers(2**31)))
     if settings.tunes_alpha:
-        settings = replace(settings, alpha=Reweighted.strength / problem.n_examples)
+        settings = replace(settings, alpha=cast(float, Reweighted.strength) / problem.n_examples)
 
     targets = _first_targets(as_read(problem, labels, settings, trials, rng), examples)
     is_plain = labels.codebook.annotation is None and np.isin(targets, (0, 1)).all()
     n_folds = _PLAIN_FOLDS if is_plain else _CORRECTING_FOLDS
-    folds = _folds(data.lengths[examples], targets.any(axis=1), n_folds, rng)
+    folds = _folds(data.lengths[examples], np.count_nonzero(targets, axis=1) > 0, n_folds, rng)
     chances = teacher.cross_fitted(targets, folds)
     for _ in range(0 if is_plain else _MOST_ROUNDS - 1):
         scores = replace(template, logarithmic=True).scores_of(chances)
@@ -82,7 +83,7 @@ def fit_with_classifier(
         validation = _on_scores(validation, scorer.given_scores(held, held.parts(kept)))
     inner = _on_scores(problem, template.scores_of(chances))
     inner, trained = fit(inner, labels, settings, monitor, rng, validation=validation)
-    rows = inner.structure.split(trained.weights)[1]
+    rows = cast(CompiledStructure, inner.structure).split(trained.weights)[1]
     if 1 + rows[GAIN, 0] < _LEAST_GAIN:
         rows[:, : template.n_classes] = 0
     return inner, replace(trained, descent=None), scorer
@@ -189,6 +190,7 @@ def _on_scores(problem: Problem, scores: NDArray[np.float32]) -> Problem:
     data, examples = next(problem.backend.pieces())
     dense = np.zeros((len(data.rows), scores.shape[1]), np.float32)
     dense[data.parts(examples)] = scores
-    structure = replace(problem.structure, n_features=scores.shape[1], scorer=Reweighted())
+    structure = cast(CompiledStructure, problem.structure)
+    structure = replace(structure, n_features=scores.shape[1], scorer=Reweighted())
     backend = InMemory(replace(data, rows=Rows.from_dense(dense)), examples)
     return Problem.on(structure, problem.tables, backend, problem.n_threads)

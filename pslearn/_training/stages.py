@@ -210,7 +210,7 @@ class Stages:
         elif start is None and not problem.structure.convex:
             start = risk.descent(None).weights.ravel()  # at zero a network has no gradient
         task = Task(risk, settings.penalty(self.alpha), start, self.monitor, self.rng, limits)
-        validation = self.validation and self.validation.partial_loss
+        validation = self.validation.partial_loss if self.validation else None
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):
             result = solver.minimise(task)
         descent = start if solver.stochastic else None

@@ -46,7 +46,15 @@ def train(
     file: Input, arguments: Namespace, settings: dict[str, Any], report: Any
 ) -> tuple[Any, dict[str, Any]]:
     with file:
-        for name in ("templates", "min_count", "hash_size", "checkpoint", "encoder", "durations"):
+        for name in (
+            "templates",
+            "min_count",
+            "hash_size",
+            "checkpoint",
+            "encoder",
+            "durations",
+            "beam",
+        ):
             if getattr(arguments, name) is not None:
                 raise ValueError(f"--{name.replace('_', '-')} is for sequences, not for ARFF")
         if len(arguments.files) > 1:

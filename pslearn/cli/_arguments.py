@@ -35,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
             name, help=purpose, description=f"{purpose.capitalize()}.", allow_abbrev=False
         )
 
-    command("demo", "learn to read handwritten dates with most labels hidden")
+    command("demo", "learn to read handwritten postcodes with most labels hidden")
     _train(command("train", "train a model on labelled files"))
     _tag(command("tag", "label a file or a pipe"))
     _evaluate(command("evaluate", "score a model against a labelled file"))
@@ -76,7 +76,11 @@ def _train(command: argparse.ArgumentParser) -> None:
         help="more rules: on each line a type, a space and a regular expression",
     )
     add("--ignore-case", action="store_true", help="in names and patterns")
-    add("--loss", choices=["ramp", "additive", "hinge", "likelihood"], help="default: ramp")
+    add(
+        "--loss",
+        choices=["ramp", "additive", "hinge", "likelihood"],
+        help="default: ramp, but likelihood for ARFF",
+    )
     add("--surrogate", choices=["softmax", "square", "hinge"], help="of the additive loss")
     add("--solver", choices=["auto", "sgd", "bmrm", "lbfgs"], help="default: auto")
     add("--alpha", type=float, metavar="X", help="the penalty (default: chosen from the data)")
@@ -89,6 +93,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     _threads(add)
     add = command.add_argument_group("scores").add_argument
     add("--durations", action="store_true", default=None, help="score each segment's length too")
+    add("--beam", type=_count, metavar="N", help="labels to keep; default: 16 of over 256")
     add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
     add(
         "--estimator",

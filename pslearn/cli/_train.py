@@ -74,7 +74,7 @@ def _train_tagger(
         templates=templates_for(arguments),
         encoder=encoder_of(arguments),
         **settings,
-        **_given(arguments, ("min_count", "hash_size", "durations")),
+        **_given(arguments, ("min_count", "hash_size", "durations", "beam")),
     )
     summary, notes = Summary(), first.remembered()
     records = summary.counted(_records(first, arguments, summary, tagger.rules))

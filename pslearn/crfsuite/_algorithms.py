@@ -64,7 +64,7 @@ def minimise_objective(
     crf = CRFsuiteModel(
         [classes[k] for k in order],
         encoder.names(used),
-        unary[1:][np.ix_(used, order)],
+        unary[1:][np.ix_(used, np.array(order))],
         pairwise[np.ix_(order, order)],
     )
     state = tagger_state(crf, encoder.subset(used))

@@ -226,7 +226,8 @@ class Estimator(Stored, BaseEstimator):
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
         """The weights of a warm start."""
-        return carried(old, prepared.problem.structure, self._decisions(prepared.codebook)).ravel()
+        structure: Any = prepared.problem.structure
+        return carried(old, structure, self._decisions(prepared.codebook)).ravel()
 
     def _prepare(
         self,

@@ -118,8 +118,8 @@ class FeatureEstimator(Estimator):
             return self
         descent = problem.risk(first_loss(problem, settings).formula(problem.tables)).descent(None)
         if old is not None:
-            decisions = self._decisions(prepared.codebook)
-            descent = carried_descent(old, descent, problem.structure, decisions)
+            structure: Any = problem.structure
+            descent = carried_descent(old, descent, structure, self._decisions(prepared.codebook))
         rng = np.random.default_rng([int(rng.integers(2**63)), descent.n_steps])
         alpha = None if settings.tunes_alpha else float(settings.alpha)
         trained = train_more(problem, settings, monitor, rng, descent, alpha)

@@ -73,9 +73,9 @@ def _look_drawn(masks: list[Codes], background: int) -> bool:
         marked = (mask != background) & (mask != MISSING)
         if n_seen < _LOOKED_AT and marked.any():
             n_seen += mask.size
-            area += np.count_nonzero(marked)
+            area += int(np.count_nonzero(marked))
             boundary += sum(
-                np.count_nonzero(a != b) for a, b in edge_ends(marked, False, mask.ndim)
+                int(np.count_nonzero(a != b)) for a, b in edge_ends(marked, False, mask.ndim)
             )
             n_regions += ndimage.label(marked)[1]
     if not area or not boundary:

@@ -63,12 +63,13 @@ def with_hidden_layer(
 ) -> Problem:
     if old is None and not problem.n_examples:
         return problem  # which training refuses
+    structure: Any = problem.structure
     pieces = (piece.data.rows for piece in problem.backend.pieces())
     if old is None:
         scorer = Hidden.for_features(int(n_units), pieces, seed)
     else:
-        scorer = old.structure.scorer.grown(pieces, problem.structure.n_features)
-    structure: Any = replace(problem.structure, scorer=scorer)  # type: ignore[type-var]
+        scorer = old.structure.scorer.grown(pieces, structure.n_features)
+    structure = replace(structure, scorer=scorer)
     sizes = structure.n_weights, structure.n_states, structure.n_features
     check_memory(*sizes, settings.first_choice, f", with hidden={n_units},")
     return Problem.on(structure, problem.tables, problem.backend, problem.n_threads)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -237,7 +237,7 @@ class GridSegmenter(FeatureEstimator):
                 "X has no pixels, or no features. Give a list of (height, width, features) arrays."
             )
         codebook, masks = encode_masks(self._codebook(old, classes), y, images, UNITS[n_axes])
-        counts = sum(np.bincount(mask.ravel(), minlength=codebook.n_codes) for mask in masks)
+        counts = np.sum([np.bincount(m.ravel(), minlength=codebook.n_codes) for m in masks], axis=0)
         if old is None and not counts[1:].any():
             codebook.check(counts)  # it refuses, before the scaling is fitted to no pixels
         if self.missing_label is None:
@@ -255,7 +255,7 @@ class GridSegmenter(FeatureEstimator):
         self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
     ) -> tuple[Packed, Tables]:
         data, tables = super()._held_labels(encoder, codebook, data, y, costs)
-        if (void := data.geometry.void) is not None:
+        if (void := data.geometry.void) is not None and data.codes is not None:
             data = replace(data, codes=np.where(void, np.int32(MISSING), data.codes))
         return data, tables
 
@@ -272,7 +272,7 @@ class GridSegmenter(FeatureEstimator):
         # The temperature must suit the strength of these couplings, which trial fits only roughly
         # share. Training labels can set it when they far outnumber the weights and some are missed.
         problem = prepared.problem
-        n_features = problem.structure.n_features
+        n_features = cast(CompiledStructure, problem.structure).n_features
         if not settings.target.per_part and problem.n_labelled >= 10 * (1 + n_features):
             step = -(-problem.counts.sum() // _CALIBRATION_PIXELS)
             sample = problem.sample(np.arange(0, problem.n_examples, step))

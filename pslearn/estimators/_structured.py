@@ -50,7 +50,7 @@ class StructuredModel(Estimator):
     >>> import numpy as np
     >>> from pslearn import StructuredModel
     >>> from pslearn.structures import Chain
-    >>> X = [np.array([[1.0], [0], [0]]), np.array([[-1.0], [0], [0]])]
+    >>> X = [np.array([[1.0], [1], [1]]), np.array([[-1.0], [-1], [-1]])]
     >>> model = StructuredModel(Chain(n_states=2, n_features=1))
     >>> model.fit(X, [[1, None, 1], [0, 0, None]]).predict(X)
     [[1, 1, 1], [0, 0, 0]]

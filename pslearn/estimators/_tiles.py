@@ -56,10 +56,10 @@ def _tiles(labelled: Sequence[Flags], margin: int, spacing: Sequence[float]) -> 
 
 def _is_mostly_near(mask: Flags, margins: list[int]) -> bool:
     sides = [2 * min(margin, n - 1) + 1 for margin, n in zip(margins, mask.shape, strict=True)]
-    n_labels = np.count_nonzero(mask)
+    n_labels = int(np.count_nonzero(mask))
     if 2 * n_labels >= mask.size or 2 * n_labels * math.prod(sides) < mask.size:
         return 2 * n_labels >= mask.size
-    return 2 * np.count_nonzero(ndimage.maximum_filter(mask, sides)) >= mask.size
+    return 2 * int(np.count_nonzero(ndimage.maximum_filter(mask, sides))) >= mask.size
 
 
 def _windows(mask: Flags, box: Window, margins: list[int]) -> Iterator[Window]:

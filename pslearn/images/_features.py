@@ -59,7 +59,7 @@ def pixel_features(
     >>> pixel_features(np.zeros((10, 48, 64)), spacing=(3, 1, 1)).shape
     (10, 48, 64, 13)
     """
-    is_volume = np.ndim(image) > 3 or np.shape(spacing) == (3,)
+    is_volume = np.ndim(image) > 3 or (spacing is not None and np.shape(spacing) == (3,))
     picture = read_picture(image, 3 if is_volume else 2, bands, spacing)
     if picture.is_photo and not is_volume:
         n_features, planes = _N_FEATURES, _planes(lab_colours(picture.pixels), picture.valid)

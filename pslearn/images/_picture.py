@@ -33,7 +33,7 @@ def read_picture(image: ArrayLike, n_axes: int, bands: str, spacing: Any) -> Pic
     sizes = checked_spacing(spacing, n_axes)
     if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):  # a Pillow image
         image = image.convert("RGB")  # type: ignore[union-attr]
-    pixels = np.ma.asarray(image)
+    pixels: np.ma.MaskedArray = np.ma.asarray(image)
     if pixels.dtype.kind not in "biuf":
         raise ValueError(f"the image holds values of type {pixels.dtype}; give an array of numbers")
     if pixels.ndim == n_axes:

@@ -116,8 +116,9 @@ class _Segmentation:
     def labels(self, layout: str) -> NDArray[np.int32]:
         strokes = self.strokes
         if layout == "details" or (layout == "auto" and self._has_details()):
-            prior = _PRIOR * np.log(np.maximum(strokes.counts, 1), dtype=np.float32)
-            return cut_details(self._canvas, self._detail_cue.scores + prior, strokes.allowed)
+            prior = (_PRIOR * np.log(np.maximum(strokes.counts, 1))).astype(np.float32)
+            scores: NDArray = self._detail_cue.scores + prior
+            return cut_details(self._canvas, scores, strokes.allowed)
         return cut_regions(self._canvas, self._region_cue.scores, strokes.seeds, strokes.allowed)
 
     @cached_property

@@ -85,8 +85,8 @@ def read_strokes(scribbles: ArrayLike, valid: Flags, missing_label: Any) -> Stro
     """Scribbles where there is no data count for nothing."""
     book, unit = Codebook(missing_label), "volume" if valid.ndim == 3 else "image"
     if not valid.all() and np.shape(scribbles) == valid.shape:
-        given = np.ma.asarray(scribbles, None if hasattr(scribbles, "__array__") else object)
-        scribbles = np.ma.masked_where(~valid, given)
+        dtype = None if hasattr(scribbles, "__array__") else object
+        scribbles = np.ma.masked_where(~valid, np.ma.asarray(scribbles, dtype))
     codes = book.encode([scribbles], [valid.shape], unit=unit)
     classes = book.classes
     if not len(classes):

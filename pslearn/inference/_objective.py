@@ -71,8 +71,8 @@ class Objective:
 
     def _state(self) -> dict[str, Any]:
         arguments = {"n_classes": self.n_classes, "missing_label": self.missing_label}
-        arguments |= self._names | {name: self._costs[name] for name in ("cost", "reject_cost")}
-        return arguments | {"annotation": self._book.annotation, "fixed": self._fixed}
+        choices = self._names | {name: self._costs[name] for name in ("cost", "reject_cost")}
+        return arguments | choices | {"annotation": self._book.annotation, "fixed": self._fixed}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Objective":

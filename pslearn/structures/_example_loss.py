@@ -69,8 +69,8 @@ class ExampleLoss:
         if self.formula.independent:
             log_z = np.logaddexp.reduce(table, axis=1, keepdims=True)
             return term.tau * log_z.sum(), np.exp(table - log_z), np.zeros(len(w))
-        log_z, chances, pairwise = self.structure.marginals(self.x, table, w / term.tau)
-        return term.tau * log_z, chances, pairwise
+        total, chances, pairwise = self.structure.marginals(self.x, table, w / term.tau)
+        return term.tau * total, chances, pairwise
 
     def _argmax(self, term: Term, unary: NDArray, w: Vector) -> NDArray:
         return self.structure.argmax(self.x, augmented(unary, term.table, self.codes), w)

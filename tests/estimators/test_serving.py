@@ -1,17 +1,20 @@
 """The compiled path of `predict`, the beam, and what a prediction imports."""
 
+import copy
 import gc
 import pickle
 import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from pslearn import SequenceTagger, load
 from pslearn._model import Tagging
+from pslearn.annotation import Unmarked
 
 WORDS = ["Ada", "left", "Zürich", "for", "東京", "in", "1843", ".", "met", "Bo"]
 TAGS = ["B-PER", "O", "B-LOC", "O", "B-LOC", "O", "O", "O", "O", "B-PER"]
@@ -127,3 +130,26 @@ def test_only_many_labels_get_a_beam_unasked(n_labels, beam, width):
 def test_a_bad_beam_is_refused(options):
     with pytest.raises(ValueError, match="beam"):
         SequenceTagger(**options).fit(*sentences(5))
+
+
+@pytest.mark.parametrize("pinned", [None, [[None, None, 7, None, None, None]]])
+def test_a_beam_leaves_the_probabilities_exact(pinned):
+    X, y = counting(40, 100, 0)
+    narrow = SequenceTagger("likelihood", beam=1, alpha=0.1).fit(X, y)
+    exact = copy.copy(narrow)
+    exact._model = replace(narrow._model, structure=replace(narrow._model.structure, beam=None))
+    found, wanted = (tagger.predict_marginals(X[:1], pinned=pinned) for tagger in (narrow, exact))
+    np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("form", ["sequences", "items", "lengths"])
+def test_a_channel_that_reads_the_words_again_takes_iterators(form):
+    X, y = sentences(60)
+    X, y = [words for words in X if words], [tags for tags in y if tags]
+    tagger = SequenceTagger(annotation=Unmarked(0.8, by="name"))
+    wanted = tagger.fit(X, y).coef_
+    if form == "lengths":
+        tagger.fit([word for words in X for word in words], y, lengths=map(len, X))
+    else:
+        tagger.fit(iter(X) if form == "sequences" else list(map(iter, X)), y)
+    np.testing.assert_array_equal(tagger.coef_, wanted)
