@@ -18,6 +18,7 @@ SECTIONS = [
     "Serving",
     "Weak labels",
     "Scorers",
+    "Recordings",
     "Images and graphs",
     "Solvers",
     "Large data",

@@ -1,5 +1,8 @@
 """Recordings: learning from one stamp in each segment, and the price of scoring durations."""
 
+import os
+import sys
+
 import numpy as np
 
 from benchmarks import data
@@ -13,6 +16,7 @@ from benchmarks.harness import (
     cut_short,
     job,
     measure,
+    times_less,
 )
 
 SWITCH_PENALTIES = (2, 4, 8, 16, 32)  # nats, for smoothing the forest
@@ -68,6 +72,36 @@ def ours(seed, durations, quick):
             for labels, at in zip(y, stamp_places(y, seed), strict=True)
         ]
     return scores(y_test, tagger.fit(X, y).predict(X_test))
+
+
+def timed_on_all_labels(seed, released=None, quick=False):
+    """The default fit, or that of the L-BFGS in the checkout `released`."""
+    sys.path[:0] = [released] if released else []
+    from pslearn import SequenceTagger
+
+    (X, y), (X_test, y_test) = motion("train", quick), motion("test", quick)
+    tagger = SequenceTagger(random_state=seed)
+    if released:
+        tagger.set_params(loss="likelihood", solver="lbfgs", max_iter=1500)
+    with cut_short(), measure() as used:
+        tagger.fit(X, y)
+    return {"predicted": tagger.predict(X_test), "true": [a.tolist() for a in y_test], **used}
+
+
+@job("Recordings", "Motion with all labels", timing=True, data=["hapt"])
+def motion_labelled(bench):
+    """The recordings below with every frame labelled, and `SequenceTagger()`. The time is set
+    beside that of commit 9fa3af5, whose L-BFGS had no preconditioner, with up to 1,500 steps on the
+    likelihood. To run that, name a built checkout of it in `PSLEARN_RELEASED`."""
+    runs = bench.seeds(timed_on_all_labels, quick=bench.quick, count=5)
+    found = list(map(scores, runs["true"], runs["predicted"]))
+    old = {"frames": None, "segments": None, "seconds": None}
+    if released := os.environ.get("PSLEARN_RELEASED"):
+        run = bench.run(timed_on_all_labels, seed=0, released=released, quick=bench.quick)
+        old = run | scores(run["true"], run["predicted"])
+    for name, key in [("Frames right", "frames"), ("Segment F1", "segments")]:
+        yield Row(name, [own[key] for own in found], {"plain L-BFGS": old[key]}, "%", at_least(95))
+    yield Row("`fit`", runs["seconds"], {"plain L-BFGS": old["seconds"]}, "s", times_less(4))
 
 
 def smoothed(log_chances, penalty):

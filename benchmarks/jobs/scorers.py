@@ -1,7 +1,6 @@
-"""Scores beyond linear: a hidden layer, a scikit-learn classifier and pretrained encoders."""
+"""Scores beyond linear: a hidden layer and a scikit-learn classifier."""
 
 import gzip
-import os
 import time
 
 import numpy as np
@@ -11,9 +10,6 @@ from benchmarks.harness import Row, Table, at_least, job, measure, times_less
 
 SECTION = "Scorers"
 UNITS = 256
-BERT = "google-bert/bert-base-cased"
-# Encoding the English sentences takes minutes on a CPU, so runs share a cache.
-CACHE = os.environ.get("PSLEARN_ENCODER_CACHE", "build/encoded")
 
 
 def percent(y_true, y_pred):
@@ -178,87 +174,4 @@ def printed(bench):
         for scorer, least in [("`hidden=256`", target), ("`estimator=`", 94)]:
             yield Row(f"{name}, {scorer}", own[scorer]["accuracy"], peers, "%", at_least(least))
         runs |= {f"{name}, {scorer}": run for scorer, run in own.items()}
-    yield costs(runs)
-
-
-def encoder_of(kind):
-    from pslearn.encoders import Transformer, WordVectors
-
-    return {"vectors": WordVectors(BERT), "transformer": Transformer(BERT, cache=CACHE)}.get(kind)
-
-
-def encode_english():
-    """Fill the cache, and time the encoding of some sentences without it."""
-    from pslearn.encoders import Transformer
-
-    X, fresh = data.english("train")[0], Transformer(BERT, cache_size=0)
-    fresh(X[:1])
-    with measure() as used:
-        fresh(X[::20])
-    encoder_of("transformer")(X + data.english("test")[0])
-    return {"rate": sum(map(len, X[::20])) / used["seconds"]}
-
-
-def fit_english(kind, share, seed=0):
-    from pslearn import SequenceTagger
-    from pslearn.metrics import span_f1
-
-    (X, y), test = data.english("train"), data.english("test")
-    tagger = SequenceTagger(encoder=encoder_of(kind), random_state=seed)
-    with measure() as used:
-        tagger.fit(X, data.hide(y, share, seed))
-    return {"f1": 100 * span_f1(test[1], tagger.predict(test[0])), **used}
-
-
-def torch_english(kind, share):
-    import torch
-
-    from pslearn.metrics import span_f1
-
-    torch.manual_seed(0)
-    (X, y), test = data.english("train"), data.english("test")
-    with measure() as used:
-        tags, encoder = np.concatenate(y), encoder_of(kind)
-        known = data.kept(len(tags), share, 0)
-        names, codes = np.unique(tags[known], return_inverse=True)
-        X, y = torch.from_numpy(np.vstack(encoder(X))[known]), torch.from_numpy(codes)
-        mean, spread = X.mean(0), X.std(0)
-        X, head = (X - mean) / spread, torch.nn.Linear(X.shape[1], len(names))
-        optimiser = torch.optim.AdamW(head.parameters(), 0.001, weight_decay=0.1)
-        epochs = []
-        for _ in range(10):
-            for batch in torch.randperm(len(X)).split(128):
-                optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(head(X[batch]), y[batch]).backward()
-                optimiser.step()
-            epochs.append((head.weight.detach().clone(), head.bias.detach().clone()))
-    X = (torch.from_numpy(np.vstack(encoder(test[0]))) - mean) / spread
-    cuts = np.cumsum([len(words) for words in test[0]])[:-1]
-    answers = [np.split(names[(X @ weight.T + bias).argmax(1)], cuts) for weight, bias in epochs]
-    return {"f1": 100 * max(span_f1(test[1], answer) for answer in answers), **used}
-
-
-@job(SECTION, "English entities with pretrained encoders", data=["conll2003-crowd"])
-def encoded_english(bench):
-    """F1 on the test set, from the gold tags of the crowd corpus, with `WordVectors` and
-    `Transformer` of bert-base-cased and otherwise defaults. The PyTorch model is a linear layer on
-    the same vectors, trained once on the labelled words and shown at the best of its 10 epochs on
-    the test set. The times of the fits leave out the transformer, whose vectors are cached.
-    """
-    if bench.quick:  # it would download the model
-        return
-    encoding, runs = bench.run(encode_english, needs="transformers"), {}
-    if encoding["rate"] is None:
-        return
-    targets = {"vectors": {1.0: 84.5, 0.1: 77}, "transformer": {1.0: 89, 0.1: 85}}
-    for share in (1.0, 0.1):
-        plain = runs[f"No encoder, {share:.0%}"] = bench.run(fit_english, kind=None, share=share)
-        for kind, name in [("vectors", "`WordVectors`"), ("transformer", "`Transformer`")]:
-            ours = runs[f"{name}, {share:.0%}"] = bench.seeds(fit_english, kind=kind, share=share)
-            peer = bench.run(torch_english, kind=kind, share=share, needs="torch")
-            runs[f"PyTorch on {name}, {share:.0%}"] = peer
-            peers = {"PyTorch": peer["f1"], "no encoder": plain["f1"]}
-            title, target = f"{name}, {share:.0%} of the labels", at_least(targets[kind][share])
-            yield Row(title, ours["f1"], peers, target=target)
-    yield Row("Encoding by `Transformer`, on one thread", encoding["rate"], unit="words/s")
     yield costs(runs)
