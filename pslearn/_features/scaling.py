@@ -105,6 +105,8 @@ class Scaling:
 
     @classmethod
     def _from_state(cls, state: dict[str, Any], width: int) -> "Scaling":
+        if not isinstance(state, dict):
+            raise ValueError("the scales are missing")
         columns = increasing_ids(state["columns"], width)
         state = {"centre": np.zeros(len(columns)), "reach": np.full(len(columns), np.inf)} | state
         scale, shift, centre, reach = arrays = [np.array(state[k], np.float64) for k in _STORED]

@@ -58,14 +58,20 @@ class Hidden(Scorer):
         object.__setattr__(self, "_n_slots", len(taken))
 
     @classmethod
-    def for_features(cls, n_units: int, pieces: Iterable[Rows], seed: int) -> Self:
-        """A layer whose inputs suit these rows, which are read once."""
+    def for_features(
+        cls, n_units: int, pieces: Iterable[Rows], seed: int, is_stream: bool = False
+    ) -> Self:
+        """A layer whose inputs suit these rows, which are read once.
+
+        The first batch of a stream does not show which sparse features will be common.
+        """
         totals, n_dense, squares, n_parts = np.zeros(()), 0, 0.0, 0
         for rows in pieces:
             totals, n_dense = totals + moments(rows), rows.n_dense
             squares, n_parts = squares + len(rows) * rows.mean_squared_norm, n_parts + len(rows)
         slots = grown_slots(np.empty(0, np.int32), totals[1, n_dense:])
-        centre, scale = standardiser(totals[:, standardised(totals, slots)])
+        chosen = np.arange(n_dense) if is_stream else standardised(totals, slots)
+        centre, scale = standardiser(totals[:, chosen])
         return cls(n_units, n_dense, centre, scale, slots, 1 + squares / n_parts, seed)
 
     def grown(self, pieces: Iterable[Rows], n_features: int) -> Self:

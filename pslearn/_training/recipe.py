@@ -186,7 +186,10 @@ def _verdict(stage: Stage, stages: Stages) -> Result:
         problem = problem.thinned(_MOST_LABELS_SUMMED)
     risk, penalty = problem.risk(stage.formula), stages.settings.penalty(stage.alpha)
     result = replace(result, objective=risk.value(stage.weights) + penalty.value(stage.weights))
-    if stage.solver.stochastic and stage.solver is stages.settings.asked_solver:
+    ran_its_course = result.converged or (
+        result.reason == "max_iter" and stages.settings.max_iter is None
+    )
+    if ran_its_course and stage.solver.stochastic and stage.solver is stages.settings.asked_solver:
         return checked_by_lbfgs(risk, penalty, result)
     return result
 

@@ -75,11 +75,11 @@ class Polish(Solver):
 
 
 def checked_by_lbfgs(risk: Any, penalty: Penalty, result: Result) -> Result:
-    """``result`` of SGD, no longer converged if a few iterations of L-BFGS get much further.
+    """``result`` of SGD, called ill-conditioned if a few iterations of L-BFGS get much further.
 
     On correlated features SGD creeps so slowly that it cannot tell that from arriving.
     """
-    if not (result.converged and risk.smooth and has_few_features(risk.problem)):
+    if not (risk.smooth and has_few_features(risk.problem)):
         return result
     limits = {"tol": _LBFGS_TOL, "max_iter": _PROBE_ITERATIONS}
     task = Task(risk, penalty, result.weights, Monitor(), np.random.default_rng(0), limits)

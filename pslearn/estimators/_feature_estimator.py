@@ -63,12 +63,17 @@ class FeatureEstimator(Estimator):
         check_scorer(self.hidden, self._classifier, settings, old)
 
     def _with_scorer(
-        self, prepared: Prepared, settings: Settings, old: Model | None, rng: np.random.Generator
+        self,
+        prepared: Prepared,
+        settings: Settings,
+        old: Model | None,
+        rng: np.random.Generator,
+        is_stream: bool = False,
     ) -> Prepared:
         if self.hidden is None:
             return prepared
         seed = int(rng.integers(2**31))
-        problem = with_hidden_layer(prepared.problem, self.hidden, old, settings, seed)
+        problem = with_hidden_layer(prepared.problem, self.hidden, old, settings, seed, is_stream)
         return replace(prepared, problem=problem)
 
     def _train(
@@ -112,7 +117,7 @@ class FeatureEstimator(Estimator):
                 "its place."
             )
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
-        prepared = self._with_scorer(prepared, settings, old, rng)
+        prepared = self._with_scorer(prepared, settings, old, rng, is_stream=True)
         problem = as_read(prepared.problem, self._labels(prepared), settings, monitor, rng)
         if old is not None and not problem.n_examples:
             return self

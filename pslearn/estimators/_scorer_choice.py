@@ -59,14 +59,19 @@ def _check_classifier(estimator: Any) -> None:
 
 
 def with_hidden_layer(
-    problem: Problem, n_units: int, old: Model | None, settings: Settings, seed: int
+    problem: Problem,
+    n_units: int,
+    old: Model | None,
+    settings: Settings,
+    seed: int,
+    is_stream: bool,
 ) -> Problem:
     if old is None and not problem.n_examples:
         return problem  # which training refuses
     structure: Any = problem.structure
     pieces = (piece.data.rows for piece in problem.backend.pieces())
     if old is None:
-        scorer = Hidden.for_features(int(n_units), pieces, seed)
+        scorer = Hidden.for_features(int(n_units), pieces, seed, is_stream)
     else:
         scorer = old.structure.scorer.grown(pieces, structure.n_features)
     structure = replace(structure, scorer=scorer)

@@ -57,7 +57,9 @@ def _is_table(source: Source, options: Options) -> bool:
             return True
     if header is not None:
         return find(header, SENTENCE_NAMES + DOCUMENT_NAMES) is not None or source.suffix == ".csv"
-    return source.suffix == ".csv" or starts_with_ids(rows)
+    # Cells such as "w=a" or "x:0.5" are CRFsuite's attributes, even after labels like ids.
+    are_attributes = all(":" in cell or "=" in cell for row in rows for cell in row[1:])
+    return source.suffix == ".csv" or (starts_with_ids(rows) and not are_attributes)
 
 
 def _rows(source: Source, options: Options) -> Iterator[Row]:

@@ -95,6 +95,7 @@ class ChainLoss(StructuredLoss):
             raise ValueError(f"tags must be a list of {n_labels} names, one for each label")
         self._barriers = barriers(tags, scheme, k)
 
+    @torch.compiler.disable
     def forward(self, emissions: Tensor, labels: Any, mask: Tensor | None = None) -> Tensor:
         """Compute the loss.
 

@@ -118,7 +118,8 @@ def test_the_additive_loss_learns_from_the_frames_between_stamps():
     stamps = Timestamps().sample(Y[:2], random_state=0)
     full = SequenceTagger("additive").fit(X[:2], Y[:2]).score(X[2:], Y[2:])
     tagger = SequenceTagger("additive", annotation=Timestamps()).fit(X[:2], stamps)
-    assert tagger.score(X[2:], Y[2:]) > full - 0.01
+    stamps_alone = SequenceTagger("additive").fit(X[:2], stamps).score(X[2:], Y[2:])
+    assert tagger.score(X[2:], Y[2:]) > max(full - 0.02, stamps_alone + 0.02)
 
 
 @pytest.mark.parametrize("missed", [0, 0.1])

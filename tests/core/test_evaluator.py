@@ -47,7 +47,7 @@ def random_codes(rng, n, k, kind):
 
 def make_loss(name, tables):
     if name in SURROGATES:
-        return loss_named("additive", name.split().formula(tables)[-1])
+        return loss_named("additive", name.split()[-1]).formula(tables)
     if name == "smoothed ramp":
         return Ramp().formula(tables, 0.5, 0.7)
     return loss_named(name).formula(tables)

@@ -57,7 +57,7 @@ def test_unusual_input_far_into_x_is_read_or_refused_as_ever(n_jobs):
     with pytest.raises(ValueError, match="sequence 3000, position 1"):
         tagger.predict([*X, ["Ada", 3]])
     with pytest.warns(UserWarning, match="looks like a sentence"):
-        tagger.predict([*X, ["Ada left for home"]])
+        tagger.predict([*(words for words in X if len(words) > 1), ["Ada left for home"]])
     tagger, X = fitted("lists").set_params(n_jobs=n_jobs), sentences(3000, FORMS["lists"][0])[0]
     assert tagger.predict([*X, [{"Ada": 1}]]) == tagger.predict([*X, [["Ada"]]])
     with pytest.raises(ValueError, match="sequence 3000, position 0"):

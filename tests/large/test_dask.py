@@ -60,7 +60,7 @@ def test_the_risk_equals_the_local_one(client, corpus, source, tmp_path):
 @pytest.mark.parametrize(("loss", "solver"), [("likelihood", "lbfgs"), ("additive", "bmrm")])
 def test_batch_solvers_take_the_same_steps(client, corpus, loss, solver):
     tagger = SequenceTagger(loss, solver=solver, max_iter=4, **SMALL)
-    expected = [record["objective"] for record in tagger.fit(X, y).history_]
+    expected = [record["objective"] for record in tagger.fit(corpus).history_]
     history = pslearn.distributed.fit(tagger, corpus, client=client).history_
     assert [record["objective"] for record in history] == pytest.approx(expected, rel=1e-6)
 
@@ -73,7 +73,7 @@ def test_mixed_descent_is_as_good_as_the_local_one(client):
 
 def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corpus):
     problem = spread(problem_of(SequenceTagger(**SMALL), corpus), client)
-    first = problem.shards[0]
+    first = problem.backend.shards[0]
     # Only this process has that descriptor, as only one machine may have a folder.
     with open(first.path, "rb") as file:
         first.path = f"/dev/fd/{file.fileno()}"
@@ -84,9 +84,9 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
             np.zeros(problem.structure.n_weights),
         )
         value = risk.value_and_grad(w)[0]
-    placed = dict(problem.cluster._resident)
+    placed = dict(problem.backend.cluster._resident)
     assert risk.value_and_grad(w)[0] == value
-    assert problem.cluster._resident == placed
+    assert problem.backend.cluster._resident == placed
     assert len({worker for worker, _ in placed.values()}) == 3
     assert [type(shard) for shard in client.gather(placed[0][1][:2])] == [MemoryShard, FileShard]
 

@@ -75,14 +75,16 @@ def test_a_lead_counts_for_its_steadiness_and_not_for_its_size():
     assert lead(others, others) == 0
 
 
-def test_the_penalty_follows_the_noise():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 40))
-    clean, noisy = (
-        WeakLabelClassifier().fit(X, X[:, 0] + noise * rng.normal(size=150) > 0).alpha_
-        for noise in (0, 2)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_penalty_rises_where_many_faint_features_are_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2200, 100)) * np.r_[2, np.full(99, 0.5)]
+    y = X[:, 0] + 2 * rng.normal(size=len(X)) > 0
+    default, weak = (
+        WeakLabelClassifier(alpha=alpha).fit(X[:200], y[:200]).score(X[200:], y[200:])
+        for alpha in ("auto", 1e-3)
     )
-    assert noisy >= 5 * clean
+    assert default > weak + 0.01
 
 
 @pytest.mark.parametrize(("wrong", "is_short"), [(0, True), (0.2, False)])
