@@ -14,7 +14,7 @@ class Candidate:
 
     strength: float | None = None  # of the start's penalty, over the default; None for the best
     per_part: bool = False  # whether it starts from the additive loss where it need not
-    bridged: bool = False  # whether the latent hinge follows the start
+    then_hinge: bool = False  # whether the latent hinge follows the start
     schedule: Schedule | None = None  # to the ramp
     share_of_epochs: float = 1.0  # of those that the start usually gets at full size
 
@@ -46,19 +46,19 @@ _FEW_FEATURES = (
     Candidate(per_part=True),
 )
 _NO_MARGINALS = (
-    Candidate(bridged=True, schedule=SMALL_STEPS),
+    Candidate(then_hinge=True, schedule=SMALL_STEPS),
     Candidate(schedule=SMALL_STEPS),
-    Candidate(bridged=True),
+    Candidate(then_hinge=True),
     Candidate(),
-    Candidate(bridged=True, schedule=UNIT_MARGIN),
+    Candidate(then_hinge=True, schedule=UNIT_MARGIN),
 )
 # A network learns the most in its start. What follows may only adjust it.
 _NETWORK = (Candidate(), Candidate(schedule=Schedule("slow margin", 3.5, (1.0,), pace=0.1)))
 # On a grid the ramp can wear away a network's thin objects, so it has to prove itself.
 _NETWORK_NO_MARGINALS = (
-    Candidate(bridged=True),
+    Candidate(then_hinge=True),
     Candidate(),
-    Candidate(bridged=True, schedule=SMALL_STEPS),
+    Candidate(then_hinge=True, schedule=SMALL_STEPS),
 )
 # A loss under this share of the best constant's leaves little room for wrong labels, or for another
 # model to do better.
@@ -87,7 +87,7 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
         # The hinge has no use for a decision that is not a label.
         n_classes, n_decisions = problem.tables.task_cost.shape
         if n_classes != n_decisions:
-            return tuple(row for row in _NO_MARGINALS if not row.bridged)
+            return tuple(row for row in _NO_MARGINALS if not row.then_hinge)
         return _NO_MARGINALS if structure.convex else _NETWORK_NO_MARGINALS
     if not structure.convex:
         return _NETWORK

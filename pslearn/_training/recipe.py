@@ -145,14 +145,14 @@ def _hold_back(problem: Problem, share: float, rng: np.random.Generator) -> tupl
 def _run(stages: Stages, selected: Selected, start: NDArray | None) -> list[Stage]:
     """The stages of the selected candidate, as far as time allows."""
     candidate, settings, monitor = selected.candidate, stages.settings, stages.monitor
-    goes_on = bool(candidate.schedule or candidate.bridged) or not settings.target.annealed
+    goes_on = bool(candidate.schedule or candidate.then_hinge) or not settings.target.annealed
     loss = Additive() if candidate.per_part else None
     path = [stages.start(start, loss, brief=goes_on, share=candidate.share_of_epochs)]
     if not settings.target.annealed and path[0].name != settings.loss and not monitor.expired:
         return [stages.finish(path[0])]
-    if candidate.bridged and not monitor.expired:
-        bridge, errors = stages.bridge(path[0]), stages.problem.partial_loss
-        path += [bridge] if errors(bridge.weights) <= errors(path[0].weights) else []
+    if candidate.then_hinge and not monitor.expired:
+        hinge, errors = stages.hinge_start(path[0]), stages.problem.partial_loss
+        path += [hinge] if errors(hinge.weights) <= errors(path[0].weights) else []
     if candidate.schedule and not monitor.expired:
         path.append(stages.anneal(path[-1], candidate.schedule))
     return path

@@ -187,8 +187,8 @@ class _Trials:
         before = None
         if candidate.schedule:
             before = self.run(replace(candidate, schedule=None, share_of_epochs=1.0), n_folds)
-        elif candidate.bridged:
-            before = self.run(replace(candidate, bridged=False), n_folds)
+        elif candidate.then_hinge:
+            before = self.run(replace(candidate, then_hinge=False), n_folds)
         stages = list(known.stages) if known else []
         while len(stages) < n_folds and not self.monitor.expired:
             k = len(stages)
@@ -228,8 +228,8 @@ class _Trials:
         stages = self._stages(candidate, k)
         if candidate.schedule:
             return [*before, stages.anneal(before[-1], candidate.schedule)]
-        if candidate.bridged:
-            return [*before, stages.bridge(before[-1])]
+        if candidate.then_hinge:
+            return [*before, stages.hinge_start(before[-1])]
         start = stages.start(None, Additive() if candidate.per_part else None)
         if start.name == self.asked.loss or self.asked.target.annealed:
             return [start]

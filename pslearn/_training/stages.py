@@ -103,7 +103,7 @@ class Stages:
         margin = loss.formula(self.problem.tables).margin
         return self._final(loss, self.problem.structure.scaled(start.weights, margin))
 
-    def bridge(self, start: Stage) -> Stage:
+    def hinge_start(self, start: Stage) -> Stage:
         """The latent hinge, which teaches a start of independent parts its pairwise weights."""
         formula = Hinge().formula(self.problem.tables)
         weights = self.problem.structure.scaled(start.weights, formula.margin)
