@@ -23,7 +23,7 @@ Function = Callable[[Sentences], Any]
 # of its two neighbours.
 COMPONENTS = 128
 # Of one word's vector, beside about 4.5 for its built-in features. Larger ones overfit few labels.
-NORM = 2.0
+NORM, NORM_WITHOUT_CONTEXT = 4.0, 2.0
 _ROUNDING = 1e-6  # an axis with less than this share of the largest variance holds nothing
 _PRIOR_WORDS = 100  # the spread of a column is pooled with the others', as if by so many words
 _PROBE_TOLERANCE = 0.02  # of a vector's size: far more than another device's rounding changes
@@ -61,7 +61,7 @@ class EncodedWords:
         if identity is None and (at := _probe_sentence(sentences)) is not None:
             probe = [str(word) for word in sentences[at]]
             probe_vectors = block[joined.offsets[at] : joined.offsets[at + 1]].copy()
-        centre, scale = _standardiser(block)
+        centre, scale = _standardiser(block, NORM if vocabulary is None else NORM_WITHOUT_CONTEXT)
         features = cls(
             function=function,
             name=_name_of(function),
@@ -274,13 +274,15 @@ def _principal_axes(table: NDArray[np.float32]) -> NDArray[np.float32] | None:
     return np.ascontiguousarray(axes[:, ::-1][:, :n_axes], np.float32)
 
 
-def _standardiser(block: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The centre and scale that give all columns one spread, and a vector the norm `NORM`."""
+def _standardiser(
+    block: NDArray[np.float32], norm: float
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The centre and scale that give all columns one spread, and a vector that norm."""
     n, width = block.shape
     centre = block.mean(axis=0, dtype=np.float64)
     squares = sum(np.square(chunk - centre).sum(axis=0) for _, chunk in row_chunks(block))
     pooled = np.mean(squares) / n or np.mean(np.square(centre)) or 1.0
     variance = (squares + _PRIOR_WORDS * pooled) / (n + _PRIOR_WORDS)
     # A short vector is not stretched beyond what its values would get as plain columns.
-    scale = min(NORM / np.sqrt(width), 1) / np.sqrt(variance)
+    scale = min(norm / np.sqrt(width), 1) / np.sqrt(variance)
     return centre.astype(np.float32), np.minimum(scale, LARGEST).astype(np.float32)

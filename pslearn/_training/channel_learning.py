@@ -134,9 +134,9 @@ class ChannelTrainer:
             chances[parts] = self._chances(problem, w, half, temperature)
         return chances
 
-    def validation_shares(self) -> NDArray[np.float64]:
+    def validation_counts(self) -> NDArray[np.float64]:
         validation = self._validation()
-        return validation.counts @ validation.tables.virtual / validation.n_labelled
+        return validation.counts @ validation.tables.virtual
 
     def _validation(self) -> Problem:
         if self.validation is None:

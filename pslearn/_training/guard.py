@@ -16,6 +16,7 @@ from pslearn.solvers import Monitor
 # Both in units of one error's cost, for each labelled part.
 _SLACK = 0.005  # by which a ramp that won its trial may raise the training loss
 _CLEARLY_WORSE = 0.02
+_LEAST_GAIN = 0.05  # of a constant's loss. The best of several trials gains about that by luck.
 
 
 def best_stage(
@@ -72,7 +73,22 @@ def against_baselines(
             "answer does. The features may say nothing about them, alpha may be too large, or the "
             "annotation may not describe them. To find a rare class, set class_weight='balanced'."
         )
+    elif _learned_only_by_heart(selected, problem):
+        warn(
+            f"On examples that were held back, the model did hardly better (mean cost "
+            f"{selected.held_back_loss:.3f}) than one constant answer, so it will find little. "
+            "Label more examples, check the labels, or give it better features."
+        )
     return stage
+
+
+def _learned_only_by_heart(selected: Selected, problem: Problem) -> bool:
+    """A channel's corrected costs are too noisy to say so, and the constant ignores weights."""
+    loss, constant = selected.held_back_loss, selected.held_back_constant
+    if loss is None or not constant or problem.tables.virtual.min() < 0:
+        return False
+    is_weighted = next(problem.backend.pieces()).data.sample_weight is not None
+    return not is_weighted and loss >= (1 - _LEAST_GAIN) * constant
 
 
 def _constant_wins(judge: Problem, stage: Stage, decision: int) -> bool:

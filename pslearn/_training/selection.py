@@ -33,6 +33,7 @@ _MOST_FOR_LABELS, _SAMPLE_LABELS = 2.5, 6000
 # trials are dear, so it gets further folds only while they stay within so many labels.
 _NETWORK_PARTS, _NETWORK_FOLD_LABELS = 16_000, 2000
 _FEWEST_SAMPLED = 24  # examples, however large each is
+_FEWEST_TO_TELL = 300  # held-back labels, to say that a model has learned nothing
 _LONG = 32  # labels in an example
 _N_FOLDS = 4  # a quarter is held back; each quarter in turn, where that is cheap or needed
 _TRIAL_ITERATIONS = 60  # of L-BFGS. With fewer, a weak penalty loses for not having arrived.
@@ -74,6 +75,7 @@ class Selected:
     temperature: float = 1.0
     start_temperature: float = 1.0
     held_back_loss: float | None = None  # None without trials
+    held_back_constant: float | None = None  # the best constant's, if the trials had all the labels
     rise: float = 0.0  # of the training loss, from the start to the last stage
     guess: NDArray | None = None  # weights near the start's, if the sample has every feature
     records: tuple[dict[str, Any], ...] = ()
@@ -244,12 +246,17 @@ class _Trials:
             if candidate.schedule
         ]
         guess = leader.stages[0][0].weights
+        held = [held for _, held in self.folds[: len(leader.stages)]]
+        n_labels = [part.n_labelled for part in held]
+        constant = np.average([part.constant_loss for part in held], weights=n_labels)
+        is_telling = self.is_whole and sum(n_labels) >= _FEWEST_TO_TELL
         return Selected(
             candidate,
             self._strength(candidate),
             self._temperature(leader),
             start.temperature,
             leader.held_back_loss,
+            float(constant) if is_telling else None,
             max(float(np.mean(rises or 0)), 0),
             guess if len(guess) == structure.n_weights else None,
             tuple(self._record(trial, leader) for trial in self.done.values()),

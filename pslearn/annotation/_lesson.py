@@ -132,8 +132,8 @@ class Trainer(Protocol):
         go by a word's shape and context, and cannot remember a name.
         """
 
-    def validation_shares(self) -> np.ndarray:
-        """Each class's share of the validation labels."""
+    def validation_counts(self) -> np.ndarray:
+        """How many of the validation labels each class has."""
 
     def score(self, lesson: Lesson, background: int) -> float:
         """Make a whole fit, and score it on the validation data, which then stops no fit early.

@@ -20,7 +20,28 @@ from pslearn.annotation._statements import LabelRows, Statements
 # The recalls that "auto" tries: these multiples of the one at which the training and validation
 # data would have the same share of entities, and 1.
 _RECALL_FACTORS = (2.0, 1.4, 1.0, 0.7, 0.5)
+# Wrong marks make that recall too high, so the search goes on below for as long as nothing is lost.
+_FURTHER_FACTORS = (0.35, 0.25)
 _PENALTIES = {"chance": (1.0, 5.0, 25.0), "name": (3.0,)}
+
+
+def _multiples(recall: float, factors: tuple[float, ...]) -> set[float]:
+    return {min(float(f"{recall * factor:.2g}"), 1.0) for factor in factors}
+
+
+def _steadiest(scores: np.ndarray, error: float) -> tuple[int, int]:
+    """The row and column to trust in a grid of scores by recall and penalty.
+
+    True labels are few, so a fit is judged together with its neighbours. Of the recalls that they
+    cannot tell from the best, the middle one is the furthest from those that fail.
+    """
+    edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
+    neighbours = (edged[:-2] + edged[2:]) / 2
+    steady = (2 * scores + neighbours + np.median(scores, axis=1)[:, None]) / 4
+    by_recall = steady.max(axis=1)
+    near = np.flatnonzero(by_recall >= by_recall.max() - error)
+    row = max(near[(len(near) - 1) // 2 : len(near) // 2 + 1], key=by_recall.__getitem__)
+    return int(row), int(steady[row].argmax())
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -152,27 +173,27 @@ class Unmarked(MatrixChannel):
         said = trainer.said
         background = said.column[self.background]
         marked = 1 - trainer.counts @ said.mask()[:, background] / trainer.counts.sum()
-        matching = marked / max(1 - trainer.validation_shares()[background], 1e-9) or 1.0
-        recalls = {1.0, *(min(float(f"{matching * f:.2g}"), 1.0) for f in _RECALL_FACTORS)}
+        counts = trainer.validation_counts()
+        n_entity_parts = counts.sum() - counts[background]
+        matching = marked / max(n_entity_parts / counts.sum(), 1e-9) or 1.0
+        error = 0.5 / np.sqrt(max(n_entity_parts, 1))  # of a score near one half
+        recalls = {1.0} | _multiples(matching, _RECALL_FACTORS)
         recalls |= {min(recalls) / 2} if len(recalls) < 3 else set()
         # The penalty is chosen here too. Where the recall is unknown the channel is seldom exact,
         # so held-back weak labels are a poor guide to it.
-        lessons, rows = {}, []
-        for recall in sorted(recalls, reverse=True):
+        lessons: dict[float, Lesson] = {}
+        rows: list[list[float]] = []
+        for recall in sorted(recalls | _multiples(matching, _FURTHER_FACTORS), reverse=True):
+            if recall < min(recalls) and max(rows[-1]) < np.max(rows) - error:
+                break
             lessons[recall] = lesson = self._with_recall(recall)._lesson(trainer)
             tried = [replace(lesson, penalty=penalty) for penalty in _PENALTIES[self.by]]
             rows.append([trainer.score(lesson, background) for lesson in tried])
             if trainer.expired:
                 break
-        # True labels are few, so a fit is judged together with its neighbours in the grid.
-        scores = np.array(rows)
-        edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
-        steady = 2 * scores + (edged[:-2] + edged[2:]) / 2 + np.median(scores, axis=1)[:, None]
-        best, which = divmod(int(steady.argmax()), scores.shape[1])
-        recall, trials = (
-            list(lessons)[best],
-            dict(zip(lessons, scores[:, which].tolist(), strict=True)),
-        )
+        best, which = _steadiest(np.array(rows), error)
+        recall = list(lessons)[best]
+        trials = {tried: row[which] for tried, row in zip(lessons, rows, strict=True)}
         channel = self._with_recall(recall, trials)
         return replace(lessons[recall], channel=channel, penalty=_PENALTIES[self.by][which])
 

@@ -157,3 +157,11 @@ def test_balanced_classes_do_not_collapse_spanish_entities(data_dir, seed):
     tagger = SequenceTagger(class_weight="balanced", random_state=seed).fit(X[:500], y[:500])
     pairs = zip(*(np.concatenate(a) for a in (tagger.predict(X[500:]), y[500:])), strict=True)
     assert np.mean([found == true for found, true in pairs]) > 0.88
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_that_only_learns_its_examples_by_heart_says_so(seed):
+    rng = np.random.default_rng(seed)
+    X = [[[f"word {i} {t}"] for t in range(10)] for i in range(150)]
+    with pytest.warns(UserWarning, match="one constant answer"):
+        SequenceTagger().fit(X, (rng.random((150, 10)) < 0.2).astype(int).tolist())
