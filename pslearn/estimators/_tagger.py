@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,8 +12,8 @@ from numpy.typing import NDArray
 
 from pslearn import _schemes
 from pslearn._checks import check_choice
-from pslearn._core import nbest, passes
-from pslearn._data import Examples, Packed
+from pslearn._core import nbest
+from pslearn._data import Packed
 from pslearn._features import Encoder, for_one_pass, read_templates
 from pslearn._model import Model, Query, Tagging
 from pslearn._storage import require
@@ -22,6 +21,7 @@ from pslearn._threads import thread_count
 from pslearn._training import OnShards, Problem, Settings, Trained
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._best_paths import best_paths
 from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._durations import check_tally, earlier_tally, with_durations
 from pslearn.estimators._explaining import Explanation, explain
@@ -243,30 +243,9 @@ class SequenceTagger(FeatureEstimator):
             )
         _check_count(n)
         query = self._query(model, X, pinned, lengths=lengths)
-        data, tau = query.data, model.temperature
-        nbest.check_size(n, int(data.offsets[-1]))
-
-        def paths(oracle: Any, chunk: Examples, unary: NDArray) -> list:
-            assert query.pairwise is not None
-            arguments = oracle, data.batch, chunk, unary, query.pairwise
-            labels, scores = nbest.nbest(*arguments, n)
-            totals = passes.marginalize(*arguments, tau, np.empty_like(unary))
-            chances = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()
-            ends = np.cumsum(data.lengths[chunk]).tolist()
-            return [
-                [
-                    (model.values(labels[k, start:stop]), chances[i][k])
-                    for k in range(np.isfinite(scores[i]).sum())
-                ]
-                for i, (start, stop) in enumerate(pairwise([0, *ends]))
-            ]
-
-        table = model.pin_table(query)
+        nbest.check_size(n, int(query.data.offsets[-1]))
         with self._tagging(model).explained(query):
-            found = model.structure.without_beam().map_scores(
-                paths, data, model.weights, table=table, n_threads=query.n_threads
-            )
-        return [sequence for chunk in found for sequence in chunk]
+            return best_paths(model, query, n)
 
     def predict_spans(
         self, texts: Iterable[str], *, tokenizer: Callable | None = None
