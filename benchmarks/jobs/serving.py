@@ -134,8 +134,9 @@ def cold_start(bench):
     models are default fits on the whole training sets, not pruned: Spanish entities from words,
     and chunking with CRFsuite's templates.
 
-    The whole file is checked against its SHA-256, and all its names and weights are unpacked,
-    so time and memory grow with the model. That is the cause of any miss; `prune` lessens both."""
+    Importing our own modules takes longer than NumPy does, and 16 MiB. The whole file is then
+    checked against its SHA-256, and all its names and weights are unpacked, so the rest grows with
+    the model. `prune` lessens that part."""
     for corpus in ("Spanish", "chunking"):
         run = bench.run(cold_starts, quick=bench.quick, corpus=corpus)
         numpy, note = run["numpy_seconds"], f"a file of {run['file_mib']:.1f} MiB"

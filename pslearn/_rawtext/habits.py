@@ -26,8 +26,9 @@ _LONE_MARK_WEIGHT = 1 / 3
 _FEWEST_EDGE_WORDS = 5
 
 _CLITIC = re.compile(r"(?i)n't|'(?:s|re|ve|ll|d|m|t)")
-_PLAIN = re.compile(rf"[^\W{UNSPACED}]+|\d+(?:[.,:]\d+)+|.?", re.DOTALL)
-_UNSPACED = re.compile(f"[{UNSPACED}]")
+# These two take milliseconds to compile, so that waits until they are used.
+_PLAIN = rf"(?s)[^\W{UNSPACED}]+|\d+(?:[.,:]\d+)+|.?"
+_UNSPACED = f"[{UNSPACED}]"
 _UNITS = {"pieces": None, "characters": re.compile(r"\S"), "spaces": re.compile(r"\S+")}
 
 
@@ -170,7 +171,7 @@ def _touching(offsets: Offsets) -> Iterator[Offsets]:
 def _compounds(counts: Counter[str]) -> dict[str, list[str]]:
     """The pieces of each token that has several, and no space."""
     found = {}
-    for token in filterfalse(_PLAIN.fullmatch, counts):
+    for token in filterfalse(re.compile(_PLAIN).fullmatch, counts):
         if _CLITIC.fullmatch(token):
             continue
         pieces = [token[start:end] for start, end in tokenize(token)]
@@ -180,7 +181,7 @@ def _compounds(counts: Counter[str]) -> dict[str, list[str]]:
 
 
 def _is_word(piece: str) -> bool:
-    return piece[0].isalnum() and not _UNSPACED.match(piece)
+    return piece[0].isalnum() and (piece[0].isascii() or not re.match(_UNSPACED, piece))
 
 
 def _marks(pieces: list[str]) -> Iterator[tuple[str, str, int, int]]:

@@ -1,5 +1,7 @@
 """What every annotation channel offers, to users and to the codebook."""
 
+from __future__ import annotations
+
 import copy
 import inspect
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,5 +1,7 @@
 """Several annotators, each with a mixing matrix that is learned (Dawid and Skene, 1979)."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self

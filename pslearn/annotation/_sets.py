@@ -1,5 +1,7 @@
 """Channels whose weak labels are sets of classes. Training never lists the 2^c sets."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from itertools import combinations
 from math import comb

@@ -1,5 +1,7 @@
 """Several sources of labels in one data set, each with its own channel."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 

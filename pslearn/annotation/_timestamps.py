@@ -1,5 +1,7 @@
 """One labelled frame in each segment of a recording."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +94,7 @@ class Timestamps(Channel):
         chances = trainer.probabilities(self._leaning(gaps, guess), given_labels=True)
         return self._leaning(gaps, guess if trainer.expired else _Guess.of(chances))
 
-    def _leaning(self, gaps: "_Gaps", guess: "_Guess") -> Lesson:
+    def _leaning(self, gaps: _Gaps, guess: _Guess) -> Lesson:
         labels = gaps.labels(guess, self.missed, _LEAN)
         return Lesson(self, labels, penalty=_PENALTY, resumes=True)
 
@@ -105,7 +107,7 @@ class _Guess(NamedTuple):
     level: np.ndarray
 
     @classmethod
-    def of(cls, chances: np.ndarray) -> "_Guess":
+    def of(cls, chances: np.ndarray) -> _Guess:
         frames, first = np.arange(len(chances)), chances.argmax(axis=1)
         others = chances.copy()
         others[frames, first] = 0
@@ -128,7 +130,7 @@ class _Gaps(NamedTuple):
     progress: np.ndarray  # from 0 at the stamp before to 1 at the stamp after
 
     @classmethod
-    def of(cls, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> "_Gaps":
+    def of(cls, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> _Gaps:
         frames, stamped, lengths = np.arange(len(codes)), codes != 0, np.diff(offsets)
         last = np.maximum.accumulate(np.where(stamped, frames, -1))
         coming = np.minimum.accumulate(np.where(stamped, frames, len(codes))[::-1])[::-1]

@@ -1,5 +1,7 @@
 """Channels in which an entity can be labelled as background."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,6 +1,7 @@
 """Runs one command, and turns whatever goes wrong into one line and an exit status."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -27,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), _tidy_on_sigterm():
             warnings.showwarning = _show_warning
             # Imported only now, so that --help does not wait for NumPy.
-            command = import_module(f"pslearn.cli._{arguments.command}")
+            with _kept_for_good() if argv is None else contextlib.nullcontext():
+                command = import_module(f"pslearn.cli._{arguments.command}")
             command.run() if arguments.command == "demo" else command.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -46,6 +48,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             _discard_output()
         return 1
     return 0
+
+
+@contextlib.contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Keep the garbage collector off what is made here. It takes a sixth of a short command."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """Averaged stochastic subgradient descent with a step size per weight row."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +39,7 @@ class Descent:
         self.account: Account | None = None
 
     @classmethod
-    def at(cls, weights: NDArray, rate: float, least_squares: float) -> "Descent":
+    def at(cls, weights: NDArray, rate: float, least_squares: float) -> Descent:
         rows = np.zeros((len(weights), 2), np.float32)
         rows[:, 0] = least_squares
         return cls(weights, rows, rate, least_squares)

@@ -1,5 +1,7 @@
 """What training asks of a solver."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 

@@ -95,6 +95,8 @@ def test_the_tag_command_imports_neither_scikit_learn_nor_scipy(tmp_path, flags)
     *tagged, modules = done.stdout.decode().splitlines()
     assert not done.stderr and "Zürich" in "".join(tagged)
     unwanted = {"sklearn", "scipy", "pandas", "tqdm", "pslearn.estimators", "pslearn._training"}
+    if np.lib.NumpyVersion(np.__version__) >= "2.0.0":  # Earlier ones load it themselves.
+        unwanted.add("numpy.random")
     assert not unwanted & set(modules.split())
 
 
