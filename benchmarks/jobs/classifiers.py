@@ -46,7 +46,12 @@ def candidate_sets(bench):
     """`WeakLabelClassifier` with defaults, on standardised features: accuracy against the true
     class over five shuffled folds. Averaging is scikit-learn's logistic regression with each row's
     weight shared among its candidates. The last two are ours with `loss="ramp"`, and ours when
-    given the true classes."""
+    given the true classes.
+
+    MSRCv2 misses its target. Its true accuracy is about three points higher with a tenth of the
+    penalty that the trials choose. They can only see whether an answer is among the candidates,
+    which hardly changes over that range, and on a tie they take the stronger penalty. On Lost
+    the stronger one is right."""
     for name, title, target in (("lost", "Lost", 76), ("msrcv2", "MSRCv2", 46)):
         found = bench.run(candidates, name=name, n_seeds=1 if bench.quick else 3)
         others = {"averaging": found["averaging"], "ramp": found["ramp"], "truth": found["truth"]}

@@ -56,10 +56,10 @@ def threads(bench):
     training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
     seven iterations. Each time is the median of three runs, one and two threads taking turns.
 
-    `fit` misses its target. Its passes run about 1.6× as fast, and the rest, mostly reading the
-    input, takes one thread and a quarter of the time on two. `predict` cannot go far past its
-    target, since it reads and builds Python lists on one thread. BMRM's pass mostly fetches weight
-    rows from memory, and its own step takes one thread. That row is the least steady."""
+    `fit` misses its target. Its passes gain about 1.5×, since each thread has a copy of the weights
+    that must be joined with the other's, and reading the labels takes one thread. BMRM misses too.
+    Two thirds of an iteration improve the examples' planes one after another, on one thread, which
+    is what lets it do with few iterations. Only the search for new planes is shared."""
     one, two = [], []
     for seed in range(1 if bench.quick else 3):
         for n, runs in ((1, one), (2, two)):
@@ -131,10 +131,8 @@ def scaling(bench):
     features and `hash_size=2**20`, on one thread. Encoding includes writing the shards and leaves
     out making the text. "One pass" is a whole `fit` of the likelihood with `max_iter=1`, which also
     verifies every checksum and reads from disk any shard that has left the page cache. Memory is
-    the process's resident peak, with the interpreter and the mapped shards.
-
-    Encoding misses its target at two million tokens. Each size is run once, and the smallest takes
-    under 0.2 s, so that ratio is unsteady."""
+    the process's resident peak, with the interpreter and the mapped shards. Each size is run once,
+    and the smallest is quick, so the first ratios are unsteady."""
     sizes = [2_000, 20_000] if bench.quick else [200_000, 2_000_000, 20_000_000]
     runs = [bench.run(from_a_stream, n_tokens=n, whole_fit=True) for n in sizes]
     keys = ["encode", "pass", "fit", "fit_f1", "peak_mib", "disk_mib"]

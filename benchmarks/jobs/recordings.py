@@ -92,7 +92,11 @@ def timed_on_all_labels(seed, released=None, quick=False):
 def motion_labelled(bench):
     """The recordings below with every frame labelled, and `SequenceTagger()`. The time is set
     beside that of commit 9fa3af5, whose L-BFGS had no preconditioner, with up to 1,500 steps on the
-    likelihood. To run that, name a built checkout of it in `PSLEARN_RELEASED`."""
+    likelihood. To run that, name a built checkout of it in `PSLEARN_RELEASED`.
+
+    The reference runs to the minimum with one seed. The default's scores vary with the seed,
+    which decides the pieces that its trials hold back, and the mean of its segment F1 lies
+    within that spread of the target."""
     runs = bench.seeds(timed_on_all_labels, quick=bench.quick, count=5)
     found = list(map(scores, runs["true"], runs["predicted"]))
     old = {"frames": None, "segments": None, "seconds": None}

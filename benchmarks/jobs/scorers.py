@@ -95,7 +95,9 @@ def hidden_letters(bench):
 def hidden_speed(bench):
     """The default fit of the job above, trials and calibration included, on one thread. The
     PyTorch model's clock stops when it reaches 95% on the test set, or after its 20 epochs.
-    """
+
+    Each side is timed once, so a ratio near the target can fall on either side. Our clock does
+    not stop at 95%: it runs for the whole fit."""
     if bench.quick:
         return
     ours = bench.run(fit_letters, share=1.0, hidden=UNITS, quick=False)

@@ -203,7 +203,11 @@ def many_labels(bench):
     part of speech, as supertags do; all but the 999 commonest labels are one. `SequenceTagger(
     min_count=2)`, which takes a beam, is set beside the same with `beam=None`, the exact search.
     They train on the first sentences only, since the exact fit is slow, and tag 500 test
-    sentences. The last row fits 30,000 generated items with 3,000 labels and `max_time=2`."""
+    sentences. The last row fits 30,000 generated items with 3,000 labels and `max_time=2`.
+
+    The beam misses its targets narrowly. Beside the search, each token must add up a row of all
+    the labels for each of its features, which no beam saves. It also loses the paths that begin
+    badly, so a wider one trades speed for accuracy."""
     ours, exact = (
         bench.run(many_labelled, quick=bench.quick, beam=beam, n_sentences=600)
         for beam in (True, None)

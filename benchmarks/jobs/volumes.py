@@ -116,7 +116,10 @@ def volume_growth(bench):
     """A noisy generated volume, with the same 1,536 labelled voxels at both sizes.
 
     Memory is the peak beyond the call's input.
-    """
+
+    `segment` grows much faster than the volume. Its coupling rises with the side, and its last cut
+    leaves a wider band of voxels open, so the flow has further to go. Narrowing the band level by
+    level halves that time, but cost up to two points of accuracy on generated volumes."""
     sides = (20, 24) if bench.quick else (64, 138)
     small, large = (bench.run(grow, side=side) for side in sides)
     columns = [f"{unit} at {side}³" for unit in ("Seconds", "MiB") for side in sides]

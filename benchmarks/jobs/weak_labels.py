@@ -137,7 +137,10 @@ def crowd_entities(bench):
     majority vote, with ties to the entity, and crowd-kit's `DawidSkene` with 20 rounds; for the
     test F1, our tagger is trained on their labels. The last row keeps one worker per sentence, at
     random.
-    """
+
+    Both targets are missed. Most of the errors that remain are ones that the workers share,
+    which no model of their disagreement can see. On development data, other penalties, more
+    doubt of `O` and flatter merged labels all score within half a point of the defaults."""
     found = bench.seeds(fit_crowd, quick=bench.quick, single=False, count=5)
     peer = bench.run(fit_crowd_kit, quick=bench.quick, needs="crowdkit")
     beside = {"the vote": found["majority"], "crowd-kit": peer["tagger"]}
