@@ -69,13 +69,15 @@ SHORT_WAY = Candidate(
 )
 
 
-def takes_short_way(problem: Problem, settings: Settings, loss_on_sample: float) -> bool:
-    """Whether `SHORT_WAY` may stand for the whole table, given the first trial's held-back loss."""
-    return (
-        candidates(problem, settings) is _MANY_FEATURES
-        and settings.first_choice.stochastic
-        and loss_on_sample <= NEARLY_SOLVED * problem.constant_loss
-    )
+def shortcut(problem: Problem, settings: Settings, loss_on_sample: float) -> Candidate | None:
+    """A candidate that may stand for the whole table, given the first trial's held-back loss."""
+    if candidates(problem, settings) is not _MANY_FEATURES or not settings.first_choice.stochastic:
+        return None
+    if loss_on_sample > NEARLY_SOLVED * problem.constant_loss:
+        return None
+    # Missing labels are filled in by the model, which takes more epochs.
+    is_mostly_labelled = 2 * problem.n_labelled >= problem.counts.sum()
+    return SHORT_WAY if is_mostly_labelled else _MANY_FEATURES[0]
 
 
 def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pslearn._losses import Additive, cost_unit
 from pslearn._training.calibration import fit_temperature
-from pslearn._training.candidates import SHORT_WAY, Candidate, candidates, takes_short_way
+from pslearn._training.candidates import Candidate, candidates, shortcut
 from pslearn._training.comparison import lead
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
@@ -98,8 +98,8 @@ def select(
     trials = _Trials(problem, settings, unit, monitor, rng)
     if (first := trials.run(Candidate(1.0))) is None:
         return untried
-    if not trials.is_whole and takes_short_way(problem, settings, first.held_back_loss):
-        return trials.choice(trials.run(SHORT_WAY) or first)
+    if not trials.is_whole and (only := shortcut(problem, settings, first.held_back_loss)):
+        return trials.choice(trials.run(only) or first)
     best = trials.best_start()
     rows = [
         replace(row, strength=row.strength if row.strength and settings.tunes_alpha else best)
@@ -165,6 +165,9 @@ class _Trials:
     def best_start(self) -> float | None:
         """Step away from the default strength for as long as that seems to help."""
         best = origin = Candidate(1.0)
+        # The ramp gives wrong labels up, but only the penalty keeps another loss from fitting them.
+        # Their corrected costs are too noisy to show that clearly, so any lead is enough.
+        fits_noise = self.problem.tables.virtual.min() < 0 and not self.asked.target.annealed
         for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
                 other = Candidate(step**k)
@@ -174,7 +177,7 @@ class _Trials:
                     best = other
                 elif self.lead(other, best, self.n_first) <= 0:
                     break
-                elif self.is_wary and step > 1:
+                elif (self.is_wary or fits_noise) and step > 1:
                     best = other
             # Among many features a weaker penalty changes nothing that a few epochs would show.
             if best != origin or not has_few_features(self.problem):

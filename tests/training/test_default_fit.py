@@ -11,8 +11,8 @@ from toy_text import corpus, noisy_chain
 from pslearn import GridSegmenter, SequenceTagger, WeakLabelClassifier
 from pslearn._training import candidates, selection, solver_choice, stages
 from pslearn._training.comparison import lead
-from pslearn.annotation import Noisy
-from pslearn.datasets import generate_text
+from pslearn.annotation import Noisy, Unmarked
+from pslearn.datasets import generate_text, hide_labels
 
 
 def correlated(n=60, length=10, seed=0):
@@ -97,6 +97,29 @@ def test_trials_are_skipped_only_where_a_sample_is_nearly_solved(wrong, is_short
     tagger = SequenceTagger().fit(X, given)
     assert (len(tagger.trials_) == 2) == is_short
     assert tagger.score(X, y) > 0.97
+
+
+@pytest.mark.parametrize(("keep", "n_smoothed"), [(1.0, 1), (0.3, 3)])
+def test_the_stages_are_shortened_only_where_most_parts_have_a_label(keep, n_smoothed, monkeypatch):
+    monkeypatch.setattr(solver_choice, "MOST_WHITENED", 0)
+    monkeypatch.setattr(selection, "_SAMPLE_WORK", 1e6)
+    monkeypatch.setattr(selection, "_SAMPLE_LABELS", 1)
+    X, y = corpus(2000)
+    tagger = SequenceTagger().fit(X, hide_labels(y, keep, random_state=0))
+    assert len(tagger.trials_) == 2
+    assert [record["stage"] for record in tagger.history_].count("smoothed ramp") == n_smoothed
+
+
+@pytest.mark.parametrize("channel", [Unmarked(0.5), Noisy(0.3)], ids=repr)
+def test_under_a_correcting_channel_any_lead_raises_the_likelihoods_penalty(channel, monkeypatch):
+    monkeypatch.setattr(selection, "_CLEAR_LEAD", np.inf)
+    monkeypatch.setattr(selection, "_FINAL_LEAD", np.inf)
+    X, y = text(6000)
+    weak = channel.sample(y, random_state=0)
+    corrected = SequenceTagger("likelihood", annotation=channel).fit(X, weak)
+    assert corrected.alpha_ > 2 * corrected.trials_[0]["alpha"]
+    plain = SequenceTagger("likelihood").fit(X, y)
+    assert plain.alpha_ == pytest.approx(plain.trials_[0]["alpha"])
 
 
 def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
