@@ -103,7 +103,13 @@ def gauntlet(bench):
 
     The last three columns show what the ramp gains at the middle size over the loss that it starts
     from (the likelihood, or on grids the additive loss), and in how many fits it was kept. In the
-    other fits the trials preferred the start, and the gain counts as zero."""
+    other fits the trials preferred the start, and the gain counts as zero.
+
+    Both targets are missed. In most of the worst cells the examples are too few for the trials
+    to find the `alpha` that the reference is given. Motion is scored on other people, who need a
+    stronger penalty than held-back pieces of the training people's recordings show. The skewed
+    cells are scored on classes in other shares than in training. The warning that the laptop
+    cell draws was added after that held-out set had been run."""
     names = [
         name
         for name, source in SOURCES.items()

@@ -119,12 +119,7 @@ def letters_speed(bench):
 @job("Sequences", "Letters from partial and wrong labels", data=["ocr"])
 def letters_accuracy(bench):
     """Accuracy on the letters of fold 1, with defaults but for what a row names. A wrong label is
-    one of the other 25 letters, and the tagger is not told that any are wrong.
-
-    The ramp with BMRM is within its spread of the target, and can miss it on another CPU. CCCP goes
-    much further down the ramp than SGD does, and on clean labels that overfits. A stronger penalty
-    is already its default; stopping early on a held-back tenth did no better on development
-    data."""
+    one of the other 25 letters, and the tagger is not told that any are wrong."""
 
     def accuracy(**settings):
         return bench.seeds(ours, quick=bench.quick, **settings)["accuracy"]
@@ -174,10 +169,12 @@ def consistency(bench):
     best predictor, in points, computed from the true chances. Guessing has 10.7.
 
     No class has a majority, so the hinge is least where all scores tie. BMRM comes near that
-    minimum and keeps an excess. SGD stays further off, and the noise of its steps happens to
-    break the ties the right way. The likelihood keeps some excess because its transitions, which
-    all inputs share, cannot match the true chain. Here the ramp often starts from the additive
-    loss and keeps that start, as `stage_` then says."""
+    minimum and keeps an excess. Its size is chance, since what the solver leaves undone breaks the
+    ties: fits to one sample whose objectives agree within 0.2% range from one point to four. SGD
+    stays further off, and the noise of its steps happens to break the ties the right way. The
+    likelihood keeps some excess because its transitions, which all inputs share, cannot match the
+    true chain. Here the ramp often starts from the additive loss and keeps that start, as `stage_`
+    then says."""
     sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000]
     found = bench.seeds(excess_risks, sizes=sizes)
     risks = {loss: np.transpose(found[loss]).tolist() for loss in TRAINERS}
