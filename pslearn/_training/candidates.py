@@ -1,6 +1,6 @@
 """The table of candidates for a default fit. Each was kept for its gain over the gauntlet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
@@ -30,6 +30,9 @@ UNIT_MARGIN = Schedule("unit margin", 1.0)
 EXPECTED_COST = Schedule("expected cost", 0.3, (1.0,), penalty=0.04, by_batches=True)
 # On a grid one label can flip a whole region, so gradients dwarf those that set the start's steps.
 SMALL_STEPS = Schedule("small steps", 3.5, pace=0.04)
+# A start without pairwise weights leaves the ramp much to learn. So it goes on for longer, and from
+# scores that are soft enough to move.
+PATIENT = Schedule("unit margin", 1.0, tol=0.02, sharpening=3.0)
 
 # In each table an earlier row stays in the lead until a later one clearly beats it.
 _MANY_FEATURES = (
@@ -44,6 +47,17 @@ _FEW_FEATURES = (
     Candidate(schedule=EXPECTED_COST),
     Candidate(schedule=MIDDLE_MARGIN),
     Candidate(per_part=True),
+)
+# With a decision that is not a label, such as reject, the start is the additive loss.
+_REJECT_MANY_FEATURES = (
+    Candidate(schedule=PATIENT),
+    Candidate(1.0, schedule=WIDE_MARGIN),
+    Candidate(),
+)
+_REJECT_FEW_FEATURES = (
+    Candidate(schedule=PATIENT),
+    Candidate(schedule=replace(EXPECTED_COST, sharpening=PATIENT.sharpening)),
+    Candidate(),
 )
 _NO_MARGINALS = (
     Candidate(then_hinge=True, schedule=SMALL_STEPS),
@@ -85,14 +99,16 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
     structure = problem.structure
     if not settings.target.annealed:
         return (Candidate(),)
+    n_classes, n_decisions = problem.tables.task_cost.shape
     if not structure.has_marginals:
         # The hinge has no use for a decision that is not a label.
-        n_classes, n_decisions = problem.tables.task_cost.shape
         if n_classes != n_decisions:
             return tuple(row for row in _NO_MARGINALS if not row.then_hinge)
         return _NO_MARGINALS if structure.convex else _NETWORK_NO_MARGINALS
     if not structure.convex:
         return _NETWORK
+    if n_classes != n_decisions and structure.has_pairwise:
+        return _REJECT_FEW_FEATURES if has_few_features(problem) else _REJECT_MANY_FEATURES
     if not has_few_features(problem):
         return _MANY_FEATURES
     if settings.asked_solver is None:

@@ -16,9 +16,6 @@ from pslearn._training.solver_choice import Automatic, Polish, brief_epochs, has
 from pslearn.solvers import SGD, Descent, Monitor, Result, Solver, Task, sgd
 
 _LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay smooth
-# The additive loss puts a reject's score within its cost of a sure class's. From so close a call
-# the ramp would slide to rejecting all of a rare class, so the scores are multiplied by this.
-_SHARPEN = 10.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,9 @@ class Schedule:
     penalty: float = 1.0  # the factor on the start's alpha, where that is ours to choose
     by_batches: bool = False  # whether L-BFGS takes each tau, in place of an epoch
     tol: float = 0.25  # of the ramp by SGD, which only refines its start; going on gained nothing
+    # The additive loss puts a reject's score within its cost of a sure class's. From so close a
+    # call the ramp would slide to rejecting all of a rare class, so the scores are multiplied.
+    sharpening: float = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,7 @@ class Stages:
         """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         n_classes, n_decisions = self.problem.tables.task_cost.shape
         if n_decisions > n_classes and start.formula.surrogate:
-            weights = self.problem.structure.scaled(start.weights, _SHARPEN)
+            weights = self.problem.structure.scaled(start.weights, schedule.sharpening)
             start = replace(start, result=replace(start.result, weights=weights))
         factor = schedule.penalty if self.settings.tunes_alpha else 1.0
         return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)

@@ -122,6 +122,24 @@ def test_under_a_correcting_channel_any_lead_raises_the_likelihoods_penalty(chan
     assert plain.alpha_ == pytest.approx(plain.trials_[0]["alpha"])
 
 
+@pytest.mark.parametrize("reject_cost", [0.2, 0.3])
+@pytest.mark.parametrize("most_whitened", [0, 1024])
+def test_with_a_reject_neighbours_count_even_if_no_trial_is_clear(
+    reject_cost, most_whitened, monkeypatch
+):
+    monkeypatch.setattr(solver_choice, "MOST_WHITENED", most_whitened)
+    monkeypatch.setattr(selection._Trials, "beats", lambda *_: False)
+    rng = np.random.default_rng(0)
+    y = (rng.integers(3, size=(400, 1)) + np.cumsum(rng.random((400, 12)) < 0.05, axis=1)) % 3
+    X = np.eye(3)[y] + 0.6 * rng.normal(size=(*y.shape, 3))
+
+    def cost(loss):
+        tagger = SequenceTagger(loss, reject_cost=reject_cost, reject_label=9)
+        return 1 - tagger.fit(X[:200], y[:200]).score(X[200:], y[200:])
+
+    assert cost("ramp") < 0.5 * cost("additive")
+
+
 def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
     anneal = stages.Stages.anneal
 
