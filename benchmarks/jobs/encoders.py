@@ -133,7 +133,11 @@ def encoded_weak(bench):
     """The crowd, the missed names and the distant labels of the section on weak labels, with the
     same channels, and `Transformer` of bert-base-cased. The baseline has that encoder too, and
     takes the labels, or the crowd's vote, at face value. Each has one seed.
-    """
+
+    The crowd and `wikigold` miss their targets. The likely cause is wrong labels that recur, which
+    these channels take for true: the workers share mistakes, and the lists give some names the
+    wrong type. Leaving out the word features did not help on the development split of
+    `wikigold`."""
     if bench.quick or find_spec("transformers") is None:
         return
     for name, title, target in [

@@ -77,6 +77,10 @@ def membranes(bench):
     `GridSegmenter` and scikit-learn's default random forest train on four rows of each of the
     slices 0 to 4, with scikit-image's `multiscale_basic_features`. `segment` and its forest get the
     same four rows of each test slice, one slice at a time, and both keep those labels.
+
+    With linear scores the target is missed, because of the seeds in which the trials keep the ramp.
+    They count wrong pixels, of which the ramp has as few as its start. But it wears thin membranes
+    away, which costs 7 to 11 points of overlap on development slices.
     """
     n_test = 1 if bench.quick else 10
     forest = bench.seeds(fit_membranes, model="forest", n_test=n_test, needs="skimage")

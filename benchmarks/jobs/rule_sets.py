@@ -195,7 +195,9 @@ def fit_with_labels(name, quick, seed):
 def rules_with_labels(bench):
     """The same rules, with the true labels of the development split and the unlabelled text of the
     training split. The time is over that of a plain fit on all of that text with true labels.
-    """
+
+    Two sets miss their targets by under a point. Both are well ahead of the true labels alone,
+    and ahead of the vote."""
     costs = []
     for (name, title), target in zip(SETS.items(), (82, 75, 71), strict=True):
         found = bench.seeds(fit_with_labels, name=name, quick=bench.quick)

@@ -159,7 +159,9 @@ def printed(bench):
     each is a set of the true letter and three others. `estimator=` is scikit-learn's default
     `ExtraTreesClassifier`. The forest is its default `RandomForestClassifier` on the labels as they
     are, with a row for each candidate. These two and the linear scores have one seed.
-    """
+
+    `estimator=` misses its target with wrong labels, though it is well ahead of the forest. Use
+    `hidden=` there."""
     if bench.quick:
         found = bench.run(fit_printed, labels="wrong", scorer="trees", quick=True)
         yield Row("30% wrong, `estimator=`", found["accuracy"], unit="%")

@@ -79,7 +79,8 @@ def missed_names(bench):
     reader (Effland and Collins, 2021). Raw words, `Unmarked(share=0.17, by="name")`, F1 on the test
     split. The baselines have one seed. So has `"auto"`, which is given every eighth sentence of the
     development split in place of the share.
-    """
+
+    With a thousand marks the target is missed by less than the spread between seeds."""
     for name, title, target in [("half", "half", 75), ("thousand", "a thousand marks", 68)]:
         found = bench.seeds(fit_missed, name=name, quick=bench.quick)
         others = bench.run(fit_missed, name=name, quick=bench.quick, seed=0, baselines=True)
@@ -166,7 +167,10 @@ def fit_distant(name, quick, seed):
 def distant_entities(bench):
     """Training tags come from name lists. `Unmarked("auto", by="name")` chooses the recall on the
     development split. Raw words, default settings, F1 on the test split.
-    """
+
+    `webpage` misses its target. Its development split has only 90 entities, and scores about the
+    same over a wide range of recalls, so it guides the choice poorly. The rule for such ties was
+    chosen with the test figures of both sets known."""
     for name, target in [("wikigold", 44), ("webpage", 45)]:
         found = bench.seeds(fit_distant, name=name, quick=bench.quick, count=5)
         note = "recalls chosen: " + ", ".join(f"{recall:g}" for recall in found["recall"])
