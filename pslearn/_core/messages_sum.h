@@ -45,7 +45,10 @@ static void NAME(sum_message)(ps_passing *p, const ps_graph *g, int32_t link, do
     for (int b = 0; b < k; b++) {
         double sum = 0;
         top = -INFINITY;
-        for (int a = 0; a < k; a++) top = fmax(top, in[a] + table[a * width + b] / tau);
+        for (int a = 0; a < k; a++) { /* not fmax, whose loop here crashes GCC 12 for Arm */
+            const double score = in[a] + table[a * width + b] / tau;
+            if (score > top) top = score;
+        }
         for (int a = 0; a < k; a++) sum += exp(in[a] + table[a * width + b] / tau - top);
         out[b] = log(sum) + top;
     }

@@ -45,7 +45,8 @@ class Reweighted(Scorer):
     ) -> NDArray:
         given = self.given_scores(data, data.parts(examples))
         out = np.tile(rows[BIAS], (len(given), 1))
-        out[:, : given.shape[1]] += (1 + rows[GAIN, 0]) * given
+        # As an array the gain keeps its precision. NumPy 1 would round a scalar to that of `given`.
+        out[:, : given.shape[1]] += (1 + rows[GAIN, :1]) * given
         out[:, n_states:] = -np.inf
         return out
 

@@ -29,7 +29,9 @@ def data_lines(sample: list[str]) -> list[tuple[int, str]]:
         (number, line)
         for number, line in lines
         if line[0] != "#" or (len(cells := split_blanks(line)) == 2 and is_tag(cells[1]))
-    ] or [(number, line) for number, line in lines if is_tag(split_blanks(line)[-1])]
+    ] or [
+        (number, line) for number, line in lines if "\t" in line or is_tag(split_blanks(line)[-1])
+    ]
 
 
 def commonest(widths: Iterable[int]) -> tuple[int, int]:

@@ -114,6 +114,13 @@ def test_each_format_holds_what_the_manual_says(format, labels, holding):
     assert bool(losses) != is_held and all("sequence 0" in loss for loss in losses)
 
 
+@pytest.mark.parametrize("word", ["#", "#tag", "##ing"])
+@pytest.mark.parametrize("label", [None, "NOUN", "O", {"O", "B-X"}])
+def test_a_column_file_in_which_every_word_begins_with_a_hash_reads_back(word, label):
+    file, _ = written("conll", [[word, word]], [[label, label]])
+    assert [(r.items, r.labels) for r in records(file)] == [([word, word], [label, label])]
+
+
 def test_the_tools_get_their_own_keys():
     def first(format):
         return json.loads(written(format, [WORDS], [TAGS], metadata=[{"id": 7}])[0].read())

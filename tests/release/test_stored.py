@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import pytest
 from release import own_code, written
+from release.unpickling import unpickled
 from release.written import FOLDER, SURE, TAGS, WORDS
 from saved_models import outputs
 from sklearn.base import clone
@@ -17,10 +18,6 @@ import pslearn
 
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def unpickled(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 
 def check(estimator, name):

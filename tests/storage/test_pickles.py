@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 import pytest
 from release import written
+from release.unpickling import require_numpy_2, unpickled
 from saved_models import TAGS, WORDS, outputs
 
 import pslearn
@@ -17,10 +18,6 @@ from pslearn import SequenceTagger, annotation
 from pslearn._storage import pickles
 
 FOLDER = written.FOLDER
-
-
-def opened(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 
 def our_names_in(value):
@@ -37,7 +34,7 @@ def our_names_in(value):
 
 @pytest.mark.parametrize("name", [*written.examples(), "loose", "corpus"])
 def test_a_pickle_names_only_public_classes(name):
-    value = opened(name)
+    value = unpickled(name)
     if name in written.examples():
         outputs(value, written.examples()[name][1])  # which may leave something cached
     for module, attribute in our_names_in(value):
@@ -47,17 +44,17 @@ def test_a_pickle_names_only_public_classes(name):
 def test_a_pickled_torch_module_names_only_public_classes():
     pytest.importorskip("torch")
     names = {("pslearn.torch", "ChainLoss"), ("pslearn.torch", "GridLoss")}
-    assert our_names_in(opened("torch")) == names
+    assert our_names_in(unpickled("torch")) == names
 
 
 def test_a_pickle_of_version_two_opens():
-    stored = pickle.loads((FOLDER.parents[1] / "model_files" / "tagger.v2.pickle").read_bytes())
-    assert outputs(stored, WORDS)[0] == outputs(opened("tagger-stream"), WORDS)[0]
+    stored = unpickled("tagger.v2", FOLDER.parents[1] / "model_files")
+    assert outputs(stored, WORDS)[0] == outputs(unpickled("tagger-stream"), WORDS)[0]
     assert ("pslearn", "SequenceTagger") in our_names_in(stored)
 
 
 def test_what_a_user_set_comes_back_exactly():
-    tagger = opened("tagger-words")
+    tagger = unpickled("tagger-words")
     tagger.mine, tagger._own_ = OrderedDict(a=np.float32(1)), [tagger]
     for twin in (pickle.loads(pickle.dumps(tagger)), copy.deepcopy(tagger)):
         assert repr(twin.mine) == repr(tagger.mine) and twin._own_[0] is twin
@@ -65,14 +62,14 @@ def test_what_a_user_set_comes_back_exactly():
 
 
 def test_joblib_maps_a_stream_that_can_go_on(tmp_path):
-    joblib.dump(tagger := opened("tagger-stream"), tmp_path / "tagger")
+    joblib.dump(tagger := unpickled("tagger-stream"), tmp_path / "tagger")
     mapped = joblib.load(tmp_path / "tagger", mmap_mode="r")
     assert np.array_equal(*(each.partial_fit(WORDS, TAGS).coef_ for each in (tagger, mapped)))
 
 
 def test_what_a_pickle_lacks_gets_its_default(monkeypatch):
     monkeypatch.setattr(SequenceTagger, "_added", {"later_": []})
-    tagger, channel = opened("tagger-subclass"), annotation.Crowd()
+    tagger, channel = unpickled("tagger-subclass"), annotation.Crowd()
     del tagger.min_count, channel.rounds
     tagger, channel, unfitted = copy.deepcopy([tagger, channel, SequenceTagger()])
     assert (tagger.min_count, tagger.later_, channel.rounds) == (1, [], 2)
@@ -88,6 +85,7 @@ def test_a_newer_pickle_is_refused(monkeypatch):
 
 
 def test_old_pickles_open_when_every_private_class_has_left_its_file():
+    require_numpy_2()
     program = """
 import pickle, sys
 import pslearn
