@@ -1,5 +1,6 @@
 """Images and volumes as rows of pixels, with the features of the edges between them."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import cache
@@ -17,6 +18,7 @@ from pslearn._features.pixel_input import (
     Tile,
     direction_name,
     list_images,
+    pixels_beyond,
     read_images,
     void_rows,
 )
@@ -155,10 +157,20 @@ class PixelEncoder:
         stacked = flat[0] if len(flat) == 1 else np.concatenate(flat or [np.empty((0, width))])
         del flat
         void = void_rows(stacked)
+        # Along one stroke a feature such as height hardly varies. Scaled by the tiles alone, it
+        # would be magnified, and would then decide all the pixels that lie elsewhere.
+        others = pixels_beyond(images, tiles) if self._pixels.width is None else []
+
+        def scaled(rows: NDArray, where: Callable[[int], str]) -> NDArray[np.float32]:
+            if not others:
+                return self._pixels.fit_transform(rows, where).dense
+            every = self._pixels.fit_transform(np.concatenate([rows, *others]), where).dense
+            return every[: len(rows)]
+
         if not void.any():
-            return self._pixels.fit_transform(stacked, place).dense, None
+            return scaled(stacked, place), None
         kept, dense = np.flatnonzero(~void), np.zeros(stacked.shape, np.float32)
-        dense[kept] = self._pixels.fit_transform(stacked[kept], lambda row: place(kept[row])).dense
+        dense[kept] = scaled(stacked[kept], lambda row: place(kept[row]))
         return dense, void
 
     def _weigh(self, blocks: list[NDArray], joined: list[NDArray] | None) -> None:

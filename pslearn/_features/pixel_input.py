@@ -1,6 +1,7 @@
 """Read X as images or volumes, without touching their pixels."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
@@ -67,6 +68,21 @@ class Tile:
     def place(self, inside: Iterable[int | np.integer]) -> tuple[int, ...]:
         """A place in the tile, as one in its image."""
         return tuple(cut.start + int(i) for cut, i in zip(self.window, inside, strict=True))
+
+
+def pixels_beyond(images: list[Image], tiles: list[Tile]) -> list[NDArray]:
+    """For each image whose tiles leave most of it out, a sample of its finite pixels."""
+    covered = Counter[int]()
+    for tile in tiles:
+        covered[tile.image] += math.prod(tile.shape)
+    rng, samples = np.random.default_rng(0), []
+    for index, n_covered in covered.items():
+        image = images[index]
+        if 2 * n_covered < math.prod(image.shape):
+            size = n_covered // 2 + 1
+            rows = image.rows(tuple(rng.integers(side, size=size) for side in image.shape))
+            samples.append(rows[np.isfinite(rows).all(axis=1)])
+    return samples
 
 
 def void_rows(rows: NDArray) -> NDArray[np.bool_]:

@@ -180,3 +180,14 @@ def test_tiles_learn_couplings_and_leave_far_pixels_out(monkeypatch):
     prepared = model._prepare(model._settings(), None, [far], [labels], None, None)
     assert prepared.problem.counts[1:].tolist() == np.bincount(rows.compressed()).tolist()
     assert prepared.problem.counts.sum() < truth.size
+
+
+@pytest.mark.parametrize("loss", ["ramp", "additive"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_feature_that_hardly_varies_along_the_strokes_does_not_decide_elsewhere(loss, axis):
+    across, along = np.meshgrid(*[np.linspace(-1, 1, 400)] * 2, indexing="xy" if axis else "ij")
+    truth = np.hypot(across, along) < 0.5
+    grey = truth + 0.3 * np.random.default_rng(0).normal(size=truth.shape)
+    X = [np.stack([grey, across**2, across**2 * (1 - along**2)], axis=-1)]
+    strokes = np.where(np.abs(across) < 0.01, truth, -1)
+    assert GridSegmenter(loss, missing_label=-1).fit(X, [strokes]).score(X, [truth]) > 0.9
