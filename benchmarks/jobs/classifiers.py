@@ -159,7 +159,10 @@ def many_labels(n_rows):
 def thousand_labels(bench):
     """`MultiLabelClassifier` on generated rows with 20 of 5,000 words and three of 1,000 labels,
     half of them marked. Under `Unmarked` every entry counts. Memory is the peak of `fit` beyond
-    its input."""
+    its input.
+
+    The larger fit makes about twenty passes before its objective settles. Six would score as
+    well here, and `max_iter` can limit them."""
     sizes = [500] if bench.quick else [10_000, 40_000]
     runs = {n: bench.run(many_labels, n_rows=n) for n in sizes}
     yield Table(

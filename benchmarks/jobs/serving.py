@@ -81,7 +81,11 @@ def tagging_speed(bench):
     starts from (word, POS) tuples: we use `templates`, and CRFsuite gets its features from Python.
     CRFsuite tags one sentence a call in every row, since it has no other way. Its model is of two
     passive-aggressive passes, which keep fewer features than its L-BFGS and so tag no slower. Each
-    figure is the best of four calls. The threads tag five copies of the training set from words."""
+    figure is the best of four calls. The threads tag five copies of the training set from words.
+
+    Only compiled code runs on both threads, and not the reading and building of Python lists.
+    The job `threads` measures the same on a larger input, and the two fall on either side of the
+    target."""
     lists, words = (
         bench.run(rates, needs="pycrfsuite", quick=bench.quick, form=form)
         for form in ("lists", "words")

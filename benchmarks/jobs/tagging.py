@@ -118,7 +118,10 @@ def chunking_speed(bench):
     over a file in its text format; writing that file is not timed. Our `fit` time is the median of
     five seeds, and tagging is the best of three calls on the test set. "From words" starts from
     (word, POS) tuples: we use `templates`, and CRFsuite gets its features from Python. Each point
-    of the plot is a whole fit with a limit on its passes."""
+    of the plot is a whole fit with a limit on its passes.
+
+    The ratios to the two quick trainers lie near their target, and move by a quarter between
+    runs. Reading the strings and one pass take about 40% of our time."""
     common = {"corpus": "chunking", "quick": bench.quick}
 
     def theirs(algorithm, settings, **more):

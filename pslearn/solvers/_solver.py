@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pslearn.solvers._monitor import Monitor
 from pslearn.solvers._penalty import Penalty
 from pslearn.solvers._result import Result
+
+if TYPE_CHECKING:  # Prediction imports this file, and should not wait for numpy.random.
+    from numpy.random import Generator
 
 LARGE_PASS = 5e8  # the work of a pass that takes about a tenth of a second
 
@@ -22,7 +23,7 @@ class Task:
     penalty: Penalty
     start: Any  # weights or None; for a stochastic solver, a `Descent`
     monitor: Monitor
-    rng: np.random.Generator
+    rng: Generator
     limits: dict[str, Any] = field(default_factory=dict)  # `tol` and `max_iter`, where given
 
 
