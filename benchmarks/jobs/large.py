@@ -236,7 +236,10 @@ def dask(bench):
     Bytes are the median per iteration over the loopback interface, all hops together. The last
     column is an **estimate**, not a measurement: the corpus size at which halving a pass saves as
     much time as the cluster adds, if those bytes cross one 10 Gbit/s link on top of the overhead
-    measured here. It grows in step with the model."""
+    measured here. It grows in step with the model.
+
+    Each solver begins with stochastic passes, which differ on a cluster. After so few iterations
+    the objectives therefore differ too."""
     run = bench.run(on_dask, needs="distributed", quick=bench.quick)
     if run["tokens"] is None:
         yield Row("Bytes per iteration", None, note="Dask is not installed")

@@ -78,9 +78,9 @@ def membranes(bench):
     slices 0 to 4, with scikit-image's `multiscale_basic_features`. `segment` and its forest get the
     same four rows of each test slice, one slice at a time, and both keep those labels.
 
-    With linear scores the target is missed, because of the seeds in which the trials keep the ramp.
-    They count wrong pixels, of which the ramp has as few as its start. But it wears thin membranes
-    away, which costs 7 to 11 points of overlap on development slices.
+    With linear scores the lead is narrow, and depends on the seed. The trials count wrong pixels,
+    so they sometimes keep the ramp, which wears thin membranes away. On development slices that
+    costs up to five points of overlap.
     """
     n_test = 1 if bench.quick else 10
     forest = bench.seeds(fit_membranes, model="forest", n_test=n_test, needs="skimage")

@@ -121,7 +121,7 @@ def chunking_speed(bench):
     of the plot is a whole fit with a limit on its passes.
 
     The ratios to the two quick trainers lie near their target, and move by a quarter between
-    runs. Reading the strings and one pass take about 40% of our time."""
+    runs. Reading the strings and one pass take about half of our time."""
     common = {"corpus": "chunking", "quick": bench.quick}
 
     def theirs(algorithm, settings, **more):
