@@ -178,7 +178,11 @@ def motion_stamps(bench):
     learns from the stamps alone or with four frames on either side, and is smoothed by Viterbi
     with one of five penalties. hmmlearn's Gaussian model starts from the stamps, with one
     covariance or one for each class, and is tried before and after two rounds of Baum-Welch.
-    Segment F1 is at overlap 0.5."""
+    Segment F1 is at overlap 0.5.
+
+    The share of frames misses its target, though the segments are found. Between two stamps the
+    place of the change must be guessed from the signal, and with all labels the same model gets
+    about two points more."""
 
     def draws(function, **options):
         seeds = range(1 if bench.quick else 5)
