@@ -74,9 +74,9 @@ def ours(seed, durations, quick):
     return scores(y_test, tagger.fit(X, y).predict(X_test))
 
 
-def timed_on_all_labels(seed, released=None, quick=False):
-    """The default fit, or that of the L-BFGS in the checkout `released`."""
-    sys.path[:0] = [released] if released else []
+def timed_on_all_labels(seed, released=False, quick=False):
+    """The default fit, or that of the L-BFGS in the checkout that `PSLEARN_RELEASED` names."""
+    sys.path[:0] = [os.environ["PSLEARN_RELEASED"]] if released else []
     from pslearn import SequenceTagger
 
     (X, y), (X_test, y_test) = motion("train", quick), motion("test", quick)
@@ -100,8 +100,8 @@ def motion_labelled(bench):
     runs = bench.seeds(timed_on_all_labels, quick=bench.quick, count=5)
     found = list(map(scores, runs["true"], runs["predicted"]))
     old = {"frames": None, "segments": None, "seconds": None}
-    if released := os.environ.get("PSLEARN_RELEASED"):
-        run = bench.run(timed_on_all_labels, seed=0, released=released, quick=bench.quick)
+    if os.environ.get("PSLEARN_RELEASED"):
+        run = bench.run(timed_on_all_labels, seed=0, released=True, quick=bench.quick)
         old = run | scores(run["true"], run["predicted"])
     for name, key in [("Frames right", "frames"), ("Segment F1", "segments")]:
         yield Row(name, [own[key] for own in found], {"plain L-BFGS": old[key]}, "%", at_least(95))
