@@ -22,3 +22,8 @@ class Tables:
     evidence: NDArray[np.float64]  # (codes, K): log P(code | y), less each row's maximum
     # (codes, K), at most 0: evidence that counts only where the label changes to that class
     onsets: NDArray[np.float64] | None = None
+
+    @property
+    def corrects(self) -> bool:
+        """Whether a channel corrects for wrong labels, which takes negative virtual labels."""
+        return bool(self.virtual.min() < 0)

@@ -1,4 +1,4 @@
-"""The table of candidates for a default fit. Each was kept for its gain over the gauntlet."""
+"""The table of candidates for a default fit. Each is there for its gain on development data."""
 
 from dataclasses import dataclass, replace
 

@@ -85,7 +85,7 @@ def against_baselines(
 def _learned_only_by_heart(selected: Selected, problem: Problem) -> bool:
     """A channel's corrected costs are too noisy to say so, and the constant ignores weights."""
     loss, constant = selected.held_back_loss, selected.held_back_constant
-    if loss is None or not constant or problem.tables.virtual.min() < 0:
+    if loss is None or not constant or problem.tables.corrects:
         return False
     is_weighted = next(problem.backend.pieces()).data.sample_weight is not None
     return not is_weighted and loss >= (1 - _LEAST_GAIN) * constant

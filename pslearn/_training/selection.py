@@ -167,7 +167,7 @@ class _Trials:
         best = origin = Candidate(1.0)
         # The ramp gives wrong labels up, but only the penalty keeps another loss from fitting them.
         # Their corrected costs are too noisy to show that clearly, so any lead is enough.
-        fits_noise = self.problem.tables.virtual.min() < 0 and not self.asked.target.annealed
+        fits_noise = self.problem.tables.corrects and not self.asked.target.annealed
         for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
                 other = Candidate(step**k)

@@ -227,7 +227,7 @@ def first_loss(problem: Problem, settings: Settings, from_zero: bool = True) -> 
 def _may_be_wrong(tables: Tables) -> bool:
     """Whether a channel corrects the labels, and every decision is a class."""
     n_classes, n_decisions = tables.task_cost.shape
-    return n_classes == n_decisions and tables.virtual.min() < 0
+    return n_classes == n_decisions and tables.corrects
 
 
 def _shifted(stage: Stage, problem: Problem, offsets: NDArray[np.float64]) -> Stage:
