@@ -108,8 +108,8 @@ def gauntlet(bench):
     Both targets are missed. In most of the worst cells the examples are too few for the trials
     to find the `alpha` that the reference is given. Motion is scored on other people, who need a
     stronger penalty than held-back pieces of the training people's recordings show. The skewed
-    cells are scored on classes in other shares than in training. The warning that the laptop
-    cell draws was added after that held-out set had been run."""
+    cells are scored on classes in other shares than in training. The laptop set guided the
+    warning that its cell draws, so it is not held out for that."""
     names = [
         name
         for name, source in SOURCES.items()

@@ -119,7 +119,7 @@ def volume_growth(bench):
 
     `segment` grows much faster than the volume. Its coupling rises with the side, and its last cut
     leaves a wider band of voxels open, so the flow has further to go. Narrowing the band level by
-    level halves that time, but cost up to two points of accuracy on generated volumes."""
+    level halves that time, but costs up to two points of accuracy on generated volumes."""
     sides = (20, 24) if bench.quick else (64, 138)
     small, large = (bench.run(grow, side=side) for side in sides)
     columns = [f"{unit} at {side}³" for unit in ("Seconds", "MiB") for side in sides]
