@@ -3,11 +3,11 @@
 from importlib import import_module as _import_module
 from typing import Any as _Any
 
-from pslearn import _old_names
+from pslearn._legacy import pickles1 as _pickles1
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-_old_names.install()
+_pickles1.install()
 
 # Loaded on first use, so that `pslearn.inference` needs NumPy alone and `--help` is quick.
 __all__ = [

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn.annotation import is_blank, is_container, show
 
 __all__ = ["Interval", "intervals_from_labels", "labels_from_intervals"]

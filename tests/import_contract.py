@@ -2,6 +2,9 @@
 
 from importlinter import Contract, ContractCheck, output
 
+# These are exported as whole modules.
+OF_MODULES = {"_core", "_legacy", "_text.schemes"}
+
 
 class EnteredThroughInit(Contract):
     def check(self, graph, verbose):
@@ -19,5 +22,6 @@ class EnteredThroughInit(Contract):
 
 
 def reaches_inside(importer, imported):
-    # The compiled modules are what _core exports.
-    return len(imported) > 2 and imported[1] != "_core" and importer[1:2] != imported[1:2]
+    if len(imported) <= 2 or importer[1:2] == imported[1:2]:
+        return False
+    return imported[1] not in OF_MODULES and ".".join(imported[1:]) not in OF_MODULES

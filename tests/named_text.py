@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pslearn._schemes import from_spans
+from pslearn._text.schemes import from_spans
 
 _SYLLABLES = ["ka", "lo", "mi", "ru", "te", "va", "no", "shi", "pe", "du", "zo", "bi"]
 _WORDS = [(a + b + c).title() for a in _SYLLABLES for b in _SYLLABLES for c in _SYLLABLES]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.data import hide
-from pslearn._schemes import from_spans, to_spans
+from pslearn._text.schemes import from_spans, to_spans
 from pslearn.datasets import generate_text, hide_labels, load_digit_strings, make_chain
 
 

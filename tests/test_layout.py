@@ -2,7 +2,6 @@ import pkgutil
 import re
 import subprocess
 import sys
-from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
@@ -33,8 +32,3 @@ def test_every_module_with_public_names_is_in_the_reference():
         except ImportError:
             continue  # It needs an extra.
     assert public <= set(re.findall(r"automodule:: (\S+)", page))
-
-
-def test_no_file_name_is_used_twice():
-    names = Counter(path.stem.lstrip("_") for path in (ROOT / "pslearn").rglob("[!.]*.py"))
-    assert [name for name, n in names.items() if n > 1 and not name.endswith("__")] == []

@@ -86,8 +86,7 @@ def superpixels(bench):
 
 def time_oracle(side, n_states, loops):
     from pslearn._core.graph import GraphOracle, Graphs
-    from pslearn._data import padded
-    from pslearn._lattice import pixel_pairs
+    from pslearn._data import padded, pixel_pairs
 
     rng, n = np.random.default_rng(0), side * side
     children = np.arange(1, n)

@@ -3,6 +3,15 @@
 from pslearn._data.alignment import aligned_zeros, padded
 from pslearn._data.grid_geometry import Grids
 from pslearn._data.label_table import LabelTable
+from pslearn._data.lattice import (
+    checked_spacing,
+    edge_ends,
+    edge_lengths,
+    edge_shapes,
+    edge_steps,
+    pixel_pairs,
+    show_shape,
+)
 from pslearn._data.packed import Examples, Packed, offsets_of, with_unit_mean
 from pslearn._data.rows import Rows
 from pslearn._data.shards import FileShard, MemoryShard, Shard, concatenate, n_bytes, write_shard

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.graph import Graphs, distinct_rows
+from pslearn._data.lattice import edge_shapes, edge_steps, pixel_pairs
 from pslearn._data.packed import offsets_of
-from pslearn._lattice import edge_shapes, edge_steps, pixel_pairs
 
 
 @dataclass(frozen=True, eq=False)

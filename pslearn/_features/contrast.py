@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import edge_ends, edge_steps
 from pslearn._features.pixel_input import Image, void_rows
-from pslearn._lattice import edge_ends, edge_steps
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]

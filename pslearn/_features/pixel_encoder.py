@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Grids, Packed, Rows, offsets_of
+from pslearn._data import Grids, Packed, Rows, checked_spacing, edge_ends, edge_lengths, offsets_of
 from pslearn._features.contrast import SHARPNESS, fill_similarities, sampled_contrast
 from pslearn._features.matrix_encoder import MatrixEncoder
 from pslearn._features.pixel_input import (
@@ -23,7 +23,6 @@ from pslearn._features.pixel_input import (
     void_rows,
 )
 from pslearn._features.scaling import describe_unusable, first_unusable, rescale
-from pslearn._lattice import checked_spacing, edge_ends, edge_lengths
 
 
 class PixelEncoder:

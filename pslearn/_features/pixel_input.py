@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.grid import MAX_PIXELS
-from pslearn._lattice import edge_shapes, show_shape
+from pslearn._data import edge_shapes, show_shape
 
 Window = tuple[slice, ...]
 

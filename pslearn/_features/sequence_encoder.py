@@ -19,8 +19,8 @@ from pslearn._features.named_encoder import NamedEncoder
 from pslearn._features.rescaling import converted, revised
 from pslearn._features.tally import MAX_COUNT, Tally
 from pslearn._features.templates import Templates
-from pslearn._rawtext import Tokenizer, warn_of_sentences
 from pslearn._storage import require
+from pslearn._text import Tokenizer, warn_of_sentences
 
 
 @cache

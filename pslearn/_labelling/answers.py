@@ -11,9 +11,8 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from pslearn._caller import warn
-from pslearn._extras import require
-from pslearn._rawtext import locate
+from pslearn._common import require, warn
+from pslearn._text import locate
 
 VERSION = 1
 ACTIONS = ("label", "not", "skip")

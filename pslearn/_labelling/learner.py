@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pslearn import _schemes
 from pslearn._labelling.answers import Label, Sentence
 from pslearn._labelling.teaching import Teacher, as_y
+from pslearn._text import schemes
 from pslearn.active import RANDOM_SHARE, suggest
 
 # More questions than anyone answers during one refit.
@@ -45,10 +45,10 @@ class Learner:
         with self._changed:
             self._changed.wait_for(lambda: not self._is_busy)
 
-    def spans(self, sentence: Sentence) -> list[_schemes.Span] | None:
+    def spans(self, sentence: Sentence) -> list[schemes.Span] | None:
         if (model := self._model) is None:
             return None
-        return _schemes.to_spans(model.predict([list(sentence.words)])[0])
+        return schemes.to_spans(model.predict([list(sentence.words)])[0])
 
     def status(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ import socket
 from importlib.resources import files
 from typing import Any
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn._labelling.session import Session, StaleError
 
 # An answer is five short fields, one of them a label of at most 1,000 characters.

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pslearn import _schemes
 from pslearn._labelling.answers import ACTIONS, Answer, AnswersFile, Label, Question, Sentence
 from pslearn._labelling.learner import Learner
 from pslearn._labelling.score import score
-from pslearn._rawtext import locate
+from pslearn._text import locate, schemes
 from pslearn.active import RANDOM_SHARE
 
 
@@ -116,11 +115,11 @@ class Session:
             others = [tag for tag in self._tags if _type_of(tag) != answer.label]
             labels[start:end] = [others[0] if len(others) == 1 else others] * length
         elif answer.action == "label":
-            for first, stop, _ in _schemes.to_spans(before):
+            for first, stop, _ in schemes.to_spans(before):
                 if first < end and start < stop:  # What is left of an earlier span is not known.
                     labels[first:stop] = [None] * (stop - first)
             spans = [] if answer.label == "O" else [(0, length, answer.label)]
-            labels[start:end] = _schemes.from_spans(spans, length, scheme)
+            labels[start:end] = schemes.from_spans(spans, length, scheme)
         return labels
 
     def _next(self) -> tuple[Sentence, Question] | None:
@@ -161,7 +160,7 @@ class Session:
         return {
             "words": sentence.words,
             "gaps": [sentence.text[ends[i] : start] for i, (start, _) in enumerate(offsets)],
-            "spans": _schemes.to_spans(labels),
+            "spans": schemes.to_spans(labels),
             "outside": [i for i, label in enumerate(labels) if label == "O"],
             "start": question.start,
             "end": question.end,
@@ -188,11 +187,11 @@ def _count_given(labels: list[Label]) -> int:
 
 
 def _type_of(tag: str) -> str:
-    return _schemes.split_tag(tag)[1] or "O"
+    return schemes.split_tag(tag)[1] or "O"
 
 
 def _tags_of(kind: str, scheme: str) -> list[str]:
-    return sorted(set(_schemes.from_spans([(0, 3, kind), (3, 4, kind)], 4, scheme)))
+    return sorted(set(schemes.from_spans([(0, 3, kind), (3, 4, kind)], 4, scheme)))
 
 
 def _types_in(file: AnswersFile, scheme: str) -> list[str]:

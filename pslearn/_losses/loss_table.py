@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pslearn._checks import check_choice
+from pslearn._common import check_choice
 from pslearn._losses.additive import Additive, AdditiveHinge, AdditiveSquare
 from pslearn._losses.likelihood import Likelihood
 from pslearn._losses.loss import Loss

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._model.fitted import Model, Query
-from pslearn._schemes import SCHEMES, from_spans, split_tag
 from pslearn._storage import require
+from pslearn._text import SCHEMES, from_spans, split_tag
 from pslearn.annotation import Span, show
 from pslearn.rules import RuleUse, check_rules, winners, with_columns
 

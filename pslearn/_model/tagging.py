@@ -10,14 +10,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _schemes
+from pslearn._common import thread_count
 from pslearn._core import passes
 from pslearn._core.decoder import Decoder
 from pslearn._data import Packed, padded
 from pslearn._model.fitted import Model, Query
 from pslearn._model.rule_prediction import check_stored_rules, query_with_rules
 from pslearn._storage import require
-from pslearn._threads import thread_count
+from pslearn._text import schemes
 from pslearn.structures import CompiledChain
 
 
@@ -59,7 +59,7 @@ class Tagging:
         """`require` what prediction relies on in a model that comes from a file."""
         model = self.model
         require(isinstance(model.structure, CompiledChain), "the structure")
-        require(self.scheme_ in (None, *_schemes.SCHEMES), "the scheme")
+        require(self.scheme_ in (None, *schemes.SCHEMES), "the scheme")
         _derived(model)  # refuses labels of another scheme
         check_stored_rules(model, self.rules)
 
@@ -167,4 +167,4 @@ def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
 
 def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
     tags, scheme = model.decisions[: model.n_classes].tolist(), model.extras["scheme"]
-    return padded(_schemes.barriers(tags if scheme else None, scheme, n_states), np.float32)
+    return padded(schemes.transition_mask(tags if scheme else None, scheme, n_states), np.float32)

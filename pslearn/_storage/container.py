@@ -17,8 +17,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pslearn._storage import format1
-from pslearn._storage.codec import DTYPES, decode, encode
+from pslearn._legacy import format1
+from pslearn._storage.codec import DTYPES, decode, encode, given_code, label_array
+from pslearn._storage.parts import build
 from pslearn._storage.weight_rows import index_of_weights, read_weight_rows
 
 MAGIC = b"\x89PSL\r\n\x1a\n"
@@ -122,7 +123,10 @@ def read(
                 block = _read(file, begin, 0, count) if mapped is None else mapped[begin:][:count]
                 arrays.append(_expanded(block, entry))
             state = decode(contents["state"], arrays, code or {})
-            return format1.upgraded(kind, state, code or {}) if contents["version"] < 2 else state
+            if contents["version"] > 1:
+                return state
+            builders = format1.Builders(build, label_array, partial(given_code, code or {}))
+            return format1.upgraded(kind, state, builders)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._storage.crfsuite_names import expect, read_names, words, write_names
 
 CRFSUITE_MAGIC = b"lCRF"

@@ -5,9 +5,8 @@ import inspect
 import sys
 from typing import Any, ClassVar, Self
 
-from pslearn import _old_names
+from pslearn._legacy import format1, pickles1
 from pslearn._storage.codec import decode, encode, is_private_part
-from pslearn._storage.format1 import merge_structured_fit
 from pslearn._storage.parts import build, check_types, require
 
 PICKLE_VERSION = 2
@@ -69,8 +68,8 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         if "pslearn state" not in state:
-            _old_names.convert(state, build)
-            merge_structured_fit(state)
+            pickles1.convert(state, build)
+            format1.merge_structured_fit(state, build)
         version, tree, held = state.pop("pslearn state", (1, {}, []))
         if version > PICKLE_VERSION:
             raise ValueError(f"This pickle has the newer format {version}; upgrade pslearn.")

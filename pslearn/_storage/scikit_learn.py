@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._extras import require
+from pslearn._common import require
 
 # skops does not vouch for trees, since their nodes are followed unchecked. `_check_trees` does.
 _TREE = "sklearn.tree._tree.Tree"

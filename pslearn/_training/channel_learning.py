@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import MISSING, Packed, Tables, offsets_of
 from pslearn._losses import widened
-from pslearn._schemes import look_like_tags, to_spans
+from pslearn._text import look_like_tags, to_spans
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.in_memory import InMemory
 from pslearn._training.problem import Problem

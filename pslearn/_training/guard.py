@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._losses import Additive, cost_unit
 from pslearn._training.candidates import NEARLY_SOLVED
 from pslearn._training.problem import Problem

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pslearn._common import thread_map
 from pslearn._data import aligned_zeros
-from pslearn._threads import thread_map
 from pslearn._training.backend import Expired, Piece
 from pslearn._training.memory import total_memory
 from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_penalty, join_rows

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
-from pslearn._checks import check_choice, is_a
+from pslearn._common import check_choice, is_a
 from pslearn._losses import Loss, loss_named
 from pslearn.solvers import SGD, SOLVERS, Penalty, Solver, mixed_penalty
 from pslearn.structures import BatchStructure

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._schemes import look_like_tags, split_tag
+from pslearn._text import look_like_tags, split_tag
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import Codebook
 from pslearn.annotation._label_matrix import as_label_matrix, rows_as_labels

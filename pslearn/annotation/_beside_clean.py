@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 
 FEWEST_CLEAN = 12  # examples; fewer can neither train a judge nor tell lessons apart

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._data import MISSING, Tables
 from pslearn._storage import require
 from pslearn.annotation import _likely_mistakes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._data import Tables
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
 from pslearn.annotation._statements import LabelRows, class_prior

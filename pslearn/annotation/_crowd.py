@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn.annotation import _span_crowd
 from pslearn.annotation._ballots import Ballots, VotingChannel, are_span_tags
 from pslearn.annotation._beside_clean import beside_clean

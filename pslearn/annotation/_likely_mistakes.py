@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pslearn._schemes import split_tag
+from pslearn._text import split_tag
 from pslearn.annotation._labels import show
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pslearn._caller import warn
-from pslearn._schemes import split_tag
+from pslearn._common import warn
+from pslearn._text import split_tag
 from pslearn.annotation._ballots import Ballots, VotingChannel, are_span_tags, is_span_tag
 from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import class_list

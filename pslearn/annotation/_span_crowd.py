@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from pslearn import _schemes
 from pslearn._core import passes
 from pslearn._core.chain import ChainOracle
 from pslearn._data import padded
 from pslearn._storage import require
+from pslearn._text import schemes
 from pslearn.annotation._ballots import Ballots
 from pslearn.annotation._statements import Statements
 
@@ -86,9 +86,9 @@ class SpanVotes:
         steps = np.log(counts / counts.sum(axis=1, keepdims=True))
         steps = np.vstack([steps, np.zeros(len(self.classes))])
         best = np.where(self.labelled, self.shares.argmax(axis=1), -1)
-        pairs, first, last = _schemes.count_neighbours(best, self.offsets, len(self.classes))
-        if scheme := _schemes.detect_scheme(self.classes, pairs, first, last, noisy=True):
-            steps[~np.vstack(_schemes.allowed_transitions(self.classes, scheme))] = _FORBIDDEN
+        pairs, first, last = schemes.count_neighbours(best, self.offsets, len(self.classes))
+        if scheme := schemes.detect_scheme(self.classes, pairs, first, last, noisy=True):
+            steps[~np.vstack(schemes.allowed_transitions(self.classes, scheme))] = _FORBIDDEN
         return steps
 
     def posterior(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._schemes import continues, split_tag
+from pslearn._text import continues, split_tag
 
 Span = tuple[int, int, Any]
 

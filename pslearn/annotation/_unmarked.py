@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pslearn._caller import warn
-from pslearn._checks import check_choice
-from pslearn._schemes import split_tag
+from pslearn._common import check_choice, warn
+from pslearn._text import split_tag
 from pslearn.annotation._channel import check_chance, class_list
 from pslearn.annotation._labels import show
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer

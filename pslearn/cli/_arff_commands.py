@@ -8,7 +8,7 @@ import numpy as np
 
 import pslearn
 from pslearn import metrics
-from pslearn._escaping import as_cell, as_json
+from pslearn._common import as_cell, as_json
 from pslearn.cli._input import Input
 from pslearn.cli._summary import listed
 from pslearn.cli._terminal import aligned

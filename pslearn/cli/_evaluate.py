@@ -5,7 +5,8 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from pslearn import _schemes, metrics
+from pslearn import metrics
+from pslearn._text import schemes
 from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
@@ -65,7 +66,7 @@ def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]
     elif unknown := sorted(facts["classes"].keys() - set(map(str, classes))):
         warnings.warn(f"the model was not trained on the labels {show(unknown)}", stacklevel=1)
     missing = {"missing_label": list(model.model.codebook.missing) or None}
-    spans = _schemes.look_like_tags({*classes, *summary.classes} - {None})
+    spans = schemes.look_like_tags({*classes, *summary.classes} - {None})
     report = (metrics.span_report if spans else metrics.class_report)(truth, predicted, **missing)
     totals = {name: facts[name] for name in ("sequences", "tokens", "labelled")}
     accuracy = metrics.accuracy(truth, predicted, **missing)

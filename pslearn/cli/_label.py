@@ -12,9 +12,8 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from pslearn import _schemes
 from pslearn._labelling import AnswersFile, Learner, Sentence, Server, Session, Teacher
-from pslearn._rawtext import Tokenizer, locate, sentences
+from pslearn._text import Tokenizer, locate, schemes, sentences
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, load
@@ -77,7 +76,7 @@ def _check_paths(arguments: Namespace, model_path: str) -> None:
 
 def _starting_model(path: str) -> SequenceTagger:
     model = load(path)
-    if not (isinstance(model, SequenceTagger) and _schemes.look_like_tags(model.classes_.tolist())):
+    if not (isinstance(model, SequenceTagger) and schemes.look_like_tags(model.classes_.tolist())):
         raise ValueError(f"{path} is no tagger of spans, with labels such as B-PER and O")
     return model
 
@@ -97,7 +96,7 @@ def _name_list(entry: str) -> tuple[str, Any]:
 def _types(arguments: Namespace, start: SequenceTagger | None) -> list[str]:
     given = [_clean(kind) for kind in (arguments.types or "").split(",")]
     listed = [_clean(entry.partition("=")[0]) for entry in arguments.names or []]
-    known = [] if start is None else [_schemes.split_tag(tag)[1] for tag in start.classes_]
+    known = [] if start is None else [schemes.split_tag(tag)[1] for tag in start.classes_]
     types = [kind for kind in dict.fromkeys([*given, *listed, *known]) if kind and kind != "O"]
     if not types:
         raise ValueError("name the types of span to mark, as in --labels PER,LOC")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pslearn import _schemes
+from pslearn._text import schemes
 from pslearn.annotation import Not
 from pslearn.io import Record, Source, convert_scheme, is_crowd
 
@@ -30,7 +30,7 @@ class Pins:
         return pins, foreign
 
     def _respelled(self, labels: list[Any], record: Record) -> list[Any]:
-        if any(_schemes.split_tag(label)[0] in "ES" for label in labels):
+        if any(schemes.split_tag(label)[0] in "ES" for label in labels):
             self._spelling = "BIOES"
         spelled = [str(label) if isinstance(label, int) else label for label in labels]
         [respelled] = convert_scheme([spelled], self._scheme, source=self._spelling)

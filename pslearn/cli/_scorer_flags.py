@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from pslearn import encoders
-from pslearn._extras import require
+from pslearn._common import require
 
 _ESTIMATORS = {
     "forest": "RandomForestClassifier",

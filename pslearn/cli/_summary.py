@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pslearn import _schemes
+from pslearn._text import schemes
 from pslearn.annotation import Not
 from pslearn.cli._terminal import aligned
 from pslearn.io import Record, is_crowd
@@ -51,7 +51,7 @@ class Summary:
             "labelled": self.tokens - self.missing,
             "candidate_sets": self.candidates,
             "annotators": len(self.annotators),
-            "scheme": _schemes.scheme_of(self._sample),
+            "scheme": schemes.scheme_of(self._sample),
             "classes": {str(k): n for k, n in self.classes.most_common() if k is not None},
         }
 

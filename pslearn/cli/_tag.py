@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pslearn import _schemes
-from pslearn._escaping import as_cell, as_json, safe
+from pslearn._common import as_cell, as_json, safe
+from pslearn._text import schemes
 from pslearn.cli import _convert
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
@@ -66,7 +66,7 @@ class _Tagger:
         self._model, self._arguments = model, arguments
         self._classes = model.classes_.tolist()
         self._places = {label: place for place, label in enumerate(self._classes)}
-        self.has_spans = _schemes.look_like_tags(self._classes)
+        self.has_spans = schemes.look_like_tags(self._classes)
         self._batch: list[Record] = []
         self._size = 0
         # A heap with the most certain of the least certain tokens on top.
@@ -183,7 +183,7 @@ class _Tagger:
             result["confidence"] = [round(chance, 4) for chance in chances]
         spans = [(i, i + 1, label) for i, label in enumerate(labels)]
         found = []
-        for first, stop, label in _schemes.to_spans(labels) if self.has_spans else spans:
+        for first, stop, label in schemes.to_spans(labels) if self.has_spans else spans:
             start, end = offsets[first][0], offsets[stop - 1][1]
             found.append({"start": start, "end": end, "label": label, "text": text[start:end]})
             if chances is not None:

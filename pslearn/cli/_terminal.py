@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pslearn._escaping import as_json, safe
+from pslearn._common import as_json, safe
 
 __all__ = ["aligned", "as_json", "safe", "say"]
 

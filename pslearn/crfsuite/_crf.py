@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._storage import replacing
 from pslearn.crfsuite._algorithms import correct_mistakes, minimise_objective
 from pslearn.crfsuite._log import Log

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from pslearn._caller import warn
+from pslearn._common import warn
 
 _ALIASES = {"averaged-perceptron": "ap", "passive-aggressive": "pa"}
 _CALIBRATION = ("eta", "rate", "samples", "candidates", "max_trials")

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from pslearn._extras import require
+from pslearn._common import require
 
 # Data only: no Python file and no pickle is ever fetched.
 _FILES = (

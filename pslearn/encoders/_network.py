@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn.encoders._model_folder import ModelFolder
 from pslearn.encoders._word_pieces import PieceCutter
 

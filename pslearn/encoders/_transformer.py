@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._checks import is_a
+from pslearn._common import is_a
 from pslearn.encoders._model_folder import ModelFolder, find_model
 from pslearn.encoders._network import Network
 from pslearn.encoders._pretrained import Pretrained

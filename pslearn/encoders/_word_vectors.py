@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn.encoders._model_folder import ModelFolder, digest_of, find_model
 from pslearn.encoders._pretrained import Pretrained
 from pslearn.encoders._vector_file import read_vectors

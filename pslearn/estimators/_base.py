@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pslearn._common import thread_count
 from pslearn._core.watch import hurry_when
 from pslearn._data import Packed, Tables
 from pslearn._model import Model, Query, carried
 from pslearn._storage import PathLike, Stored
-from pslearn._threads import thread_count
 from pslearn._training import (
     Labels,
     Problem,

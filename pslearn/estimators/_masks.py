@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from pslearn._caller import warn
-from pslearn._data import MISSING, offsets_of
+from pslearn._common import warn
+from pslearn._data import MISSING, edge_ends, offsets_of
 from pslearn._features import Image
-from pslearn._lattice import edge_ends
 from pslearn.annotation import Codebook, Layout
 
 Codes = NDArray[np.int32]

@@ -10,12 +10,11 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.utils import Tags
 
-from pslearn._caller import warn
+from pslearn._common import thread_count, warn
 from pslearn._data import MISSING, LabelTable, Packed, Tables
 from pslearn._losses import Loss
 from pslearn._model import Model
 from pslearn._storage import require
-from pslearn._threads import thread_count
 from pslearn._training import Problem, Settings, check_memory
 from pslearn.annotation import NO, VOTES, YES, Channel, Codebook, missing_values, read_indicators
 from pslearn.estimators._base import Prepared, checked_weights

@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn._features import Encoder, join
 from pslearn._model import Model, with_spans_pinned
-from pslearn._rawtext import Tokenizer
-from pslearn._schemes import from_spans, look_like_tags, scheme_of, to_spans
+from pslearn._text import Tokenizer, from_spans, look_like_tags, scheme_of, to_spans
 from pslearn.annotation import Codebook, Rules, Span, show
 from pslearn.encoders import Pretrained
 from pslearn.estimators._base import checked_weights

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from pslearn._checks import is_a
+from pslearn._common import is_a
 from pslearn._model import Model
 from pslearn._scorers import Borrowed, Hidden
 from pslearn._training import Problem, Settings, check_memory

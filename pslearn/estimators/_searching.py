@@ -3,7 +3,7 @@
 import sys
 from types import FrameType
 
-from pslearn._caller import warn
+from pslearn._common import warn
 
 
 def warn_if_channel_is_searched() -> None:

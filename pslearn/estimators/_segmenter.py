@@ -8,10 +8,9 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._checks import check_choice, is_a
-from pslearn._data import MISSING, Packed, Tables
+from pslearn._common import check_choice, is_a
+from pslearn._data import MISSING, Packed, Tables, checked_spacing, edge_steps
 from pslearn._features import UNITS, Image, PixelEncoder, count_axes, list_images
-from pslearn._lattice import checked_spacing, edge_steps
 from pslearn._model import Model
 from pslearn._storage import require
 from pslearn._training import Settings, Trained, fit_temperature

@@ -10,14 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _schemes
-from pslearn._checks import check_choice
+from pslearn._common import check_choice, thread_count
 from pslearn._core import nbest
 from pslearn._data import Packed
 from pslearn._features import Encoder, for_one_pass, read_templates
 from pslearn._model import Model, Query, Tagging
 from pslearn._storage import require
-from pslearn._threads import thread_count
+from pslearn._text import schemes
 from pslearn._training import OnShards, Problem, Settings, Trained
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
@@ -430,7 +429,7 @@ class SequenceTagger(FeatureEstimator):
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
         for data, _ in problem.backend.pieces():
             counts += np.vstack(
-                _schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
+                schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
             )
         if old is not None:
             place = {value: k for k, value in enumerate(classes)}
@@ -439,9 +438,9 @@ class SequenceTagger(FeatureEstimator):
         scheme = self.scheme
         if scheme == "auto":
             noisy = codebook.annotation is not None
-            scheme = _schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
+            scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
-            _schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
+            schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
         return {"scheme": scheme, "neighbours": counts} | earlier_tally(old, classes)
 
     def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:

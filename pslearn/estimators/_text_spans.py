@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn import _schemes
-from pslearn._rawtext import Offsets, sentences
+from pslearn._text import Offsets, schemes, sentences
 
 # Tokens in one call of the model: enough to hide the call's cost, and a few megabytes of tables.
 _BATCH_TOKENS = 20_000
@@ -82,14 +81,14 @@ class _SpanReader:
 
     def __init__(self, classes: list[Any]) -> None:
         self._column = {label: k for k, label in enumerate(classes)}
-        self._has_spans = _schemes.look_like_tags(classes)
-        roles = [_schemes.split_tag(label) if self._has_spans else ("O", "") for label in classes]
+        self._has_spans = schemes.look_like_tags(classes)
+        roles = [schemes.split_tag(label) if self._has_spans else ("O", "") for label in classes]
         # Whether two neighbouring tags lie in one span.
-        self._joined = np.array([[_schemes.continues(a, b) for b in roles] for a in roles])
+        self._joined = np.array([[schemes.continues(a, b) for b in roles] for a in roles])
 
     def spans(self, tags: list[Any]) -> list[tuple[int, int, Any]]:
         if self._has_spans:
-            return _schemes.to_spans(tag if tag in self._column else "O" for tag in tags)
+            return schemes.to_spans(tag if tag in self._column else "O" for tag in tags)
         return [(i, i + 1, tag) for i, tag in enumerate(tags) if tag in self._column]
 
     def confidence(self, tags: list[Any], marginals: NDArray, first: int, stop: int) -> float:

@@ -9,7 +9,7 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.special import softmax
 
-from pslearn._lattice import edge_ends, edge_lengths, pixel_pairs
+from pslearn._data import edge_ends, edge_lengths, pixel_pairs
 from pslearn.images._picture import Flags, Floats
 from pslearn.inference import grid_argmax, volume_argmax
 

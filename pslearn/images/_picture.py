@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from pslearn._caller import warn
-from pslearn._checks import check_choice
-from pslearn._lattice import checked_spacing
+from pslearn._common import check_choice, warn
+from pslearn._data import checked_spacing
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._caller import warn
-from pslearn._checks import check_choice
-from pslearn._extras import require
+from pslearn._common import check_choice, require, warn
 from pslearn.images._classifiers import fit_forest, fit_linear, separation, telling_channels
 from pslearn.images._colour import lab_colours
 from pslearn.images._cues import Channels, ColourCue, Cue, LearnedCue

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn.images._classifiers import Scorer
 from pslearn.images._colour import blur
 from pslearn.images._picture import Floats

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._core.grid import MAX_COUPLING, MAX_PIXELS, Potts
-from pslearn._lattice import edge_shapes, show_shape
+from pslearn._data import edge_shapes, show_shape
 from pslearn.inference._array_checks import (
     check_scores,
     first,

@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._lattice import checked_spacing, edge_lengths
+from pslearn._data import checked_spacing, edge_lengths
 from pslearn.inference._array_checks import numbers
 from pslearn.inference._array_losses import labelled_grids, objective_for
 from pslearn.inference._grid_arrays import VOLUME_NAMES, best_labels, count_labels, label_chances

@@ -1,7 +1,7 @@
 """Readers and writers of annotation files, which keep what is partial or weak in them."""
 
-from pslearn._escaping import as_cell
-from pslearn._rawtext import tokenize
+from pslearn._common import as_cell
+from pslearn._text import tokenize
 from pslearn.io._arff import read_arff, read_source
 from pslearn.io._complaints import FormatError, FormatWarning, show
 from pslearn.io._formats import FORMATS, choose_format

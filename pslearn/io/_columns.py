@@ -7,7 +7,7 @@ from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pslearn._schemes import split_tag
+from pslearn._text import split_tag
 from pslearn.io._complaints import show
 from pslearn.io._record import BLANKS, Labels, Options, Record, is_tag
 from pslearn.io._source import Source

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pslearn._escaping import as_json, safe
+from pslearn._common import as_json, safe
 from pslearn.io._complaints import Complaints, show
 from pslearn.io._lines import DOCUMENT_MARK
 from pslearn.io._record import Labels, Record

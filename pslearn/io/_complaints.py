@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._caller import warn
+from pslearn._common import warn
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80

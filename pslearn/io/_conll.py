@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from pslearn._escaping import as_cell
-from pslearn._rawtext import tokenize
+from pslearn._common import as_cell
+from pslearn._text import tokenize
 from pslearn.io._columns import is_header
 from pslearn.io._comments import CANDIDATES, MISSING, WORDS, Comments, comment_lines, stand_in
 from pslearn.io._conll_layout import Layout

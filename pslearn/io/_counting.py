@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import Counter
 from typing import NamedTuple
 
-from pslearn._rawtext import Offsets
+from pslearn._text import Offsets
 from pslearn.io._standoff import Span, fits
 
 

@@ -5,9 +5,8 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._escaping import as_json
-from pslearn._extras import require
-from pslearn._rawtext import Offsets
+from pslearn._common import as_json, require
+from pslearn._text import Offsets
 from pslearn.io._complaints import show
 from pslearn.io._output import Writer, agreed
 from pslearn.io._record import Evidence, Labels, Options, Record

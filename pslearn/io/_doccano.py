@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._escaping import as_json
-from pslearn._rawtext import locate
+from pslearn._common import as_json
+from pslearn._text import locate
 from pslearn.io._fields import Fields, Task
 from pslearn.io._output import Writer, agreed
 from pslearn.io._record import Evidence, Record

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn.io._columns import Row, is_header
 from pslearn.io._record import Evidence, Options, Record
 from pslearn.io._source import Source

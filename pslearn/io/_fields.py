@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from pslearn._rawtext import Offsets, are_offsets, locate
+from pslearn._text import Offsets, are_offsets, locate
 from pslearn.annotation import Not
 from pslearn.io._complaints import FormatError, show
 from pslearn.io._record import Labels, Options, Record

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from pslearn._escaping import as_json
-from pslearn._rawtext import locate
+from pslearn._common import as_json
+from pslearn._text import locate
 from pslearn.io._complaints import Complaints, show
 from pslearn.io._counting import COUNTINGS, recounted
 from pslearn.io._fields import Fields, Task

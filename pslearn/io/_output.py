@@ -4,8 +4,7 @@ import io
 from collections.abc import Mapping
 from typing import IO, Any
 
-from pslearn import _schemes
-from pslearn._rawtext import Offsets, tokenize
+from pslearn._text import Offsets, schemes, tokenize
 from pslearn.annotation import Not
 from pslearn.io._complaints import Complaints, show
 from pslearn.io._record import Record
@@ -95,7 +94,7 @@ class Writer:
         """Spans for the labels that are known, and spans without a label for the others."""
         known = [None if isinstance(x, set | frozenset | dict | Not) else x for x in labels]
         if self.span_tags:
-            found = _schemes.to_spans(known)
+            found = schemes.to_spans(known)
         else:
             found = [(i, i + 1, str(label)) for i, label in enumerate(known) if label is not None]
         spans = [Span(offsets[a][0], offsets[b - 1][1], kind or _BARE) for a, b, kind in found]
@@ -105,7 +104,7 @@ class Writer:
                 annotation.spans.append(Span(start, end, None))
             if isinstance(label, Not) and self.span_tags:
                 excluded = label.label if isinstance(label.label, frozenset) else [label.label]
-                parts = sorted(map(_schemes.split_tag, excluded))
+                parts = sorted(map(schemes.split_tag, excluded))
                 annotation.rejected += [Span(start, end, k) for role, k in parts if role == "B"]
         annotation.spans.sort(key=lambda span: span[:2])
         self._compare(labels, to_tags(annotation, text, offsets, Complaints(""), 0))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pslearn._extras import require
+from pslearn._common import require
 from pslearn.io._columns import Row
 from pslearn.io._exports import read_objects
 from pslearn.io._record import Evidence, Options, Record

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn import _schemes
-from pslearn._escaping import as_json
-from pslearn._rawtext import locate
+from pslearn._common import as_json
+from pslearn._text import locate, schemes
 from pslearn.annotation import Not
 from pslearn.io._complaints import Complaints, show
 from pslearn.io._fields import TAG_KEYS, Fields, Task, is_span_list
@@ -111,7 +110,7 @@ def _check_agreement(
         return
     spelled = to_tags(Annotation(spans), tagged.text or "", offsets, Complaints(""), 0)
     each_token = [(i, i + 1, label) for i, label in enumerate(tagged.labels)]
-    is_same = _schemes.to_spans(spelled) in (_schemes.to_spans(tagged.labels), each_token)
+    is_same = schemes.to_spans(spelled) in (schemes.to_spans(tagged.labels), each_token)
     # No spans at all say nothing against labels of another kind, such as parts of speech.
     if not is_same and (spans or any(len(x) > 2 and is_tag(x) for x in tagged.labels)):
         raise fields.error(

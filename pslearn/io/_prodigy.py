@@ -5,8 +5,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._escaping import as_json
-from pslearn._rawtext import Offsets
+from pslearn._common import as_json
+from pslearn._text import Offsets
 from pslearn.io._complaints import Complaints, show
 from pslearn.io._counting import depends_on_counting
 from pslearn.io._fields import Fields, Task

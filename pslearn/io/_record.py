@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from pslearn._rawtext import Offsets
-from pslearn._schemes import split_tag
+from pslearn._text import Offsets, split_tag
 from pslearn.io._complaints import show
 from pslearn.io._source import Source
 from pslearn.io._standoff import Annotation

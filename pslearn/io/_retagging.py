@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pslearn import _schemes
+from pslearn._text import schemes
 from pslearn.annotation import Not
 
 
@@ -33,7 +33,7 @@ def convert_scheme(
     """
     sequences = [_as_tags(tags) for tags in labels]
     views = [_by_annotator(tags) for tags in sequences]
-    source = source or _schemes.scheme_of(tags for view in views for tags in view.values())
+    source = source or schemes.scheme_of(tags for view in views for tags in view.values())
     converted = []
     for tags, view in zip(sequences, views, strict=True):
         said = {name: _respelled(each, scheme, source or "IOB2") for name, each in view.items()}
@@ -56,7 +56,7 @@ def tags_to_spans(tags: Sequence[Any]) -> list[tuple[int, int, str]]:
     >>> tags_to_spans(["B-PER", "I-PER", "O", "B-LOC"])
     [(0, 2, 'PER'), (3, 4, 'LOC')]
     """
-    return _schemes.to_spans(_as_tags(tags))
+    return schemes.to_spans(_as_tags(tags))
 
 
 def spans_to_tags(
@@ -69,11 +69,11 @@ def spans_to_tags(
     >>> spans_to_tags([(0, 2, "PER")], 3, "BILOU")
     ['B-PER', 'L-PER', 'O']
     """
-    return _schemes.from_spans(spans, length, scheme)
+    return schemes.from_spans(spans, length, scheme)
 
 
 def _respelled(tags: list[Any], scheme: str, source: str) -> list[Any]:
-    result = _schemes.convert([None if isinstance(t, Not) else t for t in tags], scheme, source)
+    result = schemes.convert([None if isinstance(t, Not) else t for t in tags], scheme, source)
     for place, tag in enumerate(tags):
         if isinstance(tag, Not) and scheme == source:
             result[place] = tag
@@ -88,7 +88,7 @@ def _respelled(tags: list[Any], scheme: str, source: str) -> list[Any]:
 
 def _spellings(tags: Any, scheme: str, source: str) -> set[str]:
     """What these tags may become, whatever their neighbours are."""
-    spelled = _schemes.convert([None, set(tags), None], scheme, source)[1]
+    spelled = schemes.convert([None, set(tags), None], scheme, source)[1]
     return spelled if isinstance(spelled, set) else {spelled}
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pslearn._rawtext import Offsets
+from pslearn._text import Offsets
 from pslearn.annotation import Not
 from pslearn.io._complaints import Complaints
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from pslearn._rawtext import Offsets, are_offsets, locate, tokenize
+from pslearn._text import Offsets, are_offsets, locate, tokenize
 from pslearn.io._complaints import show
 from pslearn.io._record import Evidence, Options, Record
 from pslearn.io._source import Source

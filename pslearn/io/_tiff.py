@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._caller import warn
-from pslearn._extras import require
+from pslearn._common import require, warn
 from pslearn.io._complaints import FormatError, FormatWarning
 
 Path = str | os.PathLike[str]

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from pslearn import _schemes
-from pslearn._rawtext import locate
 from pslearn._storage import replacing
+from pslearn._text import locate, schemes
 from pslearn.annotation import Not
 from pslearn.io._complaints import show
 from pslearn.io._formats import ALIASES, WRITERS
@@ -110,7 +109,7 @@ def are_span_tags(records: Iterable[Record]) -> bool:
                 said = said.label if isinstance(said, Not) else said
                 classes.update(said if isinstance(said, Set | dict) else [said])
     classes -= {None, *BLANKS}
-    return _schemes.look_like_tags(classes)
+    return schemes.look_like_tags(classes)
 
 
 def _record(number: int, items: list[Any], labels: Any, text: Any, meta: Any) -> Record:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from pslearn import _schemes
+from pslearn._text import schemes
 from pslearn.annotation import in_order, show
 from pslearn.metrics._coded_labels import aligned, is_exact
 from pslearn.metrics._reports import Report, report_of
@@ -53,7 +53,7 @@ def span_report(
         raise ValueError("Span scores need one list of tags per sequence, as in [['B-PER', 'O']].")
     exact = [label if is_exact(label) else None for label in truth.labels]
     named = [label for label in exact + prediction.labels if label is not None]
-    if not _schemes.look_like_tags(named):
+    if not schemes.look_like_tags(named):
         raise ValueError(
             f"The labels {show(in_order(set(named)))} are no span tags such as 'B-PER' and 'O'. "
             "Use accuracy or class_report."
@@ -62,7 +62,7 @@ def span_report(
     scheme = _scheme(scheme, true_tags, named, strict)
     right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
     for tags, guesses in zip(true_tags, prediction.sequences(prediction.labels), strict=True):
-        gold, found = set(_schemes.to_spans(tags)), set(_schemes.to_spans(guesses))
+        gold, found = set(schemes.to_spans(tags)), set(schemes.to_spans(guesses))
         if strict:
             gold = {s for s in gold if _is_well_formed(s, tags, scheme)}
             found = {s for s in found if _is_well_formed(s, guesses, scheme)}
@@ -123,12 +123,12 @@ def span_f1(
 
 def _scheme(given: str | None, true_tags: list[list[Any]], named: list[Any], strict: bool) -> Any:
     """The scheme to read the tags by. Unless the reading is strict, it may be unknown."""
-    if given is not None and given not in _schemes.SCHEMES:
-        raise ValueError(f"scheme must be one of {', '.join(_schemes.SCHEMES)}, got {show(given)}.")
-    scheme = given or _schemes.scheme_of(true_tags)
+    if given is not None and given not in schemes.SCHEMES:
+        raise ValueError(f"scheme must be one of {', '.join(schemes.SCHEMES)}, got {show(given)}.")
+    scheme = given or schemes.scheme_of(true_tags)
     if not strict:
         return scheme
-    roles = {_schemes.split_tag(tag)[0]: tag for tag in named}
+    roles = {schemes.split_tag(tag)[0]: tag for tag in named}
     if scheme is None and roles.keys() - {"O"}:
         raise ValueError(
             "Strict scores need the tagging scheme, and y_true follows none clearly. "
@@ -140,29 +140,29 @@ def _scheme(given: str | None, true_tags: list[list[Any]], named: list[Any], str
     return scheme
 
 
-def _is_well_formed(span: _schemes.Span, tags: list[Any], scheme: str) -> bool:
+def _is_well_formed(span: schemes.Span, tags: list[Any], scheme: str) -> bool:
     """Whether the span opens and closes as the scheme says. What lies between is always I."""
     start, end, kind = span
-    first, last = _schemes.split_tag(tags[start])[0], _schemes.split_tag(tags[end - 1])[0]
+    first, last = schemes.split_tag(tags[start])[0], schemes.split_tag(tags[end - 1])[0]
     if scheme == "IOB2":
         return first == "B"
     if scheme == "IOB1":
-        before = _schemes.split_tag(tags[start - 1] if start else "O")
+        before = schemes.split_tag(tags[start - 1] if start else "O")
         return first == "I" or (before[0] != "O" and before[1] == kind)
     return first == "S" or (first, last) == ("B", "E")
 
 
-def _is_decided(span: _schemes.Span, tags: list[Any], scheme: str | None) -> bool:
+def _is_decided(span: schemes.Span, tags: list[Any], scheme: str | None) -> bool:
     before = scheme not in ("IOB2", "BIOES", "BILOU")
     after = scheme not in ("BIOES", "BILOU")
     return None not in tags[max(span[0] - before, 0) : span[1] + after]
 
 
-def _is_whole(span: _schemes.Span, tags: list[Any]) -> bool:
+def _is_whole(span: schemes.Span, tags: list[Any]) -> bool:
     """False for the visible end of a span whose other end is not labelled."""
     start, end, _ = span
-    cut_left = start > 0 and tags[start - 1] is None and _schemes.split_tag(tags[start])[0] in "IE"
+    cut_left = start > 0 and tags[start - 1] is None and schemes.split_tag(tags[start])[0] in "IE"
     cut_right = (
-        end < len(tags) and tags[end] is None and _schemes.split_tag(tags[end - 1])[0] in "BI"
+        end < len(tags) and tags[end] is None and schemes.split_tag(tags[end - 1])[0] in "BI"
     )
     return not (cut_left or cut_right)

@@ -3,7 +3,7 @@
 Each function returns a Matplotlib figure, and draws in axes of yours if you pass them.
 """
 
-from pslearn._extras import require as _require
+from pslearn._common import require as _require
 
 _require("matplotlib.pyplot", "plot")
 

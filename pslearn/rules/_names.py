@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
-from pslearn._rawtext import tokenize
 from pslearn._storage import require
+from pslearn._text import tokenize
 from pslearn.annotation import Span, show
 from pslearn.rules._automaton import Automaton
 from pslearn.rules._running import check_type, check_words

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pslearn._schemes import to_spans
+from pslearn._text import to_spans
 from pslearn.annotation import Codebook, Span
 from pslearn.rules._running import check_rules, run_rules, sentences_of, winners, without_copies
 

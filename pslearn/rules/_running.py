@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from pslearn._features import join
-from pslearn._schemes import from_spans
+from pslearn._text import from_spans
 from pslearn.annotation import Span, settle, show
 
 Marks = list[list[list[Span]]]  # by rule, then by sentence

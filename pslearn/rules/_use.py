@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pslearn._features import Encoder
-from pslearn._schemes import from_spans
 from pslearn._storage import require
+from pslearn._text import from_spans
 from pslearn.annotation import show
 from pslearn.rules._running import Marks, check_rules, run_rules, sentences_of, winners
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._checks import is_a
+from pslearn._common import is_a
 from pslearn._core.shrink import Shrinker
 from pslearn.solvers._penalty import Account, Penalty
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pslearn._caller import warn
+from pslearn._common import warn
 from pslearn.solvers._risk import Vector
 
 _REMEDIES = {

@@ -3,7 +3,7 @@
 spaCy imports this through an entry point whenever it makes a pipeline, so it loads nothing heavy.
 """
 
-from pslearn._extras import require as _require
+from pslearn._common import require as _require
 
 _require("spacy", "spacy")
 

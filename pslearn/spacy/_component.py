@@ -13,8 +13,8 @@ from spacy.training import Example
 from spacy.util import minibatch
 
 import pslearn
-from pslearn._checks import check_choice
-from pslearn._schemes import to_spans
+from pslearn._common import check_choice
+from pslearn._text import to_spans
 from pslearn.spacy._doc_labels import TARGETS, training_data
 
 _MODEL_FILE = "model.pslearn"

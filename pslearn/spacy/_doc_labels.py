@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from spacy.tokens import Doc, Token
 from spacy.training import Example
 
-from pslearn._caller import warn
-from pslearn._checks import check_choice
+from pslearn._common import check_choice, warn
 
 TARGETS = ("ents", "tag", "pos")
 

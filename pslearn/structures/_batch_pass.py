@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._common import thread_map
 from pslearn._core import passes
 from pslearn._data import Examples, Packed, aligned_zeros
 from pslearn._losses import Formula
-from pslearn._threads import thread_map
 
 _CACHED_WEIGHTS = 1 << 16  # so few are read from the cache, where alignment decides the speed
 _WAVE_ENTRIES = 1 << 20  # of the residuals that one thread makes before they are added up

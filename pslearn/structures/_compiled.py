@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pslearn._common import thread_map
 from pslearn._core import passes
 from pslearn._core.chain import IndependentOracle
 from pslearn._core.evaluator import Evaluator
@@ -14,7 +15,6 @@ from pslearn._core.oracle import Oracle, padded_width
 from pslearn._data import Examples, Packed, aligned_zeros, padded
 from pslearn._losses import Formula, evaluators
 from pslearn._scorers import Linear, Moments, Scorer, Stepper, Whitening
-from pslearn._threads import thread_map
 from pslearn.solvers import Descent, Penalty, Planes
 from pslearn.structures._batch import BatchStructure
 from pslearn.structures._batch_pass import batch_pass

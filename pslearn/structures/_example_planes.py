@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._common import thread_map
 from pslearn._core.labellings import Labellings
 from pslearn._core.violating import most_violating
 from pslearn._data import Examples, Packed, aligned_zeros
 from pslearn._losses import Formula
-from pslearn._threads import thread_map
 from pslearn.solvers import Vector
 
 # Planes for the whole risk do as well for few weights, and better for dense features, whose

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pslearn._losses import Formula
-from pslearn._schemes import barriers
+from pslearn._text import transition_mask
 from pslearn.annotation import Layout
 from pslearn.inference import Chains, Codes, Objective
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
@@ -93,7 +93,7 @@ class ChainLoss(StructuredLoss):
         self.end_transitions = torch.nn.Parameter(torch.zeros(k))
         if tags is not None and (isinstance(tags, str) or len(tags) != n_labels):
             raise ValueError(f"tags must be a list of {n_labels} names, one for each label")
-        self._barriers = barriers(tags, scheme, k)
+        self._barriers = transition_mask(tags, scheme, k)
 
     @torch.compiler.disable
     def forward(self, emissions: Tensor, labels: Any, mask: Tensor | None = None) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pslearn._lattice import edge_ends, edge_shapes
+from pslearn._data import edge_ends, edge_shapes
 from pslearn._losses import Formula
 from pslearn.inference import (
     Codes,

@@ -1,6 +1,6 @@
 """Token classification from partial labels, under ``Trainer``. Needs the ``trainer`` extra."""
 
-from pslearn._extras import require as _require
+from pslearn._common import require as _require
 
 _require("torch", "trainer")
 _require("transformers", "trainer")

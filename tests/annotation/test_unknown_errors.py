@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from pslearn import SequenceTagger, WeakLabelClassifier, load
-from pslearn._schemes import from_spans, to_spans
+from pslearn._text.schemes import from_spans, to_spans
 from pslearn.annotation import (
     Codebook,
     Crowd,

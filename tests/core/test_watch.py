@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 from slow_grid import forbid_some, random_grid
 
+from pslearn._common import thread_map
 from pslearn._core import passes
 from pslearn._core.graph import GraphOracle, Graphs
 from pslearn._core.grid import Potts, PottsOracle
 from pslearn._core.watch import hurry_when
-from pslearn._data import padded
-from pslearn._lattice import pixel_pairs
-from pslearn._threads import thread_map
+from pslearn._data import padded, pixel_pairs
 
 SIDE = 500  # enough work for every kernel to ask at least once
 

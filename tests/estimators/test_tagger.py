@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from toy_text import corpus, hidden, noisy_chain
 
 from pslearn import SequenceTagger
-from pslearn._schemes import allowed_transitions, convert
+from pslearn._text.schemes import allowed_transitions, convert
 from pslearn.annotation import Not
 
 X, Y = corpus()

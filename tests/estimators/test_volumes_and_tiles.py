@@ -7,8 +7,8 @@ from sklearn.base import clone
 from slow_grid import all_labellings, potts_scores
 
 from pslearn import GridSegmenter, load
+from pslearn._data import edge_shapes
 from pslearn._features import PixelEncoder, Tile
-from pslearn._lattice import edge_shapes
 from pslearn.estimators import _tiles
 from pslearn.images import pixel_features
 

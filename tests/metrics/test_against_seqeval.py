@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pslearn import metrics
-from pslearn._schemes import SCHEMES, convert
+from pslearn._text.schemes import SCHEMES, convert
 from pslearn.datasets import generate_text, hide_labels
 
 PREFIXES = {"IOB1": "BI", "IOB2": "BI", "BIOES": "BIES", "BILOU": "BILU"}

@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 import pslearn
 from pslearn import metrics
-from pslearn._schemes import SCHEMES, convert
+from pslearn._text.schemes import SCHEMES, convert
 from pslearn.annotation import Not
 from pslearn.datasets import generate_text, hide_labels
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 
 from pslearn import SequenceTagger, load
-from pslearn._schemes import convert, to_spans
+from pslearn._text.schemes import convert, to_spans
 from pslearn.annotation import Noisy
 from pslearn.metrics import span_f1
 from pslearn.rules import Names, Pattern, vote

@@ -91,7 +91,7 @@ import pickle, sys
 import pslearn
 assert "numpy" not in sys.modules
 pslearn.load
-for file, names in pslearn._old_names._PRIVATE.items():
+for file, names in pslearn._legacy.pickles1._PRIVATE.items():
     module = sys.modules.get(f"pslearn.{file}")
     for name in {*names.split()} & {*getattr(module, "__dict__", ())}:
         delattr(module, name)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pslearn._schemes import (
+from pslearn._text.schemes import (
     SCHEMES,
     allowed_transitions,
     convert,

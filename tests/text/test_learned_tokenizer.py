@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pslearn._rawtext import Tokenizer, are_offsets, sentences, tokenize
+from pslearn._text import Tokenizer, are_offsets, sentences, tokenize
 
 NEWS = [
     "Mr. Stone , a well-known man , did n't see the 3-1 win .",

@@ -32,7 +32,7 @@ def split_tag(tag: object) -> tuple[str, str]:
     return _OUTSIDE
 
 
-def barriers(tags: Sequence[str] | None, scheme: str, n_states: int) -> np.ndarray:
+def transition_mask(tags: Sequence[str] | None, scheme: str, n_states: int) -> np.ndarray:
     """A chain's pairwise rows, with -inf where the scheme forbids a step between ``tags``.
 
     Any further state, such as a reject, may go anywhere.

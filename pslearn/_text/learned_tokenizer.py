@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._rawtext.tokens import UNSPACED, Offsets, tokenize
+from pslearn._text.tokens import UNSPACED, Offsets, tokenize
 
 # A corpus shows its habits within this many tokens, and counting them takes a few milliseconds.
 _SAMPLE_TOKENS = 50_000

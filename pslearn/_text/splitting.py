@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._caller import warn
-from pslearn._extras import require
-from pslearn._rawtext.tokens import Offsets, are_offsets
+from pslearn._common import require, warn
+from pslearn._text.tokens import Offsets, are_offsets
 
 # A shorter line is often one sentence, which a splitter can only harm, at an abbreviation.
 LONG_LINE = 40

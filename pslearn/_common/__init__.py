@@ -1,0 +1,7 @@
+"""Small pieces that every layer shares. Importing them needs the standard library alone."""
+
+from pslearn._common.checks import check_choice, is_a
+from pslearn._common.escaping import as_cell, as_json, safe
+from pslearn._common.extras import require
+from pslearn._common.threads import Map, thread_count, thread_map
+from pslearn._common.warnings import warn
