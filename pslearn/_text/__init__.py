@@ -12,5 +12,6 @@ from pslearn._text.schemes import (
     to_spans,
     transition_mask,
 )
+from pslearn._text.spans import Span
 from pslearn._text.splitting import sentences, warn_of_sentences
 from pslearn._text.tokens import Offsets, are_offsets, locate, tokenize

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn._text.spans import Span
+
 SCHEMES = ("IOB1", "IOB2", "BIOES", "BILOU")
 
-Span = tuple[int, int, str]
 Mask = NDArray[np.bool_]
 
 _ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
@@ -135,15 +136,17 @@ def to_spans(tags: Iterable[Any]) -> list[Span]:
         current = split_tag(tag)
         if not continues(previous, current):
             if previous[0] != "O":
-                spans.append((start, position, previous[1]))
+                spans.append(Span(start, position, previous[1]))
             start = position
         previous = current
     if previous[0] != "O":
-        spans.append((start, position + 1, previous[1]))
+        spans.append(Span(start, position + 1, previous[1]))
     return spans
 
 
-def from_spans(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]:
+def from_spans(
+    spans: Iterable[tuple[int, int, str]], length: int, scheme: str = "IOB2"
+) -> list[str]:
     """Return the tags of a sequence of ``length`` items with the given disjoint spans."""
     _check_scheme(scheme)
     tags = ["O"] * length

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pslearn.io import FORMATS, Options, Record, Source, choose_format, read_source
+from pslearn.io import FORMATS, ReadOptions, Record, Source, choose_format, read_source
 
 _FLAGS = ("columns", "label_column", "sentence_column", "delimiter", "header")
 _LABEL_FLAGS = ("missing_label", "candidates")
@@ -35,7 +35,7 @@ class Input:
         default = (
             "conll" if needs_columns else "text" if classes is not None and plain_text else None
         )
-        options = Options(
+        options = ReadOptions(
             **{name: getattr(arguments, name) for name in _FLAGS + _LABEL_FLAGS},
             label_names=arguments.label_names and _label_names(arguments.label_names),
             format=arguments.format,
@@ -76,7 +76,7 @@ class Input:
             del kept["label_column"]
         return {"format": self.format} | {k: v for k, v in kept.items() if v is not None}
 
-    def _completed(self, options: Options, notes: dict[str, Any]) -> Options:
+    def _completed(self, options: ReadOptions, notes: dict[str, Any]) -> ReadOptions:
         if self._labels is None:
             self._labels = notes.get("labels")
         several = isinstance(notes.get("columns"), list)

@@ -2,17 +2,17 @@
 
 from pslearn._common import as_cell
 from pslearn._text import tokenize
-from pslearn.io._arff import read_arff, read_source
-from pslearn.io._complaints import FormatError, FormatWarning, show
-from pslearn.io._formats import FORMATS, choose_format
+from pslearn.io._diagnostics import FormatError, FormatWarning, show
+from pslearn.io._formats.arff import read_arff, read_source
 from pslearn.io._mask import read_mask
-from pslearn.io._output import Writer, is_crowd
-from pslearn.io._record import Options, Record
+from pslearn.io._reading import iter_sequences, read_conll, read_sequences
+from pslearn.io._record import ReadOptions, Record
+from pslearn.io._registry import FORMATS, choose_format, files_read
 from pslearn.io._retagging import convert_scheme, spans_to_tags, tags_to_spans
-from pslearn.io._sequences import iter_sequences, read_conll, read_sequences
 from pslearn.io._source import Source
 from pslearn.io._text import text_of, word_of
 from pslearn.io._tiff import read_tiff
+from pslearn.io._writer import Writer, is_crowd
 from pslearn.io._writing import are_span_tags, write_sequences, writing
 
 __all__ = [

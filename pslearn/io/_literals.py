@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._complaints import Complaints, show
-from pslearn.io._record import Evidence, Options
+from pslearn.io._diagnostics import Diagnostics, show
+from pslearn.io._record import Evidence, ReadOptions
 from pslearn.io._source import Source
 
 MAX_FILE = 1 << 26
@@ -33,7 +33,7 @@ _NUMPY_LIST = re.compile(rf"\[\s*+(?:(?:{_NUMPY_ITEM.pattern})(?:\s++|(?=\])))++
 _UNREADABLE = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError)
 
 
-def evidence(source: Source, options: Options) -> Evidence:
+def evidence(source: Source, options: ReadOptions) -> Evidence:
     text = "\n".join(source.sample[:200])
     start: Any = _START.match(text)
     if _FIRST_RECORD.match(text, start.end()) or (start["name"] and start["list"]):
@@ -62,7 +62,7 @@ def values(source: Source) -> Iterator[tuple[int, Any]]:
         raise source.error(line, "the list has no closing ]; export it again")
 
 
-def cell(text: str, file: Complaints, line: int) -> Any:
+def cell(text: str, file: Diagnostics, line: int) -> Any:
     """A cell's list or dict, as JSON, Python or NumPy writes it."""
     text = text.strip()
     try:
@@ -77,14 +77,14 @@ def cell(text: str, file: Complaints, line: int) -> Any:
 def flat_list(text: str) -> list[Any] | None:
     """The cell's list, if it has one of strings and numbers."""
     try:
-        value = cell(text, Complaints(""), 0)
+        value = cell(text, Diagnostics(""), 0)
     except ValueError:
         return None
     is_flat = isinstance(value, list) and not any(isinstance(each, list | dict) for each in value)
     return value if is_flat else None
 
 
-def _end(text: str, at: int, file: Complaints, line: int) -> int:
+def _end(text: str, at: int, file: Diagnostics, line: int) -> int:
     """Where the bracket that opens here closes."""
     depth = 0
     for mark in _MARK.finditer(text, at, at + MAX_RECORD):
@@ -98,7 +98,7 @@ def _end(text: str, at: int, file: Complaints, line: int) -> int:
     )
 
 
-def _literal(text: str, file: Complaints, line: int) -> Any:
+def _literal(text: str, file: Diagnostics, line: int) -> Any:
     if len(text) > MAX_RECORD:
         raise file.error(line, f"the cell is over the limit of {MAX_RECORD:,} characters")
     try:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._common import require, warn
-from pslearn.io._complaints import FormatError, FormatWarning
+from pslearn.io._diagnostics import FormatError, FormatWarning
 from pslearn.io._tiff import SIGNATURES, Path, open_tiff
 
 MAX_PIXELS = 1 << 26

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from pslearn._text import Offsets, split_tag
-from pslearn.io._complaints import show
+from pslearn.io._diagnostics import show
 from pslearn.io._source import Source
 from pslearn.io._standoff import Annotation
 
@@ -31,7 +31,7 @@ class Evidence(IntEnum):
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """The arguments of `read_sequences`, which documents them."""
 
     format: str | None = None
@@ -101,10 +101,10 @@ def is_tag(cell: str) -> bool:
     return cell == "O" or (split_tag(cell)[0] != "O" and (len(cell) > 1 or cell.isupper()))
 
 
-class Labels:
+class LabelParser:
     """Turns labels as a file spells them into labels as `fit` takes them, and notes doubts."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._separator = source, options.candidates
         missing = options.missing_label
         if missing is None:

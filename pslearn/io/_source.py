@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from pslearn.io._complaints import Complaints, show
+from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._stream import Stream
 
 MAX_LINE = 1 << 24
@@ -45,7 +45,7 @@ _MARKS = {
 File = str | os.PathLike[str] | IO[Any]
 
 
-class Source(Complaints):
+class Source(Diagnostics):
     """A file, read once from start to end. A `binary` one has no sample and no lines.
 
     If `when_idle` is given, it is called before each wait on a silent pipe, and the sample is

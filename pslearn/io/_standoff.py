@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pslearn._text import Offsets
 from pslearn.annotation import Not
-from pslearn.io._complaints import Complaints
+from pslearn.io._diagnostics import Diagnostics
 
 MAX_OVERLAP = 100
 _OVERSHOOT = 2  # An end may lie this far past the text: a line end that was stripped later.
@@ -43,7 +43,7 @@ def fits(span: Span, text: str) -> bool:
     return span.quote in (None, covered) or _squeezed(span.quote or "") == _squeezed(covered)
 
 
-def placed(spans: list[Span], text: str, file: Complaints, line: int) -> list[Span]:
+def placed(spans: list[Span], text: str, file: Diagnostics, line: int) -> list[Span]:
     """The spans, once each, inside the text and where their own text says that they are."""
     found = []
     budget = MAX_OVERLAP * len(text)
@@ -67,7 +67,7 @@ def placed(spans: list[Span], text: str, file: Complaints, line: int) -> list[Sp
 
 
 def to_tags(
-    annotation: Annotation, text: str, offsets: Offsets, file: Complaints, line: int
+    annotation: Annotation, text: str, offsets: Offsets, file: Diagnostics, line: int
 ) -> list[Any]:
     """Return IOB2 tags. A token in several spans gets the set of its tags as candidates."""
     result: list[Any] = ["O" if annotation.complete else None] * len(offsets)
@@ -100,7 +100,7 @@ def to_tags(
 
 
 def _covered(
-    spans: list[Span], text: str, offsets: Offsets, file: Complaints, line: int
+    spans: list[Span], text: str, offsets: Offsets, file: Diagnostics, line: int
 ) -> Iterator[tuple[Span, range]]:
     """Yield each span with the tokens that it touches."""
     for span in spans:
@@ -125,7 +125,7 @@ def _covered(
         yield span, range(first, stop)
 
 
-def _moved(span: Span, text: str, file: Complaints, line: int) -> list[Span]:
+def _moved(span: Span, text: str, file: Diagnostics, line: int) -> list[Span]:
     """Where a span lies whose offsets and own text disagree."""
     quote = (span.quote or "").strip()
     starts = list(islice(_occurrences(quote, text), _MAX_PLACES))

@@ -5,12 +5,12 @@ from itertools import accumulate
 from typing import Any
 
 from pslearn._text import Offsets, are_offsets, locate, tokenize
-from pslearn.io._complaints import show
-from pslearn.io._record import Evidence, Options, Record
+from pslearn.io._diagnostics import show
+from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 
 
-def offsets_of(text: str, options: Options) -> Offsets:
+def offsets_of(text: str, options: ReadOptions) -> Offsets:
     """Tokenize with the user's tokenizer, if there is one."""
     if options.tokenizer is None:
         return tokenize(text)
@@ -44,12 +44,12 @@ def text_of(record: Record) -> tuple[str, Offsets]:
     return joined(words)
 
 
-def evidence(source: Source, options: Options) -> Evidence:
+def evidence(source: Source, options: ReadOptions) -> Evidence:
     """Nothing shows that a file is plain text, so it is only read when asked for."""
     return Evidence.NONE
 
 
-def read(source: Source, options: Options) -> Iterator[Record]:
+def read(source: Source, options: ReadOptions) -> Iterator[Record]:
     for number, line in source.lines():
         offsets = offsets_of(line, options)
         if offsets:

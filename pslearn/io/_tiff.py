@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._common import require, warn
-from pslearn.io._complaints import FormatError, FormatWarning
+from pslearn.io._diagnostics import FormatError, FormatWarning
 
 Path = str | os.PathLike[str]
 

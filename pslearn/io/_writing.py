@@ -15,12 +15,12 @@ import numpy as np
 from pslearn._storage import replacing
 from pslearn._text import locate, schemes
 from pslearn.annotation import Not
-from pslearn.io._complaints import show
-from pslearn.io._formats import ALIASES, WRITERS
-from pslearn.io._output import Writer, is_crowd
+from pslearn.io._diagnostics import show
 from pslearn.io._record import BLANKS, Record
+from pslearn.io._registry import ALIASES, WRITERS
 from pslearn.io._source import File
 from pslearn.io._text import word_of
+from pslearn.io._writer import Writer, is_crowd
 
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 

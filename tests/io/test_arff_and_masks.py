@@ -7,7 +7,8 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from pslearn.io import FormatError, FormatWarning, _arff, _mask, read_arff, read_mask
+from pslearn.io import FormatError, FormatWarning, _mask, read_arff, read_mask
+from pslearn.io._formats import arff as _arff
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from pslearn.annotation import Not
-from pslearn.io import FormatError, FormatWarning, _survey, iter_sequences, read_sequences
+from pslearn.io import FormatError, FormatWarning, iter_sequences, read_sequences
+from pslearn.io._tools import prescan as _survey
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 

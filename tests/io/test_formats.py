@@ -6,7 +6,9 @@ import zipfile
 import pytest
 
 from pslearn.cli import _arguments
-from pslearn.io import FormatError, FormatWarning, _exports, _formats, _source, read_sequences
+from pslearn.io import FormatError, FormatWarning, _source, read_sequences
+from pslearn.io import _registry as _formats
+from pslearn.io._tools import schemas as _exports
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pslearn.io import FormatError, FormatWarning, _json, read_sequences, tokenize
+from pslearn.io import FormatError, FormatWarning, read_sequences, tokenize
+from pslearn.io._formats import json as _json
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 

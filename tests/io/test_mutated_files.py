@@ -19,8 +19,8 @@ from pathlib import Path
 import pytest
 
 from pslearn.io import FORMATS, FormatError, Source, read_arff, read_sequences
-from pslearn.io._exports import SCHEMAS
-from pslearn.io._json import values
+from pslearn.io._formats.json import values
+from pslearn.io._tools.schemas import SCHEMAS
 
 pytestmark = pytest.mark.filterwarnings("ignore::pslearn.io.FormatWarning")
 

@@ -16,7 +16,7 @@ from pslearn.io import (
     FORMATS,
     FormatError,
     FormatWarning,
-    Options,
+    ReadOptions,
     Source,
     choose_format,
     read_sequences,
@@ -69,7 +69,7 @@ def written(format, X, y, **more):
 
 def records(file):
     with Source(file) as source:
-        return list(FORMATS[choose_format(source, Options())].read(source, Options()))
+        return list(FORMATS[choose_format(source, ReadOptions())].read(source, ReadOptions()))
 
 
 @pytest.mark.parametrize("format", WRITTEN)

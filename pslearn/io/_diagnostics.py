@@ -1,0 +1,70 @@
+"""What readers and writers say about a file: errors, and doubts that are counted."""
+
+import contextlib
+import reprlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from pslearn._common import warn
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 80
+_short.maxlevel = 2
+_short.maxlist = 12
+show = _short.repr
+
+
+class FormatError(ValueError):
+    """A file cannot be read as it is. The message names the file, the line and the remedy."""
+
+
+class FormatWarning(UserWarning):
+    """Something in a file is doubtful, or could not be read or written as it was."""
+
+
+class Diagnostics:
+    """The errors and doubts of one file. `unit` is what its places count, such as lines."""
+
+    def __init__(self, name: str, unit: str = "line") -> None:
+        self.name = name if name.isprintable() else repr(name)
+        self.unit = unit
+        self._first: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def error(self, line: int | None, message: str) -> FormatError:
+        place = "" if line is None else f", {self.unit} {line}"
+        return FormatError(f"{self.name}{place}: {message}")
+
+    @contextlib.contextmanager
+    def damaged(self, what: str) -> Iterator[None]:
+        """Around a library's reader, which passes on whatever its own parts raise."""
+        try:
+            yield
+        except (FormatError, MemoryError):
+            raise
+        except Exception as error:
+            raise self.error(None, f"this is no whole {what} ({show(str(error))})") from None
+
+    def note(self, line: int | None, kind: str, example: Any = None) -> None:
+        """Count one doubtful thing. Each kind becomes one warning, which shows its first case."""
+        self._counts[kind] += 1
+        if kind not in self._first:
+            parts = [] if line is None else [f"{self.unit} {line}"]
+            if example is not None:
+                parts.append(show(example))
+            self._first[kind] = ": ".join(parts)
+
+    def adopt(self, other: "Diagnostics") -> None:
+        """Take over the doubts of a file that is part of this one."""
+        self._counts.update(other._counts)
+        for kind, first in other._first.items():
+            self._first.setdefault(kind, f"{other.name}, {first}".removesuffix(", "))
+
+    def warn(self) -> None:
+        for kind, first in self._first.items():
+            count = self._counts[kind]
+            cases = first if count == 1 else f"{count:,} times, first at {first}"
+            warn(f"{self.name}: {kind}" + (f" ({cases})" if first else ""), FormatWarning)
+        self._first.clear()
+        self._counts.clear()

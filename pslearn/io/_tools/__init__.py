@@ -1,0 +1,1 @@
+"""The records that annotation tools export, whichever format carries them."""

@@ -1,0 +1,299 @@
+"""Label Studio's JSON, and the flat records of its JSON-MIN and CSV.
+
+A flat record has the task's data, its id, one key for each control, and then the annotator.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from pslearn._common import as_json
+from pslearn._text import locate
+from pslearn.io._diagnostics import Diagnostics, show
+from pslearn.io._offsets import COUNTINGS, recounted
+from pslearn.io._record import Evidence, Record
+from pslearn.io._standoff import Annotation, Span, fits, to_tags
+from pslearn.io._text import text_of
+from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._writer import Writer
+
+_FLAT_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+# Regions whose offsets count within a node, a paragraph or a recording.
+_OTHER_REGIONS = ("hypertextlabels", "paragraphlabels", "timeserieslabels")
+_ADDRESS = re.compile(r"(?:https?://|(?P<storage>/data/|s3://|gs://|azure-blob://))\S++")
+_REVIEWED = {"rejected": False, "accepted": True, "fixed_and_accepted": True, "updated": True}
+
+
+def evidence(record: dict[str, Any]) -> Evidence:
+    if isinstance(record.get("data"), dict) and "text" not in record and "tokens" not in record:
+        return Evidence.SIGNATURE
+    if "annotation_id" in record and "annotator" in record:
+        return Evidence.SIGNATURE
+    for value in record.values():
+        if type(value) is list and value and type(value[0]) is dict and _are_regions(value):
+            return Evidence.LAYOUT
+    return Evidence.NONE
+
+
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+    is_flat = not isinstance(record.get("data"), dict)
+    data = _data(record)
+    key = _text_key(record, parser)
+    controls = _flat_controls(record, parser) if is_flat else []
+    meta = {name: record[name] for name in ("id", "meta") if record.get(name) not in (None, {})}
+    meta |= {k: v for k, v in data.items() if k != key and k not in controls}
+    task = Document(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
+    words = data.get("tokens")
+    if isinstance(words, list) and set(map(type, words)) <= {str}:
+        task.offsets = locate(words, task.text)
+        if task.offsets is not None:
+            meta.pop("tokens", None)
+    if parser.options.labelled:
+        (_add_flat if is_flat else _add_annotations)(task, record, controls, parser)
+    _refuse_address(task, parser)
+    task.controls = {"text": key, **_names(record, controls, parser)}
+    yield task
+
+
+def _data(record: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(record.get("data"), dict):
+        return dict(record["data"])
+    return {key: value for key, value in record.items() if key not in _FLAT_KEYS}
+
+
+def _results(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Every result that has a start, whoever gave it; of a flat record, its regions as results."""
+    for key, entries in record.items():
+        if _are_regions(entries):
+            yield from ({"value": each} for each in entries if isinstance(each, dict))
+        elif key in ("annotations", "completions", "predictions") and isinstance(entries, list):
+            for entry in entries:
+                results = entry.get("result") if isinstance(entry, dict) else None
+                for result in results if isinstance(results, list) else ():
+                    match result:
+                        case {"value": {"start": _}}:
+                            yield result
+
+
+def _text_key(record: dict[str, Any], parser: RecordParser) -> str:
+    """The key of the text: the only one, or the one in which the file's spans find their text."""
+    data = _data(record)
+    texts = [key for key, value in data.items() if isinstance(value, str) and key != "id"]
+    key = parser.text_key or parser.settled.get("text")
+    if key not in texts and parser.text_key is None:
+        key = texts[0] if len(texts) == 1 else None
+        if key is None:
+            is_import = record.keys().isdisjoint(["annotations", "completions", "annotator"])
+            later = () if is_import and "text" in texts else parser.upcoming()
+            shown = (_fitting(each, texts, parser) for each in chain([record], later))
+            key = parser.settled["text"] = next(filter(None, shown), "text")
+    if key not in texts:
+        raise parser.lacks(data, "a text", "columns")
+    return str(key)
+
+
+def _fitting(record: Any, keys: list[str], parser: RecordParser) -> str | None:
+    if not isinstance(record, dict):
+        return None
+    data = _data(record)
+    for result in _results(record):
+        if parser.label_key not in (None, result.get("from_name", parser.label_key)):
+            continue
+        match result["value"]:
+            case {"start": int(start), "end": int(end), "text": str(quote)}:
+                span = Span(start, end, None, quote)
+                texts = {key: data[key] for key in keys if isinstance(data.get(key), str)}
+                found = [
+                    key
+                    for key, text in texts.items()
+                    if any(fits(recounted([span], text, each)[0], text) for each in COUNTINGS)
+                ]
+            case _:
+                found = []
+        if len(found) == 1:
+            return found[0]
+        if result.get("to_name") in (found or keys):
+            return str(result["to_name"])
+    return None
+
+
+def _names(record: dict[str, Any], controls: list[str], parser: RecordParser) -> dict[str, str]:
+    """The names that the project's configuration gives its labels and its text."""
+    if "names" not in parser.settled:
+        for result in _results(record):
+            names = {"from_name": controls[0]} if controls else {}
+            names |= {
+                k: result[k] for k in ("from_name", "to_name") if isinstance(result.get(k), str)
+            }
+            if "labels" in result["value"] and parser.label_key in (None, names.get("from_name")):
+                parser.settled["names"] = names
+                break
+    return dict(parser.settled.get("names", {"from_name": parser.label_key or "label"}))
+
+
+def _flat_controls(record: dict[str, Any], parser: RecordParser) -> list[str]:
+    keys = list(record)
+    controls = [key for key in keys if _are_regions(record[key])]
+    if parser.label_key is not None:
+        parser.offer(controls)
+        return [parser.label_key] if isinstance(record.get(parser.label_key), list) else []
+    imported = parser.settled.setdefault("imported", set())
+    if "id" in keys and "annotator" in keys[keys.index("id") :]:
+        before = keys[: keys.index("id")]
+        if set(controls).difference(before):
+            imported.update(set(controls).intersection(before))
+    return [key for key in controls if key not in imported]
+
+
+def _add_flat(
+    task: Document, record: dict[str, Any], controls: list[str], parser: RecordParser
+) -> None:
+    name = parser.annotator(record.get("annotator"))
+    task.scattered = task.shared = name is not None
+    if controls or name is not None or record.get("annotation_id") not in (None, ""):
+        task.said[name] = Annotation(_spans([v for key in controls for v in record[key]], parser))
+    parser.note_unread(task.meta)
+    task.meta = {k: v for k, v in (task.meta or {}).items() if v is not None}
+
+
+def _add_annotations(
+    task: Document, record: dict[str, Any], _: list[str], parser: RecordParser
+) -> None:
+    entries = record.get("annotations", record.get("completions")) or []
+    parser.expect(entries, list, "'annotations'")
+    for place, entry in enumerate(entries):
+        parser.expect(entry, dict, "an annotation")
+        if entry.get("was_cancelled") or entry.get("skipped"):
+            continue
+        if _is_rejected(entry):
+            parser.note("an annotation that its reviewer rejected is left out")
+            continue
+        name = parser.annotator(entry.get("completed_by"))
+        name = place if name is None and len(entries) > 1 else name
+        if name in task.said:
+            parser.note("an annotator's later annotation replaces their first")
+        task.said[name] = Annotation(_spans(_values(entry.get("result") or [], parser), parser))
+
+
+def _is_rejected(entry: dict[str, Any]) -> bool:
+    verdict = _REVIEWED.get(str(entry.get("last_action")))
+    reviews = entry.get("reviews")
+    if verdict is None and isinstance(reviews, list):
+        reviews = [review for review in reviews if isinstance(review, dict)]
+        reviews.sort(key=lambda review: review["id"] if type(review.get("id")) is int else 0)
+        verdict = reviews[-1].get("accepted") if reviews else None
+    return verdict is False
+
+
+def _values(results: Any, parser: RecordParser) -> list[Any]:
+    parser.expect(results, list, "'result'")
+    values, targets = [], []
+    for result in results:
+        parser.expect(result, dict, "a result")
+        control, value = result.get("from_name"), result.get("value")
+        if isinstance(control, str):
+            parser.offer([control])
+        if parser.label_key not in (None, control):
+            continue
+        if _are_regions([value]):
+            values.append(value)
+            targets.append(result.get("to_name"))
+        else:
+            parser.note("a result that is not a span of text is left out", result.get("type"))
+    if any(target != targets[0] for target in targets):
+        raise parser.error(
+            f"the spans lie in several texts, {show(targets)}. Set columns= to one text's key and "
+            "label_column= to the from_name of its spans"
+        )
+    return values
+
+
+def _spans(values: list[Any], parser: RecordParser) -> list[Span]:
+    labelled, classified = [], []
+    for value in values:
+        parser.expect(value, dict, "a region")
+        if kind := next((kind for kind in _OTHER_REGIONS if kind in value), None):
+            raise parser.error(f"regions of {kind} are not read; label plain text, in a Text tag")
+        if "labels" in value or not isinstance(value.get("taxonomy"), list):
+            labelled += parser.spans([value])
+            continue
+        paths = ["/".join(map(str, p)) if isinstance(p, list) else p for p in value["taxonomy"]]
+        classified += parser.span(
+            value.get("start"), value.get("end"), paths, value.get("text"), value
+        )
+    places = {span[:2] for span in labelled if span.label is not None}
+    if any(span[:2] in places for span in classified):
+        parser.note("the taxonomy of a region that has a label is not read; label_column= chooses")
+    return labelled + [span for span in classified if span[:2] not in places]
+
+
+def _are_regions(values: Any) -> bool:
+    match values:
+        case [{"start": _, "end": _} as value, *_]:
+            return not value.keys().isdisjoint(["labels", "taxonomy", *_OTHER_REGIONS])
+    return False
+
+
+def _refuse_address(task: Document, parser: RecordParser) -> None:
+    address = _ADDRESS.fullmatch(task.text)
+    if address is None:
+        return
+    quoted = [span.quote is not None and fits(span, task.text) for span in task.spans()]
+    if not all(quoted) or (not quoted and (address["storage"] or task.text.endswith(".txt"))):
+        raise parser.error(
+            f"the task holds the address of its text, {show(task.text)}, and not the text. Put "
+            "the text of that file in its place"
+        )
+
+
+class LabelStudioWriter(Writer):
+    """A list of tasks to import. A missing label is a region without a label."""
+
+    def write(self, record: Record) -> None:
+        text, offsets = text_of(record)
+        names = {"text": "text", "from_name": "label", **(record.controls or {})}
+        names.setdefault("to_name", "text")
+        own = {names["text"]: text, **self.own_tokens(text, offsets)}
+        meta = self.with_meta(own, record)
+        # The tool numbers its tasks, so any other id is data.
+        task = {"id": meta.pop("id")} if type(meta.get("id")) is int else {}
+        task["data"] = own | meta
+        entries = []
+        for name, annotation in self.marked(record, text, offsets).items():
+            entry: dict[str, Any] = {"model_version": "pslearn"} if self.predicted else {}
+            if name is not None:
+                entry["completed_by"] = name if type(name) is int else {"email": str(name)}
+            entries.append(entry | {"result": self._regions(annotation, text, offsets, names)})
+        task["predictions" if self.predicted else "annotations"] = entries
+        self.print(("," if self.count else "[") + as_json(task))
+
+    def finish(self) -> None:
+        self.print("]" if self.count else "[]")
+
+    def _regions(
+        self, annotation: Annotation, text: str, offsets: Any, names: dict[str, str]
+    ) -> list[dict[str, Any]]:
+        if annotation.rejected:
+            self.lose("Label Studio cannot hold a label that is ruled out, so it becomes missing")
+        spans = annotation.spans
+        if not annotation.complete:
+            tags = to_tags(Annotation(spans, False), text, offsets, Diagnostics(""), 0)
+            spans = spans + [
+                Span(a, b, None) for (a, b), t in zip(offsets, tags, strict=True) if t is None
+            ]
+        return [
+            {
+                "id": f"r{place}",
+                "from_name": names["from_name"],
+                "to_name": names["to_name"],
+                "type": "labels",
+                "value": {
+                    "start": a,
+                    "end": b,
+                    "text": text[a:b],
+                    "labels": [label] if label else [],
+                },
+            }
+            for place, (a, b, label, _) in enumerate(dict.fromkeys(spans))
+        ]

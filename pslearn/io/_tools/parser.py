@@ -1,0 +1,283 @@
+"""What the schemas of all tools share: a record's text, tokens, spans, labels and annotator."""
+
+import contextlib
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any
+
+from pslearn._text import Offsets, are_offsets, locate
+from pslearn.annotation import Not
+from pslearn.io._diagnostics import FormatError, show
+from pslearn.io._record import LabelParser, ReadOptions, Record
+from pslearn.io._source import Source
+from pslearn.io._standoff import Annotation, Span
+from pslearn.io._text import joined
+
+TOKEN_KEYS = ("tokens", "str_words", "words", "tokenized_text", "sentence", "token", "text")
+TAG_KEYS = ("labels", "tags", "ner_tags", "ner", "label", "tag", "ner_labels")
+_LOOK_AHEAD = 1000
+
+
+@dataclass(slots=True)
+class Document:
+    """A text and what each annotator, None if not named, said of it."""
+
+    line: int
+    text: str
+    offsets: Offsets | None = None
+    said: dict[Any, Annotation] = field(default_factory=dict)
+    meta: Mapping[str, Any] | None = None
+    controls: Mapping[str, str] | None = None
+    # The file may hold other annotators, in this record or, if `scattered`, in others.
+    shared: bool = False
+    scattered: bool = False
+    # The tool's own id of the text. With one, an annotator's later record adds to their first.
+    identity: Any = None
+    # Whether annotators are named by a data set, a hyphen and their own name.
+    sessions: bool = False
+    # What the spans count: "characters", or what the whole file shows, "unsure characters" (as
+    # browsers count) or "unsure tokens" (with the end included or not).
+    unit: str = "unsure characters"
+
+    def spans(self) -> list[Span]:
+        return [span for each in self.said.values() for span in each.spans + each.rejected]
+
+
+class RecordParser:
+    """Reads the parts of the records of one file. Iterating gives each record, and sets `line`."""
+
+    def __init__(
+        self, source: Source, options: ReadOptions, objects: Iterable[tuple[int, Any]]
+    ) -> None:
+        self.source, self.options, self.line = source, options, 0
+        self.labels = LabelParser(source, options)
+        # What a schema has settled for the whole file.
+        self.settled: dict[str, Any] = {}
+        self._objects = iter(objects)
+        self._ahead: deque[tuple[int, Any]] = deque()
+        self._offered: dict[str, None] = {}
+        for name in ("columns", "label_column"):
+            if not isinstance(getattr(options, name), str | None):
+                raise source.error(
+                    None, f"in a JSON file, {name}= names one key, not {getattr(options, name)!r}"
+                )
+        self.text_key: Any = options.columns
+        self.label_key: Any = options.label_column
+
+    def __iter__(self) -> Iterator[Any]:
+        while pair := self._ahead.popleft() if self._ahead else next(self._objects, None):
+            self.line, value = pair
+            yield value
+
+    def upcoming(self) -> Iterator[Any]:
+        """The next records, which are not used up."""
+        yield from [value for _, value in self._ahead]
+        while len(self._ahead) < _LOOK_AHEAD and (pair := next(self._objects, None)):
+            self._ahead.append(pair)
+            yield pair[1]
+
+    def offer(self, keys: Iterable[str]) -> None:
+        """Say what `label_column` could name in this record."""
+        if self.label_key is not None and self.label_key not in self._offered:
+            self._offered.update(dict.fromkeys(keys))
+
+    def finish(self) -> None:
+        if self._offered and self.label_key not in self._offered and self.options.labelled:
+            raise self.source.error(
+                None,
+                f"no record has labels under {show(self.label_key)}. Set label_column= to one of "
+                f"{show(list(self._offered))}",
+            )
+        self.labels.finish()
+
+    def task(
+        self, record: dict[str, Any], keys: Collection[str], used: Collection[Any]
+    ) -> Document:
+        """The text under one of `keys`, with its tokens. All but the `used` keys are metadata."""
+        if self.text_key is not None and self.text_key not in record:
+            raise self.lacks(record, f"the key {self.text_key!r}", "columns")
+        key = next((k for k in (self.text_key, *keys) if isinstance(record.get(k), str)), None)
+        if key is None:
+            raise self.lacks(record, "a text", "columns")
+        token_key = self.token_key(record)
+        meta = {k: v for k, v in record.items() if k not in used and k != key and k != token_key}
+        offsets = None if token_key is None else self._offsets(record[token_key], record[key])
+        return Document(self.line, record[key], offsets, meta=meta)
+
+    def token_key(self, record: dict[str, Any]) -> str | None:
+        if isinstance(record.get(self.text_key), list):
+            return str(self.text_key)
+        for key in () if self.text_key else TOKEN_KEYS:
+            if key in record and isinstance(record[key], list):
+                return key
+        return None
+
+    def token_task(self, record: dict[str, Any], used: Collection[Any]) -> Document:
+        """A task whose text is its tokens, with spaces between them."""
+        key = self.token_key(record)
+        if key is None:
+            raise self.lacks(record, "a list of tokens", "columns")
+        for word in record[key]:
+            self.expect(word, str, "a token")
+        text, offsets = joined(record[key])
+        meta = {k: v for k, v in record.items() if k not in used and k != key}
+        return Document(self.line, text, offsets, meta=meta, unit="characters")
+
+    def tagged(self, tokens: list[Any], tags: Any, text: str | None = None) -> Record:
+        """A record of tokens with a label each, or with none if `tags` is None."""
+        if set(map(type, tokens)) - {str}:
+            for token in tokens:
+                self.expect(token, str | list | dict, "a token (a string, or features)")
+        if "" in tokens:
+            self.note("an empty token is kept as the word ''")
+        if tags is None or not self.options.labelled:
+            return Record(tokens, [None] * len(tokens), self.line, text)
+        self.expect(tags, list, "the labels")
+        if len(tags) != len(tokens):
+            raise self.error(
+                f"there are {len(tokens)} tokens and {len(tags)} labels in {show(tokens)}; write "
+                "null for a label that is not known"
+            )
+        if set(map(type, tags)) <= {str, int}:
+            return Record(tokens, self.labels(tags, self.line), self.line, text)
+        return Record(tokens, [self.label(tag, True) for tag in tags], self.line, text)
+
+    def label(self, tag: Any, outer: bool = False) -> Any:
+        if tag is None or type(tag) in (str, int):
+            label = self.labels.one(tag, self.line)
+            return set(label) if type(label) is set else label
+        if type(tag) is float and (tag != tag or tag.is_integer()):  # As pandas writes them.
+            return self.label(int(tag) if tag == tag else None)
+        if isinstance(tag, list) and all(type(each) in (str, int) for each in tag):
+            labels = self.labels(tag, self.line)
+            if None in labels:
+                return None
+            return set().union(*(each if type(each) is set else [each] for each in labels))
+        if isinstance(tag, dict) and list(tag) == ["not"] and type(tag["not"]) in (str, int, list):
+            excluded = self.label(tag["not"])
+            return None if excluded in (None, set()) else Not(excluded)
+        if isinstance(tag, dict) and outer:
+            if any(type(value) is float and 0 < value <= 1 for value in tag.values()):
+                return tag  # Probabilities.
+            said = {name: self.label(value) for name, value in tag.items()}
+            return {name: label for name, label in said.items() if label is not None} or None
+        raise self.error(
+            f"{show(tag)} is no label. Give a string, an integer, null, a list of candidates, or "
+            "an object from annotator to label"
+        )
+
+    def spans(self, spans: Any) -> list[Span]:
+        """Read a list of ``[start, end, label]``, or of objects with such keys."""
+        self.expect(spans, list, "the spans")
+        found = []
+        for span in spans:
+            start = end = labels = quote = None
+            if isinstance(span, list) and len(span) == 3:
+                start, end, labels = span
+            elif isinstance(span, dict):
+                start = span.get("start", span.get("start_offset"))
+                end = span.get("end", span.get("end_offset"))
+                labels = span.get("label", span.get("labels", span.get("type")))
+                quote = span.get("text")
+            found += self.span(start, end, labels, quote, span)
+        return found
+
+    def span(self, start: Any, end: Any, labels: Any, quote: Any, whole: Any) -> list[Span]:
+        """One span for each of the labels. Without any, what lies there is not known."""
+        labels = labels if isinstance(labels, list) else [labels]
+        start, end = _whole(start), _whole(end)
+        if not (type(start) is type(end) is int and all(type(x) in (str, int) for x in labels)):
+            raise self.error(
+                f"{show(whole)} is no span, which has a start, an end and a label. If another key "
+                "holds the spans, set label_column="
+            )
+        quote = quote if isinstance(quote, str) else None
+        self.labels.span_types.update(labels)
+        return [
+            Span(start, end, None if name is None else str(name), quote)
+            for each in [self.labels.one(label, self.line) for label in labels] or [None]
+            for name in (sorted(each, key=str) if type(each) is set else [each])
+        ]
+
+    def in_tokens(self, spans: list[Span], task: Document, inclusive: bool) -> list[Span]:
+        """Spans whose positions count the task's tokens, in characters."""
+        offsets, found = task.offsets or [], []
+        for start, end, label, _ in spans:
+            last = end if inclusive else end - 1
+            if not 0 <= start <= last < len(offsets):
+                raise self.source.error(
+                    task.line,
+                    f"the span {start} to {end} does not fit {len(offsets)} tokens, with its end "
+                    f"{'included' if inclusive else 'left out'}; check format=",
+                )
+            found.append(Span(offsets[start][0], offsets[last][1], label))
+        return found
+
+    def note_unread(self, meta: Mapping[str, Any] | None) -> None:
+        for key, value in (meta or {}).items():
+            if type(value) is list and self.label_key is None and is_span_list(value):
+                self.note(f"the spans under {show(key)} are not read; label_column= chooses them")
+
+    def annotator(self, name: Any) -> Any:
+        if isinstance(name, dict):
+            name = name.get("id", name.get("email"))
+        if isinstance(name, float) and (name != name or name.is_integer()):  # As pandas writes ids.
+            name = int(name) if name == name else None
+        self.expect(name, str | int | None, "an annotator")
+        return None if name == "" else name
+
+    def expect(self, value: Any, kind: Any, what: str) -> None:
+        if not isinstance(value, kind):
+            raise self.error(f"{what} cannot be {show(value)}; check the export's format")
+
+    def lacks(self, record: dict[str, Any], what: str, option: str) -> FormatError:
+        return self.error(
+            f"the record does not have {what} under a known key. Set {option}= to one of "
+            f"{show(list(record))}"
+        )
+
+    def error(self, message: str) -> FormatError:
+        return self.source.error(self.line, message)
+
+    def note(self, kind: str, example: Any = None) -> None:
+        self.source.note(self.line, kind, example)
+
+    def _offsets(self, tokens: list[Any], text: str) -> Offsets:
+        offsets: Any = None
+        if set(map(type, tokens)) == {dict}:
+            with contextlib.suppress(KeyError):
+                offsets = list(map(itemgetter("start", "end"), tokens))
+            if offsets and type(offsets[0][1]) is float:
+                offsets = [(_whole(start), _whole(end)) for start, end in offsets]
+            # If they were counted in another way, that has shifted the last token at least.
+            if offsets and not _is_at(tokens[-1].get("text"), offsets[-1], text):
+                offsets = locate([str(token.get("text")) for token in tokens], text)
+        elif set(map(type, tokens)) <= {str}:
+            offsets = locate(tokens, text)
+        if offsets is None or not are_offsets(offsets, len(text)):
+            raise self.error(f"the tokens {show(tokens)} do not lie in the text in order")
+        return offsets
+
+
+def _whole(number: Any) -> Any:
+    """pandas writes 9 as 9.0 in a column that has a gap."""
+    return int(number) if type(number) is float and number.is_integer() else number
+
+
+def _is_at(word: Any, place: tuple[Any, Any], text: str) -> bool:
+    is_checked = isinstance(word, str) and type(place[0]) is type(place[1]) is int
+    return not is_checked or text[place[0] : place[1]] == word
+
+
+def is_span_list(value: Any) -> bool:
+    match value:
+        case [[int() | float(), int() | float(), str()] | [int(), int(), int()], *_] | [
+            {"start_offset": _},
+            *_,
+        ]:
+            return True
+        case [{"start": _, "end": _} as span, *_]:
+            return not span.keys().isdisjoint(["label", "labels", "type", "taxonomy"])
+    return False

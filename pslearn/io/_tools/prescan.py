@@ -1,0 +1,226 @@
+"""From tasks to records, with what only the whole file can say.
+
+That is how its offsets count, which records are about one text, and whether any text has several
+annotators. The file is surveyed once, when the first task needs it.
+"""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, in_characters
+from pslearn.io._record import Record
+from pslearn.io._source import Source
+from pslearn.io._standoff import Annotation, Span, placed, to_tags
+from pslearn.io._text import offsets_of
+from pslearn.io._tools.parser import Document, RecordParser
+
+MAX_VOTES = 1 << 26
+# The characters of text that are held for the survey. A longer file is read twice instead.
+HELD = 1 << 20
+REVISED = "pslearn_id"
+_TASK_SIZE = 100  # What holding a task costs beyond its text, in characters.
+_SKIPPED = "a skipped, rejected or unlabelled task is read as missing labels"
+
+Entry = Record | Document
+
+
+def records_of(
+    entries: Iterator[Entry], parser: RecordParser, reread: Callable[[Source], Iterator[Entry]]
+) -> Iterator[Record]:
+    survey = _Survey(parser)
+    for entry in entries:
+        if not parser.options.labelled or not _needs_survey(entry):
+            yield entry if isinstance(entry, Record) else survey.record(entry)
+        elif isinstance(entry, Record):
+            yield from _latest(chain([entry], entries), survey)
+        else:
+            yield from survey.joined(_surveyed(chain([entry], entries), survey, reread))
+
+
+def _needs_survey(entry: Entry) -> bool:
+    if isinstance(entry, Record):
+        return entry.meta is not None and REVISED in entry.meta
+    if entry.unit == "unsure characters" and depends_on_counting(entry.spans(), entry.text):
+        return True
+    return entry.shared or entry.scattered or entry.unit == "unsure tokens"
+
+
+def _latest(entries: Iterable[Entry], survey: "_Survey") -> Iterator[Record]:
+    """In a file that is only ever added to, a record replaces the earlier ones with its id."""
+    latest = {}
+    for number, entry in enumerate(entries):
+        record = entry if isinstance(entry, Record) else survey.record(entry)
+        latest[repr((record.meta or {}).get(REVISED, (number,)))] = record
+    return iter(latest.values())
+
+
+def _surveyed(
+    entries: Iterator[Entry], survey: "_Survey", reread: Callable[[Source], Iterator[Entry]]
+) -> Iterator[Entry]:
+    """Survey the rest of the file, and return its entries."""
+    held, size = [], 0
+    for entry in entries:
+        held.append(entry)
+        size += len(entry.text or "") + _TASK_SIZE
+        if size > HELD:
+            break
+    twin = survey.source.again() if size > HELD and survey.streaming else None
+    if twin is None:
+        held += entries
+        survey.take(held)
+    else:
+        with twin:
+            survey.take(reread(twin))
+    return chain(held, entries)
+
+
+class _Survey:
+    def __init__(self, parser: RecordParser) -> None:
+        self._parser, self.source = parser, parser.source
+        self.streaming = parser.options.streaming
+        self._counts: Counter[Any] = Counter()
+        self._aliases: dict[Any, Any] = {}
+        self._crowd = False
+        self._counting = CHARACTERS
+        self._inclusive: set[bool] = {False, True}
+
+    def take(self, entries: Iterable[Entry]) -> None:
+        tally = Tally()
+        names: defaultdict[Any, set[Any]] = defaultdict(set)
+        types: defaultdict[str, set[Any]] = defaultdict(set)
+        for key, task in _keyed(entries):
+            if isinstance(task, Record):
+                continue
+            self._crowd |= len(task.said) > 1
+            if key is not None:
+                self._counts[key] += 1
+                names[key].update(task.said)
+            spans = task.spans()
+            for name in task.said if task.sessions else ():
+                types[name].update(span.label for span in spans)
+            if task.unit == "unsure characters" and depends_on_counting(spans, task.text):
+                tally.add(spans, task.text, self._offsets(task))
+            elif task.unit == "unsure tokens":
+                self._inclusive -= _ruled_out(spans, len(task.offsets or ()))
+        groups = {frozenset(group) for group in names.values() if len(group) > 1}
+        self._find_aliases(groups, types)
+        self._crowd |= any(len({self._aliases.get(n, n) for n in group}) > 1 for group in groups)
+        self._counting = tally.best()
+        if rival := tally.rival():
+            kind = f"offsets are read as characters, but could also count {rival.name}"
+            self.source.note(None, kind.rstrip(","))
+
+    def joined(self, entries: Iterable[Entry]) -> Iterator[Record]:
+        """Yield each text once its last record has been seen."""
+        waiting: dict[Any, Document] = {}
+        for key, entry in _keyed(entries):
+            if isinstance(entry, Record):
+                yield entry
+                continue
+            said, entry.said = entry.said, {}
+            task = entry if key is None else waiting.setdefault(key, entry)
+            for name, annotation in said.items():
+                earlier = task.said.setdefault(self._aliases.get(name, name), annotation)
+                if earlier is not annotation:
+                    earlier.add(annotation)
+            self._counts[key] -= 1
+            if self._counts[key] <= 0:
+                waiting.pop(key, None)
+                yield self.record(task)
+        yield from map(self.record, waiting.values())
+
+    def record(self, task: Document) -> Record:
+        source, text, line, offsets = self.source, task.text, task.line, self._offsets(task)
+        if len(task.said) * len(text) > MAX_VOTES:
+            raise source.error(
+                line, f"annotators times characters is over the limit of {MAX_VOTES:,}; split it"
+            )
+        marked = {
+            "unnamed" if name is None and self._crowd else name: Annotation(
+                self._placed(each.spans, task), each.complete, self._placed(each.rejected, task)
+            )
+            for name, each in task.said.items()
+        }
+        said = {name: to_tags(each, text, offsets, source, line) for name, each in marked.items()}
+        labels: list[Any] = next(iter(said.values()), []) or [None] * len(offsets)
+        if self._crowd:
+            labels = [
+                {name: tags[i] for name, tags in said.items() if tags[i] is not None} or None
+                for i in range(len(offsets))
+            ]
+        if not said and self._parser.options.labelled:
+            source.note(line, _SKIPPED)
+        words = [text[start:end] for start, end in offsets]
+        return Record(words, labels, line, text, offsets, None, task.meta, marked, task.controls)
+
+    def _offsets(self, task: Document) -> list[tuple[int, int]]:
+        if task.offsets is None:
+            task.offsets = offsets_of(task.text, self._parser.options)
+        return task.offsets
+
+    def _placed(self, spans: list[Span], task: Document) -> list[Span]:
+        if not spans:
+            return spans
+        if task.unit == "unsure tokens":
+            if len(self._inclusive) != 1:
+                raise self.source.error(
+                    task.line,
+                    "there are spans and tokens but no text, and the file does not show what the "
+                    "spans count. If tokens, set format=spert (the end is left out) or "
+                    "format=gliner (it is included); if characters, add the text",
+                )
+            spans = self._parser.in_tokens(spans, task, inclusive=True in self._inclusive)
+        elif task.unit == "unsure characters" and depends_on_counting(spans, task.text):
+            given, spans = spans, in_characters(spans, task.text, self._counting)
+            if spans != given:
+                how = "in another way" if self._counting is CHARACTERS else self._counting.name
+                self.source.note(task.line, f"offsets count {how} and are corrected", task.text)
+        return placed(spans, task.text, self.source, task.line)
+
+    def _find_aliases(self, groups: set[frozenset[Any]], types: dict[str, set[Any]]) -> None:
+        """Sessions with one name are one annotator if they never give the same type of span."""
+        by_name = defaultdict(list)
+        for session in types:
+            if isinstance(session, str) and "-" in session:
+                by_name[session.rpartition("-")[2]].append(session)
+        sharing = set().union(*groups)
+        for sessions in by_name.values():
+            if len(sharing.intersection(sessions)) < 2:
+                continue
+            given = [kind for session in sessions for kind in types[session]]
+            if len(given) == len(set(given)):
+                self._aliases.update(dict.fromkeys(sessions, sessions[0]))
+                kind = "sessions with one name and different labels are read as one annotator"
+            else:
+                kind = "sessions with one name are kept apart, but are perhaps one annotator"
+            self.source.note(None, kind, sessions)
+
+
+def _ruled_out(spans: list[Span], n_tokens: int) -> set[bool]:
+    """Whether these spans show that the end is not included (True), or not left out (False)."""
+    found = set()
+    for span in spans:
+        if span.end >= n_tokens:
+            found.add(True)
+        if span.start == span.end or span.end > n_tokens:
+            found.add(False)
+    return found
+
+
+def _keyed(entries: Iterable[Entry]) -> Iterator[tuple[Any, Entry]]:
+    """Records with the same key belong together. One annotator's repeat is a new sequence."""
+    repeats: Counter[Any] = Counter()
+    for entry in entries:
+        if isinstance(entry, Record) or not entry.scattered:
+            yield None, entry
+            continue
+        digest = hashlib.blake2b(entry.text.encode(errors="surrogatepass"), digest_size=16).digest()
+        turn = 0
+        for name, annotation in entry.said.items():
+            if annotation.complete and entry.identity is None:
+                turn = repeats[digest, name]
+                repeats[digest, name] += 1
+        yield (digest, entry.identity, turn), entry

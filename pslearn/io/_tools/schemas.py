@@ -1,0 +1,84 @@
+"""Records of any tool, from JSON, a table or a Python literal: the table of their schemas.
+
+Each record is recognised by its keys, since the first of a file may have no span to go by.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._source import Source
+from pslearn.io._tools import argilla as _argilla
+from pslearn.io._tools import dataturks as _dataturks
+from pslearn.io._tools import doccano as _doccano
+from pslearn.io._tools import generic as _plain_json
+from pslearn.io._tools import gliner as _gliner
+from pslearn.io._tools import label_studio as _label_studio
+from pslearn.io._tools import prodigy as _prodigy
+from pslearn.io._tools import spacy_json as _spacy_json
+from pslearn.io._tools import spert as _spert
+from pslearn.io._tools.frames import unpacked
+from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.prescan import records_of
+
+Objects = Callable[[Source], Iterable[tuple[int, Any]]]
+
+
+class Schema(NamedTuple):
+    evidence: Callable[[dict[str, Any]], Evidence]
+    parse: Callable[[dict[str, Any], RecordParser], Iterable[Record | Document]]
+
+
+SCHEMAS = {
+    "argilla": Schema(_argilla.evidence, _argilla.parse),
+    "dataturks": Schema(_dataturks.evidence, _dataturks.parse),
+    "doccano": Schema(_doccano.evidence, _doccano.parse),
+    "gliner": Schema(_gliner.evidence, _gliner.parse),
+    "label-studio": Schema(_label_studio.evidence, _label_studio.parse),
+    "prodigy": Schema(_prodigy.evidence, _prodigy.parse),
+    "spacy-json": Schema(_spacy_json.evidence, _spacy_json.parse),
+    "spert": Schema(_spert.evidence, _spert.parse),
+}
+
+
+def read_objects(source: Source, options: ReadOptions, objects: Objects) -> Iterator[Record]:
+    """Read what `objects` finds in a file. It may be called on the file a second time."""
+
+    def fields_of(file: Source) -> RecordParser:
+        return RecordParser(file, options, unpacked(objects(file), options))
+
+    parser = fields_of(source)
+    yield from records_of(_entries(parser), parser, lambda file: _entries(fields_of(file)))
+    parser.finish()
+
+
+def _entries(parser: RecordParser) -> Iterator[Record | Document]:
+    named = SCHEMAS.get(parser.options.format or "")
+    for record in parser:
+        if isinstance(record, list):
+            record = _spacy_json.from_pair(record)
+        parser.expect(record, dict, "a record")
+        yield from named.parse(record, parser) if named else _recognised(record, parser)
+
+
+def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record | Document]:
+    claims = [schema.evidence(record) for schema in SCHEMAS.values()]
+    most = max(claims)
+    if not most:
+        return _plain_json.parse(record, parser)
+    if claims.count(most) == 1:
+        return list(SCHEMAS.values())[claims.index(most)].parse(record, parser)
+    tools = [name for name, evidence in zip(SCHEMAS, claims, strict=True) if evidence == most]
+    first, *others = (list(SCHEMAS[name].parse(record, parser)) for name in tools)
+    if any(list(map(_said, other)) != list(map(_said, first)) for other in others):
+        raise parser.error(
+            f"the record has the keys of {' and of '.join(tools)}, which give different labels; "
+            "set format= to the tool that wrote the file"
+        )
+    return first
+
+
+def _said(entry: Record | Document) -> Any:
+    if isinstance(entry, Record):
+        return entry.labels
+    return [({span[:3] for span in each.spans}, each.complete) for each in entry.said.values()]
