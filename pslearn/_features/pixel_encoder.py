@@ -103,7 +103,8 @@ class PixelEncoder:
             if image.pixels.shape[-1] != width:
                 raise ValueError(
                     f"{name} has {image.pixels.shape[-1]} features a pixel, but {source} has "
-                    f"{width}. Give every {self._unit} the same ones, on its last axis."
+                    f"{width}. Give every {self._unit} the same ones, on its last axis. If the "
+                    "last band of an image is alpha, pixel_features needs bands='photo' to drop it."
                 )
             if (found := image.edges[0].shape[-1] if image.edges else None) != n_own:
                 raise ValueError(

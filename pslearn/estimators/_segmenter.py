@@ -17,7 +17,8 @@ from pslearn._training import Settings, Trained, fit_temperature
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._feature_estimator import FeatureEstimator
-from pslearn.estimators._masks import doubt_zero, encode_masks
+from pslearn.estimators._mask_gaps import refuse_gap_as_class
+from pslearn.estimators._masks import encode_masks
 from pslearn.estimators._shared_docs import document
 from pslearn.estimators._tiles import labelled_tiles
 from pslearn.structures import CompiledStructure, Cut, Directional, potts_grid
@@ -239,8 +240,8 @@ class GridSegmenter(FeatureEstimator):
         counts = np.sum([np.bincount(m.ravel(), minlength=codebook.n_codes) for m in masks], axis=0)
         if old is None and not counts[1:].any():
             codebook.check(counts)  # it refuses, before the scaling is fitted to no pixels
-        if self.missing_label is None:
-            doubt_zero(codebook, masks, counts)
+        if self.missing_label is None and old is None and classes is None:
+            refuse_gap_as_class(codebook, masks)
         weights = checked_weights(sample_weight, len(images), UNITS[n_axes])
         data = _training_tiles(encoder, images, masks, weights)
         tables, structure = self._lay_out(settings, old, encoder, codebook, counts, data)

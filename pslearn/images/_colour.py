@@ -14,16 +14,9 @@ _OPPONENTS = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], np.float32)
 _BIN = np.array([6, 4, 4], np.float32)  # lightness varies with shade, so its bins are wider
 
 
-def lab_colours(pixels: np.ndarray, stretch: bool = False) -> Floats:
-    """Lightness and two colour axes for one or three bands. `stretch` uses their own range."""
-    low, high = float(pixels.min()), float(pixels.max())
-    if not stretch and pixels.dtype in (np.uint8, np.uint16):
-        low, high = 0, np.iinfo(pixels.dtype).max
-    elif not stretch and low >= 0 and high <= 255:
-        low, high = 0, 1 if high <= 1 else 255
-    exact = np.promote_types(pixels.dtype, np.float32)
-    levels = (np.subtract(pixels, low, dtype=exact) / (high - low or 1)).astype(np.float32)
-    linear = np.where(levels > 0.04045, ((levels + 0.055) / 1.055) ** 2.4, levels / 12.92)
+def lab_colours(levels: Floats) -> Floats:
+    """Lightness and two colour axes for one or three bands, in which black is 0 and white is 1."""
+    linear = np.where(levels > 0.04045, (np.abs(levels + 0.055) / 1.055) ** 2.4, levels / 12.92)
     xyz = linear @ _XYZ.T.astype(np.float32) if linear.shape[-1] == 3 else linear.repeat(3, axis=-1)
     lab = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * (841 / 108) + 4 / 29) @ _OPPONENTS.T
     lab[..., 0] -= 16

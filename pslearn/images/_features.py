@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from pslearn.images._colour import Palette, blur, lab_colours
+from pslearn.images._levels import checked_range, conventional_range, levels
 from pslearn.images._picture import Flags, Floats, Picture, read_picture
 
 _N_FEATURES = 32
@@ -21,7 +22,11 @@ _MOST_FILTERED = 8  # bands; of more, only their mean goes through every filter
 
 
 def pixel_features(
-    image: ArrayLike, *, bands: str = "auto", spacing: ArrayLike | None = None
+    image: ArrayLike,
+    *,
+    bands: str = "auto",
+    spacing: ArrayLike | None = None,
+    value_range: tuple[float, float] | None = None,
 ) -> Floats:
     """Describe each pixel of an image or a volume, for `GridSegmenter`.
 
@@ -37,13 +42,16 @@ def pixel_features(
     Parameters
     ----------
     image : (H, W), (H, W, bands) or (Z, H, W, bands) array
-        A photograph of uint8 or uint16 spans its type's range. One of another type is read as 0 to
-        1 or 0 to 255 where that fits, and else spans its own range. A grey (Z, H, W) volume needs
-        ``spacing`` or a last axis of one band, or it is taken for an image with W bands.
+        A grey (Z, H, W) volume needs ``spacing`` or a last axis of one band, or it is taken for an
+        image with W bands.
     bands : {"auto", "photo", "all"}
         As in `segment`.
     spacing : floats, optional
         A pixel's size along each axis, in any unit. The features of a photograph ignore it.
+    value_range : (black, white), optional
+        The values that span a photograph; give the same for all images of a model. By default
+        uint8 and uint16 span their type, and other types 0 to 1 or 0 to 255. Values that do not
+        plainly fit one of those are an error.
 
     Returns
     -------
@@ -61,8 +69,10 @@ def pixel_features(
     """
     is_volume = np.ndim(image) > 3 or (spacing is not None and np.shape(spacing) == (3,))
     picture = read_picture(image, 3 if is_volume else 2, bands, spacing)
+    span = None if value_range is None else checked_range(value_range)
     if picture.is_photo and not is_volume:
-        n_features, planes = _N_FEATURES, _planes(lab_colours(picture.pixels), picture.valid)
+        lab = lab_colours(levels(picture.pixels, *(span or conventional_range(picture.pixels))))
+        n_features, planes = _N_FEATURES, _planes(lab, picture.valid)
     else:
         n_bands, n_responses = picture.pixels.shape[-1], 1 + 4 * len(_WIDTHS)
         few = n_bands <= _MOST_FILTERED

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from pslearn._common import check_choice, warn
+from pslearn._common import check_choice
 from pslearn._data import checked_spacing
 
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
+
+_PILLOW_COLOURS = ("P", "PA", "CMYK", "YCbCr", "HSV")  # modes whose bands are not red, green, blue
+_PILLOW_ALPHAS = ("LA", "La", "RGBA", "RGBa", "RGBX")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +33,10 @@ def read_picture(image: ArrayLike, n_axes: int, bands: str, spacing: Any) -> Pic
     """``image`` has ``n_axes`` axes of pixels, and then perhaps one of bands."""
     check_choice("bands", bands, ("auto", "photo", "all"))
     sizes = checked_spacing(spacing, n_axes)
-    if getattr(image, "mode", None) in ("P", "PA", "CMYK", "YCbCr", "HSV"):  # a Pillow image
+    if getattr(image, "mode", None) in _PILLOW_COLOURS:
         image = image.convert("RGB")  # type: ignore[union-attr]
+    elif getattr(image, "mode", None) in _PILLOW_ALPHAS and bands == "auto":
+        bands = "photo"
     pixels: np.ma.MaskedArray = np.ma.asarray(image)
     if pixels.dtype.kind not in "biuf":
         raise ValueError(f"the image holds values of type {pixels.dtype}; give an array of numbers")
@@ -42,30 +47,22 @@ def read_picture(image: ArrayLike, n_axes: int, bands: str, spacing: Any) -> Pic
         raise ValueError(
             f"the image has shape {pixels.shape}; give one array of ({axes}) or ({axes}, bands)"
         )
-    is_photo = bands == "photo" or (bands == "auto" and pixels.shape[-1] <= 4)
+    is_photo = bands == "photo" or (bands == "auto" and pixels.shape[-1] in (1, 3))
     if is_photo:
-        pixels = _without_alpha(pixels, warns=bands == "auto")
+        pixels = _without_alpha(pixels)
     values, valid = np.asarray(pixels), _holds_data(pixels)
     if not valid.all():
         values = _filled(values, valid, sizes)
     return Picture(values, valid, is_photo, tuple(size / min(sizes) for size in sizes))
 
 
-def _without_alpha(pixels: np.ma.MaskedArray, warns: bool) -> np.ma.MaskedArray:
+def _without_alpha(pixels: np.ma.MaskedArray) -> np.ma.MaskedArray:
     n_bands = pixels.shape[-1]
     if n_bands > 4:
         raise ValueError(
             f"the image has {n_bands} bands, and bands='photo' reads at most 4; pass bands='all'"
         )
-    if n_bands in (1, 3):
-        return pixels
-    last = np.ma.masked_invalid(pixels[..., -1])
-    if warns and last.count() and last.min() != last.max():
-        warn(
-            f"The last of the image's {n_bands} bands varies, but is taken for alpha and ignored. "
-            "Pass bands='all' to use it, or bands='photo' if it is alpha."
-        )
-    return pixels[..., :-1]
+    return pixels if n_bands in (1, 3) else pixels[..., :-1]
 
 
 def _holds_data(pixels: np.ma.MaskedArray) -> Flags:

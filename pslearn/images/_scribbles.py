@@ -13,6 +13,7 @@ from pslearn.images._classifiers import fit_forest, fit_linear, separation, tell
 from pslearn.images._colour import lab_colours
 from pslearn.images._cues import Channels, ColourCue, Cue, LearnedCue
 from pslearn.images._cuts import Canvas, cut_details, cut_regions, shrink
+from pslearn.images._levels import levels
 from pslearn.images._picture import Floats, Picture, read_picture
 from pslearn.images._strokes import Strokes, read_strokes
 from pslearn.images._texture import Texture
@@ -55,10 +56,11 @@ def segment(
         Up to 64 labels. A scribble may also be a set of candidates, or a ``Not``. Its axes tell a
         grey volume from an image with bands.
     missing_label : label or list of labels
-        Marks the pixels with no scribble, as do ``None``, NaN and masked entries.
+        Marks the pixels with no scribble, as do ``None``, NaN and masked entries. Under the
+        default it is an error if 0 or 255 seems to mark them too; ``[-1]`` says that it does not.
     bands : {"auto", "photo", "all"}
         "photo" reads grey or RGB, and ignores a second or fourth band as alpha. "all" uses every
-        band. "auto" is "photo" for up to four bands, and warns if the ignored one varies.
+        band. "auto" is "photo" for one or three bands, and for a Pillow image with alpha.
     spacing : floats, optional
         A pixel's size along each axis, in any unit.
     texture : "auto", True or False
@@ -125,7 +127,8 @@ class _Segmentation:
         if not picture.is_photo:
             self.strokes.require_examples()
             return telling_channels(picture.pixels, picture.valid, sample.places, sample.labels)
-        return lab_colours(picture.pixels, stretch=True)
+        black, white = np.quantile(picture.pixels.astype(float), [0.001, 0.999])
+        return lab_colours(levels(picture.pixels, black, white if white > black else black + 1))
 
     @cached_property
     def _has_hues(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn.annotation import Codebook
+from pslearn.estimators import refuse_gap_as_class
 from pslearn.images._picture import Flags
 
 _MAX_LABELS = 64
@@ -105,6 +106,8 @@ def read_strokes(scribbles: ArrayLike, valid: Flags, missing_label: Any) -> Stro
             f"every pixel is scribbled, so none is left to label; if {commonest!r} marks the "
             f"pixels with no scribble, pass missing_label={commonest!r}"
         )
+    if np.isscalar(missing_label) and missing_label == -1:  # the default, so perhaps not meant
+        refuse_gap_as_class(book, [codes.reshape(valid.shape)])
     # A label that is only ever a candidate learns from those pixels.
     vague = possible & ~possible.all(axis=1, keepdims=True)
     seeds = np.where(exact.any(axis=0), exact, vague)

@@ -89,8 +89,11 @@ def _from_tiff(path: Path, name: str, as_colours: bool) -> tuple[np.ndarray, np.
     if tiff.is_lossy:
         raise FormatError(f"{name} is compressed as JPEG, which blurs labels; save it without loss")
     pixels = tiff.pixels if tiff.has_bands else tiff.pixels[..., None]
-    hidden = np.zeros(pixels.shape[:-1], bool)
-    if tiff.has_alpha:
+    hidden: np.ndarray = np.zeros(pixels.shape[:-1], bool)
+    if tiff.may_be_slices and not as_colours:
+        pixels = np.moveaxis(pixels, -1, 0)[..., None]
+        hidden = np.zeros(pixels.shape[:-1], bool)
+    elif tiff.has_alpha:
         pixels, hidden = pixels[..., :-1], pixels[..., -1] == 0
     if pixels.shape[-1] not in (1, 3):
         raise FormatError(
@@ -111,7 +114,8 @@ def _by_value(pixels: np.ndarray, hidden: np.ndarray, name: str) -> np.ndarray:
         raise FormatError(
             f"{name} is in colour, with "
             f"{common if len(colours) <= _MAX_COLOURS else 'hundreds of colours'}. Say which "
-            "colour is which label, as in colors={(255, 0, 0): 1, (0, 0, 255): 0}"
+            "colour is which label, as in colors={(255, 0, 0): 1, (0, 0, 255): 0}. If its three "
+            "bands are the slices of a stack, read it with read_tiff"
         )
     values = np.where(hidden, 0, pixels[..., 0])
     with np.errstate(invalid="ignore"):

@@ -22,13 +22,19 @@ MAX_BYTES = 1 << 33  # of the decoded pixels
 _BAND_AXES = "CSE"  # tifffile's names for channels, samples and wavelengths
 _ALPHAS = (1, 2)  # kinds of extra sample
 _LOSSY = ("JPEG", "OJPEG", "JPEG_LOSSY")
-_MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "µm": 1.0, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_MICRONS = {
+    **{"pm": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "nanometer": 1e-3},
+    **dict.fromkeys(("µm", "μm", "\\u00b5m", "um", "micron", "micrometer"), 1.0),
+    **{"mm": 1e3, "millimeter": 1e3, "cm": 1e4, "centimeter": 1e4, "in": 25400.0, "inch": 25400.0},
+    **{"m": 1e6, "meter": 1e6, "km": 1e9},
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Tiff:
     pixels: np.ndarray  # (height, width), with slices before and bands after if there are any
     has_bands: bool
+    may_be_slices: bool  # its bands: tifffile marks an array of three or four slices as RGB
     spacing: tuple[float, ...] | None
     no_data: float | None
     is_lossy: bool
@@ -56,7 +62,8 @@ def read_tiff(
         The axes have this order whatever the file's is. Time stands in for Z. If the file names a
         value for "no data" and has it, this is a masked array.
     spacing : tuple of floats, or None
-        A pixel's size along each axis but the bands, if the file gives them all.
+        A pixel's size along each axis but the bands, all in one unit: micrometres if the file
+        names a length, and a GeoTIFF's own. It is None if the file lacks one, or an axis is time.
 
     Examples
     --------
@@ -135,7 +142,8 @@ def _read(opened: Any, index: int | None) -> Tiff:
     return Tiff(
         pixels,
         has_bands,
-        _spacing(opened, page, index or 0, pixels.ndim - has_bands),
+        axes == "SYX" and first.kind == "shaped",
+        None if "T" in axes else _spacing(opened, page, index or 0, pixels.ndim - has_bands),
         None if no_data is None else float(no_data),
         getattr(page.compression, "name", "") in _LOSSY,
         has_bands and len(page.extrasamples) == 1 and page.extrasamples[0] in _ALPHAS,
@@ -163,6 +171,7 @@ def _in_order(pixels: np.ndarray, axes: str) -> tuple[np.ndarray, bool]:
     """With the bands on one last axis, and whether there are any."""
     if axes == "QQYX":  # an array that was saved with no names for its axes
         return pixels, True
+    axes = axes.replace("XQ", "XS")
     bands = [i for i, axis in enumerate(axes) if axis in _BAND_AXES]
     others = [i for i, axis in enumerate(axes) if axis not in _BAND_AXES]
     if len(others) > 3:
@@ -177,19 +186,37 @@ def _in_order(pixels: np.ndarray, axes: str) -> tuple[np.ndarray, bool]:
 
 
 def _spacing(opened: Any, page: Any, series: int, n_axes: int) -> tuple[float, ...] | None:
+    stated = _stated_sizes(opened, page, series)[-n_axes:]
+    units = [unit.lower().removesuffix("s").replace("metre", "meter") for _, unit in stated]
+    if all(unit in _MICRONS for unit in units):
+        sizes = [size * _MICRONS[unit] for (size, _), unit in zip(stated, units, strict=True)]
+    elif len(set(units)) == 1:
+        sizes = [size for size, _ in stated]
+    else:
+        return None
+    return tuple(sizes) if all(0 < size < math.inf for size in sizes) else None
+
+
+def _stated_sizes(opened: Any, page: Any, series: int) -> list[tuple[float, str]]:
+    """A pixel's depth, height and width, each with its unit. One that is not stated is 0."""
     if opened.is_ome:
         described = require("tifffile", "image").xml2dict(opened.ome_metadata)["OME"]["Image"]
         about = (described[series] if isinstance(described, list) else described)["Pixels"]
-        sizes = [
-            float(about.get(f"PhysicalSize{axis}", 0))
-            * _MICRONS.get(about.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-            for axis in "ZYX"
-        ]
-    else:
-        across, down = page.resolution
-        depth = (opened.imagej_metadata or {}).get("spacing", 0)
-        sizes = [abs(float(depth)), down and 1 / down, across and 1 / across]
-    return tuple(sizes[-n_axes:]) if all(size > 0 for size in sizes[-n_axes:]) else None
+        keys = [f"PhysicalSize{axis}" for axis in "ZYX"]
+        return [(float(about.get(key, 0)), about.get(f"{key}Unit", "µm")) for key in keys]
+    if (scale := page.tags.valueof("ModelPixelScaleTag")) is not None:
+        return [(0, ""), (abs(scale[1]), ""), (abs(scale[0]), "")]
+    if (matrix := page.tags.valueof("ModelTransformationTag")) is not None:
+        width, height = np.hypot(*np.reshape(matrix, (4, 4))[:2, :2]).tolist()
+        return [(0, ""), (height, ""), (width, "")]
+    about = opened.imagej_metadata or {}
+    width, height = (n and 1 / n for n in page.resolution)
+    if width == height == 1 and not about.keys() & {"unit", "spacing"}:  # what writers default to
+        return [(0, "")] * 3
+    unit = str(about.get("unit", getattr(page.resolutionunit, "name", "")))
+    depth = abs(float(about.get("spacing", opened.is_imagej)))  # ImageJ leaves out a depth of 1
+    z_unit, y_unit = (str(about.get(key, unit)) for key in ("zunit", "yunit"))
+    return [(depth, z_unit), (height, y_unit), (width, unit)]
 
 
 def _stack(slices: list[Tiff], paths: list[Path]) -> Tiff:

@@ -112,16 +112,28 @@ def strokes(width):
 
 
 @pytest.mark.parametrize("mask", [strokes(1), strokes(6), np.stack([strokes(6), strokes(0)])])
-def test_strokes_on_zero_draw_a_warning_and_work_with_missing_label(mask):
+def test_strokes_on_zero_are_refused_and_work_with_missing_label(mask):
     X = [(np.arange(60)[:, None] > 30) + np.zeros(mask.shape)]
-    with pytest.warns(UserWarning, match="missing_label=0"):
+    with pytest.raises(ValueError, match="missing_label=0"):
         GridSegmenter("additive", alpha=1).fit(X, [mask])
     model = GridSegmenter("additive", alpha=1, missing_label=0).fit(X, [mask])
     np.testing.assert_array_equal(model.predict(X)[0], X[0] + 1)
 
 
+@pytest.mark.parametrize("gap", [-1, 255])
+@pytest.mark.parametrize("width", [1, 25])
+@pytest.mark.parametrize("dtype", [np.int16, float])
+def test_a_gap_is_never_learned_as_a_class_however_little_it_covers(gap, width, dtype):
+    truth = (np.arange(60) >= 30) + np.zeros((20, 60), dtype)
+    mask = np.where(abs(np.arange(60) - 29.5) < width, gap, truth)
+    with pytest.raises(ValueError, match=f"missing_label={gap}"):
+        GridSegmenter("additive", alpha=1).fit([truth], [mask])
+    model = GridSegmenter("additive", alpha=1, missing_label=gap).fit([truth], [mask])
+    np.testing.assert_array_equal(model.predict([truth])[0], truth)
+
+
 @pytest.mark.filterwarnings("error")
-def test_a_background_of_zero_draws_no_warning():
+def test_a_background_of_zero_is_a_class():
     y, x = np.mgrid[:60, :60]
     objects = (np.hypot(y - 15, x - 15) < 9) + 2 * ((abs(y - 40) < 6) & (abs(x - 40) < 10))
     for mask, options in [(objects, {}), (strokes(2) % 2, {}), (strokes(2), {"missing_label": []})]:

@@ -20,7 +20,9 @@ def scene(noise=0.1):
 def test_colours_agree_with_scikit_image():
     colour = pytest.importorskip("skimage.color")
     image = np.random.default_rng(0).integers(0, 256, (20, 20, 3), np.uint8)
-    np.testing.assert_allclose(lab_colours(image), colour.rgb2lab(image), atol=0.05)
+    np.testing.assert_allclose(
+        lab_colours(image / np.float32(255)), colour.rgb2lab(image), atol=0.05
+    )
 
 
 def test_every_spelling_of_a_picture_has_the_same_features():
@@ -39,9 +41,47 @@ def test_every_spelling_of_a_picture_has_the_same_features():
         )
 
 
+def colour_of(image, **options):
+    """The features that depend on a pixel's own colour alone, but for the first row's."""
+    return pixel_features(image, **options)[1:, :, :10]
+
+
+@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("stray", [-1000, -0.01, 1.01, 3, 200, 1e9])
+def test_one_pixel_does_not_change_what_a_grey_means(white, stray):
+    image = white * scene()[0]
+    changed = image.copy()
+    changed[0, 0] = white * stray
+    np.testing.assert_array_equal(colour_of(changed), colour_of(image))
+    assert np.isfinite(pixel_features(changed)).all()
+
+
+@pytest.mark.parametrize("scale", np.geomspace(1e-6, 1e6, 25))
+def test_a_grey_means_the_same_in_dark_and_bright_images_or_the_range_is_asked_for(scale):
+    noise = np.random.default_rng(0).uniform(0.9, 1, (20, 20))
+    images = [scale * level * noise for level in (0.2, 0.5, 1)]
+    for image in images:
+        image[5, 5] = 0.2 * scale
+    accepted = []
+    for image in images:
+        try:
+            accepted.append(colour_of(image)[4, 5])
+        except ValueError as error:
+            assert "value_range" in str(error)
+        given = colour_of(image, value_range=(0, scale))
+        np.testing.assert_allclose(given, colour_of(image / scale), atol=1e-4)
+    assert all(np.array_equal(found, accepted[0]) for found in accepted)
+
+
+@pytest.mark.parametrize("value_range", [1, (1, 1), (0, np.inf), (0, 1, 2), "ab"])
+def test_a_bad_range_is_explained(value_range):
+    with pytest.raises(ValueError, match="value_range must be two numbers"):
+        pixel_features(np.eye(3), value_range=value_range)
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (7, 1), (2, 2, 3)])
 def test_tiny_and_flat_images_have_finite_features(shape):
-    for image in [np.full(shape, 1000.0), np.random.default_rng(0).random(shape)]:
+    for image in [np.full(shape, 100.0), np.random.default_rng(0).random(shape)]:
         features = pixel_features(image)
         assert features.shape == (*shape[:2], 32)
         assert np.isfinite(features).all()
@@ -83,6 +123,12 @@ def test_scribbles_may_be_names_sets_and_denials():
 def test_the_range_of_an_image_does_not_matter():
     image, scribbles, _ = scene()
     np.testing.assert_array_equal(segment(image * 4096 - 900, scribbles), segment(image, scribbles))
+
+
+def test_a_hot_pixel_does_not_matter():
+    image, scribbles, truth = scene()
+    image[0, 0] = 1e6
+    assert (segment(image, scribbles) == truth).mean() > 0.99
 
 
 def test_one_row_one_label_and_a_flat_image_have_answers():

@@ -26,25 +26,51 @@ def bands_with_one_signal(n_bands, band):
 
 
 @pytest.mark.parametrize(("n_bands", "band"), [(2, 1), (4, 3), (5, 4), (200, 137)])
-def test_every_band_can_be_used_and_five_need_no_option(n_bands, band):
+def test_every_band_is_used(n_bands, band):
     image, scribbles, truth = bands_with_one_signal(n_bands, band)
-    options = {"bands": "all"} if n_bands < 5 else {}
-    assert (segment(image, scribbles, texture=False, **options) == truth).mean() > 0.98
-    X = [pixel_features(image, **options)]
+    assert (segment(image, scribbles, texture=False) == truth).mean() > 0.98
+    X = [pixel_features(image)]
     dense = np.where(np.random.default_rng(0).random(truth.shape) < 0.5, truth, -1)
     model = GridSegmenter("additive", alpha=10.0, missing_label=-1).fit(X, [dense])
     assert model.score(X, [truth]) > 0.95
 
 
 @pytest.mark.parametrize("n_bands", [2, 4])
-def test_a_band_that_is_taken_for_alpha_draws_a_warning_if_it_varies(n_bands):
-    image, scribbles, _ = bands_with_one_signal(n_bands, n_bands - 1)
+def test_alpha_is_dropped_where_the_caller_or_pillow_says_so(n_bands):
+    pillow = pytest.importorskip("PIL.Image")
+    image, scribbles, _ = bands_with_one_signal(n_bands, 0)
+    image = (image // 8).astype(np.uint8)
     for call in (pixel_features, lambda *a, **k: segment(*a, scribbles, texture=False, **k)):
-        with pytest.warns(UserWarning, match="bands='all'"):
-            found = call(image)
-        np.testing.assert_array_equal(found, call(image[..., :-1]))
-        np.testing.assert_array_equal(found, call(image, bands="photo"))
-        np.testing.assert_array_equal(found, call(np.dstack([image[..., :-1], 0 * image[..., 0]])))
+        expected = call(image[..., :-1])
+        np.testing.assert_array_equal(call(image, bands="photo"), expected)
+        np.testing.assert_array_equal(call(pillow.fromarray(image)), expected)
+
+
+@pytest.mark.parametrize("n_bands", [2, 4])
+def test_a_model_fitted_without_alpha_names_the_argument_that_drops_it(n_bands):
+    image, _, truth = bands_with_one_signal(n_bands, 0)
+    model = GridSegmenter("additive", alpha=1).fit([pixel_features(image, bands="photo")], [truth])
+    with pytest.raises(ValueError, match="bands='photo'"):
+        model.predict([pixel_features(image)])
+
+
+def test_markers_whose_zero_is_unlabelled_are_refused_beside_a_strip_of_minus_one():
+    truth, scribbles = disc()
+    markers = scribbles + 1
+    markers[:, :2] = -1
+    with pytest.raises(ValueError, match=r"missing_label=\[0, -1\]"):
+        segment(truth, markers)
+    np.testing.assert_array_equal(segment(truth, markers, missing_label=[0, -1]), truth + 1)
+    assert (segment(truth, markers, missing_label=[-1]) == 0).mean() > 0.8
+
+
+def test_a_background_that_fills_all_but_a_box_is_a_class():
+    truth = np.zeros((80, 80), int)
+    truth[32:48, 28:38], truth[32:48, 42:52] = 1, 2
+    scribbles = np.zeros_like(truth)
+    scribbles[26:54, 24:56] = -1
+    scribbles[34:46, 33], scribbles[34:46, 47] = 1, 2
+    np.testing.assert_array_equal(segment(truth, scribbles), truth)
 
 
 @pytest.mark.parametrize("n_bands", [1, 3, 6])

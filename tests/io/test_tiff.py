@@ -61,16 +61,40 @@ def test_slices_may_be_appended_or_in_files_of_their_own(tmp_path, path):
         read_tiff(files)
 
 
-def test_spacing_is_given_only_if_the_file_has_it(path):
+def imagej(**about):
+    return {"imagej": True, "resolution": (4, 2), "metadata": {"axes": "ZYX", **about}}
+
+
+def ome(axes):
     sizes = {"PhysicalSizeZ": 2, "PhysicalSizeY": 0.5, "PhysicalSizeX": 250}
-    about = {"axes": "ZYX", "PhysicalSizeXUnit": "nm", **sizes}
-    tifffile.imwrite(path, LABELS, ome=True, metadata=about)
-    assert read_tiff(path, return_spacing=True)[1] == (2, 0.5, 0.25)
-    about = {"axes": "ZYX", "spacing": 2}
-    tifffile.imwrite(path, LABELS, imagej=True, resolution=(4, 2), metadata=about)
-    assert read_tiff(path, return_spacing=True)[1] == (2, 0.5, 0.25)
-    tifffile.imwrite(path, LABELS)
-    assert read_tiff(path, return_spacing=True)[1] is None
+    return {"ome": True, "metadata": {"axes": axes, "PhysicalSizeXUnit": "nm", **sizes}}
+
+
+ROTATED = (6, 16, 0, 0, 8, -12, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options", "spacing"),
+    [
+        (LABELS, ome("ZYX"), (2, 0.5, 0.25)),
+        (LABELS, ome("TYX"), None),
+        (LABELS, imagej(spacing=2), (2, 0.5, 0.25)),
+        (LABELS, imagej(unit="micron"), (1, 0.5, 0.25)),
+        (LABELS, imagej(unit="\\u00B5m", zunit="nm", spacing=300), (0.3, 0.5, 0.25)),
+        (LABELS, imagej(unit="mm", yunit="cm", spacing=2), (2000, 5000, 250)),
+        (LABELS, imagej(unit="pixel", zunit="nm", spacing=300), None),
+        (LABELS, imagej(axes="TYX", unit="um", spacing=2), None),
+        (LABELS, {"imagej": True, "metadata": {"axes": "ZYX"}}, None),
+        (LABELS, {"resolution": (4, 2)}, None),
+        (LABELS[0], {}, None),
+        (LABELS[0], {"resolution": (4e4, 2e4), "resolutionunit": "centimeter"}, (0.5, 0.25)),
+        (LABELS[0], {"extratags": [(33550, "d", 3, (10, 20, 0), True)]}, (20, 10)),
+        (LABELS[0], {"extratags": [(34264, "d", 16, ROTATED, True)]}, (20, 10)),
+    ],
+)
+def test_a_spacing_is_in_one_unit_or_none(path, pixels, options, spacing):
+    tifffile.imwrite(path, pixels, **options)
+    assert read_tiff(path, return_spacing=True)[1] == pytest.approx(spacing)
 
 
 def test_the_value_for_no_data_is_masked(path):
@@ -117,6 +141,19 @@ def test_a_stack_of_labels_is_a_mask(path, dtype):
     mask = read_mask(path, missing_label=0)
     assert mask.dtype == np.int32
     assert mask.tolist() == np.ma.masked_equal(LABELS, 0).tolist()
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32])
+def test_a_stack_of_labels_keeps_its_axes_at_any_depth(path, depth, dtype):
+    stack = (LABELS[:depth] // 400).astype(dtype)
+    # Unless it is told otherwise, tifffile marks three or four slices as the planes of RGB.
+    as_planes = {"photometric": "rgb", "planarconfig": "separate"} if depth in (3, 4) else {}
+    tifffile.imwrite(path, stack, **as_planes)
+    assert read_mask(path).tolist() == stack.tolist()
+    for labels in (stack, stack[0]):
+        tifffile.imwrite(path, labels[..., None], photometric="minisblack")
+        assert read_mask(path).tolist() == labels.tolist()
 
 
 def test_nan_is_missing_and_a_fraction_is_no_label(path):
