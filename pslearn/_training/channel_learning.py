@@ -20,7 +20,7 @@ from pslearn._training.recipe import train
 from pslearn._training.selection import default_strength
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Stages
-from pslearn.annotation import Lesson, PartLabels, Statements, build_tables
+from pslearn.annotation import Lesson, PartLabels, UniqueLabels, build_tables
 from pslearn.solvers import LARGE_PASS, Monitor
 
 _SAMPLE_WORK = 2 * LARGE_PASS
@@ -39,7 +39,7 @@ class ChannelTrainer:
     """See `pslearn.annotation.Trainer`, which describes the members that a channel may use."""
 
     problem: Problem
-    said: Statements
+    unique: UniqueLabels
     counts: NDArray[np.int64]
     settings: Settings
     monitor: Monitor
@@ -97,7 +97,7 @@ class ChannelTrainer:
 
     def sample(self) -> "ChannelTrainer":
         problem, n = self.problem, self.n_examples
-        n_chances = problem.counts.sum() * len(self.said.classes)
+        n_chances = problem.counts.sum() * len(self.unique.classes)
         share = min(1, _SAMPLE_WORK / problem.work, _SAMPLE_CHANCES / n_chances)
         size = min(n, max(_FEWEST_SAMPLED, int(share * n)))
         positions = np.sort(self.rng.choice(n, size, replace=False))
@@ -128,7 +128,7 @@ class ChannelTrainer:
         # Common features cannot overfit, so their probabilities need no correction.
         fits = list(zip(problems, weights, strict=True))
         temperature = 1.0 if common_features else fit_temperature(fits)[0]
-        chances = np.empty((len(self.codes), len(self.said.classes)))
+        chances = np.empty((len(self.codes), len(self.unique.classes)))
         in_second = np.repeat(second, np.diff(self.offsets))
         for half, w, parts in zip(halves, weights, [~in_second, in_second], strict=True):
             chances[parts] = self._chances(problem, w, half, temperature)
@@ -151,14 +151,14 @@ class ChannelTrainer:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the last fit gives those that matter
             trained = train(problem, self.settings_for(lesson, problem), self.monitor, rng)
-        return _quality(validation, trained.weights, background, self.said.classes)
+        return _quality(validation, trained.weights, background, self.unique.classes)
 
     def taught(self, lesson: Lesson, task_cost: NDArray[np.float64]) -> Problem:
         """The problem with the lesson's labels and weights."""
         problem, labels = self.problem, lesson.labels
         if labels is None and self.has_parts:
-            labels = lesson.channel.read_examples(self.said, self.codes, self.offsets)
-        rows = lesson.channel.rows(self.said) if labels is None else labels.rows
+            labels = lesson.channel.read_examples(self.unique, self.codes, self.offsets)
+        rows = lesson.channel.rows(self.unique) if labels is None else labels.rows
         if rows.onsets is not None and not problem.structure.has_runs:
             raise ValueError(
                 f"{lesson.channel!r} speaks of where the label changes along a sequence, so it "
@@ -196,14 +196,14 @@ class ChannelTrainer:
     def _for_probabilities(self, lesson: Lesson) -> Problem:
         """Whatever the task's costs, these models are wanted for their class probabilities."""
         return self.taught(
-            lesson, 1 - np.eye(len(self.said.classes), self.problem.structure.n_states)
+            lesson, 1 - np.eye(len(self.unique.classes), self.problem.structure.n_states)
         )
 
     def _quick_fit(self, problem: Problem, lesson: Lesson, per_part: bool = False) -> NDArray:
         structure = problem.structure
         if not problem.n_examples:
             return np.zeros(structure.n_weights, np.float32)
-        exact = structure.has_marginals and structure.n_states == len(self.said.classes)
+        exact = structure.has_marginals and structure.n_states == len(self.unique.classes)
         epochs = _QUICK_EPOCHS if problem.n_examples * _QUICK_EPOCHS >= _QUICK_STEPS else None
         settings = Settings("likelihood" if exact and not per_part else "additive", max_iter=epochs)
         stages = Stages(problem, settings, _alpha(problem, lesson), self.monitor, self.rng)
@@ -217,7 +217,7 @@ class ChannelTrainer:
         temperature: float = 1.0,
         **table: Any,
     ) -> NDArray:
-        data, n_classes = problem.backend.data, len(self.said.classes)  # type: ignore[attr-defined]
+        data, n_classes = problem.backend.data, len(self.unique.classes)  # type: ignore[attr-defined]
         return problem.structure.class_chances(data, w, n_classes, temperature, examples, **table)
 
 

@@ -71,5 +71,5 @@ def as_read(
 def trainer_for(
     problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
 ) -> ChannelTrainer:
-    said = labels.codebook.statements()
+    said = labels.codebook.unique_labels()
     return ChannelTrainer(problem, said, labels.counts[1:], settings, monitor, rng, labels.word_ids)

@@ -21,9 +21,9 @@ from pslearn.annotation._rule_votes import Rules
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
 from pslearn.annotation._span_vote import Span, settle
-from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import calibration, equivalent_loss, virtual_labels, weak_loss
 from pslearn.annotation._timestamps import Timestamps
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 from pslearn.annotation._unmarked import Specialist, Unmarked
 
 __all__ = [
@@ -43,10 +43,10 @@ __all__ = [
     "Rules",
     "Sources",
     "Specialist",
-    "Statements",
     "Superclasses",
     "Timestamps",
     "Trainer",
+    "UniqueLabels",
     "Unmarked",
     "calibration",
     "equivalent_loss",

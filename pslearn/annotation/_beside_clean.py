@@ -34,9 +34,9 @@ def beside_clean(trainer: Trainer, stated: Lesson, trusted: np.ndarray) -> Lesso
     is_true = np.append(False, trusted)[trainer.codes]
     example = np.repeat(np.arange(trainer.n_examples), np.diff(trainer.offsets))
     clean = np.unique(example[is_true])
-    labels = stated.labels or PartLabels(trainer.codes, stated.channel.rows(trainer.said))
+    labels = stated.labels or PartLabels(trainer.codes, stated.channel.rows(trainer.unique))
     is_weak = (labels.codes > 0) & ~is_true
-    if len(clean) < FEWEST_CLEAN or not is_weak.any() or len(trainer.said.classes) == 1:
+    if len(clean) < FEWEST_CLEAN or not is_weak.any() or len(trainer.unique.classes) == 1:
         return stated
     written = labels.rows.virtual.argmax(axis=1)[labels.codes - 1]
 
@@ -51,7 +51,7 @@ def beside_clean(trainer: Trainer, stated: Lesson, trusted: np.ndarray) -> Lesso
         classes[is_weak] = _corrected(
             written[is_weak], trainer.probabilities(alone(known))[is_weak]
         )
-        return Lesson(stated.channel, PartLabels.of_classes(classes, len(trainer.said.classes)))
+        return Lesson(stated.channel, PartLabels.of_classes(classes, len(trainer.unique.classes)))
 
     lessons: list[Callable[[np.ndarray], Lesson]] = [corrected, pooled, alone]
     errors = np.zeros(len(lessons))
@@ -68,11 +68,11 @@ def beside_clean(trainer: Trainer, stated: Lesson, trusted: np.ndarray) -> Lesso
 def _corrected(written: np.ndarray, model: np.ndarray) -> np.ndarray:
     """The likeliest classes, by a model's chances and a mixing matrix that EM finds from them."""
     c = model.shape[1]
-    chances, seen = model + _LEAST_CHANCE, np.eye(c, dtype=model.dtype)[written]
+    probabilities, seen = model + _LEAST_CHANCE, np.eye(c, dtype=model.dtype)[written]
     matrix = 0.7 * np.eye(c) + 0.3 / c
     for _ in range(_EM_ROUNDS):
-        posterior = chances * matrix[written]
+        posterior = probabilities * matrix[written]
         counts = seen.T @ (posterior / posterior.sum(axis=1, keepdims=True)) + np.eye(c) + 1 / c
         matrix = counts / counts.sum(axis=0)
     matrix = (1 - _FAITH) * matrix + _FAITH * np.eye(c)
-    return (chances * matrix[written]).argmax(axis=1)
+    return (probabilities * matrix[written]).argmax(axis=1)

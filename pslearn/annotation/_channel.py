@@ -29,7 +29,7 @@ from pslearn.annotation._labels import (
 )
 from pslearn.annotation._layout import is_container
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
-from pslearn.annotation._statements import LabelRows, Statements, label_error
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, label_error
 
 _KIND_NAMES = {
     LABEL: "a plain label",
@@ -102,9 +102,9 @@ class Channel(Stored):
         used = np.array([key[0] != NOTHING or self._reads_blanks() for key in keys], dtype=bool)
         if matrix is not None:
             used &= matrix.any(axis=1)
-        said = Statements([key for key, use in zip(keys, used, strict=True) if use], classes)
+        unique = UniqueLabels([key for key, use in zip(keys, used, strict=True) if use], classes)
         virtual = np.zeros((len(classes), len(keys)))
-        virtual[:, used] = self._virtual(said, proper).T
+        virtual[:, used] = self._virtual(unique, proper).T
         return virtual
 
     def sample(self, y: Any, classes: Any = None, random_state: Any = None) -> list[Any]:
@@ -147,9 +147,9 @@ class Channel(Stored):
     def validate(self) -> None:
         """Raise ValueError for a wrong parameter. Call this from the constructor too."""
 
-    def rows(self, said: Statements) -> LabelRows:
+    def rows(self, unique: UniqueLabels) -> LabelRows:
         """What each distinct label says of the class. Every channel must have this."""
-        raise self._lacks("rows(said)", "Or subclass MatrixChannel and write mixing(classes).")
+        raise self._lacks("rows(unique)", "Or subclass MatrixChannel and write mixing(classes).")
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         """The d weak labels and the (d, c) mixing matrix, if they are few enough to list."""
@@ -170,14 +170,14 @@ class Channel(Stored):
         """Whether `rows` means little until `learn_from_counts` has seen a whole data set."""
         return False
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
         """Set attributes from how often each label occurs. Their names end in an underscore.
 
         Each `fit` and `partial_fit` calls this on a copy, before any training.
         """
 
     def read_examples(
-        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> PartLabels | None:
         """Labels that depend on a part's neighbours, or None if `rows` says all.
 
@@ -208,8 +208,8 @@ class Channel(Stored):
         votes = VOTES in self.kinds
         return [parse(label, votes=votes) for label in labels], np.asarray(matrix, np.float64)
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        return self.rows(said).virtual
+    def _virtual(self, unique: UniqueLabels, proper: bool) -> np.ndarray:
+        return self.rows(unique).virtual
 
     def _own_classes(self) -> Sequence[Any]:
         """Classes that exist even if no label names them."""
@@ -228,9 +228,9 @@ class Channel(Stored):
             )
         return named(key)
 
-    def _fitted(self, said: Statements, counts: np.ndarray) -> Self:
+    def _fitted(self, unique: UniqueLabels, counts: np.ndarray) -> Self:
         fitted = copy.copy(self)
-        fitted.learn_from_counts(said, counts)
+        fitted.learn_from_counts(unique, counts)
         return fitted
 
     def _ready(self, classes: Any) -> list[Any]:
@@ -329,7 +329,7 @@ def class_list(classes: Any) -> list[Any]:
     return values
 
 
-def check_chance(name: str, value: Any, *, zero: bool = True, one: bool = True) -> None:
+def check_probability(name: str, value: Any, *, zero: bool = True, one: bool = True) -> None:
     """Refuse anything but a probability; `zero` and `one` say whether the ends are allowed."""
     number = isinstance(value, Real) and not isinstance(value, bool)
     if not (number and 0 <= value <= 1 and (zero or value > 0) and (one or value < 1)):

@@ -34,7 +34,7 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
-from pslearn.annotation._statements import LabelRows, Statements, label_error
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, label_error
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
 Codes = NDArray[np.int32]
@@ -230,7 +230,7 @@ class Codebook:
         given = np.asarray(counts, dtype=np.float64)
         return np.pad(given, (0, self.n_codes - len(given)))
 
-    def statements(self) -> Statements:
+    def unique_labels(self) -> UniqueLabels:
         """Everything that was said: row i is code i + 1."""
         n_classes = len(self._dtypes)
         if not n_classes:
@@ -242,7 +242,7 @@ class Codebook:
                 f"would take {size:.1f} GiB; the limit is 3 GiB. Check that y holds classes and "
                 "not measurements, merge rare classes, or round soft labels so that they repeat."
             )
-        return Statements(self._keys[1:], self._class_list(), self._places[1:].__getitem__)
+        return UniqueLabels(self._keys[1:], self._class_list(), self._places[1:].__getitem__)
 
     def tables(
         self,
@@ -258,12 +258,12 @@ class Codebook:
         The channel learns its unknown parameters from the counts, unless `fitted` is given to
         stand in for it.
         """
-        said, counts = self.statements(), self._counts(counts)[1:]
-        matrix, _ = task_cost(said.classes, cost, reject_cost, reject_label)
+        unique, counts = self.unique_labels(), self._counts(counts)[1:]
+        matrix, _ = task_cost(unique.classes, cost, reject_cost, reject_label)
         if fitted is None and self.annotation is not None:
-            fitted = self.annotation._fitted(said, counts)
-        rows = said.at_face_value() if fitted is None else fitted.rows(said)
-        matrix *= class_weights(class_weight, said.classes, rows, counts)[:, None]
+            fitted = self.annotation._fitted(unique, counts)
+        rows = unique.at_face_value() if fitted is None else fitted.rows(unique)
+        matrix *= class_weights(class_weight, unique.classes, rows, counts)[:, None]
         self.fitted_annotation = fitted
         return build_tables(rows, matrix)
 
@@ -322,12 +322,12 @@ class Codebook:
                 raise
         if channel is not None and VOTES in channel.kinds and book._all_plain():
             channel = None
-        said = book.statements()
-        known = [_restrict(key, channel, said.column.keys()) for key in said.keys]
+        unique = book.unique_labels()
+        known = [_restrict(key, channel, unique.column.keys()) for key in unique.keys]
         kept = np.flatnonzero([key is not None for key, _ in known])
         keys = [key for key, _ in known if key is not None]
-        usable = Statements(keys, said.classes, lambda row: said.place(kept[row]))
-        matrix = 1 - np.eye(len(said.classes)) if task_cost is None else task_cost
+        usable = UniqueLabels(keys, unique.classes, lambda row: unique.place(kept[row]))
+        matrix = 1 - np.eye(len(unique.classes)) if task_cost is None else task_cost
         lost = np.array([share for _, share in known])
         if channel is None:
             return codes, _with_strangers(usable.at_face_value(), kept, lost, matrix)

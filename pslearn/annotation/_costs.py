@@ -9,7 +9,7 @@ import numpy as np
 from pslearn._common import warn
 from pslearn._data import Tables
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
-from pslearn.annotation._statements import LabelRows, class_prior
+from pslearn.annotation._unique_labels import LabelRows, class_prior
 
 
 def task_cost(

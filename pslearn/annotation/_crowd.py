@@ -10,7 +10,6 @@ import numpy as np
 
 from pslearn._common import warn
 from pslearn.annotation import _span_crowd
-from pslearn.annotation._ballots import Ballots, VotingChannel, are_span_tags
 from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import draw_rows
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES
@@ -19,13 +18,14 @@ from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._likely_mistakes import like_rules
 from pslearn.annotation._missed import FEWEST_EXAMPLES
 from pslearn.annotation._span_crowd import SpanVotes
-from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import stochastic
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
+from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags
 
 _MAX_ROUNDS = 50
 
 
-def _likelihood(ballots: Ballots, matrices: np.ndarray) -> np.ndarray:
+def _likelihood(ballots: VoteMatrix, matrices: np.ndarray) -> np.ndarray:
     """P(votes | class), scaled to a maximum of 1 in each row."""
     c = ballots.n_classes
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -123,8 +123,8 @@ class Crowd(VotingChannel):
                     f"there are {len(classes)} classes: {show(classes)}."
                 )
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
-        ballots, c = Ballots(said), len(said.classes)
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
+        ballots, c = VoteMatrix(unique), len(unique.classes)
         if (n_entries := len(ballots.voters) * c * c) > MAX_TABLE_ENTRIES:
             raise ValueError(
                 f"A matrix for each of {len(ballots.voters)} annotators and {c} classes would take "
@@ -132,30 +132,32 @@ class Crowd(VotingChannel):
                 "few labels one shared name, or turn the votes into soft labels."
             )
         if not self._given:
-            for message in like_rules(ballots, said.classes, counts):
+            for message in like_rules(ballots, unique.classes, counts):
                 warn(message)
         self.span_matrices_, self.span_steps_ = {}, None
-        bare = ballots.trusted[:, None] == np.arange(len(said.classes))
+        bare = ballots.trusted[:, None] == np.arange(len(unique.classes))
         posterior = _normalised(ballots.tally() + bare)
         for _ in range(_MAX_ROUNDS):
-            self._maximise(ballots, said, counts[:, None] * posterior)
-            previous, posterior = posterior, self._expect(ballots, said).virtual
+            self._maximise(ballots, unique, counts[:, None] * posterior)
+            previous, posterior = posterior, self._expect(ballots, unique).virtual
             if counts @ np.abs(posterior - previous).sum(axis=1) <= 1e-4 * counts.sum():
                 break
 
-    def _errs_by_spans(self, said: Statements, offsets: np.ndarray) -> bool:
+    def _errs_by_spans(self, unique: UniqueLabels, offsets: np.ndarray) -> bool:
         """Given matrices describe single tokens, so they rule the model of spans out."""
-        size = _span_crowd.n_entries(len(self.matrices_), len(said.classes))
+        size = _span_crowd.n_entries(len(self.matrices_), len(unique.classes))
         fits = not self._given and self.span_matrices_ is not None
         fits = fits and 0 < size <= _span_crowd.MAX_ENTRIES
         sequences = np.diff(offsets).max(initial=0) > 1
-        return bool(fits and sequences and are_span_tags(said.classes) and said.are(VOTES).any())
+        return bool(
+            fits and sequences and are_span_tags(unique.classes) and unique.are(VOTES).any()
+        )
 
-    def _with_examples(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> Self:
-        if not self._errs_by_spans(said, offsets):
+    def _with_examples(self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> Self:
+        if not self._errs_by_spans(unique, offsets):
             return self
         fitted = copy.copy(self)
-        fitted.span_matrices_, fitted.span_steps_ = SpanVotes(said, codes, offsets).learn()
+        fitted.span_matrices_, fitted.span_steps_ = SpanVotes(unique, codes, offsets).learn()
         return fitted
 
     def _span_model(self, votes: SpanVotes) -> tuple[dict[Any, np.ndarray], np.ndarray]:
@@ -164,21 +166,21 @@ class Crowd(VotingChannel):
         return self.span_matrices_, self.span_steps_
 
     def read_examples(
-        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> PartLabels | None:
-        if not self._errs_by_spans(said, offsets):
+        if not self._errs_by_spans(unique, offsets):
             return None
-        votes = SpanVotes(said, codes, offsets)
+        votes = SpanVotes(unique, codes, offsets)
         return PartLabels.of_chances(votes.posterior(*self._span_model(votes)), codes > 0)
 
     def _merged(
-        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if not self._errs_by_spans(said, offsets):
-            posterior = self.rows(said).virtual
+        if not self._errs_by_spans(unique, offsets):
+            posterior = self.rows(unique).virtual
             best, confidence = posterior.argmax(axis=1), posterior.max(axis=1)
             return np.append(-1, best)[codes], np.append(0, confidence)[codes]
-        votes = SpanVotes(said, codes, offsets)
+        votes = SpanVotes(unique, codes, offsets)
         model = self._span_model(votes)
         best = votes.best_path(*model)
         return np.where(codes > 0, best, -1), votes.posterior(*model)[np.arange(len(best)), best]
@@ -186,26 +188,26 @@ class Crowd(VotingChannel):
     def learn_from_model(self, trainer: Trainer) -> Lesson:
         useful = trainer.n_examples >= FEWEST_EXAMPLES and len(self.classes_) > 1
         rounds = self.rounds if useful else 0
-        if trainer.has_parts and self._errs_by_spans(trainer.said, trainer.offsets):
+        if trainer.has_parts and self._errs_by_spans(trainer.unique, trainer.offsets):
             lesson = self._lesson_on_spans(trainer, with_model=rounds > 0)
         else:
             lesson = Lesson(self._refined(trainer, rounds))
-        return beside_clean(trainer, lesson, trainer.said.are(LABEL))
+        return beside_clean(trainer, lesson, trainer.unique.are(LABEL))
 
     def _lesson_on_spans(self, trainer: Trainer, with_model: bool) -> Lesson:
         """One round only: a second model has learned the first one's errors, and confirms them."""
-        crowd, votes = copy.copy(self), SpanVotes(trainer.said, trainer.codes, trainer.offsets)
+        crowd, votes = copy.copy(self), SpanVotes(trainer.unique, trainer.codes, trainer.offsets)
         model = votes.learn()
         labels = PartLabels.of_chances(votes.posterior(*model), votes.labelled)
         if with_model:
-            chances = trainer.cross_fit(Lesson(self, labels))
+            probabilities = trainer.cross_fit(Lesson(self, labels))
             if not trainer.expired:
-                posterior = votes.posterior(*model, chances)
+                posterior = votes.posterior(*model, probabilities)
                 labels = PartLabels.of_chances(posterior, votes.labelled)
                 model = votes.maximise(posterior)
-                mass = np.zeros((len(trainer.said) + 1, len(self.classes_)))
+                mass = np.zeros((len(trainer.unique) + 1, len(self.classes_)))
                 np.add.at(mass, trainer.codes, posterior)
-                crowd._maximise(Ballots(trainer.said), trainer.said, mass[1:])
+                crowd._maximise(VoteMatrix(trainer.unique), trainer.unique, mass[1:])
         crowd.span_matrices_, crowd.span_steps_ = model
         return Lesson(crowd, labels)
 
@@ -214,15 +216,15 @@ class Crowd(VotingChannel):
         for _ in range(rounds):
             sample = trainer.sample()
             # A model that has seen a part repeats its votes, and would only confirm the matrices.
-            chances, known = sample.cross_fit(Lesson(crowd)), sample.codes > 0
+            probabilities, known = sample.cross_fit(Lesson(crowd)), sample.codes > 0
             if trainer.expired:
                 break
             rows = sample.codes[known] - 1
-            crowd = crowd._with_model(trainer.said, trainer.counts, rows, chances[known])
+            crowd = crowd._with_model(trainer.unique, trainer.counts, rows, probabilities[known])
         return crowd
 
     def _with_model(
-        self, said: Statements, counts: np.ndarray, rows: np.ndarray, chances: np.ndarray
+        self, unique: UniqueLabels, counts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray
     ) -> Self:
         """A copy after EM in which some parts have a model's `chances` as their class prior.
 
@@ -230,26 +232,26 @@ class Crowd(VotingChannel):
         """
         from scipy.sparse import csr_array
 
-        fitted, ballots = copy.copy(self), Ballots(said)
+        fitted, ballots = copy.copy(self), VoteMatrix(unique)
         parts = np.arange(len(rows))
-        gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(said), len(rows)))
-        others = counts - np.bincount(rows, minlength=len(said))
-        chances = chances + 1e-6  # no model may overrule every vote
+        gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(unique), len(rows)))
+        others = counts - np.bincount(rows, minlength=len(unique))
+        probabilities = probabilities + 1e-6  # no model may overrule every vote
         # Blurred at first, since EM takes very long to leave a matrix that has zeros.
         blurred = {name: 0.9 * m + 0.1 / len(m) for name, m in self.matrices_.items()}
         fitted.matrices_, mass = {**blurred, **self._given}, None
         for _ in range(_MAX_ROUNDS):
-            posterior, likelihood = fitted._expect(ballots, said)[:2]
-            previous, mass = mass, gather @ _normalised(likelihood[rows] * chances)
+            posterior, likelihood = fitted._expect(ballots, unique)[:2]
+            previous, mass = mass, gather @ _normalised(likelihood[rows] * probabilities)
             mass += others[:, None] * posterior
-            fitted._maximise(ballots, said, mass)
+            fitted._maximise(ballots, unique, mass)
             if previous is not None and np.abs(mass - previous).sum() <= 1e-4 * counts.sum():
                 break
         return fitted
 
-    def _maximise(self, ballots: Ballots, said: Statements, mass: np.ndarray) -> None:
-        c = len(said.classes)
-        self._check_shapes(self._given, said.classes)
+    def _maximise(self, ballots: VoteMatrix, unique: UniqueLabels, mass: np.ndarray) -> None:
+        c = len(unique.classes)
+        self._check_shapes(self._given, unique.classes)
         confusions = (ballots.votes.T @ mass).reshape(-1, c, c)
         # The pseudo-count leans to the diagonal, which settles which class is which.
         self.pooled_ = _normalised(confusions.sum(axis=0) + 0.7 * np.eye(c) + 0.3 / c, axis=0)
@@ -257,18 +259,18 @@ class Crowd(VotingChannel):
         self.matrices_ = {**dict(zip(ballots.voters, learned, strict=True)), **self._given}
         self.prior_ = _normalised(mass.sum(axis=0) + 1 / c, axis=0)
         self.accuracy_ = {a: float(m.diagonal() @ self.prior_) for a, m in self.matrices_.items()}
-        self.classes_ = said.classes
+        self.classes_ = unique.classes
 
-    def _expect(self, ballots: Ballots, said: Statements) -> LabelRows:
+    def _expect(self, ballots: VoteMatrix, unique: UniqueLabels) -> LabelRows:
         matrices = {name: self.matrices_.get(name, self.pooled_) for name in ballots.voters}
-        self._check_shapes(matrices, said.classes)
+        self._check_shapes(matrices, unique.classes)
         likelihood = _likelihood(ballots, np.array(list(matrices.values())))
-        said.refuse(~likelihood.any(axis=1), "cannot occur under the given matrices.")
+        unique.refuse(~likelihood.any(axis=1), "cannot occur under the given matrices.")
         return LabelRows(_normalised(likelihood * self.prior_), likelihood)
 
-    def rows(self, said: Statements) -> LabelRows:
-        fitted = self if hasattr(self, "matrices_") else self._fitted(said, np.ones(len(said)))
-        return fitted._expect(Ballots(said), said)
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        fitted = self if hasattr(self, "matrices_") else self._fitted(unique, np.ones(len(unique)))
+        return fitted._expect(VoteMatrix(unique), unique)
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         raise ValueError("Crowd has a matrix for each annotator: see matrices_ after fitting.")

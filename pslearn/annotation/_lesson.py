@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from pslearn.annotation._statements import LabelRows, Statements
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 if TYPE_CHECKING:
     from pslearn.annotation._channel import Channel
@@ -32,13 +32,13 @@ class PartLabels(NamedTuple):
         return cls((classes + 1).astype(np.int32), LabelRows(np.eye(n_classes), np.eye(n_classes)))
 
     @classmethod
-    def of_chances(cls, chances: np.ndarray, labelled: np.ndarray) -> "PartLabels":
+    def of_chances(cls, probabilities: np.ndarray, labelled: np.ndarray) -> "PartLabels":
         """From (parts, classes) chances. They are rounded, so that most parts share a row."""
-        shares = chances[labelled] / chances[labelled].max(axis=1, keepdims=True)
+        shares = probabilities[labelled] / probabilities[labelled].max(axis=1, keepdims=True)
         steps = np.ascontiguousarray(np.rint(_STEPS * shares), np.uint8)
         rows = steps.view(f"V{steps.shape[1]}").ravel()
         _, first, which = np.unique(rows, return_index=True, return_inverse=True)
-        codes = np.zeros(len(chances), np.int32)
+        codes = np.zeros(len(probabilities), np.int32)
         codes[labelled] = which + 1
         table = steps[first] / steps[first].sum(axis=1, keepdims=True)
         return cls(codes, LabelRows(table, table))
@@ -76,12 +76,12 @@ class Trainer(Protocol):
 
     Attributes
     ----------
-    said : Statements
+    said : UniqueLabels
     counts : ndarray of shape (statements,)
         How often each was said.
     """
 
-    said: Statements
+    unique: UniqueLabels
     counts: np.ndarray
 
     @property

@@ -10,7 +10,7 @@ from pslearn._text import split_tag
 from pslearn.annotation._labels import show
 
 if TYPE_CHECKING:
-    from pslearn.annotation._ballots import Ballots
+    from pslearn.annotation._votes import VoteMatrix
 
 _TELLING_VOTES = 30  # fewer say nothing of an annotator's habits
 _SELDOM = 0.1  # of the tokens that anyone marked; careless people still mark more than that
@@ -53,7 +53,7 @@ def only_entities(classes: list[Any]) -> Iterator[str]:
         )
 
 
-def like_rules(ballots: "Ballots", classes: list[Any], counts: np.ndarray) -> Iterator[str]:
+def like_rules(ballots: "VoteMatrix", classes: list[Any], counts: np.ndarray) -> Iterator[str]:
     """Annotators use every class and see every entity. A rule names one class, or seldom fires."""
     types = [split_tag(value)[1] or value for value in classes]
     is_mark = np.array([value != "O" for value in classes])

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pslearn.annotation._channel import Channel, check_chance, class_list
+from pslearn.annotation._channel import Channel, check_probability, class_list
 from pslearn.annotation._labels import (
     BLANK,
     LABEL,
@@ -20,8 +20,8 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import Layout, is_container
-from pslearn.annotation._statements import LabelRows, Statements, class_prior, label_error
 from pslearn.annotation._theory import check_rank, least_variance, stochastic
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, class_prior, label_error
 
 ADD_A_SOURCE = "Merge those classes, or use Sources to add labels that separate them."
 
@@ -47,27 +47,27 @@ class MatrixChannel(Channel):
 
     prior_: np.ndarray
 
-    def _select(self, said: Statements) -> tuple[np.ndarray, np.ndarray]:
+    def _select(self, unique: UniqueLabels) -> tuple[np.ndarray, np.ndarray]:
         """The mixing matrix, and the row of it for each statement."""
-        keys, matrix = self._matrix(said.classes)
+        keys, matrix = self._matrix(unique.classes)
         row = {key: z for z, key in enumerate(keys) if matrix[z].any()}
-        which = np.array([row.get(key, -1) for key in said.keys], dtype=np.intp)
-        said.refuse(which < 0, f"cannot occur under {self!r}. Check the label and the channel.")
+        which = np.array([row.get(key, -1) for key in unique.keys], dtype=np.intp)
+        unique.refuse(which < 0, f"cannot occur under {self!r}. Check the label and the channel.")
         return matrix, which
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
-        matrix, which = self._select(said)
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
+        matrix, which = self._select(unique)
         self.prior_ = class_prior(matrix[which], counts)
 
-    def rows(self, said: Statements) -> LabelRows:
-        matrix, which = self._select(said)
-        check_rank(matrix, said.classes, type(self).__name__, ADD_A_SOURCE)
-        return LabelRows(least_variance(matrix, prior_of(self, said))[:, which].T, matrix[which])
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        matrix, which = self._select(unique)
+        check_rank(matrix, unique.classes, type(self).__name__, ADD_A_SOURCE)
+        return LabelRows(least_variance(matrix, prior_of(self, unique))[:, which].T, matrix[which])
 
 
-def prior_of(channel: Channel, said: Statements) -> np.ndarray:
+def prior_of(channel: Channel, unique: UniqueLabels) -> np.ndarray:
     """The class prior that the channel learned, or else equal shares."""
-    n_classes = len(said.classes)
+    n_classes = len(unique.classes)
     prior = np.asarray(getattr(channel, "prior_", ()), dtype=np.float64)
     usable = prior.shape == (n_classes,) and (prior > 0).all()
     return prior if usable else np.full(n_classes, 1 / n_classes)
@@ -266,7 +266,7 @@ class Superclasses(MatrixChannel):
 
     def validate(self) -> None:
         if self.rate is not None:
-            check_chance("The rate of Superclasses", self.rate)
+            check_probability("The rate of Superclasses", self.rate)
         if not isinstance(self.groups, Mapping) or not self.groups:
             raise ValueError(f"groups must be a dict of sets of classes, not {show(self.groups)}.")
         self._group_of: dict[Any, Any] = {}
@@ -288,9 +288,9 @@ class Superclasses(MatrixChannel):
     def _classes_in(self, key: Key) -> Iterable[Any]:
         return [value for value in super()._classes_in(key) if value not in self.groups]
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
         coarse, total = dict.fromkeys(self.groups, 0.0), dict.fromkeys(self.groups, 0.0)
-        for (_, value), count in zip(said.keys, counts.tolist(), strict=True):
+        for (_, value), count in zip(unique.keys, counts.tolist(), strict=True):
             if value in coarse:
                 coarse[value] += count
             if (name := self._group_of.get(value, value)) in total:
@@ -300,8 +300,8 @@ class Superclasses(MatrixChannel):
             name: max(coarse[name], 0.5) / max(total[name], 1) if self.rate is None else self.rate
             for name in self.groups
         }
-        keys, matrix = self._matrix(said.classes)
-        count_of = dict(zip(said.keys, counts, strict=True))
+        keys, matrix = self._matrix(unique.classes)
+        count_of = dict(zip(unique.keys, counts, strict=True))
         self.prior_ = class_prior(matrix, np.array([count_of.get(key, 0) for key in keys]))
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
@@ -341,16 +341,16 @@ class MissingAtRandom(MatrixChannel):
         self.validate()
 
     def validate(self) -> None:
-        check_chance("labelled", self.labelled, zero=False)
+        check_probability("labelled", self.labelled, zero=False)
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         hidden = np.full(len(classes), 1.0 - self.labelled)
         matrix = np.vstack([self.labelled * np.eye(len(classes)), hidden])
         return [*classes, None], matrix
 
-    def rows(self, said: Statements) -> LabelRows:
+    def rows(self, unique: UniqueLabels) -> LabelRows:
         # Losses and scores are averaged over the labelled parts, which supplies the 1 / labelled.
-        return said.at_face_value()
+        return unique.at_face_value()
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        return self.rows(said).virtual / (self.labelled if proper else 1)
+    def _virtual(self, unique: UniqueLabels, proper: bool) -> np.ndarray:
+        return self.rows(unique).virtual / (self.labelled if proper else 1)

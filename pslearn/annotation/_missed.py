@@ -54,8 +54,8 @@ def without_missed(
     if n_doubted < 1:
         return labels
 
-    def without(chances: np.ndarray) -> np.ndarray:
-        return np.where(_highest(chances, unmarked, n_doubted), -1, labels)
+    def without(probabilities: np.ndarray) -> np.ndarray:
+        return np.where(_highest(probabilities, unmarked, n_doubted), -1, labels)
 
     # The second judge no longer learns the missed names as background.
     judged = _judged(trainer, channel, labels)
@@ -80,12 +80,12 @@ def apart_from(marked: np.ndarray, chosen: np.ndarray, offsets: np.ndarray) -> n
 
 
 def _judged(trainer: Trainer, channel: Channel, labels: np.ndarray) -> np.ndarray:
-    parts = PartLabels.of_classes(labels, len(trainer.said.classes))
+    parts = PartLabels.of_classes(labels, len(trainer.unique.classes))
     return trainer.cross_fit(Lesson(channel, parts, penalty=_JUDGE_PENALTY), common_features=True)
 
 
 def _second_opinion(trainer: Trainer, channel: Channel, labels: np.ndarray) -> np.ndarray:
-    parts = PartLabels.of_classes(labels, len(trainer.said.classes))
+    parts = PartLabels.of_classes(labels, len(trainer.unique.classes))
     return trainer.cross_fit(Lesson(channel, parts, penalty=_SECOND_PENALTY))
 
 

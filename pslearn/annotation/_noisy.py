@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from pslearn._storage import require
-from pslearn.annotation._channel import check_chance
+from pslearn.annotation._channel import check_probability
 from pslearn.annotation._labels import show
 from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel
-from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import stochastic
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The model that finds the anchors is trained as if this share of the labels were drawn at random.
 # One that believes every label gives a whole class to the label that it is often mistaken for.
@@ -59,7 +59,7 @@ class Noisy(MatrixChannel):
 
     def validate(self) -> None:
         if not self._is_auto():
-            check_chance("The rate of Noisy, unless it is 'auto',", self.rate)
+            check_probability("The rate of Noisy, unless it is 'auto',", self.rate)
 
     def _is_auto(self) -> bool:
         return isinstance(self.rate, str) and self.rate == "auto"
@@ -81,17 +81,17 @@ class Noisy(MatrixChannel):
     def learn_from_model(self, trainer: Trainer) -> Lesson:
         if not self._is_auto():
             return Lesson(self)
-        said, sample = trainer.said, trainer.sample()
-        written, known = said.mask().argmax(axis=1), sample.codes > 0
-        matrix = np.eye(len(said.classes))
+        unique, sample = trainer.unique, trainer.sample()
+        written, known = unique.mask().argmax(axis=1), sample.codes > 0
+        matrix = np.eye(len(unique.classes))
         if known.sum() >= _FEWEST_ANCHORS and sample.n_examples > 1:
-            shares = (trainer.counts @ said.mask() + 1) / (trainer.counts.sum() + len(matrix))
+            shares = (trainer.counts @ unique.mask() + 1) / (trainer.counts.sum() + len(matrix))
             supposed = (1 - _SUPPOSED_NOISE) * matrix + _SUPPOSED_NOISE * shares[:, None]
-            wary = Lesson(self._with_matrix(supposed, said.classes), penalty=_JUDGE_PENALTY)
-            chances = sample.cross_fit(wary)
+            wary = Lesson(self._with_matrix(supposed, unique.classes), penalty=_JUDGE_PENALTY)
+            probabilities = sample.cross_fit(wary)
             if not trainer.expired:
-                matrix = estimate_matrix(written[sample.codes[known] - 1], chances[known])
-        fitted = self._with_matrix(matrix, said.classes)._fitted(said, trainer.counts)
+                matrix = estimate_matrix(written[sample.codes[known] - 1], probabilities[known])
+        fitted = self._with_matrix(matrix, unique.classes)._fitted(unique, trainer.counts)
         fitted.rate_ = float(1 - matrix.diagonal() @ fitted.prior_)
         return Lesson(fitted)
 
@@ -109,7 +109,7 @@ class Noisy(MatrixChannel):
         matrix[np.ix_(at, at)] = self.matrix_
         return matrix
 
-    def _chances(self, n_classes: int) -> tuple[float, float]:
+    def _probabilities(self, n_classes: int) -> tuple[float, float]:
         """(a, b) such that M = aI + bJ."""
         if n_classes == 1:
             return 1.0, 0.0
@@ -119,41 +119,43 @@ class Noisy(MatrixChannel):
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         if self._is_auto():
             return classes, self._estimate(classes)
-        a, b = self._chances(len(classes))
+        a, b = self._probabilities(len(classes))
         return classes, np.where(np.eye(len(classes), dtype=bool), max(a + b, 0), b)
 
-    def rows(self, said: Statements) -> LabelRows:
+    def rows(self, unique: UniqueLabels) -> LabelRows:
         if self._is_auto():
-            return super().rows(said)
-        c = len(said.classes)
-        a, b = self._chances(c)
+            return super().rows(unique)
+        c = len(unique.classes)
+        a, b = self._probabilities(c)
         if abs(a) < 1e-6:
             raise ValueError(
                 f"{self!r} is singular with {c} classes: at the rate {c - 1}/{c}, every class "
                 "gives every label equally often, so the labels say nothing. Give a lower rate."
             )
-        mask = said.mask()
+        mask = unique.mask()
         return LabelRows((mask - b) / a, np.where(mask, max(a + b, 0), b))
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        virtual = self.rows(said).virtual
+    def _virtual(self, unique: UniqueLabels, proper: bool) -> np.ndarray:
+        virtual = self.rows(unique).virtual
         if proper or self._is_auto():
             return virtual
         # Past the singular rate, a label speaks against its class.
-        return (said.mask() == (self._chances(len(said.classes))[0] > 0)).astype(np.float64)
+        return (unique.mask() == (self._probabilities(len(unique.classes))[0] > 0)).astype(
+            np.float64
+        )
 
 
-def estimate_matrix(labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+def estimate_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """``[z, y]``, from the labels of the parts that a model is surest have class y.
 
     These are the anchor points of Liu and Tao (2016). The model must not have seen those parts.
     """
-    c = chances.shape[1]
-    sizes = np.bincount(chances.argmax(axis=1), minlength=c)
+    c = probabilities.shape[1]
+    sizes = np.bincount(probabilities.argmax(axis=1), minlength=c)
     matrix = np.eye(c)
     for y in np.flatnonzero(sizes >= _FEWEST_ANCHORS):
         n = max(int(_ANCHOR_SHARE * sizes[y]), _FEWEST_ANCHORS)
-        anchors = np.argpartition(-chances[:, y], n - 1)[:n]
+        anchors = np.argpartition(-probabilities[:, y], n - 1)[:n]
         wrong = np.bincount(labels[anchors], minlength=c) / n * (np.arange(c) != y)
         matrix[:, y] = wrong * min(1, (1 - _LEAST_DIAGONAL) / max(wrong.sum(), 1e-9))
         matrix[y, y] = 1 - matrix[:, y].sum()

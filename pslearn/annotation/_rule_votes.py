@@ -9,14 +9,14 @@ import numpy as np
 
 from pslearn._common import warn
 from pslearn._text import split_tag
-from pslearn.annotation._ballots import Ballots, VotingChannel, are_span_tags, is_span_tag
 from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import class_list
 from pslearn.annotation._labels import LABEL, Key, show
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._missed import without_doubtful
 from pslearn.annotation._span_vote import Span, joins, settle, span_starts
-from pslearn.annotation._statements import LabelRows, Statements
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
+from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags, is_span_tag
 
 # A row counts in full if its label leads by the vote of a rule that covers a twentieth of the rows,
 # and for no less than a twentieth of that.
@@ -82,81 +82,84 @@ class Rules(VotingChannel):
         implied = self.background == "auto" and any(map(is_span_tag, values))
         return [*values, "O"] if implied else values
 
-    def _background(self, said: Statements) -> int:
+    def _background(self, unique: UniqueLabels) -> int:
         """Its class index, or -1."""
         if self.background != "auto":
-            return said.column.get(self.background, -1)
-        letters = all(isinstance(value, str) and len(value) == 1 for value in said.classes)
-        return -1 if letters and not are_span_tags(said.classes) else said.column.get("O", -1)
+            return unique.column.get(self.background, -1)
+        letters = all(isinstance(value, str) and len(value) == 1 for value in unique.classes)
+        return -1 if letters and not are_span_tags(unique.classes) else unique.column.get("O", -1)
 
-    def _votes_on_spans(self, said: Statements) -> bool:
-        return self._background(said) >= 0 and are_span_tags(said.classes)
+    def _votes_on_spans(self, unique: UniqueLabels) -> bool:
+        return self._background(unique) >= 0 and are_span_tags(unique.classes)
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
-        ballots, background = Ballots(said), self._background(said)
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
+        ballots, background = VoteMatrix(unique), self._background(unique)
         usage, n_parts = ballots.usage(counts), counts[ballots.trusted < 0].sum()
         weights = np.ones(usage.shape) / _copies(ballots)[:, None]
-        if not self._votes_on_spans(said):
+        if not self._votes_on_spans(unique):
             weights *= np.log((n_parts + 1) / np.maximum(usage, 1))
             weights *= _agreement(ballots, counts, weights)[:, None]
         if background >= 0:  # a rule that says background nearly everywhere means to abstain
             weights[usage[:, background] > n_parts / 2, background] = 0
-        self.weights_, self.classes_ = dict(zip(ballots.voters, weights, strict=True)), said.classes
-        if len(said.classes) == 1:
+        self.weights_, self.classes_ = (
+            dict(zip(ballots.voters, weights, strict=True)),
+            unique.classes,
+        )
+        if len(unique.classes) == 1:
             warn(
-                f"Every rule names the class {show(said.classes[0])}, so nothing else can be "
+                f"Every rule names the class {show(unique.classes[0])}, so nothing else can be "
                 "predicted. If silence means another class, name it with Rules(background=...)."
             )
 
-    def _weights(self, ballots: Ballots) -> np.ndarray:
+    def _weights(self, ballots: VoteMatrix) -> np.ndarray:
         """By rule and class. A rule that training lacked counts as the average one."""
         known = [*self.weights_.values()] or [np.ones(ballots.n_classes)]
         usual = np.full(ballots.n_classes, np.mean(np.max(known, axis=1)))
         weights = [self.weights_.get(name, usual) for name in ballots.voters]
         return np.reshape(weights, (len(weights), ballots.n_classes))
 
-    def _tally(self, said: Statements) -> np.ndarray:
+    def _tally(self, unique: UniqueLabels) -> np.ndarray:
         """The weighted votes of each statement. A true label is a vote that leads in full."""
-        ballots = Ballots(said)
+        ballots = VoteMatrix(unique)
         tally = ballots.tally(self._weights(ballots))
         bare = np.flatnonzero(ballots.trusted >= 0)
         tally[bare, ballots.trusted[bare]] = _FULL_LEAD
         return tally
 
-    def rows(self, said: Statements) -> LabelRows:
-        fitted = self._fitted(said, np.ones(len(said))) if self.has_unknowns() else self
-        tally = fitted._tally(said)
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        fitted = self._fitted(unique, np.ones(len(unique))) if self.has_unknowns() else self
+        tally = fitted._tally(unique)
         best = np.isclose(tally, tally.max(axis=1, keepdims=True)) * 1.0
         silent = tally.sum(axis=1) == 0
-        if (background := self._background(said)) >= 0:
-            best[silent] = np.arange(len(said.classes)) == background
+        if (background := self._background(unique)) >= 0:
+            best[silent] = np.arange(len(unique.classes)) == background
         virtual = best / best.sum(axis=1, keepdims=True)
         return LabelRows(virtual * ~(silent & (background < 0))[:, None], best)
 
     def _merged(
-        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        ballots = Ballots(said)
-        if self._votes_on_spans(said):
-            best = np.where(codes > 0, self._background(said), -1)
+        ballots = VoteMatrix(unique)
+        if self._votes_on_spans(unique):
+            best = np.where(codes > 0, self._background(unique), -1)
             confidence = np.full(len(codes), 0.5)
-            votes, spelling = self._spans(ballots, said, codes, offsets)
+            votes, spelling = self._spans(ballots, unique, codes, offsets)
             for span, share in settle(votes).items():
                 best[span[0] : span[1]], confidence[span[0] : span[1]] = spelling[span], share
         else:
-            tally = self._tally(said)
-            winner = np.where(tally.any(axis=1), tally.argmax(axis=1), self._background(said))
+            tally = self._tally(unique)
+            winner = np.where(tally.any(axis=1), tally.argmax(axis=1), self._background(unique))
             share = (tally.max(axis=1) + 0.5) / (tally.sum(axis=1) + 1)
             best, confidence = np.append(-1, winner)[codes], np.append(0, share)[codes]
         trusted = ballots.trusted_parts(codes)
         return np.where(trusted >= 0, trusted, best), np.where(trusted >= 0, 1.0, confidence)
 
     def _spans(
-        self, ballots: Ballots, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, ballots: VoteMatrix, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[dict[Span, float], dict[Span, np.ndarray]]:
         """The votes for each span, and its tags as the first rule to give it wrote them."""
-        weights, joined = self._weights(ballots), joins(said.classes)
-        types = [split_tag(value)[1] or split_tag(value)[0] == "O" for value in said.classes]
+        weights, joined = self._weights(ballots), joins(unique.classes)
+        types = [split_tag(value)[1] or split_tag(value)[0] == "O" for value in unique.classes]
         voters, parts, tags = ballots.by_part(codes)
         heard = weights[voters, tags] > 0
         voters, parts, tags = voters[heard], parts[heard], tags[heard]
@@ -170,37 +173,43 @@ class Rules(VotingChannel):
                 spelling.setdefault(span, tags[i:j])
         return votes, spelling
 
-    def read_examples(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> PartLabels:
-        if self._votes_on_spans(said):
-            return PartLabels.of_classes(self._merged(said, codes, offsets)[0], len(said.classes))
-        rows = self.rows(said)
+    def read_examples(
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
+    ) -> PartLabels:
+        if self._votes_on_spans(unique):
+            return PartLabels.of_classes(
+                self._merged(unique, codes, offsets)[0], len(unique.classes)
+            )
+        rows = self.rows(unique)
         return PartLabels(codes * np.append(False, rows.virtual.any(axis=1))[codes], rows)
 
     def learn_from_model(self, trainer: Trainer) -> Lesson:
-        said, codes, offsets = trainer.said, trainer.codes, trainer.offsets
-        if (background := self._background(said)) >= 0:
-            best = self._merged(said, codes, offsets)[0]
-            silent = np.append(False, ~self._tally(said).any(axis=1))[codes]
+        unique, codes, offsets = trainer.unique, trainer.codes, trainer.offsets
+        if (background := self._background(unique)) >= 0:
+            best = self._merged(unique, codes, offsets)[0]
+            silent = np.append(False, ~self._tally(unique).any(axis=1))[codes]
             best = without_doubtful(trainer, self, best, background, silent)
-            labels = PartLabels.of_classes(best, len(said.classes))
-            penalty = _SPAN_PENALTY if self._votes_on_spans(said) else _ROW_PENALTY
+            labels = PartLabels.of_classes(best, len(unique.classes))
+            penalty = _SPAN_PENALTY if self._votes_on_spans(unique) else _ROW_PENALTY
             lesson = Lesson(self, labels, penalty=penalty)
         else:
-            labels = self.read_examples(said, codes, offsets)
-            weights = self._row_weights(said, labels) if len(codes) == trainer.n_examples else None
+            labels = self.read_examples(unique, codes, offsets)
+            weights = (
+                self._row_weights(unique, labels) if len(codes) == trainer.n_examples else None
+            )
             lesson = Lesson(self, labels, weights, None if weights is None else _ROW_PENALTY)
-        return beside_clean(trainer, lesson, said.are(LABEL))
+        return beside_clean(trainer, lesson, unique.are(LABEL))
 
-    def _row_weights(self, said: Statements, labels: PartLabels) -> np.ndarray:
+    def _row_weights(self, unique: UniqueLabels, labels: PartLabels) -> np.ndarray:
         """The classes' shares of the votes say how many rules each has, not how common it is."""
-        ranked = np.sort(np.pad(self._tally(said), [(0, 0), (1, 0)]), axis=1)
+        ranked = np.sort(np.pad(self._tally(unique), [(0, 0), (1, 0)]), axis=1)
         weights = np.clip((ranked[:, -1] - ranked[:, -2]) / _FULL_LEAD, _LEAST_WEIGHT, 1)
-        counts = np.bincount(labels.codes, minlength=len(said) + 1)[1:]
+        counts = np.bincount(labels.codes, minlength=len(unique) + 1)[1:]
         totals = (counts * weights) @ labels.rows.virtual + 1
         return np.append(0, weights * (labels.rows.virtual @ (1 / totals)))[labels.codes]
 
 
-def _copies(ballots: Ballots) -> np.ndarray:
+def _copies(ballots: VoteMatrix) -> np.ndarray:
     """For each rule, how many rules vote exactly as it does, itself included."""
     votes, c = ballots.votes.tocsc(), ballots.n_classes
     edges = [votes.indptr[a * c : (a + 1) * c + 1] for a in range(len(ballots.voters))]
@@ -209,7 +218,7 @@ def _copies(ballots: Ballots) -> np.ndarray:
     return np.array([seen[key] for key in prints], dtype=np.float64)
 
 
-def _agreement(ballots: Ballots, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _agreement(ballots: VoteMatrix, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How far each rule that names several classes agrees with the others, from 0 (chance) to 1.
 
     A rule that names one class gets 1. Disagreement with it would only measure which class has the

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pslearn.annotation._channel import EMPTY_SET, Channel, check_chance, draw_rows
+from pslearn.annotation._channel import EMPTY_SET, Channel, check_probability, draw_rows
 from pslearn.annotation._labels import LABEL, NOT, SET, Key, LabelError, Not, set_key, show
 from pslearn.annotation._matrices import MatrixChannel
-from pslearn.annotation._statements import LabelRows, Statements
 from pslearn.annotation._theory import as_matrix
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 MAX_LISTED_ENTRIES = 1 << 22  # sets x classes
 
@@ -22,7 +22,7 @@ class _SetChannel(Channel):
     kinds: ClassVar = (LABEL, SET, NOT)
     expects: ClassVar = "a set of classes"
 
-    def _listed(self, classes: list[Any], sizes: Iterable[int]) -> Statements:
+    def _listed(self, classes: list[Any], sizes: Iterable[int]) -> UniqueLabels:
         """Every set of these sizes."""
         sizes = list(sizes)
         if sum(comb(len(classes), size) for size in sizes) * len(classes) > MAX_LISTED_ENTRIES:
@@ -30,7 +30,7 @@ class _SetChannel(Channel):
                 f"With {len(classes)} classes, {type(self).__name__} has too many weak labels to "
                 "list. Training needs no list, and nor does virtual_labels(classes, labels)."
             )
-        return Statements([set_key(s) for n in sizes for s in combinations(classes, n)], classes)
+        return UniqueLabels([set_key(s) for n in sizes for s in combinations(classes, n)], classes)
 
 
 class QuasiIndependent(_SetChannel):
@@ -75,10 +75,10 @@ class QuasiIndependent(_SetChannel):
                 f"sizes is {show(self.sizes)}. With {c} classes it needs 1 or {c} rows, and a set "
                 f"has at most {c - 1} members."
             )
-        chances = np.zeros((c + 1, c))
+        probabilities = np.zeros((c + 1, c))
         given = self._sizes[:, :c].T
-        chances[1 : len(given) + 1] = given
-        return chances
+        probabilities[1 : len(given) + 1] = given
+        return probabilities
 
     def _classes_in(self, key: Key) -> Iterable[Any]:
         if key[0] == SET and not key[1]:
@@ -87,18 +87,18 @@ class QuasiIndependent(_SetChannel):
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         c = len(classes)
-        chances = self._size_chances(c)
-        said = self._listed(classes, np.flatnonzero(chances.any(axis=1)).tolist())
-        mask = said.mask()
+        probabilities = self._size_chances(c)
+        unique = self._listed(classes, np.flatnonzero(probabilities.any(axis=1)).tolist())
+        mask = unique.mask()
         size = mask.sum(axis=1)
         ways = np.array([comb(c - 1, s - 1) for s in size.tolist()])
-        return said.labels, mask * chances[size] / ways[:, None]
+        return unique.labels, mask * probabilities[size] / ways[:, None]
 
-    def rows(self, said: Statements) -> LabelRows:
-        mask, c = said.mask(), len(said.classes)
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        mask, c = unique.mask(), len(unique.classes)
         size = mask.sum(axis=1)
-        said.refuse(size == 0, "rules out every class.")
-        said.refuse(
+        unique.refuse(size == 0, "rules out every class.")
+        unique.refuse(
             (size == c) & (c > 1),
             f"holds all {c} classes, which QuasiIndependent cannot produce"
             + (" (it needs at least 3 classes)" if c < 3 else "")
@@ -108,7 +108,7 @@ class QuasiIndependent(_SetChannel):
         likelihood = mask.astype(np.float64)
         if len(self._sizes) > 1:
             likelihood *= self._size_chances(c)[size]
-            said.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no chance.")
+            unique.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no chance.")
         return LabelRows(np.where(mask, 1.0, outside[:, None]), likelihood)
 
     def draw(
@@ -144,8 +144,8 @@ class Independent(_SetChannel):
         self.validate()
 
     def validate(self) -> None:
-        check_chance("false_rate", self.false_rate)
-        check_chance("true_rate", self.true_rate)
+        check_probability("false_rate", self.false_rate)
+        check_probability("true_rate", self.true_rate)
         if self.true_rate - self.false_rate < 1e-6:
             raise ValueError(
                 f"true_rate ({self.true_rate}) must be above false_rate ({self.false_rate}). "
@@ -162,23 +162,23 @@ class Independent(_SetChannel):
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         c, s, q = len(classes), float(self.true_rate), float(self.false_rate)
-        said = self._listed(classes, range(int(s == 1), (c if q else 1) + 1))
-        mask = said.mask()
+        unique = self._listed(classes, range(int(s == 1), (c if q else 1) + 1))
+        mask = unique.mask()
         wrong = mask.sum(axis=1, keepdims=True) - mask
-        return said.labels, np.where(mask, s, 1 - s) * q**wrong * (1 - q) ** (c - 1 - wrong)
+        return unique.labels, np.where(mask, s, 1 - s) * q**wrong * (1 - q) ** (c - 1 - wrong)
 
-    def rows(self, said: Statements) -> LabelRows:
-        mask, s, q = said.mask(), self.true_rate, self.false_rate
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        mask, s, q = unique.mask(), self.true_rate, self.false_rate
         size = mask.sum(axis=1)
-        said.refuse((size == 0) & (s == 1), "rules out every class.")
-        said.refuse((size > 1) & (q == 0), "has several classes, which false_rate=0 rules out.")
+        unique.refuse((size == 0) & (s == 1), "rules out every class.")
+        unique.refuse((size > 1) & (q == 0), "has several classes, which false_rate=0 rules out.")
         likelihood = np.where(mask, s * (1 - q), (1 - s) * q).astype(np.float64)
         likelihood[size == 0] = 1
         return LabelRows((mask - q) / (s - q), likelihood)
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        virtual = self.rows(said).virtual
-        return virtual if proper else said.mask().astype(np.float64)
+    def _virtual(self, unique: UniqueLabels, proper: bool) -> np.ndarray:
+        virtual = self.rows(unique).virtual
+        return virtual if proper else unique.mask().astype(np.float64)
 
     def draw(
         self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
@@ -220,20 +220,20 @@ class Complementary(MatrixChannel):
             raise ValueError(f"Complementary needs at least 2 classes, not {show(classes)}.")
         return [Not(value) for value in classes], (1 - np.eye(len(classes))) / (len(classes) - 1)
 
-    def _select(self, said: Statements) -> tuple[np.ndarray, np.ndarray]:
-        single = np.array([len(excluded) == 1 for _, excluded in said.keys], dtype=bool)
-        said.refuse(~single, "excludes several classes, so it has no row in a stack of sources.")
-        return super()._select(said)
+    def _select(self, unique: UniqueLabels) -> tuple[np.ndarray, np.ndarray]:
+        single = np.array([len(excluded) == 1 for _, excluded in unique.keys], dtype=bool)
+        unique.refuse(~single, "excludes several classes, so it has no row in a stack of sources.")
+        return super()._select(unique)
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
         pass
 
-    def rows(self, said: Statements) -> LabelRows:
-        mask, c = said.mask(), len(said.classes)
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        mask, c = unique.mask(), len(unique.classes)
         size = mask.sum(axis=1, keepdims=True)
-        said.refuse(size[:, 0] == 0, f"rules out every class; they are {show(said.classes)}.")
+        unique.refuse(size[:, 0] == 0, f"rules out every class; they are {show(unique.classes)}.")
         return LabelRows(np.where(mask, 1.0, -(size - 1) / (c - size)), mask.astype(np.float64))
 
-    def _virtual(self, said: Statements, proper: bool) -> np.ndarray:
-        rows = self.rows(said)
+    def _virtual(self, unique: UniqueLabels, proper: bool) -> np.ndarray:
+        rows = self.rows(unique)
         return rows.virtual if proper else rows.likelihood

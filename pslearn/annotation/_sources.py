@@ -23,8 +23,8 @@ from pslearn.annotation._labels import (
 from pslearn.annotation._layout import is_container
 from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel, label_keys, prior_of
-from pslearn.annotation._statements import LabelRows, Statements, Votes, class_prior
 from pslearn.annotation._theory import check_rank, confounded, least_variance
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, Votes, class_prior
 
 
 class Sources(Channel):
@@ -128,25 +128,25 @@ class Sources(Channel):
         if key[0] != VOTES:
             return classes_in(None, key)
         values: list[Any] = []
-        for name, said in key[1]:
+        for name, vote in key[1]:
             if name not in self.channels:
                 raise LabelError(
                     f"names {show(name)}, which is not among the sources {show([*self.channels])}."
                 )
             try:
-                values += classes_in(self.channels[name], said)
+                values += classes_in(self.channels[name], vote)
             except LabelError as error:
-                what = f"{show(unparse(said))} from {show(name)}"
+                what = f"{show(unparse(vote))} from {show(name)}"
                 raise LabelError(f"has {what}, which {error}") from None
         return values
 
-    def _weights(self, said: Statements, sources: dict[Any, Votes]) -> dict[Any, np.ndarray]:
+    def _weights(self, unique: UniqueLabels, sources: dict[Any, Votes]) -> dict[Any, np.ndarray]:
         """Each vote's share of its part: equal, except that a true label silences the others."""
         exact = {
-            name: votes.said.are(LABEL)[votes.which] & (self._channel(name) is None)
+            name: votes.unique.are(LABEL)[votes.which] & (self._channel(name) is None)
             for name, votes in sources.items()
         }
-        settled, total = np.zeros(len(said), dtype=bool), np.zeros(len(said))
+        settled, total = np.zeros(len(unique), dtype=bool), np.zeros(len(unique))
         for name, votes in sources.items():
             settled[votes.rows] |= exact[name]
         heard = {name: exact[name] | ~settled[votes.rows] for name, votes in sources.items()}
@@ -154,65 +154,69 @@ class Sources(Channel):
             total[votes.rows] += heard[name]
         return {name: heard[name] / total[votes.rows] for name, votes in sources.items()}
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
-        sources = said.by_source()
-        weights = self._weights(said, sources)
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
+        sources = unique.by_source()
+        weights = self._weights(unique, sources)
         channels = dict(self.channels)
         self.shares_ = {}
         for name, votes in sources.items():
             self.shares_[name] = float(counts[votes.rows] @ weights[name] / max(counts.sum(), 1))
             if (channel := channels.get(name)) is not None:
                 own = np.bincount(votes.which, counts[votes.rows])
-                channels[name] = channel._fitted(votes.said, own)
+                channels[name] = channel._fitted(votes.unique, own)
         self.channels_ = channels
-        self.prior_ = class_prior(self.rows(said).likelihood, counts)
+        self.prior_ = class_prior(self.rows(unique).likelihood, counts)
 
     def learn_from_model(self, trainer: Trainer) -> Lesson:
         # Beside bare labels, even a source at face value is the less trusted one.
-        trusted = trainer.said.are(LABEL)
+        trusted = trainer.unique.are(LABEL)
         if not trusted.any():
-            for name, votes in trainer.said.by_source().items():
+            for name, votes in trainer.unique.by_source().items():
                 if self._channel(name) is None:
-                    trusted[votes.rows] |= votes.said.are(LABEL)[votes.which]
+                    trusted[votes.rows] |= votes.unique.are(LABEL)[votes.which]
         return beside_clean(trainer, Lesson(self), trusted)
 
     def _shares(self) -> dict[Any, float]:
         return getattr(self, "shares_", dict.fromkeys(self.channels, 1 / len(self.channels)))
 
-    def _stack(self, said: Statements) -> dict[Any, tuple[dict[Key, int], np.ndarray]]:
+    def _stack(self, unique: UniqueLabels) -> dict[Any, tuple[dict[Key, int], np.ndarray]]:
         """By source, its weak labels and their virtual labels; empty if no source needs help."""
         blocks = {}
         for name, share in self._shares().items():
             channel = self._channel(name)
             if share > 0 and (channel is None or isinstance(channel, MatrixChannel)):
-                blocks[name] = _block(channel, said.classes)
+                blocks[name] = _block(channel, unique.classes)
         if not any(self._channel(name) and confounded(m) for name, (_, m) in blocks.items()):
             return {}
         total = sum(self._shares()[name] for name in blocks)
         matrix = np.vstack([self._shares()[name] / total * m for name, (_, m) in blocks.items()])
         advice = "Merge those classes, or add a source of plain labels that separates them."
-        check_rank(matrix, said.classes, "Even together, the sources", advice)
+        check_rank(matrix, unique.classes, "Even together, the sources", advice)
         ends = np.cumsum([len(m) for _, m in blocks.values()])[:-1]
-        virtual = np.split(least_variance(matrix, prior_of(self, said)).T, ends)
+        virtual = np.split(least_variance(matrix, prior_of(self, unique)).T, ends)
         return {
             name: ({key: z for z, key in enumerate(keys)}, rows)
             for (name, (keys, _)), rows in zip(blocks.items(), virtual, strict=True)
         }
 
-    def rows(self, said: Statements) -> LabelRows:
-        shape = len(said), len(said.classes)
-        virtual, log, candidates = np.zeros(shape), np.zeros(shape), np.ones(len(said), dtype=bool)
-        sources, stack = said.by_source(), self._stack(said)
-        weights = self._weights(said, sources)
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        shape = len(unique), len(unique.classes)
+        virtual, log, candidates = (
+            np.zeros(shape),
+            np.zeros(shape),
+            np.ones(len(unique), dtype=bool),
+        )
+        sources, stack = unique.by_source(), self._stack(unique)
+        weights = self._weights(unique, sources)
         for name, votes in sources.items():
-            rows = self._source_rows(name, votes.said, stack.get(name))
+            rows = self._source_rows(name, votes.unique, stack.get(name))
             weight = weights[name][:, None]
             virtual[votes.rows] += weight * rows.virtual[votes.which]
             with np.errstate(divide="ignore"):
                 log[votes.rows] += np.where(weight > 0, np.log(rows.likelihood)[votes.which], 0)
             candidates[votes.rows] &= rows.candidates is not None and rows.candidates[votes.which]
         best = log.max(axis=1, keepdims=True)
-        said.refuse(
+        unique.refuse(
             np.isinf(best[:, 0]),
             "cannot occur: its sources contradict each other, and their channels allow no error. "
             "Correct it, or use a channel with noise, such as MixingMatrix.",
@@ -220,21 +224,21 @@ class Sources(Channel):
         return LabelRows(virtual, np.exp(log - best), candidates)
 
     def _source_rows(
-        self, name: Any, said: Statements, stacked: tuple[dict[Key, int], np.ndarray] | None
+        self, name: Any, unique: UniqueLabels, stacked: tuple[dict[Key, int], np.ndarray] | None
     ) -> LabelRows:
         channel = self._channel(name)
         if isinstance(channel, MatrixChannel) and (stacked or not self._shares().get(name)):
-            matrix, which = channel._select(said)
+            matrix, which = channel._select(unique)
             # A source that had no say in training may be unable to stand alone.
             if stacked or confounded(matrix):
                 virtual = (
                     stacked[1] if stacked else matrix / matrix.sum(axis=1).clip(1e-300)[:, None]
                 )
                 return LabelRows(virtual[which], matrix[which])
-        rows = said.at_face_value() if channel is None else channel.rows(said)
+        rows = unique.at_face_value() if channel is None else channel.rows(unique)
         if stacked:
-            plain = said.are(LABEL)
-            rows.virtual[plain] = stacked[1][[stacked[0][k] for k in said.keys if k[0] == LABEL]]
+            plain = unique.are(LABEL)
+            rows.virtual[plain] = stacked[1][[stacked[0][k] for k in unique.keys if k[0] == LABEL]]
         return rows
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:

@@ -14,8 +14,8 @@ from pslearn._core.chain import ChainOracle
 from pslearn._data import padded
 from pslearn._storage import require
 from pslearn._text import schemes
-from pslearn.annotation._ballots import Ballots
-from pslearn.annotation._statements import Statements
+from pslearn.annotation._unique_labels import UniqueLabels
+from pslearn.annotation._votes import VoteMatrix
 
 MAX_ENTRIES = 1 << 23  # of all annotators' matrices; beyond it each gets a single one
 _ROUNDS = 8  # of EM; the labels have settled by then
@@ -37,14 +37,14 @@ def check_stored(matrices: dict[Any, np.ndarray], steps: Any, c: int) -> None:
 class SpanVotes:
     """The votes on some sequences, each with its context."""
 
-    def __init__(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> None:
+    def __init__(self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> None:
         from scipy.sparse import csr_array
 
-        ballots, c = Ballots(said), len(said.classes)
-        self.annotators, self.classes, self.offsets = ballots.voters, said.classes, offsets
+        ballots, c = VoteMatrix(unique), len(unique.classes)
+        self.annotators, self.classes, self.offsets = ballots.voters, unique.classes, offsets
         self.trusted, self.labelled = ballots.trusted_parts(codes), codes > 0
         voters, parts, tags = ballots.by_part(codes)
-        example, outside = np.searchsorted(offsets, parts, "right") - 1, said.column["O"]
+        example, outside = np.searchsorted(offsets, parts, "right") - 1, unique.column["O"]
         # A sheet is one annotator's work on one example.
         same_sheet = np.append(False, (np.diff(voters) == 0) & (np.diff(example) == 0))
         follows = same_sheet & np.append(False, np.diff(parts) == 1)
@@ -66,23 +66,27 @@ class SpanVotes:
             model = self.maximise(self.posterior(*model))
         return model
 
-    def maximise(self, chances: np.ndarray) -> tuple[dict[Any, np.ndarray], np.ndarray]:
+    def maximise(self, probabilities: np.ndarray) -> tuple[dict[Any, np.ndarray], np.ndarray]:
         """The matrices are ``[context, said, true]``, with the whole crowd's under None."""
-        c, chances = len(self.classes), chances * self.labelled[:, None]
-        counts = (self.votes.T @ chances).reshape(-1, c + 1, c, c)
+        c, probabilities = len(self.classes), probabilities * self.labelled[:, None]
+        counts = (self.votes.T @ probabilities).reshape(-1, c + 1, c, c)
         pooled = counts.sum(axis=0) + np.eye(c) + 1 / c
         pooled /= pooled.sum(axis=1, keepdims=True)
         own = counts + _POOLED_VOTES * pooled
         own /= own.sum(axis=2, keepdims=True)
         matrices = {None: pooled, **dict(zip(self.annotators, own, strict=True))}
-        return {name: m.astype(np.float32) for name, m in matrices.items()}, self._steps(chances)
+        return {name: m.astype(np.float32) for name, m in matrices.items()}, self._steps(
+            probabilities
+        )
 
-    def _steps(self, chances: np.ndarray) -> np.ndarray:
+    def _steps(self, probabilities: np.ndarray) -> np.ndarray:
         """The log chances of the next tag, then of the first; and a row for the last."""
         filled = np.diff(self.offsets) > 0
-        starts, before = self.offsets[:-1][filled], chances.copy()
+        starts, before = self.offsets[:-1][filled], probabilities.copy()
         before[self.offsets[1:][filled] - 1] = 0
-        counts = np.vstack([before[:-1].T @ chances[1:], chances[starts].sum(axis=0)]) + 0.1
+        counts = (
+            np.vstack([before[:-1].T @ probabilities[1:], probabilities[starts].sum(axis=0)]) + 0.1
+        )
         steps = np.log(counts / counts.sum(axis=1, keepdims=True))
         steps = np.vstack([steps, np.zeros(len(self.classes))])
         best = np.where(self.labelled, self.shares.argmax(axis=1), -1)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pslearn.annotation._channel import Channel, check_chance
+from pslearn.annotation._channel import Channel, check_probability
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
-from pslearn.annotation._statements import LabelRows, Statements
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The likelihood alone may put a change wherever suits it. With few stamps it then shrinks a class
 # to its stamps. So a frame pays this many nats for leaving the label that a trial model gave it.
@@ -55,10 +55,10 @@ class Timestamps(Channel):
         self.validate()
 
     def validate(self) -> None:
-        check_chance("missed", self.missed, one=False)
+        check_probability("missed", self.missed, one=False)
 
-    def rows(self, said: Statements) -> LabelRows:
-        return said.at_face_value()
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        return unique.at_face_value()
 
     def draw(
         self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
@@ -70,29 +70,33 @@ class Timestamps(Channel):
             labels[place] = classes[truth[place]]
         return labels
 
-    def read_examples(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> PartLabels:
-        gaps = _Gaps.of(said, codes, offsets)
+    def read_examples(
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
+    ) -> PartLabels:
+        gaps = _Gaps.of(unique, codes, offsets)
         even = np.full(len(codes), _LEVELS // 2)
         labels = gaps.labels(_Guess(gaps.before, gaps.after, even), self.missed, lean=0)
         either = np.ones(len(labels.rows.virtual), bool)
         return PartLabels(labels.codes, labels.rows._replace(candidates=either))
 
     def learn_from_model(self, trainer: Trainer) -> Lesson:
-        gaps = _Gaps.of(trainer.said, trainer.codes, trainer.offsets)
+        gaps = _Gaps.of(trainer.unique, trainer.codes, trainer.offsets)
         # A model of single frames learns from all of them. A chain learns mostly near the changes,
         # so trained on misplaced ones it would only repeat them.
         guess = gaps.by_distance()
         for _ in range(_FRAME_ROUNDS):
             labels = _without_prior(gaps.labels(guess, self.missed, lean=0))
-            chances = trainer.probabilities(Lesson(self, labels), given_labels=True, per_part=True)
+            probabilities = trainer.probabilities(
+                Lesson(self, labels), given_labels=True, per_part=True
+            )
             if trainer.expired:
                 break
-            guess = _Guess.of(chances)
+            guess = _Guess.of(probabilities)
         # From zero, a chain that may move the changes can settle on wrong ones. So it first learns
         # the guess as it stands, and every later model goes on from there.
         trainer.probabilities(Lesson(self, gaps.labels(guess, self.missed, _FIRM_LEAN)))
-        chances = trainer.probabilities(self._leaning(gaps, guess), given_labels=True)
-        return self._leaning(gaps, guess if trainer.expired else _Guess.of(chances))
+        probabilities = trainer.probabilities(self._leaning(gaps, guess), given_labels=True)
+        return self._leaning(gaps, guess if trainer.expired else _Guess.of(probabilities))
 
     def _leaning(self, gaps: _Gaps, guess: _Guess) -> Lesson:
         labels = gaps.labels(guess, self.missed, _LEAN)
@@ -107,12 +111,12 @@ class _Guess(NamedTuple):
     level: np.ndarray
 
     @classmethod
-    def of(cls, chances: np.ndarray) -> _Guess:
-        frames, first = np.arange(len(chances)), chances.argmax(axis=1)
-        others = chances.copy()
+    def of(cls, probabilities: np.ndarray) -> _Guess:
+        frames, first = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+        others = probabilities.copy()
         others[frames, first] = 0
         second = others.argmax(axis=1)
-        share = others[frames, second] / (others[frames, second] + chances[frames, first])
+        share = others[frames, second] / (others[frames, second] + probabilities[frames, first])
         level = np.rint(_LEVELS * share).astype(np.intp)
         return cls(first, np.where(level > 0, second, first), level)
 
@@ -130,7 +134,7 @@ class _Gaps(NamedTuple):
     progress: np.ndarray  # from 0 at the stamp before to 1 at the stamp after
 
     @classmethod
-    def of(cls, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> _Gaps:
+    def of(cls, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> _Gaps:
         frames, stamped, lengths = np.arange(len(codes)), codes != 0, np.diff(offsets)
         last = np.maximum.accumulate(np.where(stamped, frames, -1))
         coming = np.minimum.accumulate(np.where(stamped, frames, len(codes))[::-1])[::-1]
@@ -138,11 +142,11 @@ class _Gaps(NamedTuple):
         has_coming = coming < np.repeat(offsets[1:], lengths)
         last = np.where(has_last, last, np.where(has_coming, coming, frames))
         coming = np.where(has_coming, coming, last)
-        classes = np.append(0, said.mask().argmax(axis=1))[codes]
+        classes = np.append(0, unique.mask().argmax(axis=1))[codes]
         progress = np.clip((frames - last) / np.maximum(coming - last, 1), 0, 1)
         known, opening = has_last | has_coming, frames == np.repeat(offsets[:-1], lengths)
         before, after = classes[last], classes[coming]
-        return cls(len(said.classes), known, stamped, opening, before, after, progress)
+        return cls(len(unique.classes), known, stamped, opening, before, after, progress)
 
     def by_distance(self) -> _Guess:
         """The chances if every place of a change were as likely as another."""
@@ -160,13 +164,13 @@ class _Gaps(NamedTuple):
         stamped, opening, before, after, first, second, level = np.unravel_index(distinct, sizes)
         classes = np.eye(self.n_classes, dtype=bool)
         share = level[:, None] / _LEVELS
-        chances = (1 - share) * classes[first] + share * classes[second]
+        probabilities = (1 - share) * classes[first] + share * classes[second]
         allowed = classes[before] | classes[after] | ((missed > 0) & (stamped[:, None] == 0))
         # Only the next stamp's segment may begin here, which leaves a gap one change at most.
         onsets = np.where(classes[after], 1.0, missed)
         # No change leads into the first segment, so its first frame bears that chance.
-        likelihood = allowed * np.exp(lean * chances) * np.where(opening[:, None], onsets, 1)
-        return PartLabels(codes, LabelRows(chances, likelihood, None, onsets))
+        likelihood = allowed * np.exp(lean * probabilities) * np.where(opening[:, None], onsets, 1)
+        return PartLabels(codes, LabelRows(probabilities, likelihood, None, onsets))
 
 
 def _without_prior(labels: PartLabels) -> PartLabels:

@@ -11,12 +11,12 @@ import numpy as np
 
 from pslearn._common import check_choice, warn
 from pslearn._text import split_tag
-from pslearn.annotation._channel import check_chance, class_list
+from pslearn.annotation._channel import check_probability, class_list
 from pslearn.annotation._labels import show
 from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._matrices import MatrixChannel
 from pslearn.annotation._missed import FEWEST_EXAMPLES, without_missed
-from pslearn.annotation._statements import LabelRows, Statements
+from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The recalls that "auto" tries: these multiples of the one at which the training and validation
 # data would have the same share of entities, and 1.
@@ -128,13 +128,13 @@ class Unmarked(MatrixChannel):
                 "data) or share, the expected share of entity parts; not both."
             )
         if self.share is not None:
-            check_chance("share", self.share, zero=False, one=False)
+            check_probability("share", self.share, zero=False, one=False)
         elif not self._is_auto():
             given = self.recall.values() if isinstance(self.recall, Mapping) else [self.recall]
             for recall in given:
                 if recall == 0:
                     raise ValueError("recall=0 is singular: no entity would ever be marked.")
-                check_chance("recall", recall, zero=False)
+                check_probability("recall", recall, zero=False)
 
     def has_unknowns(self) -> bool:
         return self.share is not None and not hasattr(self, "recall_")
@@ -147,9 +147,9 @@ class Unmarked(MatrixChannel):
         fitted.recall_, fitted.trials_ = recall, trials or {}
         return fitted
 
-    def learn_from_counts(self, said: Statements, counts: np.ndarray) -> None:
+    def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
         if self.share is not None:
-            entity = np.array([key[1] != self.background for key in said.keys], dtype=bool)
+            entity = np.array([key[1] != self.background for key in unique.keys], dtype=bool)
             marked = float(counts[entity].sum() / max(counts.sum(), 1))
             if marked > self.share:
                 warn(
@@ -171,9 +171,9 @@ class Unmarked(MatrixChannel):
                 "Unmarked(recall='auto') chooses the recall on examples with true labels: pass "
                 "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
             )
-        said = trainer.said
-        background = said.column[self.background]
-        marked = 1 - trainer.counts @ said.mask()[:, background] / trainer.counts.sum()
+        unique = trainer.unique
+        background = unique.column[self.background]
+        marked = 1 - trainer.counts @ unique.mask()[:, background] / trainer.counts.sum()
         counts = trainer.validation_counts()
         n_entity_parts = counts.sum() - counts[background]
         matching = marked / max(n_entity_parts / counts.sum(), 1e-9) or 1.0
@@ -202,14 +202,14 @@ class Unmarked(MatrixChannel):
         """How to train at this recall."""
         if self.by == "chance":
             return Lesson(self)
-        said, background = trainer.said, trainer.said.column[self.background]
-        labels = np.append(-1, said.mask().argmax(axis=1))[trainer.codes]
+        unique, background = trainer.unique, trainer.unique.column[self.background]
+        labels = np.append(-1, unique.mask().argmax(axis=1))[trainer.codes]
         if trainer.n_examples < FEWEST_EXAMPLES:
             return Lesson(self)
-        marked = np.bincount(labels[labels >= 0], minlength=len(said.classes))
-        n_missed = marked @ (1 / self._recalls(said.classes) - 1)
+        marked = np.bincount(labels[labels >= 0], minlength=len(unique.classes))
+        n_missed = marked @ (1 / self._recalls(unique.classes) - 1)
         labels = without_missed(trainer, self, labels, background, n_missed)
-        parts = PartLabels.of_classes(labels, len(said.classes))
+        parts = PartLabels.of_classes(labels, len(unique.classes))
         return Lesson(self, parts, penalty=_PENALTIES[self.by][0])
 
     def _recalls(self, classes: list[Any]) -> np.ndarray:
@@ -238,9 +238,9 @@ class Unmarked(MatrixChannel):
         recalls = self._recalls(classes)
         return classes, _hiding_matrix(recalls, classes.index(self.background))
 
-    def rows(self, said: Statements) -> LabelRows:
-        recalls, mask = self._recalls(said.classes), said.mask()
-        background = said.column[self.background]
+    def rows(self, unique: UniqueLabels) -> LabelRows:
+        recalls, mask = self._recalls(unique.classes), unique.mask()
+        background = unique.column[self.background]
         virtual = mask / recalls
         virtual[:, background] += 1 - virtual.sum(axis=1)
         return LabelRows(virtual, mask @ _hiding_matrix(recalls, background))

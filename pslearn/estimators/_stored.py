@@ -130,7 +130,7 @@ def _check(estimator: Any) -> None:
         require(all(conforms(record[key], kind) for key, kind in _RECORD.items()), "history_")
     require(type(estimator.annotation_) is type(model.codebook.annotation), "annotation_")
     if estimator.annotation_ is not None:
-        said = model.codebook.statements()
+        said = model.codebook.unique_labels()
         for channel in (estimator.annotation_, model.codebook.fitted_annotation):
             require(channel == model.codebook.annotation, "the channel's parameters")
             rows = channel.rows(said)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from pslearn.annotation import VOTES, Channel, Codebook, Statements, calibration
+from pslearn.annotation import VOTES, Channel, Codebook, UniqueLabels, calibration
 from pslearn.estimators import SequenceTagger
 
 _RUN = 6  # parts in a simulated sequence
@@ -69,9 +69,9 @@ def check_channel(channel: Channel, classes: Any = None, *, random_state: int = 
     with _blamed(channel, "learn_from_counts or rows"):
         book.tables(np.bincount(codes), fitted=channel.stand_in())
     assert book.fitted_annotation is not None
-    _check_rows(book.fitted_annotation, book.statements())
+    _check_rows(book.fitted_annotation, book.unique_labels())
     if simulated:
-        _check_mixing(channel, book.statements(), truth, [z for run in weak for z in run])
+        _check_mixing(channel, book.unique_labels(), truth, [z for run in weak for z in run])
 
     validation = None if channel.stand_in() is None else (X, y)
     with _blamed(channel, "a fit"):
@@ -91,41 +91,43 @@ def _some_classes(channel: Channel) -> list[Any]:
     return [background, "a", "b"] if isinstance(background, str) else list({background, 0, 1, 2})
 
 
-def _check_rows(channel: Channel, said: Statements) -> None:
-    rows, shape = channel.rows(said), (len(said), len(said.classes))
+def _check_rows(channel: Channel, unique: UniqueLabels) -> None:
+    rows, shape = channel.rows(unique), (len(unique), len(unique.classes))
     for name, table in ("virtual", rows.virtual), ("likelihood", rows.likelihood):
         _require(np.shape(table) == shape, channel, f"rows must give {name} the shape {shape}")
         _require(np.isfinite(table).all(), channel, f"rows gave a {name} that is not finite")
     possible = rows.likelihood.min() >= 0 and rows.likelihood.any(axis=1).all()
     _require(possible, channel, "rows must give likelihoods >= 0, and one > 0 for each label")
-    last = channel.rows(Statements(said.keys[-1:], said.classes))
+    last = channel.rows(UniqueLabels(unique.keys[-1:], unique.classes))
     alone = np.allclose(last.virtual[0], rows.virtual[-1])
     _require(alone, channel, "rows must give a label the same row beside any other labels")
 
 
-def _check_mixing(channel: Channel, said: Statements, truth: np.ndarray, drawn: list[Any]) -> None:
+def _check_mixing(
+    channel: Channel, unique: UniqueLabels, truth: np.ndarray, drawn: list[Any]
+) -> None:
     try:
-        labels, matrix = channel.mixing(said.classes)
+        labels, matrix = channel.mixing(unique.classes)
     except (NotImplementedError, ValueError):
         return  # it has none, or one too large to list
-    matrix, shape = np.asarray(matrix, float), (len(labels), len(said.classes))
+    matrix, shape = np.asarray(matrix, float), (len(labels), len(unique.classes))
     _require(matrix.shape == shape, channel, f"mixing must give a matrix of shape {shape}")
     stochastic = matrix.min() >= 0 and np.allclose(matrix.sum(axis=0), 1)
     _require(stochastic, channel, "each column of the matrix of mixing must be a distribution")
     # A set of one class is that class.
     drawn = [next(iter(z)) if isinstance(z, set) and len(z) == 1 else z for z in drawn]
-    for label, chances in zip(labels, matrix, strict=True):
+    for label, probabilities in zip(labels, matrix, strict=True):
         hits = np.array([z == label for z in drawn])
         shares = np.bincount(truth, hits) / _PARTS_PER_CLASS
         slack = _STANDARD_ERRORS * np.sqrt(0.25 / _PARTS_PER_CLASS)
-        follows = labels.count(label) > 1 or np.abs(shares - chances).max() <= slack
+        follows = labels.count(label) > 1 or np.abs(shares - probabilities).max() <= slack
         _require(follows, channel, f"draw gives {label!r} at other rates than mixing states")
-    for label, likelihood in zip(said.labels, channel.rows(said).likelihood, strict=True):
+    for label, likelihood in zip(unique.labels, channel.rows(unique).likelihood, strict=True):
         _require(label in labels, channel, f"draw gave {label!r}, which mixing does not list")
-        chances = matrix[labels.index(label)]
-        same = np.allclose(likelihood / likelihood.max(), chances / chances.max())
+        probabilities = matrix[labels.index(label)]
+        same = np.allclose(likelihood / likelihood.max(), probabilities / probabilities.max())
         _require(same, channel, f"the likelihood of {label!r} must be proportional to its chances")
-    undone = calibration(matrix, channel.virtual_labels(said.classes)).ranking
+    undone = calibration(matrix, channel.virtual_labels(unique.classes)).ranking
     _require(undone, channel, "the virtual labels of rows must undo the matrix of mixing")
 
 

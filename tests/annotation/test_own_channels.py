@@ -38,8 +38,8 @@ class Shifted(MatrixChannel):
 
 
 class Uncorrected(Shifted):
-    def rows(self, said):
-        return LabelRows(said.mask() * 1.0, super().rows(said).likelihood)
+    def rows(self, unique):
+        return LabelRows(unique.mask() * 1.0, super().rows(unique).likelihood)
 
 
 class Misdrawn(Shifted):
@@ -48,9 +48,9 @@ class Misdrawn(Shifted):
 
 
 class Transposed(Shifted):
-    def rows(self, said):
-        matrix = self.mixing(said.classes)[1]
-        return LabelRows(super().rows(said).virtual, said.mask() @ matrix.T)
+    def rows(self, unique):
+        matrix = self.mixing(unique.classes)[1]
+        return LabelRows(super().rows(unique).virtual, unique.mask() @ matrix.T)
 
 
 class Forgetful(Shifted):
@@ -59,7 +59,7 @@ class Forgetful(Shifted):
 
 
 class Untidy(Shifted):
-    def learn_from_counts(self, said, counts):
+    def learn_from_counts(self, unique, counts):
         self.total = counts.sum()
 
 
@@ -93,13 +93,13 @@ def test_a_missing_method_is_named(base, method):
 class OneLate(Channel):
     """Each label was written one position too late."""
 
-    def rows(self, said):
-        return said.at_face_value()
+    def rows(self, unique):
+        return unique.at_face_value()
 
-    def read_examples(self, said, codes, offsets):
+    def read_examples(self, unique, codes, offsets):
         moved = np.roll(codes, -1)
         moved[offsets[1:] - 1] = 0
-        return PartLabels(moved, self.rows(said))
+        return PartLabels(moved, self.rows(unique))
 
 
 def test_labels_read_from_whole_examples_serve_training_streams_and_scores():
@@ -114,13 +114,13 @@ def test_labels_read_from_whole_examples_serve_training_streams_and_scores():
 class Judged(Channel):
     """Drops the labels that a model which has not seen them finds unlikely."""
 
-    def rows(self, said):
-        return said.at_face_value()
+    def rows(self, unique):
+        return unique.at_face_value()
 
     def learn_from_model(self, trainer):
-        rows = self.rows(trainer.said)
-        chances = trainer.cross_fit(Lesson(self))
-        likely = (chances * rows.virtual[trainer.codes - 1]).sum(axis=1) > 0.5
+        rows = self.rows(trainer.unique)
+        probabilities = trainer.cross_fit(Lesson(self))
+        likely = (probabilities * rows.virtual[trainer.codes - 1]).sum(axis=1) > 0.5
         learned = copy.copy(self)
         learned.dropped_ = np.flatnonzero(~likely)
         return Lesson(learned, PartLabels(trainer.codes * likely, rows), penalty=2.0)

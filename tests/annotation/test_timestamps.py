@@ -40,7 +40,7 @@ def problem_of(structure, missed):
     features = [np.random.default_rng(0).normal(size=(len(s), 2)) for s in STAMPS]
     data, book = Packed(*Encoder(None, 1, None).fit_transform(features)), Codebook()
     codes = book.encode(STAMPS, data.lengths)
-    read = Timestamps(missed).read_examples(book.statements(), codes, data.offsets)
+    read = Timestamps(missed).read_examples(book.unique_labels(), codes, data.offsets)
     data = Packed(data.rows, data.offsets, read.codes)
     return data, Problem.of(structure, data, build_tables(read.rows, 1 - np.eye(3)))
 

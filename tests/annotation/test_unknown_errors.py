@@ -131,9 +131,9 @@ def test_the_crowds_posterior_agrees_with_enumeration():
     sheets = {"p": ["B-X", "I-X", "O"], "q": ["O", "B-X", "I-X"], "r": ["O", "O", "O"]}
     book = Codebook(annotation=Crowd())
     codes = book.encode([{name: tags[i] for name, tags in sheets.items()} for i in range(3)])
-    votes = SpanVotes(book.statements(), codes, np.array([0, 3]))
+    votes = SpanVotes(book.unique_labels(), codes, np.array([0, 3]))
     matrices, steps = votes.maximise(votes.shares)
-    index, expected = book.statements().column, np.zeros((3, 3))
+    index, expected = book.unique_labels().column, np.zeros((3, 3))
     for path in itertools.product(range(3), repeat=3):
         chance = np.exp(steps[3, path[0]] + steps[path[:-1], path[1:]].sum())
         for name, tags in sheets.items():

@@ -35,11 +35,11 @@ class Votes(NamedTuple):
     """What one annotator or source said."""
 
     rows: np.ndarray  # the statements that it took part in
-    said: "Statements"  # the distinct things that it said
+    unique: "UniqueLabels"  # the distinct things that it said
     which: np.ndarray  # for each of `rows`, an index into `said`
 
 
-class Statements:
+class UniqueLabels:
     """The distinct labels of a data set, as a channel's hooks are given them.
 
     Attributes
@@ -97,17 +97,17 @@ class Statements:
         """Split dicts of votes by who gave them. Labels given bare come under None."""
         found: dict[Any, tuple[list[int], dict[Key, int], list[int]]] = {}
         for row, key in enumerate(self.keys):
-            for name, said in key[1] if key[0] == VOTES else [(None, key)]:
+            for name, vote in key[1] if key[0] == VOTES else [(None, key)]:
                 if name not in found:
                     found[name] = [], {}, []
                 rows, index, which = found[name]
                 rows.append(row)
-                which.append(index.setdefault(said, len(index)))
+                which.append(index.setdefault(vote, len(index)))
         return {name: self._votes(*parts) for name, parts in found.items()}
 
     def _votes(self, rows: list[int], index: dict[Key, int], which: list[int]) -> Votes:
-        said = Statements(list(index), self.classes, lambda i: self.place(rows[which.index(i)]))
-        return Votes(np.array(rows), said, np.array(which))
+        unique = UniqueLabels(list(index), self.classes, lambda i: self.place(rows[which.index(i)]))
+        return Votes(np.array(rows), unique, np.array(which))
 
 
 def label_error(place: str, label: Any, reason: object) -> ValueError:

@@ -11,28 +11,28 @@ from pslearn.annotation._codebook import Codebook
 from pslearn.annotation._label_matrix import as_label_matrix, rows_as_labels
 from pslearn.annotation._labels import LABEL, VOTES, Key, LabelError, in_order, show, unparse
 from pslearn.annotation._layout import Layout, is_container
-from pslearn.annotation._statements import Statements
+from pslearn.annotation._unique_labels import UniqueLabels
 
 
-class Ballots:
+class VoteMatrix:
     """Who said what in each statement, as a sparse (statements, voters x classes) matrix."""
 
-    def __init__(self, said: Statements) -> None:
+    def __init__(self, unique: UniqueLabels) -> None:
         from scipy.sparse import csr_array
 
-        self.n_classes = c = len(said.classes)
-        self.trusted = np.full(len(said), -1)  # the class of a label that was given bare
-        self.voters = in_order({name for kind, v in said.keys if kind == VOTES for name, _ in v})
+        self.n_classes = c = len(unique.classes)
+        self.trusted = np.full(len(unique), -1)  # the class of a label that was given bare
+        self.voters = in_order({name for kind, v in unique.keys if kind == VOTES for name, _ in v})
         first = {name: a * c for a, name in enumerate(self.voters)}
         rows, columns = [], []
-        for row, (kind, payload) in enumerate(said.keys):
+        for row, (kind, payload) in enumerate(unique.keys):
             if kind == LABEL:
-                self.trusted[row] = said.column[payload]
+                self.trusted[row] = unique.column[payload]
             else:
                 rows += [row] * len(payload)
-                columns += [first[name] + said.column[vote[1]] for name, vote in payload]
+                columns += [first[name] + unique.column[vote[1]] for name, vote in payload]
         at = np.array(rows, np.intp), np.array(columns, np.intp)
-        self.votes = csr_array((np.ones(len(rows)), at), shape=(len(said), len(first) * c))
+        self.votes = csr_array((np.ones(len(rows)), at), shape=(len(unique), len(first) * c))
 
     def tally(self, weights: Any = 1.0) -> np.ndarray:
         """The (statements, classes) sums of the votes. `weights` is by voter and class."""
@@ -71,8 +71,8 @@ class VotingChannel(Channel):
         """A copy with what it learned from these votes alone, with no model. See `merge` for y."""
         book = Codebook(missing_label, self)
         codes, offsets, _ = _encoded(y, book)
-        fitted = self._fitted(book.statements(), np.bincount(codes, minlength=book.n_codes)[1:])
-        return fitted._with_examples(book.statements(), codes, offsets)
+        fitted = self._fitted(book.unique_labels(), np.bincount(codes, minlength=book.n_codes)[1:])
+        return fitted._with_examples(book.unique_labels(), codes, offsets)
 
     def merge(self, y: Any, missing_label: Any = None) -> tuple[list[Any], Any]:
         """The best label for each part given the votes, and the confidence in it.
@@ -95,10 +95,10 @@ class VotingChannel(Channel):
         learned = not self.has_unknowns()
         book = Codebook(missing_label, self, self.classes_ if learned else None)
         codes, offsets, nested = _encoded(y, book)
-        said, counts = book.statements(), np.bincount(codes, minlength=book.n_codes)[1:]
-        fitted = self if learned else self._fitted(said, counts)
-        best, confidence = fitted._merged(said, codes, offsets)
-        labels = np.array([*said.classes, None], dtype=object)[best]
+        unique, counts = book.unique_labels(), np.bincount(codes, minlength=book.n_codes)[1:]
+        fitted = self if learned else self._fitted(unique, counts)
+        best, confidence = fitted._merged(unique, codes, offsets)
+        labels = np.array([*unique.classes, None], dtype=object)[best]
         confidence = np.where(best < 0, np.nan, confidence)
         if not nested:
             return labels.tolist(), confidence
@@ -109,21 +109,21 @@ class VotingChannel(Channel):
         return not hasattr(self, "classes_")
 
     def _merged(
-        self, said: Statements, codes: np.ndarray, offsets: np.ndarray
+        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each part's class index, or -1, and the confidence in it."""
         raise NotImplementedError
 
-    def _with_examples(self, said: Statements, codes: np.ndarray, offsets: np.ndarray) -> Self:
+    def _with_examples(self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> Self:
         """With what can be learned from whole examples."""
         return self
 
     def _classes_in(self, key: Key) -> Iterable[Any]:
         values = super()._classes_in(key)
-        for name, said in key[1] if key[0] == VOTES else ():
-            if said[0] != LABEL:
+        for name, vote in key[1] if key[0] == VOTES else ():
+            if vote[0] != LABEL:
                 raise LabelError(
-                    f"has {show(unparse(said))} from {show(name)}, but {type(self).__name__} "
+                    f"has {show(unparse(vote))} from {show(name)}, but {type(self).__name__} "
                     f"expects one class from each {self._voter}. To mix kinds of annotation, use "
                     "Sources."
                 )
