@@ -44,3 +44,11 @@ class OwnNoise(Noisy):
 
 def never_stop(record):
     return False
+
+
+def far(words):
+    return [(at, at + 1, "LOC") for at, word in enumerate(words) if word == "far"]
+
+
+def word_lengths(sentences):
+    return [np.array([[len(word)] for word in words]) for words in sentences]

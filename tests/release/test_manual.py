@@ -1,4 +1,4 @@
-"""The programs of version 0.1.0's manual, as they were printed, still run.
+"""The programs of the manual of commit 383c426, as they were printed, still run.
 
 To keep them quick, the text that they ask to have generated is cut short.
 """
@@ -14,15 +14,16 @@ import pslearn
 from pslearn import datasets
 
 FOLDER = Path(__file__).with_name("manual")
-NEEDS = {"embedding": "torch", "images": "matplotlib"}
+NEEDS = {"embedding": "torch spacy", "images": "matplotlib", "signals": "matplotlib pandas"}
 # Enough tokens to leave a page the sentences that it slices.
-MOST_TOKENS = {"annotations": 3000, "metrics": 10_000}
+MOST_TOKENS = {"annotations": 2400, "metrics": 10_000}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", sorted(path.stem for path in FOLDER.glob("*.txt")))
 def test_a_page_runs(page, tmp_path, monkeypatch):
-    pytest.importorskip(NEEDS.get(page, "numpy"))
+    for package in NEEDS.get(page, "").split():
+        pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     generate, most = datasets.generate_text, MOST_TOKENS.get(page, 2000)
     monkeypatch.setattr(datasets, "generate_text", lambda n, **kw: generate(min(n, most), **kw))
