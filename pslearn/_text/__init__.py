@@ -2,6 +2,7 @@
 
 from pslearn._text import schemes
 from pslearn._text.learned_tokenizer import Tokenizer
+from pslearn._text.normalization import normalize, normalized_pieces
 from pslearn._text.schemes import (
     SCHEMES,
     continues,

@@ -1,23 +1,26 @@
 """The rule that matches a regular expression."""
 
 import re
-from collections.abc import Sequence
-from itertools import accumulate
+from functools import cached_property
 from typing import Any, Self
+from unicodedata import normalize
 
 from pslearn._storage import require
-from pslearn.annotation import Span, show
-from pslearn.rules._running import check_type, check_words
+from pslearn._text import Span
+from pslearn.annotation import show
+from pslearn.rules._running import BuiltInRule, check_type, disjoint
 
 _LEADING_FLAGS = re.compile(r"\A(?:\(\?[aimsux]+\))+")  # which may not stand inside a group
+_SETS = re.compile(r"((?<!\\)\[\^?\]?(?:\\.|[^\]\\])*+\])")
 
 
-class Pattern:
+class Pattern(BuiltInRule):
     r"""A rule that marks the matches of a regular expression. It is saved with the model.
 
     The expression sees the sentence's words joined by single spaces, so it may cover several. A
     match must start and end with a word. ``\S+`` is any one word, ``.`` also matches a space, and
-    ``^`` and ``$`` are the ends of the sentence.
+    ``^`` and ``$`` are the ends of the sentence. An accent is one character with its letter,
+    however it was typed.
 
     Parameters
     ----------
@@ -43,29 +46,45 @@ class Pattern:
             raise ValueError(f"regex must be a regular expression as text, not {show(regex)}.")
         try:
             alone = re.compile(regex)
-            body = _LEADING_FLAGS.sub("", alone.pattern) + "\n" * bool(alone.flags & re.VERBOSE)
-            self._flags = alone.flags | re.IGNORECASE * bool(ignore_case)
-            self._whole_words = re.compile(f"(?<![^ ])(?:{body})(?![^ ])", self._flags)
+            self.regex, self._flags = alone.pattern, alone.flags | re.IGNORECASE * bool(ignore_case)
+            self._whole_words = self._between_words(alone.pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"{show(regex)} is not a regular expression: {error}.") from None
-        self.regex, self.type, self.ignore_case = alone.pattern, type, bool(ignore_case)
+        self.type, self.ignore_case = type, bool(ignore_case)
+        self._normalizes = True
 
-    def __call__(self, words: Sequence[str]) -> list[Span]:
-        check_words(words)
-        text = " ".join(words)
-        if text.count(" ") >= len(words):  # a space inside a word is no border
-            text = " ".join(word.replace(" ", "\xa0") for word in words)
-        group = self._whole_words.groupindex.get("span", 0)
-        found = [match.span(group) for match in self._whole_words.finditer(text)]
-        if not found:
-            return []
-        starts = {at: i for i, at in enumerate(accumulate((len(w) + 1 for w in words), initial=0))}
-        # A group that takes in a space, or part of a word, marks the words that it touches.
-        return [
-            (starts[text.rfind(" ", 0, a + 1) + 1], starts[_end(text, b - 1) + 1], self.type)
-            for a, b in found
-            if text[a:b].strip(" ")
-        ]
+    def _between_words(self, regex: str) -> re.Pattern[str]:
+        body = _LEADING_FLAGS.sub("", regex) + "\n" * bool(self._flags & re.VERBOSE)
+        return re.compile(f"(?<![^ ])(?:{body})(?![^ ])", self._flags)
+
+    @cached_property
+    def _composed(self) -> re.Pattern[str]:
+        """The expression with its accents composed, but not its sets and ranges of characters."""
+        parts = _SETS.split(self.regex)
+        parts[::2] = [normalize("NFC", part) for part in parts[::2]]
+        return self._between_words("".join(parts))
+
+    def _find(self, sentences: list[list[str]]) -> list[list[Span]]:
+        expression = self._composed if self._normalizes else self._whole_words
+        group = expression.groupindex.get("span", 0)
+        found: list[list[Span]] = []
+        for words in sentences:
+            text = " ".join(words)
+            if text.count(" ") >= len(words):  # a space inside a word is no border
+                text = " ".join(word.replace(" ", "\xa0") for word in words)
+            if self._normalizes and not text.isascii():
+                text = normalize("NFC", text)
+            spans: list[Span] = []
+            at = word = 0
+            for match in expression.finditer(text):
+                start, end = match.span(group)
+                if text[start:end].strip(" "):
+                    # A group that takes in a space, or part of a word, marks the words it touches.
+                    word += text.count(" ", at, start + 1) - text.count(" ", start + 1, at)
+                    at = start + 1
+                    spans.append(Span(word, word + text.count(" ", at, end - 1) + 1, self.type))
+            found.append(disjoint(spans) if group else spans)
+        return found
 
     def __repr__(self) -> str:
         case = ", ignore_case=True" if self.ignore_case else ""
@@ -79,7 +98,8 @@ class Pattern:
 
     def _state(self) -> dict[str, Any]:
         flags = int(self._flags & ~re.DEBUG)
-        return {"regex": self.regex, "flags": flags, "type": self.type, "case": self.ignore_case}
+        state = {"regex": self.regex, "flags": flags, "type": self.type, "case": self.ignore_case}
+        return state | {"normalizes": self._normalizes}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
@@ -88,10 +108,4 @@ class Pattern:
             regex = re.compile(state["regex"], state["flags"] & ~re.DEBUG)
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"a stored pattern is malformed: {error}") from None
-        return cls(regex, state["type"], ignore_case=state["case"])
-
-
-def _end(text: str, at: int) -> int:
-    """Where the word that holds this character ends."""
-    space = text.find(" ", at)
-    return len(text) if space < 0 else space
+        return cls(regex, "X", ignore_case=state["case"])._as_stored(state)

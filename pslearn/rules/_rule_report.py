@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pslearn._text import to_spans
-from pslearn.annotation import Codebook, Span
+from pslearn._text import Span, to_spans
+from pslearn.annotation import Codebook
 from pslearn.rules._running import check_rules, run_rules, sentences_of, winners, without_copies
 
-# A span that no other rule touches cannot be checked. It is believed with this chance, and counts
+# A span that no other rule touches cannot be checked. It is believed with this probability, and counts
 # as this share of a checked one; every rule starts from a few such spans.
 _PRIOR_PRECISION, _UNCHECKED_WEIGHT, _PRIOR_SPANS = 0.75, 0.1, 5.0
 

@@ -1,24 +1,66 @@
 """Run rules on sentences, check what they return, and take their vote."""
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, pairwise
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 from pslearn._features import join
-from pslearn._text import from_spans
-from pslearn.annotation import Span, settle, show
+from pslearn._storage import require
+from pslearn._text import Span, from_spans
+from pslearn.annotation import settle, show
 
 Marks = list[list[list[Span]]]  # by rule, then by sentence
 
+_TAG = re.compile(r"(?:[BIbi]|[ESLU](?!-(?i:mail)))-(.+)")
+
+
+class BuiltInRule(ABC):
+    """A rule that takes many sentences in one call, and whose spans need no checking."""
+
+    type: str
+    # A rule that release 0.1 stored lacks this attribute, and matches as it did then.
+    _normalizes = False
+
+    def __call__(self, words: Sequence[str]) -> list[Span]:
+        if isinstance(words, str):
+            raise ValueError(f"A rule takes a list of words, not the text {show(words)}. Split it.")
+        return self._find([list(words)])[0]
+
+    @abstractmethod
+    def _find(self, sentences: list[list[str]]) -> list[list[Span]]:
+        """Each sentence's spans, disjoint and in order."""
+
+    def _as_stored(self, state: dict[str, Any]) -> Self:
+        """A stored type is kept even if it would now be refused, since classes are named by it."""
+        self.type, self._normalizes = state["type"], state.get("normalizes", False)
+        require(isinstance(self.type, str) and self.type.strip(), "the type of a rule")
+        require(isinstance(self._normalizes, bool), "the matching of a rule")
+        return self
+
 
 def check_type(name: Any) -> None:
+    if fault := _type_fault(name):
+        raise ValueError(fault)
+
+
+def _type_fault(name: Any) -> str | None:
     if not isinstance(name, str) or not name.strip():
-        raise ValueError(f"The type must be a name, such as 'PER', not {show(name)}.")
-
-
-def check_words(words: Any) -> None:
-    if isinstance(words, str):
-        raise ValueError(f"A rule takes a list of words, not the text {show(words)}. Split it.")
+        return f"The type must be a name, such as 'PER', not {show(name)}."
+    if name.strip() in ("O", "o"):
+        return (
+            f"The type cannot be {show(name)}: a rule marks spans, and O is what no rule marks. "
+            "Take those words out of the other rules, or label some of them 'O' in y."
+        )
+    if tag := _TAG.fullmatch(name.strip()):
+        return (
+            f"The type {show(name)} looks like a tag. A rule marks whole spans, so give "
+            f"{show(tag[1])}; or spell the type without that hyphen."
+        )
+    return None
 
 
 def check_rules(rules: Any) -> None:
@@ -50,13 +92,16 @@ def sentences_of(X: Any, lengths: Any = None, column: int | None = None) -> tupl
         raise ValueError(f"In {joined.place(at)}, the item is {show(words[at])}, and not a word.")
     ends = joined.offsets.tolist()
     cuts = list(map(slice, ends, ends[1:]))
-    return [joined.items[cut] for cut in cuts], [words[cut] for cut in cuts]
+    items = list(map(joined.items.__getitem__, cuts))
+    return items, items if column is None else list(map(words.__getitem__, cuts))
 
 
 def run_rules(rules: Mapping[Any, Callable], sentences: list[list[str]]) -> Marks:
     """Each rule's spans. Those of one rule are made disjoint, by the same vote as all are."""
     return [
-        [_run(name, rule, words, i) if words else [] for i, words in enumerate(sentences)]
+        rule._find(sentences)
+        if isinstance(rule, BuiltInRule) and type(rule).__call__ is BuiltInRule.__call__
+        else [_run(name, rule, words, i) if words else [] for i, words in enumerate(sentences)]
         for name, rule in rules.items()
     ]
 
@@ -75,8 +120,18 @@ def _run(name: Any, rule: Callable, words: list[str], index: int) -> list[Span]:
             raise ValueError(
                 f"The rule {show(name)} gave {show(span)} for {_sentence(words, index)}. {fault}"
             )
-    spans = [(int(start), int(end), str(kind)) for start, end, kind in spans]
-    return sorted(settle(dict.fromkeys(spans, 1.0))) if len(spans) > 1 else spans
+    return disjoint([Span(int(start), int(end), str(kind)) for start, end, kind in spans])
+
+
+def disjoint(spans: list[Span]) -> list[Span]:
+    """One rule's spans in order, less those that lose to another that they overlap."""
+    if len(spans) < 2 or _are_apart(spans):
+        return spans
+    return sorted(settle(dict.fromkeys(spans, 1.0)))
+
+
+def _are_apart(spans: list[Span]) -> bool:
+    return all(one[1] <= other[0] for one, other in pairwise(spans))
 
 
 def _fault(span: Any, length: int) -> str | None:
@@ -87,9 +142,7 @@ def _fault(span: Any, length: int) -> str | None:
         return "The start and the end must be whole numbers."
     if not 0 <= start < end <= length:
         return f"Spans count words, with the end left out: 0 <= start < end <= {length}."
-    if not isinstance(kind, str) or not kind.strip():
-        return "The type must be a name, such as 'PER'."
-    return None
+    return _type_fault(kind)
 
 
 def _sentence(words: list[str], index: int) -> str:
@@ -100,10 +153,10 @@ def winners(marks: Marks) -> list[list[Span]]:
     """Each sentence's spans by the vote, in order."""
     settled = []
     for by_rule in zip(*marks, strict=True):
-        votes: dict[Span, float] = {}
-        for span in (span for spans in by_rule for span in spans):
-            votes[span] = votes.get(span, 0.0) + 1
-        settled.append(sorted(settle(votes) if len(votes) > 1 else votes))
+        spans = list(chain.from_iterable(by_rule))
+        if len(spans) > 1 and not _are_apart(in_order := sorted(set(spans))):
+            in_order = sorted(settle(Counter(spans)))
+        settled.append(in_order if len(spans) > 1 else spans)
     return settled
 
 
