@@ -10,8 +10,8 @@ from pslearn._text import Span, to_spans
 from pslearn.annotation import Codebook
 from pslearn.rules._running import check_rules, run_rules, sentences_of, winners, without_copies
 
-# A span that no other rule touches cannot be checked. It is believed with this probability, and counts
-# as this share of a checked one; every rule starts from a few such spans.
+# A span that no other rule touches cannot be checked. It is believed with this probability, and
+# counts as this share of a checked one; every rule starts from a few such spans.
 _PRIOR_PRECISION, _UNCHECKED_WEIGHT, _PRIOR_SPANS = 0.75, 0.1, 5.0
 
 
