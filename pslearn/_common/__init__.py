@@ -3,5 +3,6 @@
 from pslearn._common.checks import check_choice, is_a
 from pslearn._common.escaping import as_cell, as_json, safe
 from pslearn._common.extras import require
+from pslearn._common.messages import Message, message_of, param, wording
 from pslearn._common.threads import Map, thread_count, thread_map
 from pslearn._common.warnings import warn

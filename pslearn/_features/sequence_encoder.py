@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._common import param
 from pslearn._core.features import Dictionary
 from pslearn._data import Rows
 from pslearn._features.encoded_words import EncodedWords, Function, check_function
@@ -56,8 +57,10 @@ class Encoder:
         self.hash_size = None if hash_size is None else _count("hash_size", hash_size, MAX_WIDTH)
         if self.hash_size and self.min_count > 1:
             raise ValueError(
-                "min_count and hash_size cannot be combined, since hashed features are not "
-                "counted. Set one of them."
+                param("min_count", python="min_count")
+                + " and "
+                + param("hash_size", python="hash_size")
+                + " cannot be combined, since hashed features are not counted. Set one of them."
             )
         self._templates = None if templates is None else Templates(templates)
         self.kind: str | None = None  # a key of KINDS, once an item has been seen

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._common import wording
 from pslearn.annotation._channel import Channel
-from pslearn.annotation._labels import NOT, SET, VOTES, Not, show
+from pslearn.annotation._labels import CROWD, NOT, SET, VOTES, Not, show
 
 
 def as_label_matrix(y: Any, lists: bool) -> Any:
@@ -42,7 +43,7 @@ def rows_as_labels(matrix: Any, channel: Channel | None, missing: Collection[Any
     elif cells.dtype.kind not in "biuf":
         raise ValueError(
             f"y has shape {cells.shape} and does not hold numbers, but there should be one label "
-            "per row. If each column is an annotator, pass annotation=Crowd()."
+            "per row. If each column is an annotator, pass " + CROWD + "."
         )
     elif cells.dtype.kind == "f" and np.isin(cells, (0, 1)).all():
         cells = cells.astype(bool)
@@ -79,7 +80,7 @@ def read_matrix(
             at = tuple(np.argwhere(odd)[0])
             raise ValueError(
                 f"the candidate mask at {place(int(where[at[0]]))} holds {rows[at]}; give 0 or 1. "
-                "Votes need annotation=Crowd() or Rules()"
+                "Votes need " + CROWD + wording(" or Rules()")
             )
         read = _excluded if kinds == (NOT,) else _candidates
         # A mask of all classes says nothing, unless it is one of the channel's weak labels.

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from pslearn._common import param, wording
+
 # A key is a hashable (kind, payload) pair. Two labels that mean the same have equal keys.
 Key = tuple[str, Any]
 NOTHING = "nothing"  # None
@@ -20,6 +22,7 @@ VOTES = "votes"  # sorted (annotator or source, key) pairs
 BLANK: Key = (NOTHING, None)
 SILENCE: Key = (VOTES, ())  # every voter abstained, for a channel to which that says something
 
+CROWD = param("annotation", "crowd", python="annotation=Crowd()")
 _SUM_TOLERANCE = 0.02  # lets probabilities that were rounded to two digits through
 
 
@@ -171,14 +174,15 @@ def _members(values: Iterable[Any], missing: Set[Any]) -> frozenset[Any]:
 
 def _parse_soft(label: Mapping[Any, Any], missing: Set[Any]) -> Key:
     chances = list(label.values())
-    advice = "If it holds one label per annotator or source, pass annotation=Crowd() or Sources()."
+    advice = "If it holds one label per annotator or source, pass " + CROWD
+    advice += wording(" or Sources()") + "."
     if not all(type(p) is float or isinstance(p, Real) for p in chances):
-        raise LabelError(f"is a dict, but not of probabilities. {advice}")
+        raise LabelError("is a dict, but not of probabilities. " + advice)
     if not all(0 <= p <= 1 + _SUM_TOLERANCE for p in chances):
-        raise LabelError(f"has a probability that is not between 0 and 1. {advice}")
+        raise LabelError("has a probability that is not between 0 and 1. " + advice)
     total = math.fsum(chances)
     if abs(total - 1) > _SUM_TOLERANCE:
-        raise LabelError(f"has probabilities that sum to {total:.4g}, not 1. {advice}")
+        raise LabelError(f"has probabilities that sum to {total:.4g}, not 1. " + advice)
     scale = total if abs(total - 1) > 1e-12 else 1.0  # so that parsing twice changes nothing
     pairs = {_member(value, missing): float(p) / scale for value, p in label.items()}
     return SOFT, tuple((value, pairs[value]) for value in in_order(pairs))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pslearn._common import param
 from pslearn._text import split_tag
 from pslearn.annotation._labels import show
 
@@ -75,6 +76,7 @@ def like_rules(ballots: "VoteMatrix", classes: list[Any], counts: np.ndarray) ->
     if habit:
         yield (
             f"These annotators look like rules: {habit}. Crowd() can do far worse than a plain "
-            "vote on rules. If they are rules, use annotation=Rules() (on the command line, "
-            "--annotation rules), and leave out the votes that abstain."
+            "vote on rules. If they are rules, use "
+            + param("annotation", "rules", python="annotation=Rules()")
+            + ", and leave out the votes that abstain."
         )
