@@ -27,3 +27,18 @@ def write_bert(folder, seed=0, dtype="float32"):
     vocabulary = {piece: k for k, piece in enumerate(pieces)}
     BertWordPieceTokenizer(vocabulary, lowercase=False).save(str(folder / "tokenizer.json"))
     return folder
+
+
+def write_model(folder, kind, loader="AutoModel", **settings):
+    """Any architecture. A text model still needs the tokenizer of `write_bert` beside it."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **settings)
+    getattr(transformers, loader).from_config(config).save_pretrained(folder)
+    return folder
+
+
+def write_vit(folder):
+    """Patches of 8 pixels, and vectors of 16 numbers."""
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "mlp_ratio": 1}
+    return write_model(folder, "dinov2", image_size=64, patch_size=8, **sizes)

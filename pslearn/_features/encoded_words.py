@@ -1,6 +1,5 @@
 """The vectors of the tagger's ``encoder=``, as a dense block beside the other features."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -101,9 +100,8 @@ class EncodedWords:
         if function is self.function:
             return self
         if _is_built_in(function):
-            held = self.function
-            if _is_built_in(held) and os.fspath(function.source) == held.source:
-                function = replace(function, revision=function.revision or held.revision)
+            if _is_built_in(self.function):
+                function = function._replacing(self.function)
             if self.identity is not None:
                 self._check_identity(function)
                 return replace(self, function=function._pinned())

@@ -46,6 +46,7 @@ PARTS = {
     "Tree": "structures:Tree",
     "Graph": "structures:Graph",
     "Grid": "structures:Grid",
+    "ImageEncoder": "encoders:ImageEncoder",
     "Transformer": "encoders:Transformer",
     "WordVectors": "encoders:WordVectors",
     "names": "rules:Names",

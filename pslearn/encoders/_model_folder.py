@@ -2,10 +2,8 @@
 
 import hashlib
 import os
-import re
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +34,18 @@ class ModelFolder:
     digest: str  # of all its files, so a model is the same one wherever it lies
 
 
-def find_model(source: str | os.PathLike[str], revision: str | None, extra: str) -> ModelFolder:
-    """The model in the folder ``source``, or else the hub's model of that name."""
-    name = os.fspath(source)
+def find_model(
+    source: str | os.PathLike[str], revision: str | None, extra: str, also: tuple[str, ...] = ()
+) -> ModelFolder:
+    """The model in the folder ``source``, or else the hub's of that name, ``also`` these files."""
+    name, patterns = os.fspath(source), _FILES + also
     path, commit = Path(name).expanduser(), None
     if not path.is_dir():
         if path.exists():
             raise ValueError(f"{name!r} is a file. Give the folder that holds the model.")
         if not isinstance(source, str) or path.is_absolute() or name.startswith("."):
             raise FileNotFoundError(f"There is no file or folder {name!r}.")
-        path = _download(name, revision, extra)
+        path = _download(name, revision, extra, patterns)
         commit = path.name
     weights = tuple(sorted(path.glob("model*.safetensors")))
     if not weights:
@@ -53,8 +53,9 @@ def find_model(source: str | os.PathLike[str], revision: str | None, extra: str)
             f"{name!r} has no model.safetensors. Weights in other formats can run code when they "
             "are loaded, so they are not read. If you trust the model, load it with transformers, "
             "write it to a folder with save_pretrained, and give that folder."
+            + (" If you are offline, its download may be incomplete." if commit else "")
         )
-    files = sorted(file for pattern in _FILES for file in path.glob(pattern))
+    files = sorted(file for pattern in patterns for file in path.glob(pattern))
     return ModelFolder(name, path, commit, weights, digest_of(tuple(files)))
 
 
@@ -74,16 +75,17 @@ def _digest(files: tuple[Path, ...], stamps: tuple) -> str:
 
 
 @lru_cache(maxsize=64)  # one process keeps to one revision, and asks the hub once
-def _download(name: str, revision: str | None, extra: str) -> Path:
+def _download(name: str, revision: str | None, extra: str, patterns: tuple[str, ...]) -> Path:
     hub = require("huggingface_hub", extra)
     errors = require("huggingface_hub.errors", extra)
-    options = {"revision": revision, "allow_patterns": list(_FILES), "tqdm_class": _patient_bar()}
-    fetch = partial(hub.snapshot_download, name, **options)
     try:
-        if re.fullmatch("[0-9a-f]{40}", revision or ""):  # a commit never changes
-            with suppress(errors.LocalEntryNotFoundError):
-                return Path(fetch(local_files_only=True))
-        return Path(fetch())
+        # Other programs leave snapshots with only some files, so the hub is always given its say.
+        # Where it cannot be reached, the library falls back on what is here.
+        return Path(
+            hub.snapshot_download(
+                name, revision=revision, allow_patterns=list(patterns), tqdm_class=_patient_bar()
+            )
+        )
     except errors.HFValidationError:
         raise FileNotFoundError(
             f"There is no file or folder {name!r}, and it is not a name that a model on the "
@@ -98,7 +100,7 @@ def _download(name: str, revision: str | None, extra: str) -> Path:
                 "of that name. Check the spelling; a private or gated model needs `hf auth login`."
             ) from error
         raise ConnectionError(
-            f"There is no file or folder {name!r}, no model of that name has been downloaded, and "
+            f"There is no file or folder {name!r}, no model of that name is fully downloaded, and "
             "the Hugging Face hub cannot be reached: you are offline, or HF_HUB_OFFLINE is set. "
             "Connect once, or copy the model here and give its folder."
         ) from error

@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.encoders._word_pieces import checked_sentences
-
 
 @dataclass(frozen=True, repr=False)
 class Pretrained:
@@ -37,16 +35,13 @@ class Pretrained:
         ]
         return f"{type(self).__name__}({self.source!r}{''.join(changed)})"
 
-    def __call__(self, sentences: Iterable[Iterable[str]]) -> list[NDArray[np.float32]]:
-        """One (length, width) array for each list of words."""
-        found = dict(self._numbered(sentences))
+    def __call__(self, inputs: Iterable[Any]) -> list[NDArray[np.float32]]:
+        """An array of vectors for each list of words, or for each image."""
+        found = dict(self._numbered(inputs))
         return [found[i] for i in range(len(found))]
 
-    def _numbered(self, sentences: Iterable[Iterable[str]]) -> Iterator[tuple[int, NDArray]]:
-        return self._stream(checked_sentences(sentences))
-
-    def _stream(self, texts: list[list[str]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        """Each sentence's number and vectors, in any order, without holding them all."""
+    def _numbered(self, inputs: Iterable[Any]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """Each input's number and vectors, in any order, without holding them all."""
         raise NotImplementedError
 
     def _identity(self) -> str:
@@ -70,6 +65,12 @@ class Pretrained:
         if (commit := self._commit()) is not None:
             return replace(self, revision=commit)
         return replace(self, source=str(Path(self.source).expanduser().absolute()))
+
+    def _replacing(self, held: "Pretrained") -> Self:
+        """In the place of a fitted model's encoder, whose choices fill those left open here."""
+        if os.fspath(self.source) != held.source:
+            return self
+        return replace(self, revision=self.revision or held.revision)
 
     def _state(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in self._saved}

@@ -1,27 +1,26 @@
 """A frozen transformer as an encoder."""
 
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
-from numbers import Integral
-from typing import ClassVar, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._common import is_a
+from pslearn.encoders._frozen import FrozenNetwork
+from pslearn.encoders._loaded_model import chosen_device
 from pslearn.encoders._model_folder import ModelFolder, find_model
-from pslearn.encoders._network import Network
-from pslearn.encoders._pretrained import Pretrained
-from pslearn.encoders._sentence_cache import SentenceCache, sentence_key
+from pslearn.encoders._text_network import TextNetwork
+from pslearn.encoders._vector_cache import VectorCache, in_half_precision
+from pslearn.encoders._word_pieces import checked_sentences
 
 WORDS_PER_WRITE = 4096  # the most that an interrupted call loses
 SENTENCES_PER_READ = 256
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Transformer(Pretrained):
+class Transformer(FrozenNetwork):
     """A pretrained transformer, such as BERT, that gives each word a vector from its context.
 
     The model is not trained further. A word's vector is an average over its pieces and over the
@@ -38,6 +37,9 @@ class Transformer(Pretrained):
         A branch, tag or commit on the hub.
     layers : int, optional
         How many layers to run. By default it is the first three quarters.
+    precision : {"bfloat16", "float32"}, optional
+        Of the matrix products. By default bfloat16 where the CPU or GPU has it, which is about
+        three times as fast. A fitted model keeps the precision that it was trained in.
     device : str, optional
         A PyTorch device. By default it is a CUDA GPU if there is one, else the CPU.
     cache : path, optional
@@ -56,56 +58,34 @@ class Transformer(Pretrained):
     SequenceTagger(encoder=Transformer('google-bert/bert-base-cased', layers=8))
     """
 
-    layers: int | None = None
-    device: str | None = None
-    cache: str | os.PathLike[str] | None = None
-    cache_size: int = 2**30
-    progress: bool | None = None
-
-    _saved: ClassVar[tuple[str, ...]] = ("revision", "layers")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.layers is not None:
-            if not (is_a(Integral, self.layers) and self.layers > 0):
-                raise ValueError(f"layers must be a positive integer or None, got {self.layers!r}.")
-            object.__setattr__(self, "layers", int(self.layers))
-        if not (is_a(Integral, self.cache_size) and self.cache_size >= 0):
-            raise ValueError(f"cache_size must be a number of bytes, got {self.cache_size!r}.")
-        if not isinstance(self.cache, str | os.PathLike | None):
-            raise ValueError(f"cache must be a folder or None, got {self.cache!r}.")
-
-    def _stream(self, texts: list[list[str]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
-        identity, cache = self._identity(), SentenceCache(self.cache, self.cache_size)
+    def _numbered(self, inputs: Iterable[Any]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        texts, precision = checked_sentences(inputs), self._running_precision()
+        cache = self._vector_cache(precision)
         waiting: dict[bytes, list[int]] = {}
         for i, words in enumerate(texts):
-            waiting.setdefault(sentence_key(identity, words), []).append(i)
-        keys = list(waiting) if self.cache_size else []
+            waiting.setdefault(cache.key(words), []).append(i)
+        keys = list(waiting)
         for first in range(0, len(keys), SENTENCES_PER_READ):
             for key, vectors in cache.get(keys[first : first + SENTENCES_PER_READ]).items():
                 yield from ((i, vectors.astype(np.float32)) for i in waiting.pop(key))
         if waiting:
+            network = _network(self._folder(), self.layers, chosen_device(self.device), precision)
             new = {key: texts[numbers[0]] for key, numbers in waiting.items()}
-            for key, vectors in self._encode(new, cache):
+            for key, vectors in self._encode(new, network, cache):
                 yield from ((i, vectors.astype(np.float32)) for i in waiting[key])
 
     def _encode(
-        self, new: dict[bytes, list[str]], cache: SentenceCache
+        self, new: dict[bytes, list[str]], network: TextNetwork, cache: VectorCache
     ) -> Iterator[tuple[bytes, NDArray[np.float16]]]:
-        from tqdm.auto import tqdm
-
-        network = _network(self._folder(), self.layers, self.device)
         keys, texts = list(new), list(new.values())
         unsaved: dict[bytes, NDArray[np.float16]] = {}
-        n_unsaved, total = 0, sum(map(len, texts))
-        hidden, delay = (None, 1) if self.progress is None else (not self.progress, 0)
-        with tqdm(desc="Encoding", total=total, unit=" words", disable=hidden, delay=delay) as bar:
+        n_unsaved = 0
+        with self._bar(sum(map(len, texts)), " words") as bar:
             for n_done, (i, vectors) in enumerate(network.encode(texts), 1):
-                unsaved[keys[i]] = rounded = _in_half_precision(vectors)
+                unsaved[keys[i]] = rounded = in_half_precision(vectors)
                 n_unsaved += len(vectors)
                 if n_unsaved >= WORDS_PER_WRITE or n_done == len(texts):
-                    if self.cache_size:
-                        cache.put(unsaved)
+                    cache.put(unsaved)
                     unsaved, n_unsaved = {}, 0
                 bar.update(len(vectors))
                 yield keys[i], rounded
@@ -116,19 +96,6 @@ class Transformer(Pretrained):
     def _identity(self) -> str:
         return f"transformer {self._folder().digest} layers={self.layers}"
 
-    def _commit(self) -> str | None:
-        return self._folder().revision
 
-    def _for_one_pass(self) -> Self:
-        return self if self.cache is not None else replace(self, cache_size=0)
-
-
-@lru_cache(maxsize=2)  # clones share a loaded model, and a search over many frees the old ones
-def _network(folder: ModelFolder, n_layers: int | None, device: str | None) -> Network:
-    return Network(folder, n_layers, device)
-
-
-def _in_half_precision(vectors: NDArray[np.float32]) -> NDArray[np.float16]:
-    """Scaled first, since some models' outputs pass the largest half-precision number."""
-    size = np.sqrt(np.square(vectors).mean(axis=1, keepdims=True))
-    return (vectors / np.where(size > 0, size, 1)).astype(np.float16)
+# Clones share a loaded model, and a search over many frees the old ones.
+_network = lru_cache(maxsize=2)(TextNetwork)

@@ -1,10 +1,11 @@
 """One fixed vector for each word, as an encoder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from pslearn._common import require
 from pslearn.encoders._model_folder import ModelFolder, digest_of, find_model
 from pslearn.encoders._pretrained import Pretrained
 from pslearn.encoders._vector_file import read_vectors
-from pslearn.encoders._word_pieces import PieceCutter
+from pslearn.encoders._word_pieces import PieceCutter, checked_sentences
 
 COMMON_WORDS = 30_000  # tables list the commonest first
 
@@ -58,7 +59,8 @@ class WordVectors(Pretrained):
     [[1.0, 0.0], [0.0, 0.0], [0.0, 2.0]]
     """
 
-    def _stream(self, texts: list[list[str]]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    def _numbered(self, inputs: Iterable[Any]) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        texts = checked_sentences(inputs)
         words = list(dict.fromkeys(chain.from_iterable(texts)))
         vectors = self._lexicon().look_up(words)
         rows = {word: row for row, word in enumerate(words)}

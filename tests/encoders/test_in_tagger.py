@@ -89,11 +89,13 @@ def test_cross_validation_encodes_each_sentence_once(bert, encoded):
 def test_a_saved_model_finds_its_encoder_and_notices_another(bert, tmp_path, monkeypatch):
     folder = shutil.copytree(bert, tmp_path / "bert")
     monkeypatch.chdir(tmp_path)
-    model = tagger(Transformer("bert", layers=2, cache=tmp_path / "cache")).fit(X[:5], Y[:5])
+    model = tagger(
+        Transformer("bert", layers=2, precision="float32", cache=tmp_path / "cache")
+    ).fit(X[:5], Y[:5])
     model.save(tmp_path / "model.psl")
     monkeypatch.chdir(tmp_path / "cache")
     loaded = pslearn.load(tmp_path / "model.psl")
-    assert loaded.encoder == Transformer(str(folder), layers=2)
+    assert loaded.encoder == Transformer(str(folder), layers=2, precision="float32")
     moved = pslearn.load(tmp_path / "model.psl", encoder=Transformer(bert, layers=2))
     same(loaded, moved)
     with pytest.raises(ValueError, match=r"trained with the encoder Transformer\(.*layers=2"):
@@ -101,6 +103,37 @@ def test_a_saved_model_finds_its_encoder_and_notices_another(bert, tmp_path, mon
     write_bert(folder, seed=1)
     with pytest.raises(ValueError, match="another one now"):
         loaded.predict(X[:1])
+
+
+@pytest.mark.parametrize("trained_with_bfloat16", [False, True])
+def test_a_model_keeps_its_precision_on_another_machine_or_says_so(
+    bert, tmp_path, hardware, trained_with_bfloat16
+):
+    hardware(bfloat16=trained_with_bfloat16)
+    model = tagger(Transformer(bert)).fit(X[:5], Y[:5])
+    model.save(tmp_path / "model.psl")
+    before = model.predict_marginals(X[:5])
+    hardware(bfloat16=not trained_with_bfloat16)
+    given_again = pslearn.load(tmp_path / "model.psl", encoder=Transformer(bert, device="cpu"))
+    for copy in (
+        pslearn.load(tmp_path / "model.psl"),
+        given_again,
+        pickle.loads(pickle.dumps(model)),
+    ):
+        if trained_with_bfloat16:
+            with pytest.warns(UserWarning, match="runs in float32"):
+                np.testing.assert_allclose(copy.predict_marginals(X[:5]), before, atol=0.05)
+        else:
+            np.testing.assert_array_equal(copy.predict_marginals(X[:5]), before)
+
+
+def test_an_encoder_that_was_stored_without_a_precision_keeps_float32():
+    assert Transformer._from_state({"source": "a", "revision": None, "layers": 2}) == Transformer(
+        "a", layers=2, precision="float32"
+    )
+    earlier = Transformer("a")
+    del vars(earlier)["precision"]
+    assert pickle.loads(pickle.dumps(earlier)).precision == "float32"
 
 
 def test_your_own_encoder_is_asked_for_and_checked(tmp_path):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_models import WINDOW, WORDS
+from tiny_models import WINDOW, WORDS, write_model
 
-from pslearn.encoders import Transformer, WordVectors, _model_folder, _sentence_cache
-from pslearn.encoders._network import windows
+from pslearn.encoders import Transformer, WordVectors, _model_folder, _vector_cache
+from pslearn.encoders._windows import windows
 
 
 def plainly(folder, words):
@@ -33,6 +33,41 @@ def test_words_get_their_own_pieces_whatever_the_batch(bert):
     sentences = [["the", "cats", "sat"], ["Ada"], ["it's", "far", "in Paris", "."]]
     for words, vectors in zip(sentences, Transformer(bert)(sentences), strict=True):
         np.testing.assert_allclose(vectors, plainly(bert, words), atol=3e-3)
+
+
+def test_bfloat16_is_used_where_there_is_some_and_is_cached_apart(bert, encoded, hardware):
+    sentences = [["the", "cats", "sat"], ["Ada"]]
+    exact = np.vstack(Transformer(bert)(sentences))
+    hardware(bfloat16=True)
+    rounded = np.vstack(Transformer(bert)(sentences))
+    assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+    np.testing.assert_array_equal(
+        np.vstack(Transformer(bert, precision="float32")(sentences)), exact
+    )
+    assert encoded == sentences * 2
+
+
+SIZES = {"vocab_size": 128, "hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("longformer", {"attention_window": [4, 4, 8, 8], "intermediate_size": 16}),
+        ("opt", {"word_embed_proj_dim": 8, "ffn_dim": 16}),
+        ("t5", {"d_ff": 16}),
+        ("t5", {"d_ff": 16, "loader": "AutoModelForTextEncoding"}),
+    ],
+)
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_other_architectures_are_cut_short_too(bert, tmp_path, hardware, kind, settings, bfloat16):
+    hardware(bfloat16)
+    shutil.copy(bert / "tokenizer.json", write_model(tmp_path, kind, **SIZES, **settings))
+    sentences = [WORDS[:9], ["a", "cat"]]
+    long, short = Transformer(tmp_path)(sentences)
+    assert (long.shape, short.shape) == ((9, 16), (2, 16))
+    alone = Transformer(tmp_path, cache_size=0)(sentences[1:])[0]
+    np.testing.assert_allclose(short, alone, atol=0.05 if bfloat16 else 3e-3)
 
 
 def test_words_without_pieces_get_zeros_and_move_no_other(bert):
@@ -77,17 +112,17 @@ def test_a_cache_on_disk_outlives_the_memory_and_keeps_its_bound(bert, encoded, 
     sentences = [[a, b, *WORDS[:10]] for a in WORDS for b in WORDS]
     encoder = Transformer(bert, cache=tmp_path / "new", cache_size=40_000)
     vectors = encoder(sentences)
-    _sentence_cache._in_memory.cache_clear()
+    _vector_cache._in_memory.cache_clear()
     encoded.clear()
     np.testing.assert_array_equal(encoder(sentences[-20:]), vectors[-20:])
     assert not encoded
     encoder(sentences[:1])
     assert encoded == sentences[:1]
-    assert (tmp_path / "new" / _sentence_cache.FILE_NAME).stat().st_size < 50_000
+    assert (tmp_path / "new" / _vector_cache.FILE_NAME).stat().st_size < 50_000
 
 
 def test_a_damaged_cache_is_named(bert, tmp_path):
-    (tmp_path / _sentence_cache.FILE_NAME).write_bytes(b"not a database" * 100)
+    (tmp_path / _vector_cache.FILE_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(OSError, match="you can delete it"):
         Transformer(bert, cache=tmp_path)([["a"]])
 
@@ -106,6 +141,7 @@ def test_progress_is_shown_when_asked(bert, encoded, capsys):
         ({}, [["a"], ["a", 3]], "sentence 1, position 1"),
         ({"layers": 5}, [["a"]], "has only 4 layers"),
         ({"layers": 0}, [["a"]], "layers must be"),
+        ({"precision": "int8"}, [["a"]], "precision must be"),
         ({"cache_size": -1}, [["a"]], "cache_size must be"),
         ({"device": "abacus", "cache_size": 0}, [["a"]], "device='abacus'"),
     ],
@@ -154,5 +190,20 @@ def test_a_model_from_the_hub_is_pinned_to_its_commit(bert, tmp_path, monkeypatc
     hub = pytest.importorskip("huggingface_hub")
     snapshot = shutil.copytree(bert, tmp_path / ("c0" * 20))
     monkeypatch.setattr(hub, "snapshot_download", lambda name, **options: snapshot)
-    assert Transformer("someone/bert")._pinned() == Transformer("someone/bert", revision="c0" * 20)
+    assert Transformer("someone/bert")._pinned().revision == "c0" * 20
     _model_folder._download.cache_clear()
+
+
+@pytest.mark.parametrize("here", [["tokenizer.json"], ["config.json", "model.safetensors"]])
+def test_a_snapshot_that_another_program_began_is_completed(bert, tmp_path, monkeypatch, here):
+    hub = pytest.importorskip("huggingface_hub")
+    (snapshot := tmp_path / ("c1" * 20)).mkdir()
+    for name in here:
+        shutil.copy(bert / name, snapshot)
+
+    def download(name, local_files_only=False, **options):
+        return snapshot if local_files_only else shutil.copytree(bert, snapshot, dirs_exist_ok=True)
+
+    monkeypatch.setattr(hub, "snapshot_download", download)
+    pinned = Transformer(f"someone/{tmp_path.name}", revision=snapshot.name)
+    np.testing.assert_array_equal(pinned([["a"]]), Transformer(bert)([["a"]]))

@@ -1,11 +1,11 @@
-"""The vectors of sentences that were encoded before, within a bound, in memory or on disk."""
+"""The vectors of sentences and tiles encoded before, within a bound, in memory or on disk."""
 
 import hashlib
 import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -20,23 +20,31 @@ _TABLE = "CREATE TABLE IF NOT EXISTS sentences (key BLOB UNIQUE, width INTEGER, 
 _memory_lock = threading.Lock()
 
 
-def sentence_key(encoder: str, words: list[str]) -> bytes:
-    return hashlib.sha256(json.dumps([encoder, words]).encode()).digest()
+def in_half_precision(vectors: NDArray[np.float32]) -> NDArray[np.float16]:
+    """Scaled first, since some models' outputs pass the largest half-precision number."""
+    size = np.sqrt(np.square(vectors).mean(axis=1, keepdims=True))
+    return (vectors / np.where(size > 0, size, 1)).astype(np.float16)
 
 
-class SentenceCache:
-    """Half-precision arrays by key. Past ``limit`` bytes, the oldest make room.
+class VectorCache:
+    """One encoder's half-precision arrays by key. Past ``limit`` bytes, the oldest make room.
 
     Without a folder, all caches of a process are one, so the clones of an estimator share it.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None, limit: int) -> None:
+    def __init__(self, encoder: str, folder: str | os.PathLike[str] | None, limit: int) -> None:
         self._file = None if folder is None else Path(folder).expanduser() / FILE_NAME
-        self._limit = limit
+        self._encoder, self._limit = encoder, limit
+
+    def key(self, plain: Sequence[str | int], data: bytes = b"") -> bytes:
+        """For a sentence's words, or for a tile's shape and pixels."""
+        return hashlib.sha256(json.dumps([self._encoder, plain]).encode() + data).digest()
 
     def get(self, keys: list[bytes]) -> dict[bytes, NDArray[np.float16]]:
         """The arrays of those keys that are here."""
-        found = {}
+        found: dict[bytes, NDArray[np.float16]] = {}
+        if not self._limit:
+            return found
         with self._transaction() as database:
             for key in keys:
                 query = "SELECT width, vectors FROM sentences WHERE key = ?"
@@ -45,6 +53,8 @@ class SentenceCache:
         return found
 
     def put(self, arrays: dict[bytes, NDArray[np.float16]]) -> None:
+        if not self._limit:
+            return
         with self._transaction() as database:
             largest = min(self._limit, database.getlimit(sqlite3.SQLITE_LIMIT_LENGTH)) // 2
             for key, array in arrays.items():
