@@ -9,22 +9,24 @@ from spacy.language import Language
 from spacy.pipeline import Pipe
 from spacy.scorer import Scorer, get_ner_prf
 from spacy.tokens import Doc, Span
-from spacy.training import Example
-from spacy.util import minibatch
+from spacy.training import Corpus, Example
+from spacy.util import minibatch, resolve_dot_names
 
 import pslearn
 from pslearn._common import check_choice
 from pslearn._text import to_spans
-from pslearn.spacy._doc_labels import TARGETS, training_data
+from pslearn.spacy._doc_labels import TARGETS, Labels, training_data
 
 _MODEL_FILE = "model.pslearn"
+_STREAM_SAMPLE = 100  # all that `spacy train` gives to initialize when max_epochs is -1
 
 
 class TaggerComponent(Pipe):
     """Sets ``doc.ents``, ``token.tag_`` or ``token.pos_`` with a `pslearn.SequenceTagger`.
 
     Add it with ``nlp.add_pipe("pslearn", config=...)``, whose keys are the parameters here. It
-    trains in ``nlp.initialize``, on all the examples at once, and takes no part in ``nlp.update``.
+    trains in ``nlp.initialize``, on all the examples at once. ``nlp.update`` cannot train it, so
+    one that comes from another pipeline must be frozen or excluded there.
 
     Parameters
     ----------
@@ -51,6 +53,8 @@ class TaggerComponent(Pipe):
     (Ada,)
     """
 
+    _fitted_here = False  # by initialize, and not loaded or assigned
+
     def __init__(
         self, name: str = "pslearn", target: str = "ents", tagger: dict[str, Any] | None = None
     ) -> None:
@@ -72,12 +76,28 @@ class TaggerComponent(Pipe):
     ) -> None:
         """Fit the tagger. A fitted one is kept if the examples have no label."""
         X, y = training_data(get_examples(), self.target)
-        if any(label is not None for labels in y for label in labels):
+        is_streamed = nlp is not None and nlp.config["training"].get("max_epochs") == -1
+        if nlp is not None and is_streamed and len(X) == _STREAM_SAMPLE:
+            X, y = training_data(self._whole_corpus(nlp), self.target)
+        if _has_labels(y):
             self.tagger.fit(X, y)
+            self._fitted_here = True
         elif not self._is_fitted():
             raise ValueError(
                 f"The component {self.name!r} trains in nlp.initialize, and no example has any "
                 f"{self.target!r} annotation. Call nlp.initialize(lambda: examples)."
+            )
+
+    def update(self, examples: Iterable[Example], **unused: Any) -> None:
+        """Train nothing, and refuse labels that the tagger has had no chance to learn from."""
+        if not self._fitted_here and _has_labels(
+            training_data((example.reference for example in examples), self.target)[1]
+        ):
+            raise ValueError(
+                f"The component {self.name!r} trains only in nlp.initialize, so it would learn "
+                'nothing from these examples. To train it, give it factory = "pslearn" in place '
+                "of a source, or call nlp.initialize. To keep it as it is, list it in "
+                "training.frozen_components, or in the exclude= of nlp.update."
             )
 
     def __call__(self, doc: Doc) -> Doc:
@@ -127,6 +147,17 @@ class TaggerComponent(Pipe):
             Path(folder, _MODEL_FILE).write_bytes(data)
             return self.from_disk(folder)
 
+    def _whole_corpus(self, nlp: Language) -> Iterable[Example]:
+        config = nlp.config.interpolate()
+        (corpus,) = resolve_dot_names(config, [config["training"]["train_corpus"]])
+        if not isinstance(corpus, Corpus):  # a user's reader may never end
+            raise ValueError(
+                f"The component {self.name!r} trains on all the examples at once, and with "
+                f"training.max_epochs = -1 it gets only the first {_STREAM_SAMPLE}. Set "
+                "max_epochs = 0, with a reader that comes to an end."
+            )
+        return corpus(nlp)
+
     def _is_fitted(self) -> bool:
         return hasattr(self.tagger, "classes_")
 
@@ -143,6 +174,10 @@ class TaggerComponent(Pipe):
             else:
                 for token, label in zip(doc, labels, strict=True):
                     setattr(token, f"{self.target}_", label)
+
+
+def _has_labels(y: list[Labels]) -> bool:
+    return any(label is not None for labels in y for label in labels)
 
 
 def _add_entities(doc: Doc, tags: list[str]) -> None:

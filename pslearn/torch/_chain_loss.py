@@ -117,7 +117,7 @@ class ChainLoss(StructuredLoss):
         def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
             return _MaskedChains(arrays, kept).evaluate(loss, codes, weights)
 
-        return self._loss(evaluate, scores, codes, tables).to(emissions.device)
+        return self._loss(evaluate, len(kept), scores, codes, tables).to(emissions.device)
 
     @torch.compiler.disable
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -134,7 +134,7 @@ class ChainLoss(StructuredLoss):
         """The (B, T, K) label probabilities, with zeros where ``mask`` is False. No gradient.
 
         The ramp and the hinges do not train log-probabilities, so choose a ``temperature`` on
-        held-back data. The square surrogate's scores are projected onto the simplex.
+        held-out data. The square surrogate's scores are projected onto the simplex.
         """
         chains = self._constrained(emissions, mask)
         found = chains.marginals(temperature)[0]

@@ -113,7 +113,7 @@ class GridLoss(StructuredLoss):
         def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
             return evaluate_grids(arrays[0], arrays[1:], loss, codes, weights)
 
-        return self._loss(evaluate, tensors, codes, tables).to(scores.device)
+        return self._loss(evaluate, len(kept), tensors, codes, tables).to(scores.device)
 
     @torch.compiler.disable
     def decode(

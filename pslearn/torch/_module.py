@@ -27,6 +27,7 @@ class StructuredLoss(Stored, torch.nn.Module):
     _has_marginals: ClassVar[bool]
     steps: Tensor
     _made_empty = False  # on PyTorch's meta device, where tensors have no values
+    _has_trained = False  # since it was made or loaded
 
     def __init__(self, objective: Objective, reduction: str, schedule: int | None) -> None:
         super().__init__()
@@ -39,10 +40,10 @@ class StructuredLoss(Stored, torch.nn.Module):
             if isinstance(schedule, bool) or not isinstance(schedule, Integral) or schedule < 1:
                 raise ValueError(f"schedule must be a positive number of batches, got {schedule!r}")
             self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+            self._made_empty = self.steps.is_meta
         self.reduction, self.schedule, self.stage = reduction, schedule, objective.loss.name
         self._objective = objective
         self._starts_unchecked = objective.loss.annealed and schedule is None
-        self._made_empty = torch.empty(0).is_meta
 
     def reset_parameters(self) -> None:
         """Give the parameters their first values, and start the schedule again."""
@@ -58,6 +59,8 @@ class StructuredLoss(Stored, torch.nn.Module):
                 if not getattr(tensor, _FILLED, False):
                     tensor.detach().fill_(self._first_value(key))
         super().__setattr__(name, value)
+        if isinstance(value, Tensor) and getattr(self, name).is_meta:
+            self._made_empty = True
 
     def _own_tensors(self) -> list[tuple[str, Tensor]]:
         return [*self.named_parameters(recurse=False), *self.named_buffers(recurse=False)]
@@ -93,6 +96,7 @@ class StructuredLoss(Stored, torch.nn.Module):
     def _loss(
         self,
         evaluate: Callable[[list[NDArray], Formula, Codes, NDArray | None], Any],
+        n_examples: int,
         scores: list[Tensor],
         codes: Codes,
         tables: Tables,
@@ -103,8 +107,11 @@ class StructuredLoss(Stored, torch.nn.Module):
         else:
             progress = int(self.steps) / self.schedule
             self.stage, loss = scheduled(tables, progress, self._has_marginals)
-        values = KernelLoss.apply(lambda arrays, w: evaluate(arrays, loss, codes, w), *scores)
+        values = KernelLoss.apply(
+            lambda arrays, w: evaluate(arrays, loss, codes, w), n_examples, *scores
+        )
         if self.training and torch.is_grad_enabled():
+            self._has_trained = True
             if self.schedule is not None:
                 self.steps += 1
             if self._starts_unchecked and codes.any():

@@ -82,7 +82,7 @@ class RowLoss(StructuredLoss):
         def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
             return evaluate_rows(arrays[0], loss, codes, weights)
 
-        return self._loss(evaluate, on_host(scores), codes, tables).to(scores.device)
+        return self._loss(evaluate, len(rows), on_host(scores), codes, tables).to(scores.device)
 
     def decode(self, scores: Tensor) -> Tensor:
         """The (B,) best decisions."""

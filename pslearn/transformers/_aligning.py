@@ -1,8 +1,7 @@
 """From words and their partial labels to word pieces, and to padded batches."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +9,12 @@ import numpy as np
 import torch
 
 from pslearn.annotation import Codebook
+from pslearn.encoders import MARGIN_SHARE, Window
 
 MISSING = -100
 _UNSET_LENGTH = 1 << 30  # a tokenizer that knows no limit gives a huge number
 _USUAL_LENGTH = 512
+_SENTENCES_PER_CALL = 1024
 
 
 def tokenize_and_align(
@@ -27,7 +28,8 @@ def tokenize_and_align(
     """Cut words into pieces, and put each word's label on its first piece.
 
     Every word gets a piece, even one that the tokenizer would drop. A sentence that is too long
-    becomes several examples, cut between words, so that no word is lost.
+    becomes several examples, which overlap: each word is in the chain of one, with context on both
+    sides. A word such as ``[SEP]`` is text like any other.
 
     Parameters
     ----------
@@ -63,32 +65,41 @@ def tokenize_and_align(
         return []
     if not tokenizer.is_fast:
         raise ValueError("This needs a fast tokenizer, which knows the word of each piece.")
-    limit = max_length or tokenizer.model_max_length
-    room = (_USUAL_LENGTH if limit > _UNSET_LENGTH else limit) - (
-        tokenizer.num_special_tokens_to_add()
-    )
+    limit = max_length or longest_input(tokenizer)
+    room = limit - tokenizer.num_special_tokens_to_add()
     if room < 1:
         raise ValueError(f"max_length={limit} leaves no room beside the special tokens.")
 
-    stretches = list(_stretches(tokenizer, sentences, room))
-    # Only a single word that is longer than the window can be truncated, and it keeps its start.
-    most = room + tokenizer.num_special_tokens_to_add()
-    encoded = tokenizer(stretches, is_split_into_words=True, truncation=True, max_length=most)
+    # One word shows what the tokenizer puts around a text, and beside each of its pieces.
+    frame = tokenizer(["a"], is_split_into_words=True)
+    inside = [at for at, word in enumerate(frame.word_ids()) if word is not None]
+    before, after = inside[0], inside[-1] + 1
     examples, done = [], 0
-    for i, words in enumerate(stretches):
-        ids = [None, *encoded.word_ids(i)]
-        starts = np.array([word not in (None, before) for before, word in pairwise(ids)])
-        if starts.sum() != len(words):
-            raise ValueError(f"The tokenizer gives no piece for a word among {words!r:.200}.")
-        example = {name: values[i] for name, values in encoded.items()}
-        example["word_starts"] = starts.astype(int).tolist()
-        if rows is not None:
-            spread = np.full((len(starts), *rows.shape[1:]), _blank(rows), rows.dtype)
-            spread[starts] = rows[done : done + len(words)]
-            example["labels"] = spread.tolist()
-        examples.append(example)
-        done += len(words)
+    for pieces in _pieces_of_words(tokenizer, sentences, room):
+        edges = np.cumsum([0, *map(len, pieces)])
+        for start, first, last, stop in _windows(edges, room):
+            ids = list(chain.from_iterable(pieces[start:stop]))
+            example = {
+                name: values[:before]
+                + (ids if name == "input_ids" else [values[before]] * len(ids))
+                + values[after:]
+                for name, values in frame.items()
+            }
+            starts = np.zeros(len(example["input_ids"]), bool)
+            starts[before + edges[first:last] - edges[start]] = True
+            example["word_starts"] = starts.astype(int).tolist()
+            if rows is not None:
+                spread = np.full((len(starts), *rows.shape[1:]), _blank(rows), rows.dtype)
+                spread[starts] = rows[done + first : done + last]
+                example["labels"] = spread.tolist()
+            examples.append(example)
+        done += len(pieces)
     return examples
+
+
+def longest_input(tokenizer: Any) -> int:
+    limit: int = tokenizer.model_max_length
+    return _USUAL_LENGTH if limit > _UNSET_LENGTH else limit
 
 
 class ChainCollator:
@@ -154,23 +165,39 @@ def _label_rows(labels: Any, tags: Sequence[str] | None, lengths: list[int]) -> 
     return np.where(codes > 0, allowed.argmax(axis=1)[codes], MISSING)
 
 
-def _stretches(tokenizer: Any, sentences: list[list[str]], room: int) -> Iterator[list[str]]:
-    """The sentences, in runs of words that have at most ``room`` pieces."""
-    space = _space_before_words(tokenizer)
-    sentences = [[space + word for word in words] for words in sentences if words]
-    bare = tokenizer(sentences, is_split_into_words=True, add_special_tokens=False, verbose=False)
-    for i, words in enumerate(sentences):
-        sizes, used = Counter(bare.word_ids(i)), 0
-        stretch: list[str] = []
-        for position, word in enumerate(words):
-            # A stand-in may bring the piece for a space with it.
-            size = sizes[position] or 2
-            if stretch and used + size > room:
-                yield stretch
-                stretch, used = [], 0
-            stretch.append(word if sizes[position] else tokenizer.unk_token or "?")
-            used += size
-        yield stretch
+def _pieces_of_words(
+    tokenizer: Any, sentences: list[list[str]], room: int
+) -> Iterator[list[list[int]]]:
+    """For each sentence with words, each word's pieces: at least one, and at most ``room``."""
+    space, unknown = _space_before_words(tokenizer), tokenizer.unk_token_id
+    stand_in = tokenizer.encode("?", add_special_tokens=False) if unknown is None else [unknown]
+    filled = [words for words in sentences if words]
+    for begin in range(0, len(filled), _SENTENCES_PER_CALL):
+        batch = filled[begin : begin + _SENTENCES_PER_CALL]
+        encoded = tokenizer(
+            [[space + word for word in words] for words in batch],
+            is_split_into_words=True,
+            add_special_tokens=False,
+            split_special_tokens=True,
+            verbose=False,
+        )
+        for i, words in enumerate(batch):
+            pieces: list[list[int]] = [[] for _ in words]
+            for word, piece in zip(encoded.word_ids(i), encoded["input_ids"][i], strict=True):
+                pieces[word].append(piece)
+            yield [(own or stand_in)[:room] for own in pieces]
+
+
+def _windows(edges: np.ndarray, room: int) -> Iterator[Window]:
+    """Windows of whole words, and of at most ``room`` pieces. Word i begins at ``edges[i]``."""
+    margin, n_words, first = int(room * MARGIN_SHARE), len(edges) - 1, 0
+    while first < n_words:
+        start = int(np.searchsorted(edges, max(edges[first] - margin, edges[first + 1] - room)))
+        stop = int(np.searchsorted(edges, edges[start] + room, "right")) - 1
+        last = int(np.searchsorted(edges, edges[stop] - margin))
+        last = stop if stop == n_words else max(last, first + 1)
+        yield Window(start, first, last, stop)
+        first = last
 
 
 def _space_before_words(tokenizer: Any) -> str:

@@ -1,10 +1,10 @@
 """Any token classifier of Transformers, with a `ChainLoss` over its words' scores."""
 
 import copy
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoConfig
 from transformers.utils import ModelOutput
 
 from pslearn.torch import ChainLoss
-from pslearn.transformers._aligning import ChainCollator, tokenize_and_align
+from pslearn.transformers._aligning import ChainCollator, longest_input, tokenize_and_align
 
 
 @dataclass
@@ -158,6 +158,8 @@ class _WithChain:
         found = usual.forward(
             input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **inputs
         )
+        if labels is None and self.training and found.logits.requires_grad:
+            found.logits.register_hook(self._check_chain_is_trained)
         mask = attention_mask if word_starts is None else word_starts
         output = ChainOutput(
             loss=None if labels is None else self.chain(found.logits, labels, mask),
@@ -167,6 +169,15 @@ class _WithChain:
             attentions=found.attentions,
         )
         return output.to_tuple() if as_tuple else output
+
+    def _check_chain_is_trained(self, gradient: Tensor) -> None:
+        if self.chain.transitions.requires_grad and not self.chain._has_trained:
+            raise ValueError(
+                "This loss was computed from the logits alone, so the chain would never be "
+                "trained. Trainer keeps the labels from the model under label_smoothing_factor "
+                "and compute_loss_func: leave those out. For labels that may be wrong, set "
+                "model.chain = ChainLoss(..., annotation=Noisy(rate))."
+            )
 
     def parameter_groups(self: Any, chain_lr: float = 0.03) -> list[dict[str, Any]]:
         own = list(self.chain.parameters())
@@ -178,15 +189,31 @@ class _WithChain:
         self: Any, tokenizer: Any, sentences: Iterable[Sequence[str]], batch_size: int = 32
     ) -> list[list[str]]:
         sentences, collator = list(sentences), ChainCollator(tokenizer)
-        examples = tokenize_and_align(tokenizer, sentences)
-        was_training, found = self.training, []
+        longest = min(longest_input(tokenizer), _n_positions(self))
+        examples = tokenize_and_align(tokenizer, sentences, max_length=longest)
+        was_training, scores = self.training, [torch.empty(0, self.config.num_labels)]
         self.eval()
         try:
             for begin in range(0, len(examples), batch_size):
                 batch = collator(examples[begin : begin + batch_size])
-                best = self(**{k: v.to(self.device) for k, v in batch.items()}).predictions
-                found += best[best >= 0].tolist()
+                logits = self(**{k: v.to(self.device) for k, v in batch.items()}).logits
+                scores.append(logits.cpu()[batch["word_starts"].bool()])
         finally:
             self.train(was_training)
-        tags = (self.config.id2label[k] for k in found)
-        return [list(islice(tags, len(words))) for words in sentences]
+        # One chain for a whole sentence, so that an entity goes on where a window ends.
+        return [
+            [self.config.id2label[k] for k in self.chain.decode(words[None])[0].tolist()]
+            for words in torch.cat(scores).split([len(words) for words in sentences])
+        ]
+
+
+def _n_positions(model: Any) -> int:
+    """The most pieces that the model can read. RoBERTa and its kin count on from their padding."""
+    for name, table in model.named_modules():
+        if (
+            name.endswith(".position_embeddings")
+            and getattr(table, "padding_idx", None) is not None
+        ):
+            return int(len(table.weight) - table.padding_idx - 1)
+    positions = getattr(model.config, "max_position_embeddings", None) or -1
+    return positions if positions > 0 else sys.maxsize

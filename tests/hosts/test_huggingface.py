@@ -70,6 +70,61 @@ def test_a_long_sentence_is_cut_between_words_and_loses_none(tokenizer):
     assert [k for example in examples for k in example["labels"] if k >= 0] == labels
 
 
+def test_windows_overlap_so_that_each_word_has_context(tokenizer):
+    words = np.random.default_rng(0).choice(["Ada", "left", "adaaa"], 80).tolist()
+    labels = [k % 3 for k in range(80)]
+    examples = tokenize_and_align(tokenizer, [words], [labels], TAGS, max_length=34)
+    assert [k for example in examples for k in example["labels"] if k >= 0] == labels
+    assert max(len(example["input_ids"]) for example in examples) <= 34
+    assert all(example["word_starts"].index(1) > 1 for example in examples[1:])
+
+
+def test_a_word_that_spells_a_special_piece_is_text(tokenizer):
+    (example,) = tokenize_and_align(tokenizer, [["we", "[SEP]", "[PAD]", "[MASK]"]])
+    special = {tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.mask_token_id}
+    assert not special & set(example["input_ids"][:-1]) and sum(example["word_starts"]) == 4
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "gpt2"])
+def test_an_entity_goes_on_past_the_models_last_position(tokenizer, kind):
+    config = tiny(kind)
+    config.max_position_embeddings = 10
+    model = AutoChainForTokenClassification.from_config(config, tags=TAGS, chain={"scheme": "IOB2"})
+    model.classifier.weight.data.zero_()
+    model.classifier.bias.data = torch.tensor([0.0, 2.0, 5.0])
+    found = model.predict(tokenizer, [["Ada"] * 30, [], ["we"]], batch_size=2)
+    assert found == [["B-PER"] + ["I-PER"] * 29, [], ["B-PER"]]
+    assert model.predict(tokenizer, []) == []
+
+
+def logits_alone(output, labels, **unused):
+    return torch.nn.functional.cross_entropy(output.logits.transpose(1, 2), labels)
+
+
+@pytest.mark.parametrize(
+    ("settings", "options"),
+    [({"label_smoothing_factor": 0.1}, {}), ({}, {"compute_loss_func": logits_alone})],
+)
+def test_training_that_would_pass_the_chain_by_is_refused(tokenizer, tmp_path, settings, options):
+    trainer = transformers.Trainer(
+        AutoChainForTokenClassification.from_config(tiny(), tags=TAGS),
+        transformers.TrainingArguments(tmp_path, use_cpu=True, report_to=[], **settings),
+        data_collator=ChainCollator(tokenizer),
+        train_dataset=tokenize_and_align(tokenizer, X, Y, TAGS),
+        **options,
+    )
+    with pytest.raises(ValueError, match="chain would never be trained"):
+        trainer.train()
+
+
+def test_a_loop_of_your_own_may_call_the_chain_itself(tokenizer):
+    model = AutoChainForTokenClassification.from_config(tiny(), tags=TAGS)
+    batch = ChainCollator(tokenizer)(tokenize_and_align(tokenizer, X, Y, TAGS))
+    labels = batch.pop("labels")
+    model.chain(model(**batch).logits, labels, batch["word_starts"]).backward()
+    assert model.chain.transitions.grad.any()
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("second", ["O", {"O", "I-PER"}, Not("B-PER")])
 def test_the_loss_is_that_of_the_words_alone(tokenizer, side, second):

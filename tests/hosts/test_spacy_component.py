@@ -1,3 +1,4 @@
+import itertools
 import os
 import pickle
 import runpy
@@ -5,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,7 @@ spacy = pytest.importorskip("spacy")
 
 from spacy.tokens import Doc, DocBin  # noqa: E402
 from spacy.training import Example  # noqa: E402
+from spacy.training.initialize import init_nlp  # noqa: E402
 
 from examples.spacy_component import sample_docs  # noqa: E402
 from pslearn import SequenceTagger  # noqa: E402
@@ -115,6 +118,46 @@ def test_initialize_needs_labels_or_a_fitted_tagger(nlp):
     assert entities(other(TEXT)) == FOUND
     with pytest.raises(ValueError, match="target must be"):
         untrained(target="lemma")
+
+
+def from_config(nlp, folder, docs, **training):
+    """The pipeline as `spacy train` initialises it."""
+    DocBin(docs=docs).to_disk(folder / "docs.spacy")
+    config = nlp.config.copy()
+    config["paths"] |= dict.fromkeys(("train", "dev"), str(folder / "docs.spacy"))
+    config["training"] |= training
+    return init_nlp(config)
+
+
+def test_a_streamed_corpus_is_read_whole_or_refused(tmp_path):
+    nlp = untrained()
+    docs = [Doc(nlp.vocab, ["Ada", "left"], ents=["B-PER", "O"])] * 120
+    docs += [Doc(nlp.vocab, ["to", "Rome"], ents=["O", "B-LOC"])] * 5
+    trained = from_config(nlp, tmp_path, docs, max_epochs=-1)
+    assert trained.get_pipe("pslearn").labels == ("LOC", "PER")
+
+    @spacy.registry.readers("endless.v1")
+    def endless():
+        return lambda nlp: (Example(doc, doc) for doc in itertools.cycle(docs))
+
+    nlp.config["corpora"]["train"] = {"@readers": "endless.v1"}
+    with pytest.raises(ValueError, match="only the first 100"):
+        from_config(nlp, tmp_path, docs, max_epochs=-1)
+
+
+def test_a_sourced_component_must_be_frozen(nlp, tmp_path):
+    nlp.update(examples_for(nlp))
+    nlp.to_disk(tmp_path / "source")
+    other = spacy.blank("en")
+    config = other.config.copy()
+    config["nlp"]["pipeline"] = ["pslearn"]
+    config["components"] = {"pslearn": {"source": str(tmp_path / "source")}}
+    sourced = from_config(SimpleNamespace(config=config), tmp_path, sample_docs(other.vocab))
+    with pytest.raises(ValueError, match="frozen_components"):
+        sourced.update(examples_for(sourced))
+    sourced.update(examples_for(sourced), exclude=["pslearn"])
+    sourced.update([Example.from_dict(sourced.make_doc("cats"), {"tags": ["NOUN"]})])
+    assert entities(sourced(TEXT)) == FOUND
 
 
 def test_a_copy_of_the_first_example_works_beside_it(nlp, tmp_path):

@@ -270,11 +270,6 @@ def test_a_ramp_without_a_schedule_warns_only_of_a_cold_start():
         ({"emissions": torch.zeros(3, 4, 5)}, r"shape \(3, 4, 5\)"),
         ({"emissions": torch.zeros(3, 4, 3).long()}, "tensor of floats, got torch.int64"),
         ({"emissions": np.zeros((3, 4, 3))}, "got ndarray"),
-        (
-            {"emissions": torch.zeros(3, 4, 3).index_fill(0, torch.tensor(1), torch.nan)},
-            "sequence 1, position 1 is nan",
-        ),
-        ({"emissions": torch.full((3, 4, 3), -torch.inf)}, "no allowed path reaches sequence 0"),
         ({"labels": LABELS.T}, r"labels has shape \(4, 3\)"),
         ({"labels": LABELS.index_fill(0, torch.tensor(1), 3)}, "label 3 at sequence 1, position 1"),
         ({"labels": LABELS.clamp(min=-1)}, "label -1 at sequence 0, position 1"),
@@ -289,6 +284,14 @@ def test_bad_input_is_named(change, message):
     arguments = {"emissions": torch.zeros(3, 4, 3), "labels": LABELS, "mask": MASK}
     with pytest.raises(ValueError, match=message):
         ChainLoss(3)(**{**arguments, **change})
+
+
+def test_a_score_that_is_not_finite_is_named():
+    emissions = torch.zeros(3, 4, 3).index_fill(0, torch.tensor(1), torch.nan)
+    with pytest.warns(RuntimeWarning, match="sequence 1, position 1 is nan"):
+        assert ChainLoss(3)(emissions, LABELS, MASK).isnan()
+    with pytest.raises(ValueError, match="sequence 1, position 1 is nan"):
+        ChainLoss(3).decode(emissions, MASK)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,6 @@ def test_scribbles_teach_a_smoother_mask_than_pixels_alone(options):
     ("change", "message"),
     [
         ({"scores": torch.zeros(2, 2, 3, 2).movedim(1, -1)}, r"give \(batch, 2, height, width\)"),
-        ({"scores": torch.full((2, 2, 2, 3), torch.nan)}, "In grid 0, .* is nan"),
         ({"labels": LABELS[0]}, r"labels has shape \(2, 3\)"),
         ({"labels": LABELS * 2}, r"label -200 at grid 0, pixel \(0, 2\)"),
         ({"mask": torch.ones(2, 3)}, "mask has shape"),

@@ -108,8 +108,6 @@ def test_wrong_input_is_named():
         (scores, [0], "1 labels for 2 rows"),
         (scores, torch.tensor([0, 3]), "row 1"),
         (scores[:, :2], [0, 1], r"give \(batch, 3\)"),
-        (torch.tensor([[0, 0, 0], [0, np.nan, 0]]), [0, 1], r"scores\[1, 1\] is nan"),
-        (torch.tensor([[0, 0, 0], [0, -np.inf, 0]]), [0, 1], "row 1"),
     ]:
         with pytest.raises(ValueError, match=message):
             criterion(given, labels)
