@@ -1,5 +1,6 @@
 """The columns of a pandas data frame, by name, as a matrix of numbers."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,25 @@ from numpy.typing import NDArray
 from pslearn._storage import require
 
 _WIDEST_DENSE = 256  # with more categories the matrix is sparse
+_UNKNOWN = {
+    "",
+    "?",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "missing",
+    "unknown",
+}
+_WITH_COMMA = re.compile(r"[-+]?[0-9][0-9.]*,[0-9][0-9.,]*")
+# Text of which this share is numbers, and so many different ones, was meant to be numbers.
+_MOSTLY, _MANY = 0.9, 20
 
 
 def is_frame(value: Any) -> bool:
@@ -61,8 +81,10 @@ class TableColumns:
     def of(cls, frame: Any) -> "TableColumns":
         columns = []
         for name, series in _by_name(frame).items():
-            unknown, numbers = series.isna().to_numpy(), _numbers(name, series)
+            numbers = _numbers(name, series)
+            unknown = series.isna().to_numpy() if numbers is None else np.isnan(numbers)
             if numbers is None:
+                _refuse_stray_text(name, series)
                 categories = tuple(sorted(set(map(_text, series[~unknown].unique()))))
                 columns.append(_Column(name, categories, 0.0, bool(unknown.any())))
             else:
@@ -79,15 +101,16 @@ class TableColumns:
         everyone = np.arange(len(frame))
         for column in self._columns:
             series = given[column.name]
-            unknown = series.isna().to_numpy()
             found: list[tuple[NDArray, Any, Any]]  # rows, columns and values
             if column.categories is None:
                 numbers = _numbers(column.name, series)
                 if numbers is None or np.isinf(numbers).any():
                     raise _not_numbers(column.name, series, place)
+                unknown = np.isnan(numbers)
                 found = [(everyone, first, np.where(unknown, column.fill, numbers))]
             else:
                 codes, seen = series.factorize()
+                unknown = codes < 0
                 index = {category: k for k, category in enumerate(column.categories)}
                 at = np.array([*(index.get(_text(value), -1) for value in seen), -1])[codes]
                 found = [(everyone[at >= 0], first + at[at >= 0], 1.0)]
@@ -149,12 +172,41 @@ def _numbers(name: str, series: Any) -> NDArray[np.float64] | None:
     try:
         return series.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError, OverflowError):
+        codes, values = series.factorize()
+    try:
+        return np.array([*(np.nan if _is_unknown(v) else float(v) for v in values), np.nan])[codes]
+    except (TypeError, ValueError, OverflowError):
         return None
 
 
+def _is_unknown(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().casefold() in _UNKNOWN
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return bool(np.isfinite(float(value)))
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def _refuse_stray_text(name: str, series: Any) -> None:
+    """One slip would otherwise make a category of every number."""
+    counts = series.value_counts(sort=False)
+    counts = counts[[not _is_unknown(value) for value in counts.index]]
+    is_numeric = [_is_number(v) or bool(_WITH_COMMA.fullmatch(str(v))) for v in counts.index]
+    if series.dtype.name == "category" or sum(is_numeric) < _MANY:
+        return
+    if counts[is_numeric].sum() >= _MOSTLY * counts.sum():
+        raise ValueError(
+            f"{_not_numbers(name, series, 'row {}'.format)} If it holds categories, convert it "
+            "with astype('category')."
+        )
+
+
 def _not_numbers(name: str, series: Any, place: Callable[[int], str]) -> ValueError:
-    numbers = sys.modules["pandas"].to_numeric(series.astype(object), errors="coerce")
-    row = int(np.argmax(~np.isfinite(numbers.to_numpy(float)) & series.notna().to_numpy()))
+    fine = np.array([_is_number(value) or _is_unknown(value) for value in series])
+    row = int(np.argmax(~fine & series.notna().to_numpy()))
     return ValueError(
         f"In {place(row)}, the column {name!r} holds {series.iloc[row]!r:.60} ({series.dtype}). It "
         "must hold finite numbers, with NaN and not infinity where one is unknown."

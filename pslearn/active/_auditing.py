@@ -32,7 +32,7 @@ def suspects(estimator: Any, X: Any, y: Any, n: int) -> list[Place]:
 
     Parameters
     ----------
-    estimator : SequenceTagger, GridSegmenter, GraphLabeler or WeakLabelClassifier
+    estimator : SequenceTagger, CRF, GridSegmenter, GraphLabeler or WeakLabelClassifier
         Only its parameters are used, and it is not changed.
     X, y : as in its ``fit``
         Missing labels are left out. A set or ``Not`` is judged by its likeliest class, and
@@ -112,8 +112,8 @@ def _unseen_probabilities(
     column = {value: k for k, value in enumerate(classes)}
     for held in _folds(pool, labelled):
         model = clone(estimator).fit(*_without(pool, codes, held))
-        known = [k for k, value in enumerate(model.classes_.tolist()) if value in column]
-        columns = [column[value] for value in model.classes_[known].tolist()]
+        known = [k for k, value in enumerate(model.classes_) if value in column]
+        columns = [column[model.classes_[k]] for k in known]
         for examples in pool.batches(np.unique(pool.examples(held))):
             parts = pool.parts(examples)
             is_held = np.isin(parts, held)

@@ -84,6 +84,9 @@ class Pool:
         if self.has_rows:
             return np.asarray(model.predict_proba(X), np.float64)
         tables = model.predict_marginals(X)
+        if isinstance(tables, np.ndarray) and tables.dtype == object:  # a CRF's dicts
+            items = [item for table in tables for item in table]
+            return np.array([[item[label] for label in model.classes_] for item in items])
         if self.shapes.shape[1] > 1:
             tables = [np.ma.filled(table, np.nan).reshape(-1, table.shape[-1]) for table in tables]
         return np.concatenate(tables)

@@ -1,6 +1,7 @@
 """Number the distinct things that annotators said, and build the tables for those codes."""
 
 import copy
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import accumulate, pairwise
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._common import warn
+from pslearn._common import message_of, param, warn
 from pslearn._data import MISSING, Tables
 from pslearn._storage import require
-from pslearn.annotation import _likely_mistakes
+from pslearn.annotation import _likely_mistakes, _no_label
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
 from pslearn.annotation._labels import (
@@ -27,13 +28,16 @@ from pslearn.annotation._labels import (
     as_array,
     in_order,
     is_blank,
+    named,
     parse,
     plain,
+    respelled,
     set_key,
     show,
     unparse,
 )
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
+from pslearn.annotation._no_label import Meaning
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, label_error
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
@@ -46,7 +50,8 @@ class Codebook:
     Parameters
     ----------
     missing_label : label or list of labels, optional
-        Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries.
+        Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries. By
+        default, those of other tools' spellings that can be no class: see `_no_label`.
     annotation : Channel, optional
     classes : int or list of labels, optional
         If given, any other class is an error.
@@ -68,6 +73,8 @@ class Codebook:
         self.annotation: Channel | None = copy.deepcopy(annotation)
         self.fitted_annotation: Channel | None = None
         self._missing = missing_values(missing_label)
+        self._inferred: frozenset[Any] = frozenset()  # to be missing, where `_missing` is None
+        self._declared: frozenset[Any] = frozenset()  # classes that are not in doubt
         self._keys: list[Key] = [BLANK]
         self._places: list[str] = [""]  # where each code was first seen, for later errors
         self._code: dict[Key, int] = {}
@@ -80,12 +87,13 @@ class Codebook:
                 if classes is not None and value not in self._dtypes:
                     raise ValueError(f"{annotation!r} has {show(value)}, which is not a class.")
                 self._dtypes.setdefault(value, _dtype_of(value))
+            self._declared = frozenset(self._dtypes)
         self._closed = classes is not None
 
     @property
     def missing(self) -> frozenset[Any]:
-        """The values of `missing_label`."""
-        return self._missing or frozenset()
+        """The values of `missing_label`, or those that were found to mean "no label"."""
+        return self._inferred if self._missing is None else self._missing
 
     @property
     def n_codes(self) -> int:
@@ -100,7 +108,8 @@ class Codebook:
 
     def add_classes(self, classes: Any) -> None:
         """Declare classes that no label has named yet."""
-        for value in class_list(classes):
+        self._declared |= set(values := class_list(classes))
+        for value in values:
             given = classes.dtype.type(value) if isinstance(classes, np.ndarray) else value
             self._dtypes.setdefault(value, _dtype_of(given))
 
@@ -142,14 +151,16 @@ class Codebook:
             layout = _Renumbered(layout, lambda i: np.argmax(index == i + offset))
             found = self._grow([*blanks, *values], layout, strangers)
             return np.concatenate([np.zeros(offset, np.int32), found])[index]
-        n_codes, n_classes = self.n_codes, len(self._dtypes)
+        n_codes, n_classes, inferred = self.n_codes, len(self._dtypes), self._inferred
         try:
             codes = self._look_up(labels, layout, strangers)
+            # Only now are the other classes known, which say what a spelling means.
+            if self._infer_missing(list(self._dtypes)[n_classes:]):
+                self._shrink(n_codes, n_classes)
+                codes = self._look_up(labels, layout, strangers)
         except BaseException:
-            for key in self._keys[n_codes:]:
-                self._code.pop(key, None)
-            del self._keys[n_codes:]
-            self._dtypes = dict(list(self._dtypes.items())[:n_classes])
+            self._shrink(n_codes, n_classes)
+            self._inferred = inferred
             raise
         # Codes are issued in order, so each first appears where the running maximum reaches it.
         starts = np.searchsorted(np.maximum.accumulate(codes), np.arange(n_codes, self.n_codes))
@@ -160,8 +171,30 @@ class Codebook:
         ]
         return codes
 
+    def _shrink(self, n_codes: int, n_classes: int) -> None:
+        for key in self._keys[n_codes:]:
+            self._code.pop(key, None)
+        del self._keys[n_codes:]
+        self._dtypes = dict(list(self._dtypes.items())[:n_classes])
+
+    def _meanings(self, values: Iterable[Any]) -> dict[Any, Meaning]:
+        """Of those of the values that other tools write for "no label"."""
+        if self._missing is not None:
+            return {}
+        return {
+            value: _no_label.meaning(value, self._dtypes, self._has_votes(), self._reads_silence())
+            for value in values
+            if _no_label.is_spelling(value) and value not in self._declared
+        }
+
+    def _infer_missing(self, values: Iterable[Any]) -> bool:
+        found = {v for v, meaning in self._meanings(values).items() if meaning is Meaning.MISSING}
+        self._inferred |= found
+        return bool(found)
+
     def _look_up(self, labels: list[Any], layout: Any, strangers: bool) -> Codes:
-        cache = _Cache(lambda label: self._register(label, strangers))
+        spellings: dict[str, str] = {}
+        cache = _Cache(lambda label: self._register(label, strangers, spellings))
         try:
             return np.fromiter(map(cache.__getitem__, labels), np.int32, len(labels))
         except (TypeError, LabelError):
@@ -177,7 +210,8 @@ class Codebook:
                     by_identity[id(label)] = code
                 codes.append(code)
         except LabelError as error:
-            raise label_error(layout.place(len(codes)), labels[len(codes)], error) from None
+            start = label_error(layout.place(len(codes)), labels[len(codes)], "")
+            raise ValueError(str(start) + message_of(error)) from None
         return np.array(codes, dtype=np.int32)
 
     def _reads_blanks(self) -> bool:
@@ -186,9 +220,28 @@ class Codebook:
     def _reads_silence(self) -> bool:
         return self.annotation is not None and self.annotation._reads_silence
 
-    def _register(self, label: Any, strangers: bool) -> int:
-        votes = self.annotation is not None and VOTES in self.annotation.kinds
+    def _has_votes(self) -> bool:
+        return self.annotation is not None and VOTES in self.annotation.kinds
+
+    def _as_first_seen(self, value: Any, spellings: dict[str, str]) -> Any:
+        """The class that is this text in another Unicode form, or else the value."""
+        if not isinstance(value, str) or value.isascii() or value in self._dtypes:
+            return value
+        if not spellings:
+            texts = [known for known in self._dtypes if isinstance(known, str)]
+            spellings.update({unicodedata.normalize("NFC", text): text for text in texts})
+        return spellings.setdefault(unicodedata.normalize("NFC", value), value)
+
+    def _register(self, label: Any, strangers: bool, spellings: dict[str, str]) -> int:
+        votes = self._has_votes()
         key = parse(label, self.missing, votes)
+        if new := [value for value in named(key) if value not in self._dtypes]:
+            if (strangers or self._closed) and self._infer_missing(
+                set(new) & set(classes_in(self.annotation, key))
+            ):
+                key = parse(label, self.missing, votes)
+            if any(self._as_first_seen(value, spellings) != value for value in new):
+                key = respelled(key, lambda value: self._as_first_seen(value, spellings))
         if key is BLANK and votes and isinstance(label, Mapping) and self._reads_silence():
             key = SILENCE
         if key is BLANK and not self._reads_blanks():
@@ -209,20 +262,65 @@ class Codebook:
         return self.classes.tolist()
 
     def check(self, counts: ArrayLike) -> None:
-        """Refuse training data with no label, and warn about classes that look like mistakes."""
+        """Refuse training data with no label, or with a class that looks like a gap."""
         counts, classes = self._counts(counts), self._class_list()
         if not counts[1:].any() or not classes:
             raise ValueError(
                 "y has no label anywhere: every one is missing. Label some parts, or check "
-                "missing_label."
+                + param("missing_label", python="missing_label")
+                + "."
             )
-        messages = list(_likely_mistakes.look_alikes(classes))
-        if self._missing is None:
-            messages += _likely_mistakes.missing_spellings(classes)
-        if self.annotation is None and counts[MISSING]:
-            messages += _likely_mistakes.only_entities(classes)
-        for message in messages:
+        self.check_spellings(counts)
+        for message in _likely_mistakes.look_alikes(classes):
             warn(message)
+
+    def check_spellings(self, counts: ArrayLike) -> None:
+        """Refuse a class that looks like another tool's way to write "no label"."""
+        counts, classes = self._counts(counts), self._class_list()
+        for value, meaning in self._meanings(classes).items():
+            if meaning is Meaning.CLASS:
+                continue
+            others = show([each for each in classes if each != value])
+            reason = f"is how other tools write a missing label, and stands beside {others}"
+            uses = np.array(
+                [[sum(v == value for v in named(k)), len([*named(k)])] for k in self._keys]
+            )
+            own, total = counts @ uses
+            if meaning is not Meaning.DOUBTFUL or 2 * own > total:
+                raise self.gap_error(value, reason)
+            warn(_no_label.question(value, f"is taken as a class, but it {reason}"))
+
+    def refuse_outlier(self) -> None:
+        """For numbered classes that are no scale, as in a mask: -1 and 255 are then gaps."""
+        for value in self._dtypes:
+            if _no_label.stands_apart(value, others := self._dtypes.keys() - {value}):
+                raise self.gap_error(value, f"stands apart from {show(in_order(others))}")
+
+    def gap_error(self, value: Any, reason: str) -> ValueError:
+        return ValueError(_no_label.question(value, reason, self.missing))
+
+    def check_whole(self, counts: ArrayLike) -> None:
+        """Refuse what a batch of a stream may be, but not all the training data."""
+        is_one_mark = len(self._dtypes) == 1 and "O" not in self._dtypes
+        if self.annotation is None and is_one_mark and self._counts(counts)[MISSING]:
+            raise ValueError(
+                f"Every label is {show(self._class_list()[0])} or missing, so that class would "
+                "always be predicted. If only it was marked, give the rest another class and pass "
+                + param(
+                    "annotation",
+                    "unmarked:RECALL",
+                    python="annotation=Unmarked(recall, background)",
+                )
+                + "."
+            )
+
+    def check_neighbours(self, counts: ArrayLike, neighbours: NDArray[np.integer]) -> None:
+        """Refuse sequences whose labels were plainly chosen by their class.
+
+        ``neighbours`` counts the adjacent pairs of exact labels, then the first and the last ones.
+        """
+        if self.annotation is None and (counts := self._counts(counts))[MISSING]:
+            _likely_mistakes.refuse_entities_only(self.unique_labels(), counts[1:], neighbours)
 
     def _counts(self, counts: ArrayLike | None) -> np.ndarray:
         if counts is None:
@@ -361,7 +459,7 @@ class Codebook:
         book._dtypes = {plain(value): dtype for value, dtype in state["classes"].items()}
         types = book._dtypes.values()
         require(all(d == "" or np.dtype(d).kind in "biuf" for d in types), "a class's type")
-        book._closed = True
+        book._closed, book._declared = True, frozenset(book._dtypes)
         codes = book.encode(state["labels"])
         require(np.array_equal(codes, np.arange(1, len(codes) + 1)), "the labels")
         require(fitted is None or type(fitted) is type(book.annotation), "the fitted channel")

@@ -9,7 +9,11 @@ from numpy.typing import NDArray
 
 from pslearn._common import wording
 from pslearn.annotation._channel import Channel
-from pslearn.annotation._labels import CROWD, NOT, SET, VOTES, Not, show
+from pslearn.annotation._labels import CROWD, NOT, SET, VOTES, Not, is_blank, show
+from pslearn.annotation._no_label import is_spelling
+
+_ID_COLUMNS = ("task", "task_id", "worker", "worker_id", "annotator", "annotator_id")
+_FEWEST_IDS, _LOOKED_AT = 5, 1000  # distinct values, and rows
 
 
 def as_label_matrix(y: Any, lists: bool) -> Any:
@@ -37,6 +41,7 @@ def rows_as_labels(matrix: Any, channel: Channel | None, missing: Collection[Any
     if channel is not None and VOTES in channel.kinds:
         if names is not None:  # column by column, so that whole numbers stay whole
             cells = matrix.astype(object).to_numpy()
+        _refuse_ids(cells, names, missing)
         if cells.dtype.kind not in "biuf":
             names = names or _voters(cells, channel)
             return [dict(zip(names, map(_whole, row), strict=True)) for row in cells.tolist()]
@@ -50,6 +55,33 @@ def rows_as_labels(matrix: Any, channel: Channel | None, missing: Collection[Any
     columns = names or range(cells.shape[1])
     labels, _, inverse = read_matrix(cells, channel, columns, missing, "row {}".format)
     return [labels[i] for i in inverse.tolist()]
+
+
+def _refuse_ids(cells: NDArray, names: list[Any] | None, missing: Collection[Any]) -> None:
+    """A column of ids has many values of its own, never abstains, and agrees with no voter."""
+    ids = [name for name in names or () if str(name).casefold() in _ID_COLUMNS]
+    cells = cells[:: len(cells) // _LOOKED_AT + 1]
+    for j in range(cells.shape[1] if cells.shape[1] > 1 and not ids else 0):
+        column = cells[:, j].tolist()
+        if any(isinstance(value, Collection) and not isinstance(value, str) for value in column):
+            continue
+        own = set(column)
+        if len(own) < _FEWEST_IDS or any(
+            is_blank(v) or is_spelling(v) or v in missing for v in own
+        ):
+            continue
+        rows = np.delete(cells, j, axis=1).tolist()
+        votes = [[v for v in row if isinstance(v, str | Real)] for row in rows]
+        n_agreeing = sum(value in row for value, row in zip(column, votes, strict=True))
+        if 2 * len(own.difference(*votes)) > len(own) and 4 * n_agreeing < len(column):
+            ids.append(names[j] if names else j)
+    if ids:
+        raise ValueError(
+            f"y needs a row for each example and a column for each voter, but the columns "
+            f"{show(ids)} hold ids. Drop them; or if each row is one vote, reshape the table with "
+            "y.pivot(index='task', columns='worker', values='label'), and put its rows in the "
+            "order of the examples."
+        )
 
 
 def read_matrix(

@@ -3,7 +3,7 @@
 import math
 import reprlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -212,6 +212,23 @@ def unparse(key: Key) -> Any:
     if kind == VOTES:
         return {name: unparse(said) for name, said in payload}
     return payload
+
+
+def respelled(key: Key, spell: Callable[[Any], Any]) -> Key:
+    """The key with each label value that it mentions put through `spell`."""
+    kind, payload = key
+    if kind == VOTES:
+        return kind, tuple((name, respelled(vote, spell)) for name, vote in payload)
+    if kind == SOFT:
+        merged: dict[Any, float] = {}
+        for value, p in payload:
+            merged[spell(value)] = merged.get(spell(value), 0) + p
+        return parse(merged)
+    if kind in (SET, NOT):
+        return (
+            set_key(map(spell, payload)) if kind == SET else (kind, frozenset(map(spell, payload)))
+        )
+    return kind, spell(payload)
 
 
 def named(key: Key) -> Iterator[Any]:

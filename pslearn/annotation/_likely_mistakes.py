@@ -1,34 +1,21 @@
-"""Warnings about labels that are probably not what the user meant."""
+"""Labels that are probably not what the user meant."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pslearn._common import param
+from pslearn._common import param, wording
 from pslearn._text import split_tag
 from pslearn.annotation._labels import show
+from pslearn.annotation._unique_labels import UniqueLabels
 
 if TYPE_CHECKING:
     from pslearn.annotation._votes import VoteMatrix
 
 _TELLING_VOTES = 30  # fewer say nothing of an annotator's habits
 _SELDOM = 0.1  # of the tokens that anyone marked; careless people still mark more than that
-_MISSING_SPELLINGS = ("-", "_", "?", "", -100, -1, 255, "-100", "-1")
-_ENTITY_TAG = re.compile(r"[BIESLU][-_].", re.IGNORECASE)
-
-
-def missing_spellings(classes: list[Any]) -> Iterator[str]:
-    known = set(classes)
-    for spelling in _MISSING_SPELLINGS:
-        # Among hundreds of numbered classes, 255 is just one more.
-        if spelling in known and not (spelling == 255 and 254 in known):
-            yield (
-                f"The label {spelling!r} is taken as a class, though other tools write it for a "
-                f"missing label. Pass missing_label={spelling!r} if it means missing, or "
-                "missing_label=[] if it is a class."
-            )
+_FEWEST_OUTSIDE = 0.05  # the share of "O" among labels that were placed whatever their class
 
 
 def look_alikes(classes: list[Any]) -> Iterator[str]:
@@ -45,12 +32,37 @@ def look_alikes(classes: list[Any]) -> Iterator[str]:
         )
 
 
-def only_entities(classes: list[Any]) -> Iterator[str]:
-    if all(isinstance(value, str) and _ENTITY_TAG.match(value) for value in classes):
-        yield (
-            "Some labels are missing, and the rest are all entity tags with not one 'O'. A model "
-            "trained so would call every token an entity. If only entities were marked, write 'O' "
-            "on the other tokens and pass annotation=Unmarked(recall)."
+def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: np.ndarray) -> None:
+    """Labels on whole entities with gaps around them, and next to no "O", teach that all is one.
+
+    Labels that are missing at random leave gaps inside entities too, and unlabelled sentences
+    leave none beside them.
+    """
+    tags = [split_tag(value) for value in unique.classes]
+    if not all(kind or value == "O" for value, (_, kind) in zip(unique.classes, tags, strict=True)):
+        return
+    allowed = unique.at_face_value().likelihood > 0
+    is_entity = np.array([kind != "" for _, kind in tags])
+    n_outside = counts @ allowed[:, ~is_entity].any(axis=1)
+    exact = counts * (allowed.sum(axis=1) == 1) @ allowed
+    after_gap = exact - neighbours[:-1].sum(axis=0)
+    before_gap = exact - neighbours[:-2].sum(axis=1) - neighbours[-1]
+    opens = np.array([role in "BS" for role, _ in tags])
+    inside = is_entity & ~opens if opens.any() else np.zeros_like(opens)
+    if (
+        after_gap[inside].sum() * exact[opens].sum()
+        > after_gap[opens].sum() * exact[inside].sum() / 2
+    ):
+        return
+    if (after_gap + before_gap)[is_entity].any() and n_outside < _FEWEST_OUTSIDE * counts.sum():
+        raise ValueError(
+            f"Only entities seem to be labelled: {n_outside:.0f} of the {counts.sum():.0f} labels "
+            "can be 'O', and the tokens between entities have none. A model trained so would call "
+            "every token an entity. Write 'O' on those tokens and, if some entities were missed, "
+            "pass "
+            + param("annotation", "unmarked:RECALL", python="annotation=Unmarked(recall)")
+            + "."
+            + wording(" If labels are missing at random, pass annotation=MissingAtRandom(share).")
         )
 
 

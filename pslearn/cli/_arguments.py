@@ -212,7 +212,8 @@ def _reading(command: argparse.ArgumentParser, arff: bool = True) -> None:
         "--missing-label",
         action="append",
         metavar="LABEL",
-        help="a label that means 'not known', such as _ or ?; may be repeated",
+        help="a label that means 'not known', such as _ or ?; may be repeated. "
+        "'' says that every other label is a class",
     )
     add(
         "--candidates",

@@ -93,6 +93,11 @@ class Input:
         return replace(options, **{name: notes[name] for name in unset})
 
 
+def missing_label_of(arguments: Namespace) -> list[str] | None:
+    """An estimator's parameter. The readers apply the flag; an empty one says that is all."""
+    return [] if "" in (arguments.missing_label or ()) else None
+
+
 def read_text(path: str) -> str:
     with Source(path) as source:
         return "\n".join(line for _, line in source.lines())

@@ -13,7 +13,7 @@ from typing import Any
 
 from pslearn import annotation
 from pslearn.cli import _arff_commands
-from pslearn.cli._input import Input, read_text
+from pslearn.cli._input import Input, missing_label_of, read_text
 from pslearn.cli._rule_flags import as_votes, name_lists, rules_of, tags_of
 from pslearn.cli._scorer_flags import encoder_of, scorer_of
 from pslearn.cli._summary import Summary
@@ -46,6 +46,7 @@ def run(arguments: Namespace) -> None:
         "annotation": arguments.annotation and _channel(arguments.annotation),
         "random_state": arguments.seed,
         "n_jobs": arguments.threads,
+        "missing_label": missing_label_of(arguments),
         "verbose": int(sys.stderr.isatty() and not arguments.quiet),
     }
     started = time.perf_counter()
@@ -55,6 +56,8 @@ def run(arguments: Namespace) -> None:
         model, notes = _arff_commands.train(first, arguments, settings, report)
     else:
         model, notes = _train_tagger(first, arguments, settings | {"rules": rules}, report)
+    if inferred := model._fitted().codebook.missing:
+        report(f"read as missing: {', '.join(sorted(map(repr, inferred)))}")
     if arguments.prune:
         model.prune()
     write(model, arguments.output, notes)

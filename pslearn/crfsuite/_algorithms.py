@@ -32,7 +32,7 @@ def minimise_objective(
 ) -> SequenceTagger:
     """Minimise the summed negative log-likelihood plus ``c1 |w|_1 + c2 |w|^2``."""
     encoder, rows, offsets = _encoded(X)
-    codebook = Codebook()
+    codebook = Codebook(missing_label=[])
     codes = codebook.encode(y, np.diff(offsets))
     counts = np.bincount(codes, minlength=codebook.n_codes)
     codebook.check(counts)
@@ -81,6 +81,7 @@ def correct_mistakes(
         max_iter=options.max_iterations,
         min_count=max(math.ceil(options.min_freq), 1),
         scheme=None,
+        missing_label=[],
         callback=lambda record: log.add(record["objective"] * len(X)),
     )
     with warnings.catch_warnings():  # for these algorithms the passes are a budget
@@ -160,7 +161,7 @@ def _judge(
         return None
     try:
         data = Packed(*encoder.transform(held_out[0]))
-        Codebook().encode(held_out[1], data.lengths)
+        Codebook(missing_label=[]).encode(held_out[1], data.lengths)
     except ValueError as error:
         raise ValueError(f"In X_dev and y_dev: {error}") from None
 

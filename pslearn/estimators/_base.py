@@ -183,6 +183,7 @@ class Estimator(Stored, BaseEstimator):
         old = getattr(self, "_model", None) if self.warm_start else None
         self._check_scorer(settings, old)
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        prepared.codebook.check_whole(prepared.counts)
         prepared = self._with_scorer(prepared, settings, old, rng)
         prepared.codebook.forget_lesson()
         with hurry_when(lambda: monitor.reason == "max_time"):

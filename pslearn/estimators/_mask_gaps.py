@@ -22,24 +22,13 @@ def refuse_gap_as_class(codebook: Codebook, masks: Sequence[Codes]) -> None:
         return  # two classes are often written as -1 and 1, or as 0 and 255
     counts = np.sum([np.bincount(m.ravel(), minlength=codebook.n_codes) for m in masks], axis=0)
     commonest = int(counts[1:].argmax()) + 1
-    if classes[0] == -1:
-        gap, sign = -1, "is the only negative one"
-    elif classes[-1] == 255 and classes[-2] < 127:  # evenly spaced greys would reach the middle
-        gap, sign = 255, f"lies far above the next, {classes[-2]:g}"
-    elif (
+    codebook.refuse_outlier()
+    if (
         codebook.label(commonest) == 0
         and counts[commonest] >= (1 - _STROKES_COVER) * counts[1:].sum()
         and _surrounds_strokes(masks, commonest)
     ):
-        gap, sign = 0, "surrounds the others, which look like strokes"
-    else:
-        return
-    missing = sorted(codebook.missing)
-    raise ValueError(
-        f"The label {gap} {sign}. If it means 'not labelled', pass "
-        f"missing_label={[gap, *missing] if missing else gap}. If it is a class, pass "
-        f"missing_label={missing}."
-    )
+        raise codebook.gap_error(0, "surrounds the others, which look like strokes")
 
 
 def _surrounds_strokes(masks: Sequence[Codes], background: int) -> bool:

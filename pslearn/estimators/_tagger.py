@@ -427,11 +427,15 @@ class SequenceTagger(FeatureEstimator):
         sure = (tables.evidence == 0).sum(axis=1) == 1
         known = np.where(sure, tables.evidence.argmax(axis=1), -1)
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
+        n_labels = np.zeros(len(known), np.int64)
         for data, _ in problem.backend.pieces():
+            n_labels += np.bincount(data.codes, minlength=len(known))
             counts += np.vstack(
                 schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
             )
-        if old is not None:
+        if old is None:
+            codebook.check_neighbours(n_labels, counts)
+        else:
             place = {value: k for k, value in enumerate(classes)}
             at = [place[value] for value in old.codebook.classes.tolist()]
             counts[np.ix_([*at, -2, -1], at)] += old.extras["neighbours"]

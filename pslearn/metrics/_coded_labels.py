@@ -30,7 +30,7 @@ def aligned(y_true: Any, y_pred: Any, missing_label: Any) -> tuple[Coded, Coded]
     if len(y_pred) and is_container(type(y_pred[0])):
         shapes = [(len(p),) if isinstance(p, list | tuple) else np.shape(p) for p in y_pred]
         lengths = shapes_of(shapes, "y_pred")
-    prediction = _encode(y_pred, lengths, None, "y_pred")
+    prediction = _encode(y_pred, lengths, [], "y_pred")
     for label in prediction.labels[1:]:
         if not is_exact(label):
             raise ValueError(f"y_pred holds {show(label)}. Partial labels belong in y_true.")

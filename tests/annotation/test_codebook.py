@@ -1,7 +1,6 @@
 import copy
 import enum
 import pickle
-import re
 import warnings
 
 import numpy as np
@@ -92,7 +91,7 @@ class Colour(enum.StrEnum):
         (np.array([1.0, 0.0]), [0.0, 1.0], np.float64),
         (np.array([1.0, np.nan, 0.0]), [0, 1], np.int64),
         (np.array([1.5, np.nan, 0.0]), [0.0, 1.5], np.float64),
-        (["a", -100], [-100, "a"], object),
+        (["a", -7], [-7, "a"], object),
     ],
 )
 def test_classes_are_sorted_and_keep_their_kind(y, classes, dtype):
@@ -102,12 +101,8 @@ def test_classes_are_sorted_and_keep_their_kind(y, classes, dtype):
 
 
 @pytest.mark.parametrize("spelling", ["-", -100, -1, "_", "?", 255])
-def test_other_tools_spellings_are_missing_only_when_named(spelling):
+def test_missing_label_is_one_value_or_several(spelling):
     y = [spelling, "a"] if isinstance(spelling, str) else np.array([spelling, 1])
-    book, _, counts = book_of(y)
-    with pytest.warns(UserWarning, match=re.escape(f"missing_label={spelling!r}")):
-        book.check(counts)
-    assert spelling in book.classes.tolist()
     for missing_label in (spelling, [spelling, "other"], {spelling}, np.array([spelling])):
         assert read_back(y, missing_label=missing_label) == [None, y[1]]
 
@@ -118,7 +113,6 @@ def test_other_tools_spellings_are_missing_only_when_named(spelling):
         (["b-per", "B-PER", "O"], {}, "only in case"),
         (["O", "O "], {}, "only in case"),
         ([1, "1"], {}, "only in case"),
-        (["B-PER", None, "I-PER"], {}, "Unmarked"),
         (["B-PER", None, "O"], {}, None),
         (["B-NP", "I-NP"], {}, None),
         ([-1, 1], {"missing_label": []}, None),

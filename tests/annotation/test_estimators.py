@@ -241,9 +241,9 @@ def test_cross_validation_under_a_channel_estimates_the_true_accuracy():
     assert search.best_score_ == pytest.approx(np.mean(search.predict(X) == truth), abs=0.05)
 
 
-def test_entity_tags_with_no_background_draw_the_warning():
-    with pytest.warns(UserWarning, match="Unmarked"):
-        SequenceTagger().fit([["Ada", "runs"]], [["B-PER", None]])
+def test_entity_tags_with_no_background_are_refused():
+    with pytest.raises(ValueError, match="Unmarked"):
+        SequenceTagger().fit([["Ada", "Stone", "runs"]], [["B-PER", "I-PER", None]])
 
 
 @pytest.mark.parametrize("channel", [Crowd(), Sources({"s": None})])

@@ -58,8 +58,12 @@ def test_train_says_what_it_read_on_standard_error(run):
     assert json.loads(run("evaluate other - --json", text)[0])["labelled"] == 60
 
 
-def test_a_doubtful_label_draws_a_warning_that_names_the_flag(run):
-    assert "--missing-label" in run("train - -o other -q", CONLL.replace("left X O", "left X _"))[1]
+def test_a_label_that_can_be_no_class_is_missing_unless_the_flag_says_otherwise(run):
+    text = CONLL.replace("left X O", "left X _")
+    assert "read as missing: '_'" in run("train - -o other", text)[1]
+    assert "_" not in pslearn.load("other").classes_
+    run("train - -o other --missing-label=", text)
+    assert "_" in pslearn.load("other").classes_
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_one_long_sequence_is_enough_to_train_on():
     ("label", "kind"), [("a", str), (7, int), (np.int16(7), int), (True, bool)]
 )
 def test_one_class_is_always_predicted_as_the_same_kind_of_value(label, kind):
-    model = SequenceTagger().fit([["x", "y"]] * 9, [[label, None]] * 9)
+    model = SequenceTagger().fit([["x", "y"]] * 9, [[label, label]] * 9)
     ((first, second),) = model.predict([["x", "z"]])
     assert first == second == label
     assert isinstance(first, kind)
@@ -104,11 +104,9 @@ def test_one_class_is_always_predicted_as_the_same_kind_of_value(label, kind):
 
 def test_every_spelling_of_missing_gives_the_same_model():
     expected = SequenceTagger().fit(X, hidden(Y, 0.5)).coef_
-    for blank, declared in [(np.nan, None), (pd.NA, None), ("-", "-"), (-100, ["?", -100])]:
+    for blank, declared in [(np.nan, None), (pd.NA, None), ("-", None), (-100, ["?", -100])]:
         model = SequenceTagger(missing_label=declared).fit(X, hidden(Y, 0.5, blank=blank))
         np.testing.assert_array_equal(model.coef_, expected)
-    with pytest.warns(UserWarning, match="missing_label"):
-        assert "-" in SequenceTagger().fit(X, hidden(Y, 0.5, blank="-")).classes_
 
 
 def test_a_sequence_with_no_label_adds_nothing():
