@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pslearn._common import param, wording
+from pslearn._common import param
 from pslearn._text import split_tag
 from pslearn.annotation._labels import show
 from pslearn.annotation._unique_labels import UniqueLabels
@@ -62,7 +62,11 @@ def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: n
             "pass "
             + param("annotation", "unmarked:RECALL", python="annotation=Unmarked(recall)")
             + "."
-            + wording(" If labels are missing at random, pass annotation=MissingAtRandom(share).")
+            + " If labels are missing at random, pass "
+            + param(
+                "annotation", "missing-at-random:SHARE", python="annotation=MissingAtRandom(share)"
+            )
+            + "."
         )
 
 

@@ -1,21 +1,41 @@
-"""The commands and their flags. This imports nothing heavy, so that --help answers at once."""
+"""The commands and their flags. This imports nothing heavy, so that a command starts at once."""
 
 import argparse
+from collections.abc import Iterator
+from importlib import import_module
+from itertools import chain
 from typing import Any, NoReturn
 
 from pslearn import __version__
 from pslearn.cli._terminal import safe
 
-_FORMATS = [
-    *("conll", "conllu", "crfsuite", "csv", "tsv", "excel", "parquet", "json", "jsonl", "python"),
-    *("word-tag", "line-pairs", "brat", "webanno", "spacy", "zip", "text", "arff"),
-]
-_TOOLS = [
-    *("doccano", "prodigy", "label-studio", "argilla", "dataturks", "spacy-json"),
-    *("spert", "gliner"),
-]
-_WRITTEN = ["conll", "doccano", "prodigy", "label-studio", "spacy", "json"]
+CHANNELS = (
+    "noisy:RATE, noisy:auto, unmarked:RECALL, unmarked:auto, unmarked:share=SHARE (each may end in "
+    ",by=name), crowd, rules, timestamps, timestamps:MISSED, independent:RATE, quasi-independent, "
+    "complementary, missing-at-random:SHARE"
+)
 _FILE = "a file, which may be compressed, or - for standard input"
+
+
+class _Names:
+    """The keys of the library's own tables, which are imported only when they are needed."""
+
+    def __init__(self, module: str, *tables: str, first: tuple[str, ...] = ()) -> None:
+        self._module, self._tables, self._first = module, tables, first
+
+    def __iter__(self) -> Iterator[str]:
+        module = import_module(f"pslearn.{self._module}")
+        return chain(self._first, *(getattr(module, table) for table in self._tables))
+
+
+def _choice(add: Any, flag: str, names: _Names, help: str, **more: Any) -> None:
+    action = add(flag, metavar="NAME", **more)
+    # Set afterwards, since argparse would otherwise list them to check the help text.
+    action.choices, action.help = names, help.format("%(choices)s")
+
+
+_FORMATS = _Names("io._registry", "FORMATS", "ALIASES", "SCHEMAS")
+_WRITTEN = _Names("io._registry", "WRITERS")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,9 +76,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add(
         "--annotation",
         metavar="CHANNEL",
-        help="how the labels arose: noisy:RATE, noisy:auto, unmarked:RECALL, unmarked:auto, "
-        "unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
-        "timestamps, timestamps:MISSED, independent:RATE, quasi-independent, complementary "
+        help=f"how the labels arose: {CHANNELS} "
         "(default: crowd if there are several annotators, and otherwise right where given)",
     )
     add(
@@ -76,13 +94,9 @@ def _train(command: argparse.ArgumentParser) -> None:
         help="more rules: on each line a type, a space and a regular expression",
     )
     add("--ignore-case", action="store_true", help="in names and patterns")
-    add(
-        "--loss",
-        choices=["ramp", "additive", "hinge", "likelihood"],
-        help="default: ramp, but likelihood for ARFF",
-    )
-    add("--surrogate", choices=["softmax", "square", "hinge"], help="of the additive loss")
-    add("--solver", choices=["auto", "sgd", "bmrm", "lbfgs"], help="default: auto")
+    _choice(add, "--loss", _Names("_losses", "LOSSES"), "{} (default: ramp; for ARFF, likelihood)")
+    _choice(add, "--surrogate", _Names("_losses", "SURROGATES"), "of the additive loss: {}")
+    _choice(add, "--solver", _Names("solvers", "SOLVERS", first=("auto",)), "{} (default: auto)")
     add("--alpha", type=float, metavar="X", help="the penalty (default: chosen from the data)")
     add("--l1-ratio", type=float, metavar="X", help="its L1 share, 0 to 1, for a sparse model")
     add("--max-iter", type=_count, metavar="N", help="the most passes in each stage")
@@ -95,11 +109,8 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--durations", action="store_true", default=None, help="score each segment's length too")
     add("--beam", type=_count, metavar="N", help="labels to keep; default: 16 of over 256")
     add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
-    add(
-        "--estimator",
-        choices=["forest", "extra-trees", "boosting"],
-        help="take the scores from this scikit-learn classifier",
-    )
+    classifiers = _Names("cli._scorer_flags", "ESTIMATORS")
+    _choice(add, "--estimator", classifiers, "take the scores from a scikit-learn classifier: {}")
     add(
         "--encoder",
         metavar="SOURCE",
@@ -123,7 +134,7 @@ def _tag(command: argparse.ArgumentParser) -> None:
     add("--confidence", action="store_true", help="add the probability of each label")
     add("--uncertain", type=_count, metavar="N", help="list only the N least certain tokens")
     add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
-    add("--to", choices=_WRITTEN, metavar="FORMAT", help=f"write one of {', '.join(_WRITTEN)}")
+    _choice(add, "--to", _WRITTEN, "write one of {}")
     add("-o", "--output", metavar="FILE", help="with --to, the file to write")
     _threads(add)
     _reading(command)
@@ -142,7 +153,7 @@ def _convert(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", metavar="IN", help=_FILE)
     add("output", metavar="OUT", help="the file to write, or - for standard output")
-    add("--to", required=True, choices=_WRITTEN, metavar="FORMAT", help=", ".join(_WRITTEN))
+    _choice(add, "--to", _WRITTEN, "one of {}", required=True)
     _reading(command)
 
 
@@ -186,12 +197,7 @@ def _threads(add: Any) -> None:
 
 def _reading(command: argparse.ArgumentParser, arff: bool = True) -> None:
     add = command.add_argument_group("reading", "Columns count from 0, or go by name.").add_argument
-    add(
-        "--format",
-        choices=_FORMATS + _TOOLS,
-        metavar="NAME",
-        help=f"one of {', '.join(_FORMATS + _TOOLS)} (default: detected)",
-    )
+    _choice(add, "--format", _FORMATS, "one of {} (default: detected)")
     add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8)")
     add(
         "--columns",

@@ -1,6 +1,5 @@
 """pslearn convert: write any readable file in another format."""
 
-import os
 import sys
 from argparse import Namespace
 from contextlib import AbstractContextManager
@@ -14,7 +13,6 @@ _SAMPLE = 1000  # Sequences that show whether the labels are span tags.
 
 
 def run(arguments: Namespace) -> None:
-    check_output(arguments.output, arguments.file)
     with Input(arguments.file, arguments) as file:
         records = file.records()
         first = list(islice(records, _SAMPLE))
@@ -22,12 +20,6 @@ def run(arguments: Namespace) -> None:
             for record in chain(first, records):
                 writer.add(record)
     say(f"read {file.source.name} as {file.format}; wrote {writer.count:,} sequences")
-
-
-def check_output(output: str, *inputs: str) -> None:
-    for path in inputs:
-        if "-" not in (path, output) and os.path.exists(output) and os.path.samefile(path, output):
-            raise ValueError(f"writing {output} would overwrite an input; choose another name")
 
 
 def opened(

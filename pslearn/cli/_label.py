@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from pslearn._labelling import AnswersFile, Learner, Sentence, Server, Session, Teacher
 from pslearn._text import Tokenizer, locate, schemes, sentences
 from pslearn.cli._input import Input, read_text
+from pslearn.cli._outputs import model_beside_answers
 from pslearn.cli._terminal import say
 from pslearn.estimators import SequenceTagger, load
 from pslearn.io import Record
@@ -25,7 +26,7 @@ _LONGEST_LABEL = 100
 
 
 def run(arguments: Namespace) -> None:
-    model_path = arguments.save_model or os.path.splitext(arguments.output)[0] + ".psl"
+    model_path = model_beside_answers(arguments)
     _check_paths(arguments, model_path)
     start = _starting_model(arguments.start_from) if arguments.start_from else None
     rules = dict(map(_name_list, arguments.names or []))
@@ -58,17 +59,6 @@ def _favour_answers() -> None:
 
 
 def _check_paths(arguments: Namespace, model_path: str) -> None:
-    lists = [entry.partition("=")[2] for entry in arguments.names or []]
-    taken = {os.path.realpath(p) for p in [arguments.texts, arguments.start_from, *lists] if p}
-    for flag, path in (("-o", arguments.output), ("--save-model", model_path)):
-        real = os.path.realpath(path)
-        if real in taken:
-            raise ValueError(f"{path} is in use for something else; give {flag} another name")
-        if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
-            raise ValueError(f"cannot write {path}: give {flag} the name of a file")
-        if not os.access(os.path.dirname(real), os.W_OK):
-            raise ValueError(f"cannot write {path}: it is in no folder that you can write to")
-        taken.add(real)
     is_new = not os.path.exists(arguments.output)
     if is_new and os.path.exists(model_path) and not arguments.save_model:
         raise ValueError(f"{model_path} exists; say with --save-model where the model should go")

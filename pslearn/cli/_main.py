@@ -14,6 +14,7 @@ from typing import Any
 
 from pslearn.cli import _advice
 from pslearn.cli._arguments import parser
+from pslearn.cli._outputs import check_outputs
 from pslearn.cli._terminal import say, with_flags
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports SIGINT and SIGPIPE.
@@ -30,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Imported only now, so that --help does not wait for NumPy.
             with _kept_for_good() if argv is None else contextlib.nullcontext():
                 command = import_module(f"pslearn.cli._{arguments.command}")
+            check_outputs(arguments)
             command.run() if arguments.command == "demo" else command.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -1,11 +1,13 @@
 """Loading the model of `tag` and `evaluate`, and checking that it suits the file."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from pslearn._model import Tagging
 from pslearn._storage import ModelFile, refusing
 from pslearn.cli._input import Input
+from pslearn.cli._outputs import refuse_overwriting
 from pslearn.io import Record
 
 # Tokens in one call of the model: enough to hide the call's cost, few enough to stream.
@@ -22,6 +24,8 @@ _TRAINED_ON = {
 def load_model(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
     """A `Tagging` or a classifier, and its notes. Only a classifier imports scikit-learn."""
     file = ModelFile.read(arguments.model)
+    if source := getattr(file.parameters.get("encoder"), "source", None):
+        refuse_overwriting(arguments, [Path(source)])
     if file.estimator != "SequenceTagger":
         return _classifier(file, arguments), file.notes
     with refusing(arguments.model, "model"):

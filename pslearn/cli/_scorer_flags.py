@@ -8,7 +8,7 @@ from typing import Any
 from pslearn import encoders
 from pslearn._common import require
 
-_ESTIMATORS = {
+ESTIMATORS = {
     "forest": "RandomForestClassifier",
     "extra-trees": "ExtraTreesClassifier",
     "boosting": "HistGradientBoostingClassifier",
@@ -23,7 +23,7 @@ def scorer_of(arguments: Namespace) -> dict[str, Any]:
     if arguments.estimator is not None:
         require("skops.io", "skops")  # now, and not when the trained model is to be saved
         given["estimator"] = getattr(
-            import_module("sklearn.ensemble"), _ESTIMATORS[arguments.estimator]
+            import_module("sklearn.ensemble"), ESTIMATORS[arguments.estimator]
         )()
     return given
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pslearn.active import ranked_suspects
 from pslearn.annotation import Crowd, Not
-from pslearn.cli._input import Input
+from pslearn.cli._input import Input, missing_label_of
 from pslearn.cli._terminal import as_json, safe
 from pslearn.cli._train import templates_for
 from pslearn.estimators import SequenceTagger
@@ -28,6 +28,7 @@ def run(arguments: Namespace) -> None:
     tagger = SequenceTagger(
         annotation=Crowd() if any(is_crowd(label) for labels in y for label in labels) else None,
         templates=templates_for(arguments),
+        missing_label=missing_label_of(arguments),
         random_state=arguments.seed,
         n_jobs=arguments.threads,
     )

@@ -57,8 +57,6 @@ def _check_flags(arguments: Namespace) -> None:
         raise ValueError("--to does not go with --json, --confidence or --uncertain")
     if arguments.output and not arguments.to:
         raise ValueError("-o needs --to, as in --to conll")
-    if arguments.output:
-        _convert.check_output(arguments.output, arguments.file, arguments.model)
 
 
 class _Tagger:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 import tempfile
 import time
@@ -13,8 +14,9 @@ from typing import Any
 
 from pslearn import annotation
 from pslearn.cli import _arff_commands
+from pslearn.cli._arguments import CHANNELS
 from pslearn.cli._input import Input, missing_label_of, read_text
-from pslearn.cli._rule_flags import as_votes, name_lists, rules_of, tags_of
+from pslearn.cli._rule_flags import as_votes, rules_of, tags_of
 from pslearn.cli._scorer_flags import encoder_of, scorer_of
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import say
@@ -25,21 +27,16 @@ from pslearn.rules import report as rule_report
 # Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
 IN_MEMORY = 3_000_000
 
+# QuasiIndependent is "quasi-independent".
 _CHANNELS = {
-    "noisy": annotation.Noisy,
-    "unmarked": annotation.Unmarked,
-    "crowd": annotation.Crowd,
-    "rules": annotation.Rules,
-    "timestamps": annotation.Timestamps,
-    "independent": annotation.Independent,
-    "quasi-independent": annotation.QuasiIndependent,
-    "complementary": annotation.Complementary,
+    re.sub(r"\B(?=[A-Z])", "-", name).lower(): kind
+    for name in annotation.__all__
+    if isinstance(kind := getattr(annotation, name), type) and issubclass(kind, annotation.Channel)
 }
 _SHARED = ("loss", "surrogate", "solver", "alpha", "l1_ratio", "max_iter", "max_time")
 
 
 def run(arguments: Namespace) -> None:
-    _check_output(arguments)
     report = (lambda line: None) if arguments.quiet else say
     settings = _given(arguments, _SHARED) | scorer_of(arguments)
     settings |= {
@@ -186,11 +183,7 @@ def _channel(text: str) -> Any:
             },
         )
     except (KeyError, TypeError):
-        raise ValueError(
-            f"--annotation {text} is none of noisy:RATE, noisy:auto, unmarked:RECALL, "
-            "unmarked:auto, unmarked:share=SHARE (each may end in ,by=name), crowd, rules, "
-            "timestamps, timestamps:MISSED, independent:RATE, quasi-independent and complementary"
-        ) from None
+        raise ValueError(f"--annotation {text} is none of {CHANNELS}") from None
 
 
 def _number(text: str) -> float | str:
@@ -203,23 +196,3 @@ def _number(text: str) -> float | str:
 def _given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     values = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _check_output(arguments: Namespace) -> None:
-    """Fail now rather than after the training."""
-    output = arguments.output
-    folder = os.path.dirname(os.path.realpath(output))
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise ValueError(f"cannot write {output}: {folder} is no folder that you can write to")
-    if output == "-" or (os.path.exists(output) and not os.path.isfile(output)):
-        raise ValueError(f"cannot write {output}: give -o the name of a file")
-    inputs = [*arguments.files, arguments.validation, arguments.templates, arguments.label_names]
-    inputs += [*arguments.patterns, *(path for _, path in name_lists(arguments))]
-    for path in filter(None, inputs):
-        if (
-            path != "-"
-            and os.stat(path)
-            and os.path.exists(output)
-            and os.path.samefile(path, output)
-        ):
-            raise ValueError(f"-o {output} would overwrite an input; choose another name")

@@ -9,6 +9,7 @@ import pytest
 import pslearn
 from pslearn.cli import _train, main
 from pslearn.io import read_sequences
+from pslearn.solvers import SOLVERS
 
 SENTENCES = [
     "Ada/B-PER lives/O in/O New/B-LOC York/I-LOC ./O",
@@ -216,10 +217,17 @@ def test_control_characters_never_reach_the_terminal(run):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, pslearn.cli\ntry: pslearn.cli.main(['train', '-h'])\n"
+    code = "import sys, pslearn.cli\ntry: pslearn.cli.main(['-h'])\n"
     code += "finally: assert 'numpy' not in sys.modules"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-    assert b"--missing-label" in done.stdout
+    assert b"suspects" in done.stdout
+
+
+def test_the_choices_of_a_flag_are_those_of_the_library(run, monkeypatch):
+    monkeypatch.setitem(SOLVERS, "mine", SOLVERS["sgd"])
+    assert "lbfgs, mine" in " ".join(run("train -h")[0].split())
+    run("train train.txt -o other -q --solver mine")
+    assert "'lbfgs', 'mine'" in run("train train.txt -o other --solver yours", status=2)[1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a pipe cannot be polled there")

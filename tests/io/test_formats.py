@@ -5,10 +5,7 @@ import zipfile
 
 import pytest
 
-from pslearn.cli import _arguments
 from pslearn.io import FormatError, FormatWarning, _source, read_sequences
-from pslearn.io import _registry as _formats
-from pslearn.io._tools import schemas as _exports
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -87,12 +84,6 @@ def test_nothing_falls_through_to_a_guess(text, look):
 )
 def test_columns_of_other_labels_are_still_recognised(text):
     assert read(text) == read(text, format="conll")
-
-
-def test_the_command_line_offers_every_format():
-    names = {*_formats.FORMATS, *_formats.ALIASES, *_exports.SCHEMAS}
-    assert set(_arguments._FORMATS + _arguments._TOOLS) == names
-    assert set(_arguments._WRITTEN) == set(_formats.WRITERS)
 
 
 def test_a_line_of_the_brown_corpus_may_be_half_punctuation():
