@@ -6,17 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from pslearn.images._picture import Flags, Floats
+from pslearn.images._colour import Palette
+from pslearn.images._levels import levels, own_range
+from pslearn.images._picture import Floats, Picture
 
-Scorer = Callable[[Floats], Floats]  # (..., features) to (..., labels)
+Scorer = Callable[[np.ndarray], Floats]  # (..., features) to (..., labels)
 
 _N_TREES = 24
 _LEAF = 3  # pixels
-_LEAST_CHANCE = 0.01  # so that no pixel alone outweighs its neighbours
+_LEAST_PROBABILITY = 0.01  # so that no pixel alone outweighs its neighbours
 _SHRINKAGE = 0.1  # of a covariance; neighbouring pixels are too alike to estimate it from the data
 _MOST_CHANNELS = 8
 _N_LINEAR, _N_PRINCIPAL = 3, 2  # of those; single bands make up the rest
-_SAMPLE = 1 << 14  # pixels from which the principal components are found
+_ROWS = 1 << 14  # pixels whose bands are mixed at once
+
+
+def fit_colours(palette: Palette, n_labels: int, bins: np.ndarray, labels: NDArray) -> Scorer:
+    """How common a colour is under each label. The one feature is the colour's bin."""
+    table = np.stack([palette.log_density(bins[labels == k, 0]) for k in range(n_labels)], axis=1)
+    return lambda pixels: table.take(pixels[..., 0], axis=0)
 
 
 def fit_forest(features: Floats, labels: NDArray[np.intp]) -> Scorer:
@@ -30,8 +38,8 @@ def fit_forest(features: Floats, labels: NDArray[np.intp]) -> Scorer:
 
     def score(pixels: Floats) -> Floats:
         odds = forest.predict_proba(pixels.reshape(-1, pixels.shape[-1])) / counts
-        chances = odds / odds.sum(axis=1, keepdims=True)
-        return _floored_log(chances).reshape(*pixels.shape[:-1], len(counts))
+        probabilities = odds / odds.sum(axis=1, keepdims=True)
+        return _floored_log(probabilities).reshape(*pixels.shape[:-1], len(counts))
 
     return score
 
@@ -42,24 +50,29 @@ def fit_linear(features: Floats, labels: NDArray[np.intp]) -> Scorer:
     return lambda pixels: _floored_log(softmax(pixels @ weights + offsets, axis=-1))
 
 
-def telling_channels(bands: np.ndarray, valid: Flags, where: tuple, labels: NDArray) -> Floats:
+def telling_channels(picture: Picture, where: tuple, labels: NDArray[np.intp]) -> Floats:
     """At most a few channels, each with a range of about 100, that keep what tells labels apart.
 
-    ``bands[where]`` are the scribbled pixels. Many bands are reduced to the labels' linear
-    discriminants, the image's principal components and the best single bands.
+    ``where`` are the scribbled pixels. Many bands are reduced to the labels' linear discriminants,
+    the image's principal components and the best single bands.
     """
-    flat = bands.reshape(-1, bands.shape[-1])
-    usable = np.flatnonzero(valid)
-    sample = flat[np.random.default_rng(0).choice(usable, _SAMPLE)].astype(np.float64)
-    mean, spread = sample.mean(axis=0), _spread(sample)
-    sample, mixture = (sample - mean) / spread, np.eye(len(mean))
+    sample = picture.sample()
+    span = own_range(sample, axis=0)
+    scaled = levels(sample, *span)
+    mean, spread = scaled.mean(axis=0), _spread(scaled)
+
+    def standardised(pixels: np.ndarray) -> np.ndarray:
+        return (levels(pixels, *span) - mean) / spread
+
+    sample, mixture = standardised(sample), np.eye(len(mean))
     if len(mean) > _MOST_CHANNELS:
-        mixture = _mixture(sample, (bands[where] - mean) / spread, labels)
-    mixture = mixture * (25 / _spread(sample @ mixture)) / spread[:, None]
+        mixture = _mixture(sample, standardised(picture.pixels[where]), labels)
+    mixture *= 25 / _spread(sample @ mixture)
+    flat = picture.pixels.reshape(-1, len(mean))
     channels = np.empty((len(flat), mixture.shape[1]), np.float32)
-    for start in range(0, len(flat), _SAMPLE):
-        channels[start : start + _SAMPLE] = (flat[start : start + _SAMPLE] - mean) @ mixture
-    return channels.reshape(*valid.shape, -1)
+    for start in range(0, len(flat), _ROWS):
+        channels[start : start + _ROWS] = standardised(flat[start : start + _ROWS]) @ mixture
+    return channels.reshape(*picture.shape, -1)
 
 
 def separation(features: np.ndarray, labels: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -106,5 +119,5 @@ def _spread(features: np.ndarray) -> NDArray[np.float64]:
     return np.where(deviation > 1e-7 * np.abs(features).max(axis=0), deviation, 1)
 
 
-def _floored_log(chances: np.ndarray) -> Floats:
-    return np.log(chances + _LEAST_CHANCE).astype(np.float32)
+def _floored_log(probabilities: np.ndarray) -> Floats:
+    return np.log(probabilities + _LEAST_PROBABILITY).astype(np.float32)

@@ -1,7 +1,5 @@
 """Turn grey or RGB values into CIELAB colours, and count how often colours occur."""
 
-from typing import Any
-
 import numpy as np
 from scipy import ndimage
 
@@ -32,14 +30,14 @@ class Palette:
         axes = tuple(range(lab.ndim - 1))
         bins = np.rint((lab - lab.min(axis=axes)) / _BIN).astype(np.int32)
         self._shape = tuple(bins.max(axis=axes) + 1)
-        self._bins = (bins[..., 0] * self._shape[1] + bins[..., 1]) * self._shape[2] + bins[..., 2]
+        self.bins = (bins[..., 0] * self._shape[1] + bins[..., 1]) * self._shape[2] + bins[..., 2]
 
-    def log_density(self, region: Any, places: Any = ...) -> Floats:
-        """For the pixels at `places`, the log of how common their colour is in `region`."""
-        counts = np.bincount(self._bins[region], minlength=np.prod(self._shape))
+    def log_density(self, examples: np.ndarray) -> Floats:
+        """For each bin, the log of how common its colour is among these pixels' bins."""
+        counts = np.bincount(examples, minlength=np.prod(self._shape))
         shares = (counts / max(counts.sum(), 1)).reshape(self._shape)
         near, far = (ndimage.gaussian_filter(shares, s, mode="constant") for s in (0.8, 2.5))
-        return np.log(0.7 * near + 0.3 * far + 1e-6).astype(np.float32).ravel()[self._bins[places]]
+        return np.log(0.7 * near + 0.3 * far + 1e-6).astype(np.float32).ravel()
 
 
 def blur(planes: Floats, radius: float) -> Floats:

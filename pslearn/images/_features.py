@@ -134,7 +134,8 @@ def _planes(lab: Floats, valid: Flags) -> Iterator[np.ndarray]:
 
     palette, outwards = Palette(lab), np.maximum(np.abs(x), np.abs(y))
     border, middle = (
-        palette.log_density(part & valid) for part in (outwards > 0.85, outwards < 0.5)
+        palette.log_density(palette.bins[part & valid])[palette.bins]
+        for part in (outwards > 0.85, outwards < 0.5)
     )
     yield from (_QUIET / 3 * (density + 7) for density in (border, middle))
     central = np.tanh((middle - border) / 2)

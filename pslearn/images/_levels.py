@@ -8,6 +8,7 @@ from pslearn.images._picture import Floats
 
 _OVERSHOOT = 1  # ranges beyond black and white; noise and resampling leave values there
 _STRAY = 1e-4  # the share of pixels, beside one, that may hold anything
+_TAIL = 1e-3  # the share of an image's own values that is darker than its black
 _BRIGHT = 0.01  # the share of pixels that must show floats to be on the scale to 255 ...
 _FAR_ABOVE_ONE = 16  # ... by lying above this
 _NEAR_BYTES = (-64, 320)
@@ -56,8 +57,17 @@ def conventional_range(pixels: np.ndarray) -> tuple[float, float]:
     )
 
 
+def own_range(sample: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The range of all but the stray values, for an image that is read alone."""
+    black, white = np.quantile(sample, [_TAIL, 1 - _TAIL], axis)
+    is_flat = black == white
+    black = np.where(is_flat, sample.min(axis), black)
+    white = np.where(is_flat, sample.max(axis), white)
+    return black, np.where(white > black, white, black + np.abs(black) + 1)
+
+
 def levels(pixels: np.ndarray, black: Any, white: Any) -> Floats:
     """0 for black and 1 for white. A stray value is brought near, to spare its neighbours."""
     exact = np.promote_types(pixels.dtype, np.float32)
-    found = np.subtract(pixels, black, dtype=exact) / (white - black)
+    found = np.subtract(pixels, black, dtype=exact) / exact.type(white - black)
     return found.clip(-_OVERSHOOT, 1 + _OVERSHOOT, out=found).astype(np.float32, copy=False)

@@ -13,6 +13,7 @@ from pslearn._data import checked_spacing
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 
+_SAMPLE = 1 << 15  # pixels
 _PILLOW_COLOURS = ("P", "PA", "CMYK", "YCbCr", "HSV")  # modes whose bands are not red, green, blue
 _PILLOW_ALPHAS = ("LA", "La", "RGBA", "RGBa", "RGBX")
 
@@ -27,6 +28,13 @@ class Picture:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.valid.shape
+
+    def sample(self) -> NDArray[np.float64]:
+        """(pixels, bands): some of the pixels that hold data."""
+        usable = np.flatnonzero(self.valid)
+        if len(usable) > _SAMPLE:
+            usable = np.random.default_rng(0).choice(usable, _SAMPLE)
+        return self.pixels[np.unravel_index(usable, self.shape)].astype(np.float64)
 
 
 def read_picture(image: ArrayLike, n_axes: int, bands: str, spacing: Any) -> Picture:

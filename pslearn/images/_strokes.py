@@ -13,9 +13,7 @@ from pslearn.images._picture import Flags
 
 _MAX_LABELS = 64
 _MOST_PER_LABEL = 3000  # sampled pixels; their neighbours would say much the same
-_CELLS = 8  # along each axis of the picture; a run of scribbles fills one before the next
-_RUNS = 6  # into which each label's scribbles are cut; the two folds take them in turn
-_FEWEST_TO_TEST = 2 * _RUNS
+_FEWEST_TO_TEST = 12  # pixels of each label
 
 Places = tuple[NDArray[np.intp], ...]  # an index array for each axis
 
@@ -25,15 +23,17 @@ class Strokes:
     classes: np.ndarray
     allowed: Flags  # (..., labels): which of them each pixel may take
     seeds: Flags  # the same shape: the pixels that are examples of each
+    marked: Flags  # the pixels that may not take every label
 
     @cached_property
     def _by_label(self) -> list[NDArray[np.intp]]:
-        """Each label's seeds by their pixel numbers, with those that lie together in a row."""
-        shape, found = self.seeds.shape[:-1], []
-        for k in range(len(self.classes)):
-            numbers = np.flatnonzero(self.seeds[..., k])
-            cells = np.stack(np.unravel_index(numbers, shape)) * _CELLS // np.c_[list(shape)]
-            found.append(numbers[np.lexsort(cells[::-1])])
+        """Each label's seeds by their pixel numbers, in the order of their longest extent."""
+        found = []
+        for seeds in np.moveaxis(self.seeds, -1, 0):
+            numbers = np.flatnonzero(seeds)
+            places = np.unravel_index(numbers, seeds.shape)
+            longest = max(places, key=lambda index: np.ptp(index) if len(index) else 0)
+            found.append(numbers[np.argsort(longest, kind="stable")])
         return found
 
     @property
@@ -50,7 +50,7 @@ class Strokes:
         return Sample(
             np.unravel_index(np.concatenate(kept), self.seeds.shape[:-1]),
             np.repeat(np.arange(len(kept)), [len(numbers) for numbers in kept]),
-            np.concatenate([_folds(len(numbers)) for numbers in kept]),
+            np.concatenate([2 * np.arange(len(n)) // max(len(n), 1) for n in kept]),
         )
 
     def require_examples(self) -> None:
@@ -63,23 +63,11 @@ class Strokes:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Scribbled pixels. Neighbours are alike, so a fold holds whole pieces of strokes."""
+    """Scribbled pixels. Neighbours are alike, so a fold holds one side of a label's strokes."""
 
     places: Places
     labels: NDArray[np.intp]
     folds: NDArray[np.intp]  # 0 or 1
-
-    def recalls(self, guesses: NDArray[np.integer]) -> NDArray[np.float64]:
-        """For each label, the share of its pixels that are guessed right."""
-        return np.bincount(self.labels, guesses == self.labels) / np.bincount(self.labels)
-
-    def error(self, guesses: NDArray[np.integer]) -> float:
-        """The mean over labels of the share of wrong guesses."""
-        return 1 - float(self.recalls(guesses).mean())
-
-
-def _folds(n: int) -> NDArray[np.intp]:
-    return np.arange(n) * _RUNS // max(n, 1) % 2
 
 
 def read_strokes(scribbles: ArrayLike, valid: Flags, missing_label: Any) -> Strokes:
@@ -112,4 +100,5 @@ def read_strokes(scribbles: ArrayLike, valid: Flags, missing_label: Any) -> Stro
     vague = possible & ~possible.all(axis=1, keepdims=True)
     seeds = np.where(exact.any(axis=0), exact, vague)
     shape = (*valid.shape, len(classes))
-    return Strokes(classes, possible[codes].reshape(shape), seeds[codes].reshape(shape))
+    allowed, seeds = (table.take(codes, axis=0).reshape(shape) for table in (possible, seeds))
+    return Strokes(classes, allowed, seeds, ~possible.all(axis=1)[codes].reshape(valid.shape))

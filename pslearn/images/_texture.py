@@ -6,14 +6,13 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from pslearn._common import require
 from pslearn.images._classifiers import Scorer
 from pslearn.images._colour import blur
 from pslearn.images._picture import Floats
 from pslearn.images._strokes import Places
 
 # In pixels. Wider filters recognise the places that were scribbled on, and not their texture.
-_FINEST, _WIDEST = 0.5, 4.0
+_WIDTHS = (0.5, 1.0, 2.0, 4.0)
 _POOLING = 3  # the radius over which the strength of a response is averaged
 _QUIET = 0.01  # weaker responses count as none; a channel's range is about 100
 _THROUGH_SLICES = (1.0, 2.0)  # widths of the smoothing along all three axes of a volume
@@ -29,7 +28,6 @@ class Texture:
     """
 
     def __init__(self, channels: Floats, spacing: tuple[float, ...], pooled: bool) -> None:
-        self._filters = require("skimage.feature", "image").multiscale_basic_features
         self._channels, self._spacing, self._pooled = channels, spacing, pooled
 
     def at(self, places: Places) -> Floats:
@@ -76,11 +74,18 @@ class Texture:
         return np.dstack(parts + [smoothed[z][rows, columns] for smoothed in self._through_slices])
 
     def _responses(self, plane: Floats) -> Floats:
-        found = self._filters(plane, sigma_min=_FINEST, sigma_max=_WIDEST)
+        smoothed = [ndimage.gaussian_filter(plane, width, mode="nearest") for width in _WIDTHS]
         if not self._pooled:
-            return found
-        by_width = found.reshape(*plane.shape, -1, 4)  # value, slope and two curvatures
-        changes = by_width[..., :-1, 1:].reshape(*plane.shape, -1)
-        oriented = np.gradient(by_width[..., 0, 0])
-        strength = blur(np.abs(np.dstack([changes, *oriented])), _POOLING)
-        return np.dstack([np.log(strength + _QUIET), by_width[..., 1:, 0]])
+            return np.dstack(smoothed + [found for one in smoothed for found in _changes(one)])
+        changes = [found for one in smoothed[:-1] for found in _changes(one)]
+        strength = blur(np.abs(np.dstack([*changes, *np.gradient(smoothed[0])])), _POOLING)
+        return np.dstack([np.log(strength + _QUIET), *smoothed[1:]])
+
+
+def _changes(plane: Floats) -> list[Floats]:
+    """The slope, and the two principal curvatures."""
+    down, right = np.gradient(plane)
+    (down_down, mixed), right_right = np.gradient(down), np.gradient(right, axis=1)
+    mean, half_gap = (down_down + right_right) / 2, (down_down - right_right) / 2
+    spread = np.sqrt(half_gap**2 + mixed**2)
+    return [np.sqrt(down**2 + right**2), mean + spread, mean - spread]

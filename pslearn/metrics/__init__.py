@@ -5,6 +5,7 @@ All scores are fractions.
 """
 
 from pslearn.metrics._calibration_error import calibration_error
+from pslearn.metrics._overlap_scores import dice, iou
 from pslearn.metrics._part_scores import accuracy, class_report
 from pslearn.metrics._reports import Report, Scores
 from pslearn.metrics._reports import report_of as _report
@@ -18,7 +19,9 @@ __all__ = [
     "accuracy",
     "calibration_error",
     "class_report",
+    "dice",
     "edit_score",
+    "iou",
     "scorer",
     "segment_f1",
     "span_f1",

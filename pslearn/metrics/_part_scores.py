@@ -44,8 +44,12 @@ def class_report(y_true: Any, y_pred: Any, *, missing_label: Any = None) -> Repo
     >>> class_report(["a", "a", None, "b"], ["a", "b", "b", "b"]).classes["b"]
     Scores(precision=0.5, recall=1.0, f1=0.6666666666666666, support=1)
     """
+    return report_of_parts(*aligned(y_true, y_pred, missing_label))
+
+
+def report_of_parts(truth: Coded, prediction: Coded) -> Report:
     right, true, predicted = Counter[Any](), Counter[Any](), Counter[Any]()
-    for said, decided, n in _count_pairs(*aligned(y_true, y_pred, missing_label)):
+    for said, decided, n in _count_pairs(truth, prediction):
         if is_exact(said):
             true[said] += n
             right[said] += n * (said == decided)

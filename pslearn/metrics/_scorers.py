@@ -6,12 +6,14 @@ from typing import Any
 
 from pslearn.annotation import show
 from pslearn.metrics._calibration_error import calibration_error
+from pslearn.metrics._overlap_scores import dice, iou
 from pslearn.metrics._part_scores import accuracy
 from pslearn.metrics._segment_scores import edit_score, segment_f1
 from pslearn.metrics._span_scores import span_f1, span_precision, span_recall
 
 _OF_PREDICTIONS: dict[str, Callable[..., float]] = {
-    f.__name__: f for f in (accuracy, span_precision, span_recall, span_f1, segment_f1, edit_score)
+    f.__name__: f
+    for f in (accuracy, span_precision, span_recall, span_f1, segment_f1, edit_score, dice, iou)
 }
 
 
@@ -21,8 +23,8 @@ def scorer(name: str) -> Callable[[Any, Any, Any], float]:
     Parameters
     ----------
     name : str
-        "accuracy", "span_precision", "span_recall", "span_f1", "segment_f1", "edit_score" or
-        "neg_calibration_error".
+        "accuracy", "span_precision", "span_recall", "span_f1", "segment_f1", "edit_score", "dice",
+        "iou" or "neg_calibration_error".
 
     Examples
     --------

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from pslearn.annotation import Not
-from pslearn.images import _cuts, pixel_features, segment
+from pslearn.images import pixel_features, segment
 from pslearn.images._colour import lab_colours
 
 
@@ -99,14 +100,25 @@ def test_one_click_a_region_is_enough_for_a_clean_image():
     np.testing.assert_array_equal(segment(image, clicks), truth)
 
 
-@pytest.mark.parametrize("coarse_pixels", [10**6, 600])
-def test_scribbles_are_kept_and_boundaries_are_fine_with_or_without_blocks(
-    monkeypatch, coarse_pixels
-):
-    monkeypatch.setattr(_cuts, "_COARSE_PIXELS", coarse_pixels)
-    image, scribbles, truth = scene(noise=0.02)
-    scribbles[4, 6] = truth[4, 6] = 2  # against its colour, and in one block with other scribbles
+@pytest.mark.parametrize("zoom", [1, 11])
+def test_scribbles_are_kept_and_boundaries_are_fine_at_any_size(zoom):
+    image, scribbles, truth = (a.repeat(zoom, 0).repeat(zoom, 1)[1:] for a in scene(noise=0.02))
+    scribbles[4 * zoom, 6] = truth[4 * zoom, 6] = 2  # against its colour
     np.testing.assert_array_equal(segment(image, scribbles), truth)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", [(50, 60), (9, 24, 24)])
+def test_every_region_holds_a_stroke(seed, shape):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.normal(size=shape), 2)
+    looks = np.digitize(field, np.quantile(field, [1 / 3, 2 / 3]))
+    scribbles = np.where(rng.random(shape) < 0.005, looks, -1)
+    mask = segment(looks, scribbles, layout="regions")
+    neighbours = np.ones((3, 3)) if len(shape) == 2 else None
+    for k in range(3):
+        region_of, n_regions = ndimage.label(mask == k, neighbours)
+        assert set(region_of[scribbles == k]) == set(range(1, n_regions + 1))
 
 
 def test_scribbles_may_be_names_sets_and_denials():

@@ -1,11 +1,11 @@
-import sys
-
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
 from pslearn import GridSegmenter
-from pslearn.images import _cuts, _scribbles, _texture, pixel_features, segment
+from pslearn.images import pixel_features, segment
+from pslearn.images._texture import Texture
+from pslearn.metrics import dice
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -105,37 +105,41 @@ def two_textures(side=96):
 
 
 def test_regions_of_one_grey_are_told_apart_by_texture():
-    pytest.importorskip("skimage")
     image, scribbles, truth = two_textures()
     assert (segment(image, scribbles) == truth).mean() > 0.96
     assert (segment(image, scribbles, texture=False) == truth).mean() < 0.9
 
 
-def test_without_scikit_image_only_texture_is_missed(monkeypatch):
-    image, scribbles, truth = two_textures()
-    plain = segment(image, scribbles, texture=False)
-    monkeypatch.setattr(_scribbles, "find_spec", lambda name: None)
-    for name in ("skimage", "skimage.feature"):
-        monkeypatch.setitem(sys.modules, name, None)
-    with pytest.warns(UserWarning, match=r"\.\[image\]"):
-        np.testing.assert_array_equal(segment(image, scribbles), plain)
-    assert (segment(truth + image, scribbles) == truth).mean() > 0.99
-    with pytest.raises(ImportError, match=r"\.\[image\]"):
-        segment(image, scribbles, texture=True)
-
-
 @pytest.mark.parametrize("pooled", [False, True])
-def test_texture_is_the_same_in_patches_as_whole(monkeypatch, pooled):
-    pytest.importorskip("skimage")
-    channels = np.random.default_rng(0).normal(0, 25, (2, 50, 45, 1)).astype(np.float32)
-    places = tuple(np.random.default_rng(1).integers(size, size=30) for size in (2, 50, 45))
-    texture = _texture.Texture(channels, (2, 1, 1), pooled)
-    at_once = texture.at(places)
-    whole = texture.map(lambda features: features, at_once.shape[1])
-    monkeypatch.setattr(_texture, "_PATCH", 22)
-    np.testing.assert_allclose(texture.map(lambda f: f, at_once.shape[1]), whole, atol=0.01)
-    for found in (at_once, texture.at(places)):
+def test_texture_is_the_same_at_single_pixels_as_in_the_whole(pooled):
+    channels = np.random.default_rng(0).normal(0, 25, (2, 300, 45, 1)).astype(np.float32)
+    places = tuple(np.random.default_rng(1).integers(size, size=30) for size in (2, 300, 45))
+    places[1][:4] = 254, 255, 256, 257
+    texture = Texture(channels, (2, 1, 1), pooled)
+    alone = np.concatenate([texture.at(tuple(np.c_[at])) for at in np.transpose(places)])
+    whole = texture.map(lambda features: features, alone.shape[1])
+    for found in (alone, texture.at(places)):
         np.testing.assert_allclose(found, whole[places], atol=0.01)
+
+
+def test_a_thin_ring_is_a_region_beside_things_that_look_like_it():
+    y, x = np.mgrid[:100, :100]
+    radius = np.hypot(y - 50, x - 50)
+    truth = np.digitize(-radius, [-22, -16])
+    image = np.array([0.1, 0.4, 0.9])[truth] + np.random.default_rng(0).normal(0, 0.05, y.shape)
+    image[:12] += 0.8
+    image[85:] += 0.3
+    drawn = np.isin(np.rint(radius), (8, 19, 28))
+    assert dice([truth], [segment(image, np.where(drawn, truth, -1))]) > 0.97
+
+
+def test_heart_scans_are_segmented_better_than_by_the_random_walker(data_dir):
+    walker = pytest.importorskip("skimage.segmentation").random_walker
+    with np.load(data_dir / "acdc-scribbles" / "acdc.npz") as scans:
+        X, y, drawn = (scans[key][3:80:10] for key in ("X", "y", "scribbles"))
+    ours = [segment(image, own) for image, own in zip(X, drawn, strict=True)]
+    theirs = [walker(a / 255, b + 1, 1000, "bf") - 1 for a, b in zip(X, drawn, strict=True)]
+    assert dice(y, ours, background=0) > dice(y, theirs, background=0)
 
 
 def test_strokes_on_two_thin_lines_find_all_of_them():
@@ -186,10 +190,10 @@ def ball(shape, spacing):
     return truth + np.random.default_rng(0).normal(0, 0.3, shape), scribbles, truth
 
 
-@pytest.mark.parametrize("coarse_pixels", [10**6, 3000])
-@pytest.mark.parametrize(("depth", "spacing"), [(32, (1, 1, 1)), (11, (3, 1, 1))])
-def test_strokes_in_one_slice_spread_through_a_volume(monkeypatch, coarse_pixels, depth, spacing):
-    monkeypatch.setattr(_cuts, "_COARSE_PIXELS", coarse_pixels)
+@pytest.mark.parametrize(
+    ("depth", "spacing"), [(32, (1, 1, 1)), (11, (3, 1, 1)), (91, (1, 1, 1)), (91, (3, 1, 1))]
+)
+def test_strokes_in_one_slice_spread_through_a_volume(depth, spacing):
     volume, scribbles, truth = ball((depth, 40, 40), spacing)
     found = segment(volume, scribbles, spacing=spacing, texture=False)
     assert (found & truth).sum() / (found | truth).sum() > 0.93
