@@ -7,6 +7,7 @@ from pslearn._text.schemes import (
     SCHEMES,
     continues,
     from_spans,
+    is_whole,
     look_like_tags,
     scheme_of,
     split_tag,

@@ -133,6 +133,8 @@ def to_spans(tags: Iterable[Any]) -> list[Span]:
     spans = []
     start, previous, position = 0, _OUTSIDE, -1
     for position, tag in enumerate(tags):
+        if previous is _OUTSIDE and type(tag) is str and tag == "O":
+            continue
         current = split_tag(tag)
         if not continues(previous, current):
             if previous[0] != "O":
@@ -142,6 +144,14 @@ def to_spans(tags: Iterable[Any]) -> list[Span]:
     if previous[0] != "O":
         spans.append(Span(start, position + 1, previous[1]))
     return spans
+
+
+def is_whole(span: Span, tags: Sequence[Any]) -> bool:
+    """False for the visible part of a span whose start or end is not labelled."""
+    start, end, _ = span
+    cut_left = start > 0 and tags[start - 1] is None and split_tag(tags[start])[0] in "IE"
+    cut_right = end < len(tags) and tags[end] is None and split_tag(tags[end - 1])[0] in "BI"
+    return not (cut_left or cut_right)
 
 
 def from_spans(

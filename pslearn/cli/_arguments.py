@@ -14,6 +14,7 @@ CHANNELS = (
     ",by=name), crowd, rules, timestamps, timestamps:MISSED, independent:RATE, quasi-independent, "
     "complementary, missing-at-random:SHARE"
 )
+_LABEL_CONFIG = "with --to label-studio, the project's configuration, for its names"
 _FILE = "a file, which may be compressed, or - for standard input"
 
 
@@ -135,6 +136,7 @@ def _tag(command: argparse.ArgumentParser) -> None:
     add("--uncertain", type=_count, metavar="N", help="list only the N least certain tokens")
     add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
     _choice(add, "--to", _WRITTEN, "write one of {}")
+    add("--label-config", metavar="XML", help=_LABEL_CONFIG)
     add("-o", "--output", metavar="FILE", help="with --to, the file to write")
     _threads(add)
     _reading(command)
@@ -154,6 +156,7 @@ def _convert(command: argparse.ArgumentParser) -> None:
     add("file", metavar="IN", help=_FILE)
     add("output", metavar="OUT", help="the file to write, or - for standard output")
     _choice(add, "--to", _WRITTEN, "one of {}", required=True)
+    add("--label-config", metavar="XML", help=_LABEL_CONFIG)
     _reading(command)
 
 

@@ -6,13 +6,13 @@ from collections import Counter
 from typing import Any
 
 from pslearn import metrics
-from pslearn._text import schemes
+from pslearn._text import Span, schemes
 from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import as_json
-from pslearn.io import convert_scheme, is_crowd, show
+from pslearn.io import CROSSING, INNER, convert_scheme, is_crowd, layers, show
 
 
 def run(arguments: Namespace) -> None:
@@ -37,17 +37,21 @@ def run(arguments: Namespace) -> None:
 def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]:
     summary, size = Summary(), 0
     truth: list[Any] = []
+    nested: list[list[Span]] = []
     predicted: list[Any] = []
     batch: list[Any] = []
     for record in summary.counted(file.records()):
         check_items(model, file, record)
-        truth.append(record.labels)
+        labels, others = layers(record)
+        truth.append(labels)
+        nested.append(others)
         batch.append(record.items)
         size += len(record.items)
         if size >= BATCH_TOKENS:
             predicted += model.predict(batch)
             batch, size = [], 0
     predicted += model.predict(batch) if batch else []
+    file.source.dismiss(INNER, CROSSING)
     facts = summary.facts()
     if not facts["labelled"]:
         raise ValueError(f"there is no label in {file.source.name}; see --label-column")
@@ -67,7 +71,10 @@ def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]
         warnings.warn(f"the model was not trained on the labels {show(unknown)}", stacklevel=1)
     missing = {"missing_label": list(model.model.codebook.missing) or None}
     spans = schemes.look_like_tags({*classes, *summary.classes} - {None})
-    report = (metrics.span_report if spans else metrics.class_report)(truth, predicted, **missing)
+    if spans:
+        report = metrics.span_report(truth, predicted, nested=nested, **missing)
+    else:
+        report = metrics.class_report(truth, predicted, **missing)
     totals = {name: facts[name] for name in ("sequences", "tokens", "labelled")}
     accuracy = metrics.accuracy(truth, predicted, **missing)
     return totals | {"accuracy": accuracy, "unit": "span" if spans else "token"}, report

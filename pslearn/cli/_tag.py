@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
             file.source.note(None, "this is read as plain text, which has no labels to keep")
         writer = None
         if arguments.to:
-            output = _convert.opened(arguments.output or "-", arguments.to, tagger.has_spans, True)
+            output = _convert.opened(arguments.output or "-", arguments, tagger.has_spans, True)
             writer = stack.enter_context(output)
         tagger.start(file.source, writer)
         for record in file.records():

@@ -23,6 +23,21 @@ class FormatWarning(UserWarning):
     """Something in a file is doubtful, or could not be read or written as it was."""
 
 
+class Place(int):
+    """A line that several records share, which prints with the number of one of them."""
+
+    record: int
+
+    @classmethod
+    def of(cls, line: int, record: int) -> "Place":
+        place = cls(line)
+        place.record = record
+        return place
+
+    def __format__(self, spec: str) -> str:
+        return f"{int(self)}, record {self.record}"
+
+
 class Diagnostics:
     """The errors and doubts of one file. `unit` is what its places count, such as lines."""
 
@@ -34,7 +49,7 @@ class Diagnostics:
 
     def error(self, line: int | None, message: str) -> FormatError:
         place = "" if line is None else f", {self.unit} {line}"
-        return FormatError(f"{self.name}{place}: {message}")
+        return FormatError(f"{self.name}{place}: " + message)
 
     @contextlib.contextmanager
     def damaged(self, what: str) -> Iterator[None]:
@@ -55,6 +70,11 @@ class Diagnostics:
                 parts.append(show(example))
             self._first[kind] = ": ".join(parts)
 
+    def dismiss(self, *kinds: str) -> None:
+        """Forget doubts that do not apply to what was done with the file."""
+        for kind in kinds:
+            self._first.pop(kind, None)
+
     def adopt(self, other: "Diagnostics") -> None:
         """Take over the doubts of a file that is part of this one."""
         self._counts.update(other._counts)
@@ -65,6 +85,6 @@ class Diagnostics:
         for kind, first in self._first.items():
             count = self._counts[kind]
             cases = first if count == 1 else f"{count:,} times, first at {first}"
-            warn(f"{self.name}: {kind}" + (f" ({cases})" if first else ""), FormatWarning)
+            warn(f"{self.name}: " + kind + f" ({cases})" * bool(first), FormatWarning)
         self._first.clear()
         self._counts.clear()

@@ -74,14 +74,14 @@ def cell(text: str, file: Diagnostics, line: int) -> Any:
     return _literal(text, file, line)
 
 
-def flat_list(text: str) -> list[Any] | None:
+def flat_list(text: str) -> list[Any]:
     """The cell's list, if it has one of strings and numbers."""
     try:
         value = cell(text, Diagnostics(""), 0)
     except ValueError:
-        return None
+        return []
     is_flat = isinstance(value, list) and not any(isinstance(each, list | dict) for each in value)
-    return value if is_flat else None
+    return value if is_flat else []
 
 
 def _end(text: str, at: int, file: Diagnostics, line: int) -> int:

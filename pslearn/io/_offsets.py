@@ -4,12 +4,12 @@ One text may fit its tokens under either way of counting, so the whole file deci
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from typing import NamedTuple
 
-from pslearn._text import Offsets
-from pslearn.io._standoff import Span, fits
+from pslearn._text import Offsets, Span
+from pslearn.io._standoff import Region, fits
 
 
 class Counting(NamedTuple):
@@ -21,10 +21,12 @@ class Counting(NamedTuple):
 
 CHARACTERS = Counting("characters")
 _BOTH = re.compile("[\U00010000-\U0010ffff]|\r\n")
+_WIDE = re.compile("[\U00010000-\U0010ffff]")
+UTF16 = Counting("UTF-16 units", _WIDE)
 # Among equals the first wins.
 COUNTINGS = (
     CHARACTERS,
-    Counting("UTF-16 units", re.compile("[\U00010000-\U0010ffff]")),
+    UTF16,
     Counting("CR LF as one character", re.compile("\r\n")),
     Counting("UTF-16 units, with CR LF as one character,", _BOTH),
 )
@@ -32,14 +34,14 @@ COUNTINGS = (
 _QUOTE_FITS, _PAST_THE_END = 6, -6
 
 
-def depends_on_counting(spans: list[Span], text: str) -> bool:
+def depends_on_counting(spans: list[Region], text: str) -> bool:
     if not spans or (text.isascii() and "\r" not in text):
         return False
     first = _BOTH.search(text)
     return first is not None and any(span.end > first.start() for span in spans)
 
 
-def recounted(spans: list[Span], text: str, counting: Counting) -> list[Span]:
+def recounted(spans: list[Region], text: str, counting: Counting) -> list[Region]:
     """The spans in characters, if their offsets were counted this way."""
     if counting.uneven is None:
         return spans
@@ -56,6 +58,13 @@ def recounted(spans: list[Span], text: str, counting: Counting) -> list[Span]:
     ]
 
 
+def in_utf16(spans: list[Span], text: str) -> list[Span]:
+    wide = [found.start() for found in _WIDE.finditer(text)]
+    return [
+        Span(a + bisect_left(wide, a), b + bisect_left(wide, b), label) for a, b, label in spans
+    ]
+
+
 class Tally:
     """The evidence for each counting, over the texts of a file."""
 
@@ -63,7 +72,7 @@ class Tally:
         self._scores: Counter[Counting] = Counter()
         self._moves: set[Counting] = set()
 
-    def add(self, spans: list[Span], text: str, offsets: Offsets) -> None:
+    def add(self, spans: list[Region], text: str, offsets: Offsets) -> None:
         starts, ends = {start for start, _ in offsets}, {end for _, end in offsets}
         for counting in COUNTINGS:
             moved = recounted(spans, text, counting)
@@ -88,7 +97,7 @@ class Tally:
         return next((each for each in tied if each in self._moves), None)
 
 
-def in_characters(spans: list[Span], text: str, counting: Counting) -> list[Span]:
+def recounted_by_quote(spans: list[Region], text: str, counting: Counting) -> list[Region]:
     """Recount the spans. One whose own text shows another counting, as an import's may, gets it."""
     result = recounted(spans, text, counting)
     if all(fits(span, text) for span in result):

@@ -3,31 +3,34 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pslearn.io import _literals, _text
+from pslearn._common import param
+from pslearn.io import _literals
 from pslearn.io._diagnostics import show
-from pslearn.io._formats import arff as _arff
-from pslearn.io._formats import brat as _brat
-from pslearn.io._formats import conll as _conll
-from pslearn.io._formats import conllu as _conllu
-from pslearn.io._formats import crfsuite as _crfsuite_text
-from pslearn.io._formats import csv as _csv
-from pslearn.io._formats import docbin as _docbin
-from pslearn.io._formats import excel as _excel
-from pslearn.io._formats import json as _json
-from pslearn.io._formats import line_pairs as _line_pairs
-from pslearn.io._formats import parquet as _parquet
-from pslearn.io._formats import webanno as _webanno
-from pslearn.io._formats import word_tag as _word_tag
-from pslearn.io._formats import zip as _zip
+from pslearn.io._formats import (
+    archive,
+    arff,
+    brat,
+    conll,
+    conllu,
+    crfsuite,
+    csv,
+    docbin,
+    excel,
+    json,
+    line_pairs,
+    parquet,
+    text,
+    webanno,
+    word_tag,
+)
 from pslearn.io._record import Evidence, ReadOptions, Record
-from pslearn.io._source import Source
-from pslearn.io._tools import doccano as _doccano
-from pslearn.io._tools import generic as _plain_json
-from pslearn.io._tools import label_studio as _label_studio
-from pslearn.io._tools import prodigy as _prodigy
+from pslearn.io._source import File, Source
+from pslearn.io._table.cells import Row
+from pslearn.io._tools import doccano, generic, label_studio_writer, prodigy
 from pslearn.io._tools.schemas import SCHEMAS, read_objects
 from pslearn.io._writer import Writer
 
@@ -46,30 +49,30 @@ def read_records(source: Source, options: ReadOptions) -> Iterator[Record]:
 
 # In order of the most evidence that each can find, so that the surest are asked first.
 FORMATS = {
-    "excel": Format(_excel.evidence, partial(_zip.read, read_any=read_records)),
-    "zip": Format(_zip.evidence, partial(_zip.read, read_any=read_records)),
-    "parquet": Format(_parquet.evidence, _parquet.read),
-    "spacy": Format(_docbin.evidence, _docbin.read),
-    "json": Format(_json.evidence, partial(read_objects, objects=_json.values)),
+    "excel": Format(excel.evidence, partial(archive.read, read_any=read_records)),
+    "zip": Format(archive.evidence, partial(archive.read, read_any=read_records)),
+    "parquet": Format(parquet.evidence, parquet.read),
+    "spacy": Format(docbin.evidence, docbin.read),
+    "json": Format(json.evidence, partial(read_objects, objects=json.values)),
     "python": Format(_literals.evidence, partial(read_objects, objects=_literals.values)),
-    "arff": Format(_arff.evidence, _arff.refuse),
-    "webanno": Format(_webanno.evidence, _webanno.read),
-    "conllu": Format(_conllu.evidence, _conllu.read),
-    "brat": Format(_brat.evidence, _brat.read, pair=_brat.pair),
-    "line-pairs": Format(_line_pairs.evidence, _line_pairs.read, pair=_line_pairs.pair),
-    "word-tag": Format(_word_tag.evidence, _word_tag.read, Evidence.SYNTAX),
-    "csv": Format(_csv.evidence, _csv.read, Evidence.LAYOUT),
-    "crfsuite": Format(_crfsuite_text.evidence, _crfsuite_text.read, Evidence.LAYOUT),
-    "conll": Format(_conll.evidence, _conll.read, Evidence.LABELS),
-    "text": Format(_text.evidence, _text.read, Evidence.NONE),
+    "arff": Format(arff.evidence, arff.refuse),
+    "webanno": Format(webanno.evidence, webanno.read),
+    "conllu": Format(conllu.evidence, conllu.read),
+    "brat": Format(brat.evidence, brat.read, pair=brat.pair),
+    "line-pairs": Format(line_pairs.evidence, line_pairs.read, pair=line_pairs.pair),
+    "word-tag": Format(word_tag.evidence, word_tag.read, Evidence.SYNTAX),
+    "csv": Format(csv.evidence, csv.read, Evidence.LAYOUT),
+    "crfsuite": Format(crfsuite.evidence, crfsuite.read, Evidence.LAYOUT),
+    "conll": Format(conll.evidence, conll.read, Evidence.LABELS),
+    "text": Format(text.evidence, text.read, Evidence.NONE),
 }
 WRITERS: dict[str, type[Writer]] = {
-    "conll": _conll.ConllWriter,
-    "doccano": _doccano.DoccanoWriter,
-    "json": _plain_json.JsonWriter,
-    "label-studio": _label_studio.LabelStudioWriter,
-    "prodigy": _prodigy.ProdigyWriter,
-    "spacy": _docbin.DocBinWriter,
+    "conll": conll.ConllWriter,
+    "doccano": doccano.DoccanoWriter,
+    "json": generic.JsonWriter,
+    "label-studio": label_studio_writer.LabelStudioWriter,
+    "prodigy": prodigy.ProdigyWriter,
+    "spacy": docbin.DocBinWriter,
 }
 ALIASES = {"tsv": "csv", "jsonl": "json"}
 # The formats in which a tool's records may come.
@@ -104,10 +107,31 @@ def choose_format(source: Source, options: ReadOptions) -> str:
     if len(best) > 1:
         raise source.error(
             None,
-            f"this looks like {' and like '.join(best)}, which read it differently; set format= "
-            "to one of them",
+            f"this looks like {' and like '.join(best)}, which read it differently; set "
+            + param("format")
+            + " to one of them",
         )
     return best[0]
+
+
+def table_rows(
+    path: File, *, encoding: str | None = None, delimiter: str | None = None
+) -> Iterator[Row]:
+    """Yield the line and the cells of each row of a CSV, TSV, Excel or Parquet file, as text."""
+    options = ReadOptions(delimiter=delimiter)
+    with Source(path, encoding) as source:
+        if source.binary is None:
+            yield from csv.CsvTable(source, options).rows(source)
+        elif source.binary == "parquet":
+            with source.seekable() as file:
+                table = parquet.ParquetTable(source, options, file)
+                yield from chain([(0, table.names)], table.rows(source))
+        else:
+            with source.seekable() as file:
+                archive.opened_archive(source, file)
+                sheet = excel.first_sheet(source, options, file)
+                yield from () if sheet is None else sheet.rows(source)
+        source.warn()
 
 
 def files_read(source: Source, format: str) -> list[Path]:
@@ -120,11 +144,18 @@ def _unclaimed(source: Source) -> Exception:
     if _MARKUP.match(line):
         look = "XML or HTML, which is not read"
     elif line.lstrip()[:1] in ("[", "{"):
-        look = "JSON, but not like records (format=json)"
+        look = "JSON, but not like records (" + param("format", "json") + ")"
     elif any(mark in line for mark in ",;|\t") and line.count(" ") < 3:
-        look = "a table, but no column has labels or a known name (format=csv)"
+        look = "a table, but no column has labels or a known name (" + param("format", "csv") + ")"
     else:
         look = (
-            "plain text without labels (format=text), or columns of unusual labels (format=conll)"
+            "plain text without labels ("
+            + param("format", "text")
+            + "), or columns of unusual labels ("
+            + param("format", "conll")
+            + ")"
         )
-    return source.error(number, f"{show(line)} looks like {look}. Set format= to say what it is")
+    return source.error(
+        number,
+        f"{show(line)} looks like " + look + ". Set " + param("format") + " to say what it is",
+    )

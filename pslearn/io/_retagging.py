@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pslearn._text import schemes
+from pslearn._text import Span, schemes
 from pslearn.annotation import Not
 
 
@@ -46,7 +46,7 @@ def convert_scheme(
     return converted
 
 
-def tags_to_spans(tags: Sequence[Any]) -> list[tuple[int, int, str]]:
+def tags_to_spans(tags: Sequence[Any]) -> list[Span]:
     """Return ``(start, end, type)`` for each span in one sequence of tags, in any scheme.
 
     Positions count tokens, and the end is exclusive. A tag that continues nothing opens a span.

@@ -12,11 +12,16 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
+from pslearn._common import param
 from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._stream import Stream
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 MAX_LINE = 1 << 24
 MAX_UNPACKED = 1 << 30
@@ -24,12 +29,14 @@ SAMPLE = 1 << 18
 _CHUNK = 1 << 16
 _PATIENCE = 0.25  # Seconds of silence on a live pipe that end the sample.
 
-_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma}
+_COMPRESSED |= {b"BZh%d1AY" % level: bz2 for level in range(1, 10)}
 _BINARY = {b"PK\x03\x04": "zip", b"PAR1\x15": "parquet", b"x\x9c": "zlib"}
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as .xlsx or CSV",
     b"\x89PSL": "a pslearn model, not a file of text",
     b"\x89PNG": "a picture, not a file of text",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; unpack it, or use gzip, bzip2 or xz",
     b"%PDF-": "a PDF, not a file of text",
     b"\xff\xff\xff\xff": "an Arrow stream; save it as Parquet or JSON Lines",
 }
@@ -132,26 +139,38 @@ class Source(Diagnostics):
                 raise self.error(None, f"it is over the limit of {limit:,} characters; split it")
         return "".join(pieces)
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Yield each line, without its end, and its number."""
+    def xml(self, what: str) -> "Element":
+        from xml.etree import ElementTree
+
+        text = self.whole(MAX_LINE)
+        if "<!ENTITY" in text:
+            raise self.error(None, "entity declarations are not read; write the names plainly")
+        try:
+            return ElementTree.fromstring(text)
+        except (ElementTree.ParseError, ValueError) as error:
+            raise self.error(None, f"this is not {what} ({error})") from None
+
+    def blocks(self) -> Iterator[str]:
+        """Yield the text in pieces of whole lines, each with its end."""
         number, size = 1, 0
         pending: list[str] = []
         for chunk in self.chunks():
-            *whole, last = chunk.split("\n")
-            size += len(whole[0] if whole else last)
+            whole, end, last = chunk.rpartition("\n")
+            size += chunk.index("\n") if end else len(last)
             if size > MAX_LINE:
                 raise self.error(
                     number, f"the line is over the limit of {MAX_LINE:,} characters; split it"
                 )
-            if whole:
-                whole[0] = "".join(pending) + whole[0]
-                if "\ufeff" in chunk or whole[0].startswith("\ufeff"):  # Files joined by cat.
-                    whole = [line.removeprefix("\ufeff") for line in whole]
-                yield from enumerate(whole, number)
-                number, pending, size = number + len(whole), [], len(last)
+            if end:
+                yield _without_marks("".join([*pending, whole, end]))
+                number, pending, size = number + chunk.count("\n"), [], len(last)
             pending.append(last)
         if size:
-            yield number, "".join(pending).removeprefix("\ufeff")
+            yield _without_marks("".join([*pending, "\n"]))
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line, without its end, and its number."""
+        return enumerate(chain.from_iterable(text[:-1].split("\n") for text in self.blocks()), 1)
 
     def _take_sample(self) -> list[str]:
         size, ended, has_line = 0, True, False
@@ -162,7 +181,7 @@ class Source(Diagnostics):
             if size >= SAMPLE or (has_line and self._outer.is_idle(_PATIENCE)):
                 ended = False
                 break
-        lines = [line.removeprefix("\ufeff") for line in "".join(self._ahead).split("\n")]
+        lines = _without_marks("".join(self._ahead)).split("\n")
         return lines if ended or len(lines) == 1 or lines[-1][:1] in ("[", "{") else lines[:-1]
 
     def _decoded(self, keep_line_ends: bool) -> Iterator[str]:
@@ -171,7 +190,9 @@ class Source(Diagnostics):
         try:
             "".encode(encoding)  # Refuses codecs that are not for text, such as "zip".
         except (LookupError, TypeError, UnicodeError):
-            raise ValueError(f"unknown encoding {encoding!r}; try encoding=cp1252") from None
+            raise ValueError(
+                f"unknown encoding {encoding!r}; try " + param("encoding", "cp1252")
+            ) from None
         pieces = iter(lambda: self._bytes.read(_CHUNK), b"")
         newlines = io.IncrementalNewlineDecoder(None, translate=not keep_line_ends)
         line = 1
@@ -187,7 +208,9 @@ class Source(Diagnostics):
                 raise self.error(
                     line + before.count("\n") + before.count("\r") - before.count("\r\n"),
                     f"the bytes {error.object[error.start : error.end]!r} are not {encoding}. "
-                    "Name the file's encoding, for example encoding=cp1252 (Windows, Latin-1)",
+                    "Name the file's encoding, for example "
+                    + param("encoding", "cp1252")
+                    + " (Windows, Latin-1)",
                 ) from None
         yield newlines.decode("", True)
 
@@ -196,8 +219,10 @@ class Source(Diagnostics):
             return self.error(None, "this is a tar archive; unpack it, or pack it as a zip")
         return self.error(
             line,
-            "there is a NUL character. If the file is UTF-16 without a byte-order mark, set "
-            "encoding=utf-16-le or utf-16-be; otherwise remove the NUL",
+            "there is a NUL character. If the file is UTF-16 without a byte-order "
+            "mark, set "
+            + param("encoding", "utf-16-le")
+            + " or utf-16-be; otherwise remove the NUL",
         )
 
     @contextlib.contextmanager
@@ -212,6 +237,11 @@ class Source(Diagnostics):
             raise self.error(
                 None, f"the compressed data is damaged or cut short ({error}); copy it again"
             ) from None
+
+
+def _without_marks(text: str) -> str:
+    """Files that were joined by cat have a byte-order mark at the start of a later line."""
+    return text.removeprefix("\ufeff").replace("\n\ufeff", "\n") if "\ufeff" in text else text
 
 
 def _by_start(head: bytes, table: dict[bytes, Any]) -> Any:

@@ -1,13 +1,11 @@
-"""Running text: where a record's tokens lie in it, and reading it one line a sequence."""
+"""Running text: where a record's tokens lie in it."""
 
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
 from pslearn._text import Offsets, are_offsets, locate, tokenize
 from pslearn.io._diagnostics import show
-from pslearn.io._record import Evidence, ReadOptions, Record
-from pslearn.io._source import Source
+from pslearn.io._record import ReadOptions, Record
 
 
 def offsets_of(text: str, options: ReadOptions) -> Offsets:
@@ -42,16 +40,3 @@ def text_of(record: Record) -> tuple[str, Offsets]:
     if record.text is not None and (offsets := locate(words, record.text)) is not None:
         return record.text, offsets
     return joined(words)
-
-
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    """Nothing shows that a file is plain text, so it is only read when asked for."""
-    return Evidence.NONE
-
-
-def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    for number, line in source.lines():
-        offsets = offsets_of(line, options)
-        if offsets:
-            words = [line[start:end] for start, end in offsets]
-            yield Record(words, [None] * len(words), number, line, offsets)

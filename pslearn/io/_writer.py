@@ -2,32 +2,43 @@
 
 import io
 from collections.abc import Mapping
+from itertools import islice
+from operator import itemgetter
 from typing import IO, Any
 
-from pslearn._text import Offsets, schemes, tokenize
+from pslearn._common import wording
+from pslearn._text import Offsets, Span, schemes, tokenize
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import Diagnostics, show
-from pslearn.io._record import Record
-from pslearn.io._standoff import Annotation, Span, to_tags
+from pslearn.io._record import Annotation, Record
+from pslearn.io._standoff import in_characters, layers, overlap, to_tags
 from pslearn.io._text import word_of
 
 _BARE = "SPAN"  # The type of a span whose tags are B and I alone.
+_PARTIAL = (set, frozenset, dict, Not)
 
 
 class Writer:
     """Writes records in one format. A format fills in `write`, and perhaps `start` and `finish`.
 
     `span_tags` says whether the labels are tags such as B-PER, and `predicted` whether a model
-    gave them.
+    gave them. `controls` overrides the names by which the tool knows the text and its labels.
     """
 
     is_binary = False
 
-    def __init__(self, file: IO[Any], name: str, span_tags: bool, predicted: bool = False) -> None:
+    def __init__(
+        self,
+        file: IO[Any],
+        name: str,
+        span_tags: bool,
+        predicted: bool = False,
+        controls: Mapping[str, str] | None = None,
+    ) -> None:
         self.file, self.span_tags, self.predicted = file, span_tags, predicted
         self.for_spreadsheet = name.lower().endswith((".tsv", ".csv"))
         self.losses = Diagnostics(name, "sequence")
-        self.count = 0
+        self.count, self.controls = 0, controls
         self._is_text = isinstance(file, io.TextIOBase) or hasattr(file, "encoding")
         self.start()
 
@@ -55,12 +66,29 @@ class Writer:
         self.losses.note(self.count, kind, example)
 
     def words(self, record: Record) -> list[str]:
-        for item in record.items:
-            if not isinstance(item, str | tuple):
-                raise self.losses.error(
-                    self.count, f"{show(item)} is no word; only format=json holds features"
-                )
+        """The record's words. They are its own list of items if those are all words."""
+        kinds = set(map(type, record.items))
+        if kinds <= {str}:
+            return record.items
+        if not all(issubclass(kind, str | tuple) for kind in kinds):
+            item = next(item for item in record.items if not isinstance(item, str | tuple))
+            raise self.losses.error(
+                self.count,
+                f"{show(item)} is no word; only "
+                + wording("format='json'", "--to json")
+                + " holds features",
+            )
         return list(map(word_of, record.items))
+
+    def layers(self, record: Record) -> tuple[list[Any], list[Span]]:
+        """One layer of labels and the spans that overlap it, for a format of tags."""
+        if record.marked is None:
+            return record.labels, []
+        if dict not in map(type, record.labels):
+            return layers(record)
+        if any(overlap(each.spans) for each in record.marked.values()):
+            self.lose("of several annotators, only the outer spans are written")
+        return record.labels, []
 
     def with_meta(
         self, fields: dict[str, Any], record: Record, reserved: Any = ()
@@ -78,47 +106,46 @@ class Writer:
         """A field for tokens that `tokenize` would not give back, in a format that has none."""
         return {} if tokenize(text) == offsets else {"tokens": [text[a:b] for a, b in offsets]}
 
-    def marked(self, record: Record, text: str, offsets: Offsets) -> Mapping[Any, Annotation]:
+    def marked(self, record: Record, text: str, offsets: Offsets) -> Mapping[Any, Annotation[Span]]:
         """Each annotator's spans: the file's own if it had them, and else those of the labels."""
-        self.words(record)
-        if any(isinstance(item, tuple) and len(item) > 1 for item in record.items):
+        if self.words(record) is not record.items and any(
+            isinstance(item, tuple) and len(item) > 1 for item in record.items
+        ):
             self.lose("only the first column of each item is written")
         if record.marked is not None:
             return record.marked
+        if set(map(type, record.labels)) <= {str} and self.span_tags:
+            spans = schemes.to_spans(record.labels)
+            if schemes.from_spans(spans, len(offsets)) == record.labels and all(
+                s[2] for s in spans
+            ):
+                return {None: Annotation(in_characters(spans, offsets))}
         return {
-            name: self.annotation(labels, text, offsets)
+            name: self._annotation(labels, text, offsets)
             for name, labels in by_annotator(record.labels).items()
         }
 
-    def annotation(self, labels: list[Any], text: str, offsets: Offsets) -> Annotation:
+    def _annotation(self, labels: list[Any], text: str, offsets: Offsets) -> Annotation[Span]:
         """Spans for the labels that are known, and spans without a label for the others."""
-        known = [None if isinstance(x, set | frozenset | dict | Not) else x for x in labels]
+        known = [None if isinstance(x, _PARTIAL) else x for x in labels]
         if self.span_tags:
-            found = schemes.to_spans(known)
+            spans = [Span(a, b, kind or _BARE) for a, b, kind in schemes.to_spans(known)]
         else:
-            found = [(i, i + 1, str(label)) for i, label in enumerate(known) if label is not None]
-        spans = [Span(offsets[a][0], offsets[b - 1][1], kind or _BARE) for a, b, kind in found]
-        annotation = Annotation(spans)
-        for (start, end), label, plain in zip(offsets, labels, known, strict=True):
-            if plain is None:
-                annotation.spans.append(Span(start, end, None))
+            spans = [Span(i, i + 1, str(x)) for i, x in enumerate(known) if x is not None]
+        spans += [Span(i, i + 1, None) for i, label in enumerate(known) if label is None]
+        annotation = Annotation(in_characters(sorted(spans, key=itemgetter(0)), offsets))
+        for (start, end), label in zip(offsets, labels, strict=True):
             if isinstance(label, Not) and self.span_tags:
                 excluded = label.label if isinstance(label.label, frozenset) else [label.label]
                 parts = sorted(map(schemes.split_tag, excluded))
                 annotation.rejected += [Span(start, end, k) for role, k in parts if role == "B"]
-        annotation.spans.sort(key=lambda span: span[:2])
-        self._compare(labels, to_tags(annotation, text, offsets, Diagnostics(""), 0))
-        return annotation
-
-    def _compare(self, given: list[Any], held: list[Any]) -> None:
-        for label, kept in zip(given, held, strict=True):
-            if label == kept:
-                continue
-            if isinstance(label, set | frozenset | dict | Not):
+        pairs = zip(labels, to_tags(annotation, text, offsets), strict=True)
+        for label, kept in islice((pair for pair in pairs if pair[0] != pair[1]), 1):
+            if isinstance(label, _PARTIAL):
                 self.lose("spans cannot hold this partial label, and it is left out", label)
             else:
                 self.lose("a label is written as a span, and reads back in IOB2", (label, kept))
-            return
+        return annotation
 
 
 def is_crowd(label: Any) -> bool:
@@ -150,4 +177,4 @@ def agreed(label: Any, writer: Writer) -> Any:
 
 
 def as_objects(spans: list[Span], text: str) -> list[dict[str, Any]]:
-    return [{"start": a, "end": b, "text": text[a:b], "label": label} for a, b, label, _ in spans]
+    return [{"start": a, "end": b, "text": text[a:b], "label": label} for a, b, label in spans]

@@ -12,17 +12,21 @@ from typing import Any
 
 import numpy as np
 
+from pslearn._common import param
 from pslearn._storage import replacing
 from pslearn._text import locate, schemes
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import show
-from pslearn.io._record import BLANKS, Record
+from pslearn.io._labels import BLANKS
+from pslearn.io._record import Record
 from pslearn.io._registry import ALIASES, WRITERS
 from pslearn.io._source import File
 from pslearn.io._text import word_of
+from pslearn.io._tools.label_studio_writer import controls_of
 from pslearn.io._writer import Writer, is_crowd
 
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_PLAIN = {str, int, type(None)}
 
 
 def write_sequences(
@@ -33,6 +37,7 @@ def write_sequences(
     *,
     texts: Iterable[str] | None = None,
     metadata: Iterable[Mapping[str, Any]] | None = None,
+    label_config: str | os.PathLike[str] | None = None,
 ) -> None:
     """Write labelled sequences for an annotation tool or another library.
 
@@ -52,6 +57,9 @@ def write_sequences(
         The text that each sequence was cut from. By default its words with spaces between them.
     metadata : list of dicts, optional
         What to keep with each sequence, such as its ``"id"``.
+    label_config : path, optional
+        For ``"label-studio"``, the project's labelling configuration as an XML file, whose names
+        the tasks then use. By default those are ``label`` and ``text``.
 
     Warns
     -----
@@ -74,17 +82,26 @@ def write_sequences(
         _record(i, items, lists["y"][i], lists["texts"][i], lists["metadata"][i])
         for i, items in enumerate(sequences)
     ]
-    with writing(path, format, are_span_tags(records)) as writer:
+    with writing(path, format, are_span_tags(records), False, label_config) as writer:
         for record in records:
             writer.add(record)
 
 
 @contextlib.contextmanager
-def writing(path: File, format: str, span_tags: bool, predicted: bool = False) -> Iterator[Writer]:
+def writing(
+    path: File,
+    format: str,
+    span_tags: bool,
+    predicted: bool = False,
+    label_config: str | os.PathLike[str] | None = None,
+) -> Iterator[Writer]:
     """Open a writer, which at its end warns of what the format could not hold."""
     kind = WRITERS.get(ALIASES.get(format, format))
     if kind is None:
         raise ValueError(f"cannot write the format {format!r}; use one of {', '.join(WRITERS)}")
+    if label_config is not None and format != "label-studio":
+        raise ValueError(param("label_config") + " is only for Label Studio's format")
+    controls = None if label_config is None else controls_of(label_config)
     file: Any
     with contextlib.ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
@@ -95,7 +112,7 @@ def writing(path: File, format: str, span_tags: bool, predicted: bool = False) -
             name, file = str(getattr(path, "name", "<stream>")), path
             if isinstance(path, io.TextIOBase) and kind.is_binary:
                 raise ValueError(f"the format {format!r} is binary; open the file with 'wb'")
-        writer = kind(file, name, span_tags, predicted)
+        writer = kind(file, name, span_tags, predicted, controls)
         yield writer
         writer.close()
 
@@ -104,6 +121,9 @@ def are_span_tags(records: Iterable[Record]) -> bool:
     """Whether the labels of these records are tags such as B-PER."""
     classes: set[Any] = set()
     for record in records:
+        if set(map(type, record.labels)) <= _PLAIN:
+            classes.update(record.labels)
+            continue
         for label in record.labels:
             for said in label.values() if is_crowd(label) else [label]:
                 said = said.label if isinstance(said, Not) else said
@@ -123,10 +143,14 @@ def _record(number: int, items: list[Any], labels: Any, text: Any, meta: Any) ->
     if not isinstance(meta, Mapping | None):
         raise ValueError(f"the metadata of sequence {number} must be a dict, not {show(meta)}")
     meta = meta and {str(key): value for key, value in meta.items()}
-    return Record(items, list(map(_plain, labels)), number, text, meta=meta)
+    if not set(map(type, labels)) <= _PLAIN:
+        labels = list(map(_plain, labels))
+    return Record(items, labels, number, text, None, None, meta)
 
 
 def _listed(values: Any, name: str) -> list[Any]:
+    if type(values) is list:
+        return values
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError(f"{name} holds {show(values)} where it needs a list for each sequence")
     return list(values.tolist() if hasattr(values, "tolist") else values)

@@ -1,9 +1,10 @@
 """Scores of the spans that tags such as B-PER mark."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pslearn._text import schemes
+from pslearn._text import Span, schemes
 from pslearn.annotation import in_order, show
 from pslearn.metrics._coded_labels import aligned, is_exact
 from pslearn.metrics._reports import Report, report_of
@@ -16,6 +17,7 @@ def span_report(
     missing_label: Any = None,
     strict: bool = False,
     scheme: str | None = None,
+    nested: Sequence[Iterable[tuple[int, int, str]]] | None = None,
 ) -> Report:
     """Precision, recall and F1 of each span type, for IOB1, IOB2, BIOES or BILOU tags.
 
@@ -36,6 +38,8 @@ def span_report(
         that opens with ``I-`` is then no span. This is seqeval's strict mode.
     scheme : {"IOB1", "IOB2", "BIOES", "BILOU"}, optional
         By default it is recognised from ``y_true``.
+    nested : one list of (start, end, type) per sequence, optional
+        Further true spans, which overlap those of ``y_true`` and so have no tags.
 
     Examples
     --------
@@ -61,14 +65,19 @@ def span_report(
     true_tags = truth.sequences(exact)
     scheme = _scheme(scheme, true_tags, named, strict)
     right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
-    for tags, guesses in zip(true_tags, prediction.sequences(prediction.labels), strict=True):
+    nested = [()] * len(true_tags) if nested is None else nested
+    if len(nested) != len(true_tags):
+        raise ValueError(f"y_true has {len(true_tags)} sequences, and nested has {len(nested)}.")
+    guessed = prediction.sequences(prediction.labels)
+    for tags, guesses, inner in zip(true_tags, guessed, nested, strict=True):
         gold, found = set(schemes.to_spans(tags)), set(schemes.to_spans(guesses))
         if strict:
             gold = {s for s in gold if _is_well_formed(s, tags, scheme)}
             found = {s for s in found if _is_well_formed(s, guesses, scheme)}
         if None in tags:
-            gold = {s for s in gold if _is_decided(s, tags, scheme) and _is_whole(s, tags)}
+            gold = {s for s in gold if _is_decided(s, tags, scheme) and schemes.is_whole(s, tags)}
             found = {s for s in found if _is_decided(s, tags, scheme)}
+        gold.update(span for span in map(Span._make, inner) if _is_decided(span, tags, scheme))
         for counter, spans in ((right, gold & found), (true, gold), (predicted, found)):
             counter.update(kind for _, _, kind in spans)
     return report_of(right, true, predicted)
@@ -140,7 +149,7 @@ def _scheme(given: str | None, true_tags: list[list[Any]], named: list[Any], str
     return scheme
 
 
-def _is_well_formed(span: schemes.Span, tags: list[Any], scheme: str) -> bool:
+def _is_well_formed(span: Span, tags: list[Any], scheme: str) -> bool:
     """Whether the span opens and closes as the scheme says. What lies between is always I."""
     start, end, kind = span
     first, last = schemes.split_tag(tags[start])[0], schemes.split_tag(tags[end - 1])[0]
@@ -152,17 +161,7 @@ def _is_well_formed(span: schemes.Span, tags: list[Any], scheme: str) -> bool:
     return first == "S" or (first, last) == ("B", "E")
 
 
-def _is_decided(span: schemes.Span, tags: list[Any], scheme: str | None) -> bool:
+def _is_decided(span: Span, tags: list[Any], scheme: str | None) -> bool:
     before = scheme not in ("IOB2", "BIOES", "BILOU")
     after = scheme not in ("BIOES", "BILOU")
     return None not in tags[max(span[0] - before, 0) : span[1] + after]
-
-
-def _is_whole(span: schemes.Span, tags: list[Any]) -> bool:
-    """False for the visible end of a span whose other end is not labelled."""
-    start, end, _ = span
-    cut_left = start > 0 and tags[start - 1] is None and schemes.split_tag(tags[start])[0] in "IE"
-    cut_right = (
-        end < len(tags) and tags[end] is None and schemes.split_tag(tags[end - 1])[0] in "BI"
-    )
-    return not (cut_left or cut_right)

@@ -273,7 +273,8 @@ def test_tag_gives_label_studio_predictions_under_the_projects_names(run):
     run("tag model --to label-studio -o tasks.json", json.dumps([task]))
     with open("tasks.json") as file:
         [written] = json.load(file)
-    assert (written["id"], written["data"], "annotations" in written) == (3, task["data"], False)
+    assert written["data"].items() >= (task["data"] | {"id": 3}).items()
+    assert "annotations" not in written
     [found] = written["predictions"][0]["result"]
     assert found.items() >= (result | {"value": value | {"labels": ["PER"]}}).items()
 

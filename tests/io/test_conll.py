@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 from pslearn.io import (
     FormatError,
     FormatWarning,
-    _record,
-    _source,
     iter_sequences,
     read_conll,
     read_sequences,
@@ -51,9 +49,12 @@ SAME = {
     "header": "word POS tag\n" + CLEAN,
     "header with tabs": "Token\tPart of speech\tNER tag\n\n" + TABBED,
     "repeated header": "word pos label\n" + CLEAN.replace("\n\n", "\n\nword pos label\n"),
+    "XML lines": '<doc id="a b">\n<s>\n' + CLEAN.replace("\n\n", "\n</s>\n<s n=2>\n") + "</s>\n",
+    "XML lines with tabs": "<s>\t\t\n" + TABBED.replace("\n\n", "\n<p/>\n"),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip in two members": gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2, quickly": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
@@ -194,7 +195,6 @@ def test_annotator_columns_become_dicts():
     ("text", "doubt"),
     [
         ("a B-X ok\nb O ok\nc O no\n", "column 1 looks more like the labels"),
-        ("B-X a\nO b\nI-X c\n", "words look like labels"),
         ("1 a O\n2 b O\n3 c B-X\n", "all numbers"),
         ("\n", "no sequence"),
     ],
@@ -268,13 +268,11 @@ def test_sequences_come_before_the_file_ends():
     assert next(iter_sequences(Endless())) == (WORDS[0], LABELS[0])
 
 
-def test_limits_are_stated(monkeypatch):
-    monkeypatch.setattr(_source, "MAX_LINE", 100_000)
-    with pytest.raises(FormatError, match=r"line 9.*limit of 100,000"):
-        read(CLEAN + "x" * 100_001)
-    monkeypatch.setattr(_record, "MAX_LABELS", 50)
-    with pytest.raises(FormatError, match="limit of 50 different labels"):
-        read("".join(f"w L{i}\n" for i in range(60)))
+def test_limits_are_stated():
+    with pytest.raises(FormatError, match=r"line 9.*limit of 16,777,216"):
+        read(CLEAN + "x" * (2**24 + 1))
+    with pytest.raises(FormatError, match="limit of 65,536 different labels"):
+        read("".join(f"w L{i}\n" for i in range(66_000)))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 
 from pslearn.annotation import Not
 from pslearn.io import FormatError, FormatWarning, iter_sequences, read_sequences
-from pslearn.io._tools import prescan as _survey
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -84,7 +83,7 @@ def test_data_frames(orient):
     [
         ({"text": TEXT, "label": SPANS, "entities": SPANS[:1]}, "disagree.*label_column="),
         ({"text": TEXT, "guesses": objects(SPANS)}, "label_column=.*guesses"),
-        ({"tokens": WORDS, "spans": [[0, 1, "PER"]]}, "format=spert.*format=gliner"),
+        ({"tokens": WORDS, "spans": [[0, 1, "PER"]]}, "format='spert'.*format='gliner'"),
         (answer(SPANS[:1], label=SPANS, Comments=[]), "doccano and of prodigy.*format="),
     ],
 )
@@ -99,17 +98,18 @@ def test_naming_the_tool_settles_it():
     assert read(record, format="gliner")[1] == [["B-X", "I-X", "O"]]
 
 
-@pytest.mark.parametrize("held", [1, 1 << 20])
-def test_a_later_record_shows_how_the_first_counts(held, tmp_path, monkeypatch):
-    monkeypatch.setattr(_survey, "HELD", held)
+@pytest.mark.parametrize("padding", [0, 12])
+def test_a_later_record_shows_how_the_first_counts(padding, tmp_path):
     text = lines(
         {"text": "🎈🎈🎈🎈 Ivo met us", "label": [[9, 12, "PER"]]},
+        *[{"text": "x" * 100_000, "label": []}] * padding,  # So long that it is read twice.
         {"text": "🎉 Mira left", "label": [[3, 7, "PER"]]},
     )
     (tmp_path / "export").write_text(text)
     for file in (tmp_path / "export", io.StringIO(text)):
         with pytest.warns(FormatWarning, match="UTF-16.*2 times"):
-            assert [tags.index("B-PER") for tags in read_sequences(file)[1]] == [4, 1]
+            first, *_, last = (tags for _, tags in iter_sequences(file))
+        assert (first.index("B-PER"), last.index("B-PER")) == (4, 1)
 
 
 def test_a_file_that_fits_two_countings_says_so():
@@ -166,3 +166,39 @@ def test_records_come_before_the_file_ends():
             return lines(SAME["doccano with intents"]) * 500
 
     assert next(iter_sequences(Endless())) == (WORDS, TAGS)
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [{"start": 0, "end": 1, "entity_type": "PER"}],
+        [{"type": "PER", "offset": [0, 3]}],
+        [["PER", 0, 3]],
+        {"gold": [{"begin": 0, "stop": 3, "kind": "PER"}]},
+    ],
+)
+@pytest.mark.parametrize("words", [{"text": TEXT}, {"tokens": WORDS}])
+def test_spans_under_an_unknown_key_are_not_taken_for_no_labels(words, spans):
+    with pytest.raises(FormatError, match=r"label_column=.*mentions"):
+        read(words | {"mentions": spans})
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("wrap", [lambda pairs: {"annotations": pairs}, list])
+def test_a_bad_record_is_placed_even_if_it_shares_its_line(wrap, indent):
+    pairs = [[TEXT, {"entities": SPANS}]] * 5 + [[TEXT, {"entities": [[4, "PER"]]}]]
+    with pytest.raises(FormatError, match=r"record 6|line 87"):
+        read_sequences(io.StringIO(json.dumps(wrap(pairs), indent=indent)))
+
+
+def test_shifted_spans_are_sought_near_their_offsets():
+    def shifted(by):
+        text = " " * by + " ".join(f"N{i:04}" for i in range(3000))
+        spans = [(6 * i, 6 * i + 5, f"N{i:04}") for i in range(3000)]
+        spans = [{"start": a, "end": b, "text": quote, "label": "X"} for a, b, quote in spans]
+        return read({"text": text, "spans": spans})[1]
+
+    with pytest.warns(FormatWarning, match="moved.*3,000 times"):
+        assert shifted(500) == [["B-X"] * 3000]
+    with pytest.raises(FormatError, match="limit of 1,000 characters"):
+        shifted(5000)

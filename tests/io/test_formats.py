@@ -1,11 +1,12 @@
 """Which format a file is taken for, and the formats that have lines of their own kind."""
 
+import contextlib
 import io
 import zipfile
 
 import pytest
 
-from pslearn.io import FormatError, FormatWarning, _source, read_sequences
+from pslearn.io import FormatError, FormatWarning, read_sequences
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -166,12 +167,54 @@ def test_doccanos_files_are_its_annotators():
     assert y == [[{"w1": "B-PER", "w2": "B-ORG"}, {"w1": "O", "w2": "O"}]]
 
 
-def test_archives_have_a_limit_and_do_not_nest(monkeypatch):
+def test_archives_have_a_limit_and_do_not_nest():
     with pytest.raises(FormatError, match="inside an archive"):
         read(zipped({"a.zip": SAME["zip"]}))
-    monkeypatch.setattr(_source, "MAX_UNPACKED", 1000)
-    with pytest.raises(FormatError, match="limit of 1,000 bytes"):
-        read(zipped({"a.conll": "a O\n" * 251}))
+    data = bytearray(zipped({"a.conll": "a O\n"}))
+    size = data.index(b"PK\x01\x02") + 24  # Where the directory declares the unpacked size.
+    data[size : size + 4] = (2**30 + 1).to_bytes(4, "little")
+    with pytest.raises(FormatError, match="limit of 1,073,741,824 bytes"):
+        read(bytes(data))
+
+
+def test_every_member_of_an_archive_is_read_or_named():
+    files = {"d.txt": "Ada", "d.ann": "T1\tPER 0 3\tAda\n", "more.conll": "Bob\tB-PER\n"}
+    files |= {"seq.in": "a b\n", "seq.out": "O O\n", "lone.txt": "No spans here"}
+    with pytest.warns(FormatWarning) as caught:
+        assert read(zipped(files))[0] == [["Ada"], ["Bob"], ["a", "b"]]
+    assert "lone.txt" in str(caught[0].message)
+
+
+def test_a_webanno_document_lists_only_the_layers_that_it_uses():
+    top = "#FORMAT=WebAnno TSV 3.3\n#T_SP=a.pos.POS|PosValue\n"
+    plain = top + "\n#Text=C:\\\\new\n1-1\t0-6\tC:\\new\tNN\n"
+    named = top + "#T_SP=a.NamedEntity|value\n\n#Text=Ada\n1-1\t0-3\tAda\tNNP\tPER\n"
+    with pytest.raises(FormatError, match=r"label_column=.*POS.*NamedEntity"):
+        read(plain)
+    assert read(plain, label_column="NamedEntity") == ([["C:\\new"]], [["O"]])
+    assert read(plain, label_column="POS")[1] == [["NN"]]
+    with pytest.warns(FormatWarning, match="one after the other"):
+        assert read(zipped({"a.tsv": plain, "b.tsv": named}))[1] == [["O"], ["B-PER"]]
+
+
+@pytest.mark.parametrize(
+    ("entities", "groups", "unread"),
+    [
+        ([], {"sc": [(0, 1), (2, 3)]}, None),
+        (None, {"prices": [], "names": [(0, 1), (2, 3)]}, None),
+        ([(0, 1), (2, 3)], {"same": [(0, 1)], "verbs": [(1, 2)]}, "'ents'.*\\['verbs'\\]"),
+        (None, {"names": [(0, 1), (2, 3)], "verbs": [(1, 2)]}, "'names'.*verbs"),
+    ],
+)
+def test_a_docbins_spans_are_read_or_named(entities, groups, unread):
+    spacy = pytest.importorskip("spacy")
+    document = spacy.tokens.Doc(spacy.vocab.Vocab(), ["Mara", "left", "Lima"])
+    if entities is not None:
+        document.ents = [spacy.tokens.Span(document, *ends, "X") for ends in entities]
+    for key, group in groups.items():
+        document.spans[key] = [spacy.tokens.Span(document, *ends, "X") for ends in group]
+    with pytest.warns(FormatWarning, match=unread) if unread else contextlib.nullcontext():
+        assert read(spacy.tokens.DocBin(docs=[document]).to_bytes())[1] == [["B-X", "O", "B-X"]]
 
 
 def test_a_python_file_is_parsed_and_never_run(tmp_path):

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pslearn.io import FormatError, FormatWarning, read_sequences, tokenize
-from pslearn.io._formats import json as _json
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -141,10 +140,10 @@ def test_a_span_that_cuts_a_token_is_widened_and_counted():
         assert read({"text": TEXT, "label": [[1, 3, "PER"], [9, 15, "LOC"]]})[1] == [TAGS]
 
 
-def test_overlapping_spans_become_candidates_and_are_counted():
-    with pytest.warns(FormatWarning, match="overlaps"):
-        [labels] = read({"text": TEXT, "label": [*SPANS, [13, 17, "ORG"]]})[1]
-    assert labels == ["B-PER", "O", "B-LOC", {"I-LOC", "B-ORG"}, "O"]
+def test_spans_that_cross_become_candidates_and_are_counted():
+    with pytest.warns(FormatWarning, match="overlaps.*candidates"):
+        [labels] = read({"text": TEXT, "label": [*SPANS, [13, 18, "ORG"], [0, 3, "X"]]})[1]
+    assert labels == [{"B-PER", "B-X"}, "O", "B-LOC", {"I-LOC", "B-ORG"}, "I-ORG"]
 
 
 def test_a_span_of_white_space_is_counted():
@@ -196,11 +195,10 @@ def test_a_list_cut_short_is_an_error():
         read(json.dumps([SAME["doccano"]] * 2)[:-1])
 
 
-def test_the_limit_is_on_a_record_and_not_on_a_list_in_one_line(monkeypatch):
-    monkeypatch.setattr(_json, "MAX_LINE", 70_000)
-    assert len(read(json.dumps([{"tokens": ["x" * 999], "labels": ["O"]}] * 400))[0]) == 400
-    with pytest.raises(FormatError, match="limit of 70,000"):
-        read({"tokens": ["x" * 400_000]})
+def test_the_limit_is_on_a_record_and_not_on_a_list_in_one_line():
+    assert len(read(json.dumps([{"tokens": ["x" * 2**20], "labels": ["O"]}] * 17))[0]) == 17
+    with pytest.raises(FormatError, match="limit of 16,777,216"):
+        read({"tokens": ["x" * (2**24 + 2**18)]})
 
 
 def test_the_users_tokenizer_is_used_and_checked():

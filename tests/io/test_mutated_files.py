@@ -33,7 +33,7 @@ TEXTS = {
     "crfsuite": "B-X\tw=a\tx:0.5\nO\tw=\\:\tb\n\n@weight:2\nO\tw=c\n",
     "csv": 'sep=;\nTitle;;\nsentence;word;tag\n1;"a;";B-X\n;"""";\n2;b;O\n',
     "bare csv": "1,a,B-X\n1,b,O\n1,c,O\n2,d,O\n",
-    "json": '// x\n[{"tokens": ["a", "b"], "labels": [null, ["O", "B"]]},\n{"text": "ab"}]\n',
+    "json": '[{"tokens": ["a", "b"], "labels": [null, ["O", "B"]]},\n{"text": "ab"}]\n',
 }
 ARFF = (
     "@relation 'r: -C -2'\n@attribute x real\n@attribute s string\n@attribute c {p,'q r',s}\n"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pslearn.io import FormatError, FormatWarning, read_sequences
+from pslearn.io import FormatError, FormatWarning, read_sequences, table_rows
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
 
@@ -195,3 +195,80 @@ def test_parquet_may_be_flat_or_name_its_numbers(tmp_path):
 def test_the_first_column_may_be_the_workers():
     text = "worker,task,word,label\nw1,s1,Ada,B-X\nw1,s1,ran,O\nw1,s2,Bo,O\nw2,s2,Bo,B-X\n"
     assert read(text)[1] == [[{"w1": "B-X"}, {"w1": "O"}], [{"w1": "O", "w2": "B-X"}]]
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("start,end,label\n0.0,1.5,sit\n1.5,3.0,walk\n", "none of the columns"),
+        ("sentence_id,tag\n1,B-PER\n1,O\n2,O\n", "none of the columns"),
+        ("Sentence #;POS;Tag\n1;NNP;B-PER\n1;VBD;O\n", "none of the columns"),
+        ("von;bis;label\n0,0;1,5;sit\n1,5;3,0;walk\n", "numbers or times"),
+        ("0.000\t1.250\tsit\n", "numbers or times"),
+        ("0 4 B-PER\n5 9 O\n10 14 B-LOC\n", "numbers or times"),
+        ("00:01\tSIT\n00:07\tWALK\n01:12\tSIT\n", "numbers or times"),
+        ("1\tB-PER\n1\tO\n2\tO\n2\tB-LOC\n", "numbers or times"),
+        ("1 0.31 SIT\n2 0.12 SIT\n3 0.77 WALK\n", "numbers or times"),
+        ("B-X a\nO b\nI-X c\n", "tags"),
+        ("B-X\nI-X\nO\nO\n", "tags"),
+        ("<w>Ada</w>\tNNP\n<w>left</w>\tVBD\n<w>us</w>\tPRP\n", "XML"),
+        ("A very good film\tpos\nBad film\tneg\nNot at all\tneg\n", "running text"),
+    ],
+)
+def test_a_table_without_words_is_refused(text, found):
+    with pytest.raises(FormatError, match=f"no words.*{found}.*columns="):
+        read(text, format="csv" if {*",;"} & {*text} else "conll")
+    assert read(text, format="csv" if {*",;"} & {*text} else "conll", columns=0)[0]
+
+
+def test_numbers_may_stand_for_words():
+    assert read("17 B-X\n4 O\n9 O\n")[0] == [["17", "4", "9"]]
+    assert read("sentence,word,tag\n1,3.5,O\n1,2,O\n1,7,O\n")[0] == [["3.5", "2", "7"]]
+
+
+def test_markup_inside_a_sentence_is_named_and_a_tag_with_a_label_is_a_token():
+    with pytest.warns(FormatWarning, match="markup.*line 2: '<g/>'"):
+        assert read("Ada\tNNP\n<g/>\n<s>\tSYM\n")[0] == [["Ada", "<s>"]]
+
+
+@pytest.mark.parametrize(
+    "cell", [("Mara left", {"entities": [(0, 4, "PER")]}), {"entities": [[0, 4, "PER"]]}]
+)
+def test_spacys_pairs_may_be_printed_in_a_cell(cell):
+    rows = [["text", "annotations"], ["Mara left", cell], ["ask Tomas", ""]]
+    with pytest.warns(FormatWarning, match="unlabelled.*line 3"):
+        assert read(table(rows))[1] == [["B-PER", "O"], [None, None]]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize("cell", ['a"' * 100_000, "a\na " * 50_000], ids=["line", "lines"])
+def test_a_long_quoted_cell_is_called_too_long(cell, delimiter):
+    with pytest.raises(FormatError, match=r"line 2: .*limit of 131,072"):
+        read(table([["sentence", "word", "tag"], [1, cell, "O"]], delimiter=delimiter))
+
+
+@pytest.mark.parametrize("in_lists", [False, True])
+def test_parquet_is_measured_before_it_is_unpacked(tmp_path, in_lists):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    words = arrow.DictionaryArray.from_arrays(np.zeros(3000, np.int32), arrow.array(["a" * 10**6]))
+    words = arrow.ListArray.from_arrays([0, 3000], words) if in_lists else words
+    options = {"store_schema": False, "dictionary_pagesize_limit": 1 << 22}
+    parquet.write_table(arrow.table({"words": words}), tmp_path / "a", **options)
+    with pytest.raises(FormatError, match="limit of 1,073,741,824 bytes"):
+        read_sequences(tmp_path / "a")
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_names_the_numbers_inside_spans(tmp_path, encoding):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    span = {"start": {"dtype": "int64"}, "label": {"names": ["LOC", "PER"]}}
+    info = {"huggingface": json.dumps({"info": {"features": {"spans": [span]}}})}
+    data = {"text": ["Ada left"], "spans": [[{"start": 0, "end": 3, "label": 1}]]}
+    options = {"use_dictionary": False, "column_encoding": {"text": encoding}}
+    parquet.write_table(arrow.table(data, metadata=info), tmp_path / "a", **options)
+    assert read_sequences(tmp_path / "a")[1] == [["B-PER", "O"]]
+
+
+@pytest.mark.parametrize("text", ["0,5;1,5;walk\n", "0,5\t1,5\twalk\n", '"0,5","1,5",walk\n'])
+def test_any_table_gives_its_rows(text):
+    assert list(table_rows(io.StringIO(text))) == [(1, ["0,5", "1,5", "walk"])]

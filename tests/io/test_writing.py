@@ -22,6 +22,7 @@ from pslearn.io import (
     read_sequences,
     spans_to_tags,
     write_sequences,
+    writing,
 )
 
 pytestmark = pytest.mark.filterwarnings("error::pslearn.io.FormatWarning")
@@ -98,7 +99,7 @@ def test_partial_labels_read_back_or_are_reported(format, data):
     ("labels", "holding"),
     [
         (["B-PER", "O", None, None], "conll label-studio json spacy"),
-        (["B-PER", None, None, None], "conll label-studio json spacy prodigy"),
+        (["B-PER", None, None, None], "conll label-studio json prodigy"),
         ([None] * 4, "conll label-studio json spacy prodigy doccano"),
         (["B-PER", Not("B-LOC"), None, None], "json prodigy"),
         (["B-PER", "O", {"B-LOC", "B-ORG"}, "O"], "conll json"),
@@ -131,7 +132,11 @@ def test_the_tools_get_their_own_keys():
     assert [(s["token_start"], s["token_end"]) for s in task["spans"]] == [(0, 0), (2, 3)]
     assert task["tokens"][3] == {"text": "York", "start": 13, "end": 17, "id": 3, "ws": False}
     [task] = first("label-studio")
-    assert (task["id"], task["data"], "predictions" in task) == (7, {"text": text}, False)
+    assert (task["data"]["id"], task["data"]["text"], list(task)) == (
+        7,
+        text,
+        ["data", "annotations"],
+    )
     value = task["annotations"][0]["result"][1]["value"]
     assert value == {"start": 9, "end": 17, "text": "New York", "labels": ["LOC"]}
 
@@ -139,7 +144,7 @@ def test_the_tools_get_their_own_keys():
 def test_spacy_itself_reads_the_docbin():
     spacy = pytest.importorskip("spacy")
     text = "Ada  left New\nYork"
-    file, _ = written("spacy", [WORDS], [["B-PER", None, *TAGS[2:]]], texts=[text])
+    file, _ = written("spacy", [WORDS], [["S-PER", None, *TAGS[2:]]], texts=[text])
     [document] = spacy.tokens.DocBin().from_bytes(file.read()).get_docs(spacy.vocab.Vocab())
     assert (document.text, document[2].text, document[2].ent_iob) == (text, "left", 0)
     assert [(e.text, e.label_) for e in document.ents] == [("Ada", "PER"), ("New\nYork", "LOC")]
@@ -166,7 +171,11 @@ def test_in_a_file_for_a_spreadsheet_no_cell_is_a_formula(tmp_path):
         (WORDS, None, {}, "list for each sequence"),
         ([WORDS], [TAGS], {"texts": ["Bob"]}, "do not lie in its text"),
         ([WORDS], [TAGS], {"format": "brat"}, "cannot write"),
-        ([WORDS, [{"w": 1}]], None, {}, "sequence 1.*format=json"),
+        ([WORDS, [{"w": 1}]], None, {}, "sequence 1.*format='json'"),
+        ([["a"]], [[True]], {"format": "json"}, "True would not read back"),
+        ([["a"]], [[{0.5, 1}]], {"format": "json"}, "0.5 would not read back"),
+        ([["a"]], [[{"ann": ("B", "X")}]], {"format": "json"}, "would not read back"),
+        ([[7]], [["O"]], {"format": "json"}, "words or features"),
     ],
 )
 def test_bad_input_leaves_the_earlier_file(tmp_path, X, y, more, message):
@@ -174,3 +183,62 @@ def test_bad_input_leaves_the_earlier_file(tmp_path, X, y, more, message):
     with pytest.raises((ValueError, FormatError), match=message):
         write_sequences(tmp_path / "out", X, y, **more)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("format", WRITTEN[:5])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".conllu", ".arff", ".xlsx", ".ann"])
+@pytest.mark.parametrize("metadata", [None, [{"id": 1}, {"id": 2}]])
+def test_a_file_reads_back_whatever_its_name(tmp_path, format, suffix, metadata):
+    X, y = [["[", "Ada", ",", "left"], ["Bob"]], [["O", "B-PER", "O", "O"], ["B-PER"]]
+    write_sequences(tmp_path / f"a{suffix}", X, y, format, metadata=metadata)
+    assert read_sequences(tmp_path / f"a{suffix}") == (X, y)
+
+
+@pytest.mark.parametrize("labels", [["B-PER", None, "O"], ["O", None, "I-PER"]])
+def test_a_span_with_an_unknown_end_is_no_finished_entity_for_spacy(labels):
+    pytest.importorskip("spacy")
+    file, [loss] = written("spacy", [WORDS[:3]], [labels])
+    assert "may go on" in loss
+    assert records(file)[0].labels == [label if label == "O" else None for label in labels]
+
+
+def test_every_line_for_doccano_has_the_same_keys_and_counts_as_its_page_does():
+    X = [["Jean-Luc", "won"], ["😀", "Ada"], ["Rain"]]
+    y = [["B-PER", "O"], ["O", "B-PER"], [None]]
+    file, _ = written("doccano", X, y, metadata=[{"page": 3}, {"tags": ["a"]}, {"page": None}])
+    lines = list(map(json.loads, file.getvalue().splitlines()))
+    assert len({tuple(line) for line in lines}) == 1
+    assert [key for line in lines for key in line if line[key] is None] == ["label"]
+    assert lines[1]["label"] == [[3, 6, "PER"]]
+    assert [(r.items, r.labels) for r in records(file)] == list(zip(X, y, strict=True))
+
+
+def test_label_studio_is_not_told_who_its_members_are():
+    y = [[{7: tag, "ann": "O"} for tag in TAGS]]
+    file, _ = written("label-studio", [WORDS], y)
+    assert b"completed_by" not in file.getvalue()
+    assert read_sequences(file)[1] == y
+
+
+def test_every_task_gets_the_names_of_its_project(tmp_path):
+    value = {"start": 0, "end": 3, "labels": ["PER"]}
+    result = [{"from_name": "ner", "to_name": "txt", "value": value}]
+    tasks = [{"data": {"body": "Ada"}, "annotations": [{"result": r}]} for r in ([], result)]
+    with writing(tmp_path / "a.json", "label-studio", True, predicted=True) as writer:
+        for record in records(io.StringIO(json.dumps(tasks))):
+            writer.add(record._replace(labels=["B-PER"], marked=None))
+    config = '<View><Labels name="ner" toName="txt"/><Text name="txt" value="$body"/></View>'
+    (tmp_path / "config.xml").write_text(config)
+    file, _ = written("label-studio", [["Ada"]], [["B-PER"]], label_config=tmp_path / "config.xml")
+    for task in json.loads((tmp_path / "a.json").read_text()) + json.load(file):
+        [region] = (task.get("predictions") or task["annotations"])[0]["result"]
+        assert (region["from_name"], region["to_name"], *task["data"]) == ("ner", "txt", "body")
+
+
+def test_prodigys_hashes_follow_the_texts():
+    def hashes(*texts):
+        file, _ = written("prodigy", [[t] for t in texts], [[{"ann": "O"}]] * len(texts))
+        return [json.loads(line)["_input_hash"] for line in file]
+
+    assert len({*hashes("a", "b", "a"), *hashes("c")}) == 4
+    assert hashes("a", "b") == hashes("b", "a")[::-1]

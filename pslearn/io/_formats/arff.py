@@ -7,13 +7,13 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
+from pslearn._common import param, wording
 from pslearn.io._diagnostics import show
 from pslearn.io._record import Evidence, ReadOptions, Record
-from pslearn.io._source import MAX_LINE, File, Source
+from pslearn.io._source import File, Source
 
 MAX_DENSE_CELLS = 1 << 29
 
@@ -77,11 +77,15 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
     }
     if {"@relation", "@attribute"} <= keywords:
         return Evidence.SIGNATURE
-    return Evidence.SYNTAX if source.suffix == ".arff" else Evidence.NONE
+    return Evidence.NAME if source.suffix == ".arff" else Evidence.NONE
 
 
 def refuse(source: Source, options: ReadOptions) -> Iterator[Record]:
-    raise source.error(None, "ARFF holds rows of features, not sequences; use read_arff")
+    raise source.error(
+        None,
+        "ARFF holds rows of features, not sequences; "
+        + wording("use read_arff", "it trains a classifier, and cannot be converted"),
+    )
 
 
 def read_source(source: Source, labels: Any) -> tuple[Any, Any, list[str]]:
@@ -175,12 +179,19 @@ def _label_places(
     meka = _MEKA_COUNT.search(relation[:1000])
     if labels is None and not meka:
         if total > 2 and all(set(each.codes or ()) == {"0", "1"} for each in attributes[-2:]):
-            source.note(None, "only the last attribute is the label; set labels= if there are more")
+            source.note(
+                None,
+                "only the last attribute is the label; set "
+                + param("labels")
+                + " if there are more",
+            )
         return [total - 1], False
     if labels is None or isinstance(labels, int | np.integer):
         count = -int(meka[1]) if labels is None and meka else int(labels or 0)
         if not 0 < abs(count) <= total or (labels is not None and count < 0):
-            raise source.error(None, f"{count} labels do not fit {total} attributes; set labels=")
+            raise source.error(
+                None, f"{count} labels do not fit {total} attributes; set " + param("labels")
+            )
         return list(range(total - count, total) if count > 0 else range(-count)), abs(count) > 1
     places = {attribute.name: place for place, attribute in enumerate(attributes)}
     if isinstance(labels, str) and labels in places:
@@ -188,19 +199,15 @@ def _label_places(
     names = list(labels) if isinstance(labels, list | tuple | set) else _mulan_names(labels)
     unknown = [name for name in names if name not in places]
     if unknown or not names:
-        raise source.error(None, f"labels= must name attributes of the file, not {show(unknown)}")
+        raise source.error(
+            None, param("labels") + f" must name attributes of the file, not {show(unknown)}"
+        )
     return sorted({places[name] for name in names}), True
 
 
 def _mulan_names(path: File) -> list[str]:
     with Source(path) as source:
-        text = source.whole(MAX_LINE)
-    if "<!ENTITY" in text:
-        raise source.error(None, "entity declarations are not read; list the labels plainly")
-    try:
-        elements = ElementTree.fromstring(text).iter()
-    except (ElementTree.ParseError, ValueError) as error:
-        raise source.error(None, f"this is not Mulan's XML list of labels ({error})") from None
+        elements = source.xml("Mulan's XML list of labels").iter()
     return [each.get("name", "") for each in elements if each.tag.split("}")[-1] == "label"]
 
 
@@ -212,7 +219,9 @@ def _read_data(
     is_sparse = False
     for number, tokens in lines:
         if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}":
-            source.note(number, "example weights are not read; pass sample_weight to fit")
+            source.note(
+                number, "example weights are not read" + wording("; pass sample_weight to fit")
+            )
             tokens = tokens[:-3]
         places: Sequence[int] = range(len(attributes))
         if tokens[0] == "{":
@@ -282,7 +291,7 @@ def _indicators(source: Source, codes: np.ndarray, attributes: list[_Attribute])
             np.isin(column[~np.isnan(column)], (0, 1)).all()
         ):
             raise source.error(
-                None, f"the label {show(attribute.name)} is not 0 or 1; check labels="
+                None, f"the label {show(attribute.name)} is not 0 or 1; check " + param("labels")
             )
     return codes
 

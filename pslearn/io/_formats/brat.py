@@ -6,9 +6,9 @@ from pathlib import PurePath
 from typing import Any
 
 from pslearn.io._diagnostics import show
-from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._record import Annotation, Evidence, ReadOptions, Record
 from pslearn.io._source import MAX_LINE, Source
-from pslearn.io._standoff import Annotation
+from pslearn.io._standoff import Region
 from pslearn.io._tools.parser import Document, RecordParser
 from pslearn.io._tools.prescan import records_of
 
@@ -58,7 +58,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
 
 def _records(source: Source, options: ReadOptions, task: Document) -> Iterator[Record]:
     parser = RecordParser(source, options, ())
-    annotation = Annotation()
+    annotation = Annotation[Region]()
     for parser.line, line in source.lines() if options.labelled else ():
         if found := _SPAN.fullmatch(line.strip()):
             ranges = [tuple(map(int, each.split())) for each in found[2].split(";")]

@@ -6,14 +6,17 @@ from typing import Any
 
 from pslearn._common import as_json, safe
 from pslearn.io._diagnostics import Diagnostics, show
-from pslearn.io._record import LabelParser, Record
-from pslearn.io._table.lines import DOCUMENT_MARK
+from pslearn.io._labels import LabelParser
+from pslearn.io._record import Record
+from pslearn.io._standoff import token_spans, with_spans
+from pslearn.io._table.cells import DOCUMENT_MARK
 from pslearn.io._text import word_of
 
 # Our own keys. The first two hold for the rest of the file.
 MISSING, CANDIDATES = "pslearn.missing_label", "pslearn.candidates"
 # The true spelling of words that a line cannot hold, by position; metadata with unusual keys.
 WORDS, META = "pslearn.words", "pslearn.meta"
+NESTED = "pslearn.nested_spans"  # Spans of tokens that overlap those of the labels.
 
 _KEY = r"\w[\w.:-]*+(?: [\w.:-]++)?"
 PAIR = re.compile(rf"# ({_KEY}) =(?: ([^\t]*))?$")
@@ -61,7 +64,9 @@ class Comments:
                 ):
                     record.items[place] = word if isinstance(item, str) else (word, *item[1:])
         text = text if isinstance(text, str) else None
-        return Record(record.items, record.labels, record.line, text, None, record.lines, meta)
+        nested = token_spans(meta.pop(NESTED, []), len(record.items), self._file, record.line)
+        record = Record(record.items, record.labels, record.line, text, None, record.lines, meta)
+        return with_spans(record, nested)
 
 
 def stand_in(word: str) -> str:

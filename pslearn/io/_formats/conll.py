@@ -3,77 +3,82 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from pslearn._common import as_cell
+from pslearn._core.delimited import Run
 from pslearn._text import tokenize
 from pslearn.io._formats.comments import (
     CANDIDATES,
     MISSING,
+    NESTED,
     WORDS,
     Comments,
     comment_lines,
     stand_in,
 )
-from pslearn.io._formats.conll_layout import Layout
-from pslearn.io._record import BLANKS, Evidence, ReadOptions, Record, is_tag
+from pslearn.io._labels import are_labels, is_tag
+from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
-from pslearn.io._table.columns import is_header
-from pslearn.io._table.lines import DOCUMENT_MARK, commonest, data_lines, split_blanks
+from pslearn.io._table.cells import (
+    DOCUMENT_MARK,
+    ELEMENT,
+    Kind,
+    Row,
+    commonest,
+    split_blanks,
+    stripped,
+    used,
+)
+from pslearn.io._table.columns import Columns
+from pslearn.io._table.layout import Layout, misfit
+from pslearn.io._table.names import is_header
+from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
 from pslearn.io._writer import Writer, agreed
 
 _SUFFIXES = (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio", ".bmes", ".tsv")
 _END_OF_PROSE = re.compile(r"[^\W\d_]{2}[.!?]$")
+_EVIDENCE_LINES = 300
 
 
 def evidence(source: Source, options: ReadOptions) -> Evidence:
     """Labels in one column, or lines so regular that they are no sentences."""
+    if any(line.startswith("# pslearn.") for line in source.sample[:20]):
+        return Evidence.SIGNATURE
     told = options.columns, options.label_column, options.delimiter, options.header
-    marked = any(line.startswith((DOCUMENT_MARK, "# pslearn.")) for line in source.sample[:20])
-    if marked or any(option is not None for option in told):
-        return Evidence.LABELS
-    numbered = data_lines(source.sample[:2000])[:500]
+    marked = any(line.startswith(DOCUMENT_MARK) for line in source.sample[:20])
+    numbered = _data_lines(source.sample, _EVIDENCE_LINES)
     lines = [line for _, line in numbered]
     rows = [split_blanks(line) for line in lines]
-    width, count = commonest(map(len, rows))
-    if _has_labels(rows, width, options) or any(
-        is_header(row, options) for row in rows[:1] if len(row) == width <= 4
-    ):
+    width = commonest(map(len, rows))[0]
+    has_header = any(is_header(row, options) for row in rows[:1] if len(row) == width <= 4)
+    if marked or has_header or told != (None,) * 4 or _has_labels(rows, width, options):
         return Evidence.LABELS
-    if width == 1:
+    # Where plain text is the alternative, columns would drop words, and so need more to show.
+    may_be_text = options.default == "text"
+    rests = [line.strip(" \t").partition("\t")[2] for line in lines]
+    if sum(map(bool, rests)) >= 0.9 * len(lines) > 0:
+        is_shaped = not may_be_text or 2 * sum(" " in rest for rest in rests) < len(rests)
+    elif width == 1:
         single = sum(len(line) < 100 and len(tokenize(line)) == 1 for line in lines)
-        is_shaped = single >= 0.7 * len(lines) and (len(lines) > 1 or options.default != "text")
+        is_shaped = single >= 0.7 * len(lines) and not (lines == [] and "<" in source.sample[0])
+        is_shaped &= not may_be_text or (len(rows) > 1 and max(map(len, rows)) == 1)
     else:
-        tabbed = sum("\t" in line.strip(" \t") for line in lines) >= 0.9 * len(lines)
-        last = [row[-1] for row in rows if len(row) == width]
-        capitals = 2 * sum(map(str.isupper, last)) > len(last) > 2
-        is_shaped = tabbed or (capitals and count >= 0.9 * len(rows))
-        if not is_shaped and options.default != "text":
-            is_shaped = _is_regular(numbered, rows, width)
-    named = source.suffix in _SUFFIXES
-    return Evidence.SHAPE if is_shaped or named else Evidence.NONE
+        has_signs = any(row[0] in ".,!?" and row[-1] == row[-1].upper() for row in rows)
+        is_shaped = (has_signs or not may_be_text) and _is_regular(numbered, rows, width)
+    return Evidence.SHAPE if is_shaped or source.suffix in _SUFFIXES else Evidence.NONE
 
 
 def _has_labels(rows: list[list[str]], width: int, options: ReadOptions) -> bool:
-    def is_label(cell: str) -> bool:
-        return is_tag(cell) or cell in (options.classes or ()) or cell in BLANKS
-
-    def is_sure(cell: str) -> bool:
-        return cell not in BLANKS and is_label(cell) and (len(cell) > 2 or cell == "O")
-
+    """Whether some column is mostly labels. In a file of lone words, one tag is enough."""
     if width == 1:
-        return any(len(row) == 2 and len(row[1]) > 2 and is_tag(row[1]) for row in rows)
+        seconds = [row[1] for row in rows if len(row) == 2 and len(row[1]) > 2]
+        return any(are_labels([cell], options) for cell in seconds if is_tag(cell))
     full = [row for row in rows if len(row) == width]
-    last = [row[-1] for row in full]
-    mostly = 3 * len(full) > len(rows) and 2 * sum(map(is_label, last)) > len(last)
-    if mostly and any(map(str.isalnum, "".join(last))):
-        return True
     ends = [row[-1] for row in rows if len(row) > 1]
     columns = [ends, *zip(*full, strict=True)] if len(full) > 1 else [ends]
-    return 2 * len(full) > len(rows) and any(
-        5 * sum(map(is_sure, cells)) > 4 * len(cells) for cells in columns
-    )
+    return 3 * len(full) > len(rows) and any(are_labels(cells, options) for cells in columns)
 
 
 def _is_regular(numbered: list[tuple[int, str]], rows: list[list[str]], width: int) -> bool:
@@ -93,32 +98,142 @@ def _is_regular(numbered: list[tuple[int, str]], rows: list[list[str]], width: i
 
 
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    layout = Layout(source, options)
-    columns, width, tabbed = layout.columns, layout.width, layout.tabbed
-    top, names = layout.top, layout.names
-    separator, other = "\t " if tabbed else " \t"
-    comments = Comments(source, columns.labels)
-    rows: list[list[str]] = []
-    numbers: list[int] = []
-    for number, line in source.lines():
-        cells = line.split(separator)
-        if len(cells) != width or other in line or "" in cells or line[0] in "#-":
-            if not line.strip(" \t") or line.startswith(DOCUMENT_MARK):
-                if rows:
-                    yield comments.applied(columns.record(rows, numbers))
-                    rows, numbers = [], []
+    return read_table(_ColumnTable(source, options))
+
+
+class _ColumnTable(Table):
+    """If it is `tabbed`, tabs alone separate the columns, and a space is part of its token."""
+
+    has_ids = False
+
+    def head(self) -> list[Row]:
+        sample, delimiter = self.source.sample, self.options.delimiter
+        lines = _data_lines(sample, HEAD_ROWS)
+        texts = [line for _, line in lines]
+        self.tabbed = delimiter == "\t" if delimiter else _is_tabbed(texts)
+        if len(lines) == HEAD_ROWS and not is_tag(texts[-1].rpartition("\t")[2].split(" ")[-1]):
+            # The first labels may come later, and would make their lines wider.
+            width = commonest(map(len, map(str.split, texts)))[0]
+            rest = enumerate(sample[lines[-1][0] :], lines[-1][0] + 1)
+            wider = ((n, x) for n, x in rest if len(x.split()) > width and _is_data(x))
+            lines += islice(wider, HEAD_ROWS)
+        return [(number, self._split(line)) for number, line in lines]
+
+    def body(self, columns: Columns) -> Iterator[Row | Run]:
+        self._comments = Comments(self.source, columns.labels)
+        is_inside = False  # Whether a sentence has begun.
+        for part in self.splitter(columns, "\t" if self.tabbed else " "):
+            if isinstance(part, Run):
+                is_inside = not part.closes
+                yield part
                 continue
-            if line[0] == "#" and comments.take(number, line):
-                continue
-            if number <= top or (line[0] == "#" and layout.is_comment(number, line, rows)):
-                continue
-            cells = layout.mend(number, line)
-        if number > top and cells != names:
-            rows.append(cells)
-            numbers.append(number)
-    if rows:
-        yield comments.applied(columns.record(rows, numbers))
-    columns.labels.finish()
+            number, line = part
+            cells = self._cells(number, line, columns.layout)
+            if line[:1] != "#" or not (
+                self._comments.take(number, line) or _is_comment(line, cells, columns, is_inside)
+            ):
+                is_inside = bool(used(cells))
+                yield number, cells
+
+    def fit(self, number: int, cells: list[str], columns: Columns) -> list[str]:
+        layout, word = columns.layout, columns.items[0]
+        extra = len(cells) - layout.width
+        if self.tabbed and extra < 0 and len(cells) > 1 and columns.annotators:
+            return cells + [""] * -extra
+        if self.tabbed and extra > 0 and columns.is_numbered and is_tag(cells[columns.label or 0]):
+            return cells  # The columns that are read are counted from the left.
+        if not self.tabbed and extra > 0 and _has_spaced_word(cells, word, layout):
+            token = " ".join(cells[word : word + extra + 1])
+            kind = "a line has too many columns; its token is read with spaces"
+            self.source.note(number, kind, token)
+            return [*cells[:word], token, *cells[word + extra + 1 :]]
+        return super().fit(number, cells, columns)
+
+    def finished(self, record: Record) -> Record:
+        return self._comments.applied(record)
+
+    def _split(self, line: str) -> list[str]:
+        return stripped(line.split("\t")) if self.tabbed else split_blanks(line)
+
+    def _cells(self, number: int, line: str, layout: Layout) -> list[str]:
+        """A line's cells, under the file's other separator if only that makes them fit."""
+        if ELEMENT.fullmatch(line) or line.startswith(DOCUMENT_MARK):
+            return [DOCUMENT_MARK if line[0] == "-" else line.strip()]
+        cells, width = self._split(line), layout.width
+        if used(cells) <= width <= len(cells) or number <= layout.top or self.options.delimiter:
+            return cells
+        other = split_blanks(line) if self.tabbed else stripped(line.rstrip(" \t").split("\t"))
+        if len(other) == width > 1 and (not self.tabbed or layout.last.surely(other[-1])):
+            return other
+        # A lone cell that is indented, or that has spaces, may be a label or hold one.
+        is_unsure = (
+            len(other) == width
+            if self.tabbed
+            else line[:1] in " \t" and layout.last.surely(line.strip())
+        )
+        if (
+            is_unsure
+            and len(cells) == 1
+            and line[0] != "#"
+            and not (self.tabbed and layout.last.has_tags)
+        ):
+            raise misfit(self.source, number, cells, width)
+        return cells
+
+
+def _is_comment(line: str, cells: list[str], columns: Columns, is_inside: bool) -> bool:
+    """A line that starts with # is a token if it has the file's columns and a label."""
+    layout, last = columns.layout, columns.layout.last
+    if columns.is_numbered or (len(line) > 2 and not line.strip("#") and not is_inside):
+        return True
+    if used(cells) <= layout.width <= len(cells):
+        label = cells[layout.width - 1]
+        is_label = (
+            label == "#" or last.surely(label) or (last.kind is not Kind.TEXT and last.maybe(label))
+        )
+        is_placed = (is_inside or "\t" in line) and not (last.has_tags and cells[0] == "#")
+        return (layout.width > 1 and not (is_label or is_placed)) or cells[0].startswith("# ")
+    lacks_label = len(cells) == layout.width - 1 and (is_inside or layout.has_short_rows)
+    is_token = " " not in cells[0] and (
+        layout.width == 2 or cells[-1] in {"#", *layout.values[-2:][0]}
+    )
+    return not (lacks_label and is_token)
+
+
+def _has_spaced_word(cells: list[str], word: int, layout: Layout) -> bool:
+    """Whether the cells after a longer word fit their columns, and the extra ones fit none."""
+    stop = word + 1 + len(cells) - layout.width
+    if word + 1 >= layout.width or not layout.last.surely(cells[-1]):
+        return False
+    extra = [cell for cell in cells[word + 1 : stop] if cell == "O" or len(cell) > 1]
+    fits = (layout.last.surely(cell) or cell in layout.values[word + 1] for cell in extra)
+    between = zip(cells[stop:-1], layout.values[word + 1 :], strict=False)
+    return not any(fits) and all(cell in values for cell, values in between)
+
+
+def _is_data(line: str) -> bool:
+    """Whether a line is surely neither blank, nor a mark, nor a comment."""
+    if line[:1] == "#":
+        return len(cells := split_blanks(line)) == 2 and is_tag(cells[1])
+    is_mark = line[:1] in "-<" and (line.startswith(DOCUMENT_MARK) or ELEMENT.fullmatch(line))
+    return bool(line.strip(" \t")) and not is_mark
+
+
+def _data_lines(sample: list[str], count: int) -> list[tuple[int, str]]:
+    lines = list(islice(((n, line) for n, line in enumerate(sample, 1) if _is_data(line)), count))
+    hashed = ((n, line) for n, line in enumerate(sample, 1) if line[:1] == "#")
+    return lines or [(n, line) for n, line in hashed if "\t" in line or is_tag(line.split()[-1])]
+
+
+def _is_tabbed(lines: list[str]) -> bool:
+    """Whether cutting at tabs alone gives lines of one width as often as cutting at all blanks."""
+    rows = [line.split("\t") for line in lines if "\t" in line]
+    if not rows or (len(rows) > 2 and not any(row[0] for row in rows)):
+        return False
+    by_blanks = [len(split_blanks(line)) for line in lines if "\t" in line or " " in line.strip()]
+    tabs, blanks = commonest(map(len, rows))[1], commonest(by_blanks)[1]
+    spaced = sum(any(" " in cell.strip() for cell in row) for row in rows)
+    return tabs > blanks or (tabs == blanks and not (len(rows) > 2 and spaced > 0.9 * len(rows)))
 
 
 class ConllWriter(Writer):
@@ -127,24 +242,33 @@ class ConllWriter(Writer):
     def start(self) -> None:
         self._declared: set[str] = set()
         self._plain: set[str] = set()
+        self._as_they_are: set[str] = set()  # The labels that have needed no care.
 
     def write(self, record: Record) -> None:
         if not record.items:
             self.lose("an empty sequence is left out")
             return
         pairs = dict(record.meta or {})
-        words = self.words(record)
-        if record.text is not None and record.text != " ".join(words):
+        cells = words = self.words(record)
+        text = " ".join(words)
+        if record.text is not None and record.text != text:
             pairs["text"] = record.text
-        cells = [self._cell(word) for word in words]
+        is_plain = text.isprintable() and text.count(" ") < len(words) and "-D" not in text
+        if self.for_spreadsheet or not is_plain or "" in words:
+            cells = [self._cell(word) for word in words]
         if cells != words:
             pairs[WORDS] = {str(i): word for i, word in enumerate(words) if word != cells[i]}
-        for place, item in enumerate(record.items):
-            if isinstance(item, tuple):
-                cells[place] = "\t".join([cells[place], *(self._changed(x) for x in item[1:])])
-        labels = [self._label(agreed(label, self)) for label in record.labels]
-        lines = comment_lines(pairs) + list(map("\t".join, zip(cells, labels, strict=True)))
-        self.print("\n".join(lines) + "\n")
+        if words is not record.items:
+            rests = (item[1:] * isinstance(item, tuple) for item in record.items)
+            pairs_of = zip(cells, rests, strict=True)
+            cells = ["\t".join([cell, *map(self._changed, rest)]) for cell, rest in pairs_of]
+        labels, nested = self.layers(record)
+        if nested:
+            pairs[NESTED] = list(map(list, nested))
+        if not set(map(type, labels)) <= {str} or not self._as_they_are.issuperset(labels):
+            labels = [self._label(agreed(label, self)) for label in labels]
+        lines = map("\t".join, zip(cells, labels, strict=True))
+        self.print("\n".join([*comment_lines(pairs), *lines, ""]))
 
     def _cell(self, word: str) -> str:
         # Inside a token, a space stays: the tabs show that it is no separator.
@@ -169,6 +293,8 @@ class ConllWriter(Writer):
         self._plain.update({"_"} & {cell}, {"|"} & set(cell))
         if self._plain & self._declared:
             self.lose("_ or | is both in a label and the mark of a partial label", label)
+        if cell == label and cell != "_" and "|" not in cell:
+            self._as_they_are.add(cell)
         return cell
 
     def _declare(self, key: str, mark: str) -> None:

@@ -2,92 +2,125 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress, dropwhile
 
+from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
 from pslearn.io._formats.comments import Comments
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
+from pslearn.io._table.cells import Row, split_blanks, stripped
 from pslearn.io._table.columns import Columns
-from pslearn.io._table.lines import split_blanks, split_tabs
+from pslearn.io._table.layout import note_titles
+from pslearn.io._table.reader import Table, read_table
 
 _NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
-# In FEATS and MISC an underscore is an empty list, which is a label like any other.
-_UNDERSCORE_IS_MISSING = ("LEMMA", "UPOS", "XPOS", "HEAD", "DEPREL", "DEPS")
-_DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*)")
+# In these an underscore is an empty list or itself, and so a label like any other.
+_UNDERSCORE_IS_LABEL = ("ID", "FORM", "FEATS", "MISC")
+_DECLARATION = re.compile(r"#\s*global\.columns\s*=(.*\S.*)")
 _ID = re.compile(r"[0-9]{1,9}([-.][0-9]{1,9})?")
+_NUMBERS = [str(number) for number in range(1, 500)]
 
 
 def evidence(source: Source, options: ReadOptions) -> Evidence:
     sample = source.sample
     if any(_DECLARATION.match(line) for line in sample[:3]):
         return Evidence.SIGNATURE
-    rows = [_split(line[:2000]) for line in sample[:200] if line.strip() and line[0] != "#"]
+    rows = [_split(line[:2000]) for line in sample[:100] if line.strip() and line[0] != "#"]
     ids = [row[0] for row in rows if len(row) == len(_NAMES) and _ID.fullmatch(row[0])]
-    numbered = 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1")
-    named = source.suffix in (".conllu", ".conllup")
-    return Evidence.SYNTAX if numbered or named else Evidence.NONE
+    if 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1"):
+        return Evidence.SYNTAX
+    is_named = source.suffix in (".conllu", ".conllup")
+    return Evidence.SYNTAX if is_named and ids else Evidence(is_named)
 
 
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    declared = next(filter(None, map(_DECLARATION.match, source.sample[:3])), None)
-    names = declared[1].split() if declared else _NAMES
-    label = names.index("UPOS") if "UPOS" in names else None
-    columns = Columns(source, options, max(len(names), 1), names, label=label)
-    chosen = list(columns.annotators.values()) if columns.label is None else [columns.label]
-    # In a project's own column, _ is "not annotated" and * is "annotated as empty".
-    own = [place for place in chosen if names[place] not in _NAMES]
-    if own or any(names[place] in _UNDERSCORE_IS_MISSING for place in chosen):
-        columns.labels.declare(missing="_")
-    id_column = names.index("ID") if "ID" in names else None
-    rows: list[list[str]] = []
-    numbers: list[int] = []
-    comments, started = Comments(source, columns.labels), False
-    for number, line in source.lines():
-        if not line.strip(" \t"):
-            if rows:
-                yield comments.applied(columns.record(rows, numbers))
-            rows, numbers = [], []
-            continue
-        if line[0] == "#" and (id_column == 0 or "\t" not in line):
-            if not _DECLARATION.match(line):
-                comments.take(number, line)
-            continue
-        cells = line.split("\t")
-        is_whole = len(cells) == len(names) and cells[-1] and " " not in line
-        if is_whole and started and cells[0] == str(len(rows) + 1) and id_column == 0 and not own:
-            rows.append(cells)  # The usual line needs none of the checks below.
-            numbers.append(number)
-            continue
+    return read_table(_UniversalTable(source, options))
+
+
+class _UniversalTable(Table):
+    has_ids, label = False, "UPOS"
+    names: list[str]
+
+    def head(self) -> list[Row]:
+        declared = next(filter(None, map(_DECLARATION.match, self.source.sample[:3])), None)
+        self.names = declared[1].split() if declared else _NAMES
+        self._id = self.names.index("ID") if "ID" in self.names else None
+        lines = enumerate(self.source.sample[:100], 1)
+        rows = [(n, _split(line)) for n, line in lines if line.strip() and line[0] != "#"]
+        data = list(dropwhile(lambda row: not self._has_id(row[1]), rows))
+        above = rows[: len(rows) - len(data)] if data else []
+        self._top = max((number for number, _ in above), default=0)
+        note_titles(self.source, [r for r in above if list(map(str.upper, r[1])) != self.names])
+        return data
+
+    def body(self, columns: Columns) -> Iterator[Row | Run]:
+        self._comments = Comments(self.source, columns.labels)
+        chosen = [
+            place for place in (columns.label, *columns.annotators.values()) if place is not None
+        ]
+        if any(self.names[place] not in _UNDERSCORE_IS_LABEL for place in chosen):
+            columns.labels.declare(missing="_")
+        # In a project's own column, _ is "not annotated" and * is "annotated as empty".
+        own = [place for place in chosen if self.names[place] not in _NAMES]
+        columns.wanted += {self._id or 0}.difference(columns.wanted)
+        count = 0  # The words of the sentence so far.
+        for part in self.splitter(columns, "\t"):
+            run = part if isinstance(part, Run) else self._run(*part, columns.wanted)
+            ids = [] if self._id is None else run.cells.get(self._id, [])
+            if ids != _NUMBERS[count : count + len(ids)]:
+                self._keep_words(run, ids, count)
+            for place in own if run.lines else ():
+                run.cells[place] = ["O" if cell == "*" else cell for cell in run.cells[place]]
+            count = 0 if run.closes else count + len(run.lines)
+            if run.lines or run.closes:
+                yield run
+
+    def finished(self, record: Record) -> Record:
+        return self._comments.applied(record)
+
+    def _has_id(self, cells: list[str]) -> bool:
+        return self._id is None or any(map(_ID.fullmatch, cells[self._id : self._id + 1]))
+
+    def _run(self, number: int, line: str, wanted: list[int]) -> Run:
+        if line[:1] == "#" and (self._id == 0 or "\t" not in line):
+            if number > 3 or not _DECLARATION.match(line):
+                self._comments.take(number, line)
+            return Run((), {})
+        if number <= self._top or not line.strip(" \t"):
+            return Run((), {}, True)
         cells = _split(line)
-        is_id = id_column is None or (len(cells) > id_column and _ID.fullmatch(cells[id_column]))
-        if not is_id and not started:
-            if [cell.upper() for cell in cells] != names:
-                source.note(number, "a line above the data is skipped as a title", line)
-            continue
-        started = True
-        if len(cells) != len(names) or not is_id:
-            raise source.error(
-                number,
-                f"{show(line)} is no CoNLL-U line, which has {len(names)} tab-separated fields, "
-                "an ID such as 3, 3-4 or 3.1, and _ for an empty field",
-            )
-        if id_column is not None:
-            if not cells[id_column].isdigit():
-                continue  # A multiword token or an empty node.
-            if int(cells[id_column]) != len(rows) + 1:
-                raise source.error(
+        if len(cells) != len(self.names):
+            raise self._bad_line(number, line)
+        return Run((number,), {place: [cells[place]] for place in wanted})
+
+    def _keep_words(self, run: Run, ids: list[str], count: int) -> None:
+        """Leave out multiword tokens, empty nodes and a header, and check the words' numbers."""
+        kept = []
+        for number, cell in zip(run.lines, ids, strict=True):
+            kept.append(cell == str(count + 1))
+            count += kept[-1]
+            if kept[-1] or number <= self._top:
+                continue
+            if not _ID.fullmatch(cell):
+                raise self._bad_line(number, cell)
+            if cell.isdigit():
+                raise self.source.error(
                     number,
-                    f"the ID is {cells[id_column]} where {len(rows) + 1} should follow; restore "
-                    "the lost word, or the blank line between the sentences",
+                    f"the ID is {cell} where {count + 1} should follow; restore the lost word, or "
+                    "the blank line between the sentences",
                 )
-        for place in own:
-            cells[place] = "O" if cells[place] == "*" else cells[place]
-        rows.append(cells)
-        numbers.append(number)
-    if rows:
-        yield comments.applied(columns.record(rows, numbers))
-    columns.labels.finish()
+        run.lines = list(compress(run.lines, kept))
+        run.cells = {place: list(compress(cells, kept)) for place, cells in run.cells.items()}
+
+    def _bad_line(self, number: int, text: str) -> Exception:
+        return self.source.error(
+            number,
+            f"{show(text)} is no CoNLL-U line, which has {len(self.names)} tab-separated fields, "
+            "an ID such as 3, 3-4 or 3.1, and _ for an empty field",
+        )
 
 
 def _split(line: str) -> list[str]:
-    return split_tabs(line) if "\t" in line.rstrip(" \t") else split_blanks(line)
+    line = line.rstrip(" \t")
+    return stripped(line.split("\t")) if "\t" in line else split_blanks(line)

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pslearn._common import param, wording
 from pslearn.io._diagnostics import show
-from pslearn.io._record import Evidence, LabelParser, ReadOptions, Record, is_tag
+from pslearn.io._labels import LabelParser, is_tag
+from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 
 _NAME = re.compile(r"(?:[^:\\]|\\[:\\]?)*+")
@@ -51,13 +53,19 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
             continue
         label, *attributes = line.rstrip(" \t").split("\t")
         if not attributes and label.startswith("@weight:"):
-            source.note(number, "sequence weights are not read; pass sample_weight to fit", line)
+            source.note(
+                number,
+                "sequence weights are not read" + wording("; pass sample_weight to fit"),
+                line,
+            )
             continue
         if not attributes and " " in label.strip():
             if label[0] == "#":
                 continue
             raise source.error(
-                number, f"{show(line)} has no tab; put one before each attribute, or set format="
+                number,
+                f"{show(line)} has no tab; put one before each attribute, or set "
+                + param("format"),
             )
         if "" in attributes:
             attributes = list(filter(None, attributes))

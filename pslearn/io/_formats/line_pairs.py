@@ -5,9 +5,10 @@ from itertools import zip_longest
 from pathlib import PurePath
 from typing import Any
 
-from pslearn.io._record import Evidence, LabelParser, ReadOptions, Record
+from pslearn.io._labels import LabelParser
+from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
-from pslearn.io._table.lines import split_blanks
+from pslearn.io._table.cells import split_blanks
 
 # What differs between the name of the words' file and that of the tags' file.
 _NAMES = (

@@ -1,12 +1,17 @@
 """One sentence a line, of ``word/tag`` as in the Brown corpus, ``word|tag`` or ``word_TAG``."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
-from pslearn.io._record import Evidence, ReadOptions, Record, is_tag
+from pslearn.io._labels import are_labels, is_tag
+from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
+from pslearn.io._table.cells import Row, split_blanks
 from pslearn.io._table.columns import Columns
-from pslearn.io._table.lines import split_blanks
+from pslearn.io._table.layout import note_titles
+from pslearn.io._table.reader import Table, read_table
 
 _SEPARATORS = "/|_"
 _LONGEST_TAG = 40
@@ -19,6 +24,11 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
         return Evidence.NONE
     tags = [token.rpartition(separator)[2] for row in rows for token in row]
     coded = 2 * sum(is_tag(tag) or tag.isupper() for tag in tags) > len(tags)
+    if options.default == "text" and not are_labels(tags, options):
+        # As plain text, no word is dropped. Only a tagged text has signs with a tag.
+        words = (token.rpartition(separator)[0] for row in rows for token in row)
+        if {*".,!?"}.isdisjoint(words):
+            return Evidence.NONE
     if 2 * sum(len(row) == 1 for row in rows) > len(rows):
         # With | between its columns, one token a line is a table.
         return Evidence.LABELS if coded and separator != "|" and len(rows) > 1 else Evidence.NONE
@@ -29,36 +39,42 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
 
 
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    sample = _sample(source)
-    separator = options.delimiter or _separator(sample) or "/"
-    # A word may hold the separator, as 1/2 does, but not every word.
-    counts = [token.count(separator) for row in sample for token in row if separator in token]
-    cuts = min(counts, default=1)
-    one_a_line = max(map(len, sample), default=0) == 1
-    columns = Columns(source, options, cuts + 1)
-    rows: list[list[str]] = []
-    lines: list[int] = []
-    for number, line in source.lines():
-        tokens = [] if _is_comment(line) else split_blanks(line)
-        if tokens and separator not in line and not rows and number <= _title_lines(source):
-            source.note(number, "a line above the data is skipped as a title", line)
-            continue
-        for token in tokens:
-            cells = token.rsplit(separator, cuts)
-            if len(cells) <= cuts or not cells[0]:
-                raise source.error(
+    return read_table(_WordTagTable(source, replace(options, header=False)))
+
+
+class _WordTagTable(Table):
+    """Each token is a row, and each line ends a sentence, unless no line has two tokens."""
+
+    has_ids = False
+
+    def head(self) -> list[Row]:
+        sample = _sample(self.source)
+        mark = self._separator = self.options.delimiter or _separator(sample) or "/"
+        tokens = [token for row in sample for token in row if mark in token]
+        # A word may hold the separator, as 1/2 does, but not every word.
+        self._cuts = min((token.count(mark) for token in tokens), default=1)
+        self._has_sentences = max(map(len, sample), default=0) != 1
+        self.names = [""] * (self._cuts + 1)
+        return [(1, token.rsplit(mark, self._cuts)) for token in tokens]
+
+    def body(self, columns: Columns) -> Iterator[Run]:
+        mark, cuts, top = self._separator, self._cuts, _title_lines(self.source)
+        for number, line in self.source.lines():
+            tokens = [] if _is_comment(line) else split_blanks(line)
+            if tokens and number <= top and mark not in line:
+                note_titles(self.source, [(number, tokens)])
+                continue
+            rows = [token.rsplit(mark, cuts) for token in tokens]
+            cells = list(zip(*rows, strict=False)) or [()] * (cuts + 1)
+            if len(cells) <= cuts or not all(cells[0]):
+                token = next(mark.join(row) for row in rows if len(row) <= cuts or not row[0])
+                raise self.source.error(
                     number,
-                    f"{show(token)} is not a word and its tag with {separator} between them. For "
-                    f"a word without a tag, write word{separator}",
+                    f"{show(token)} is not a word and its tag with {mark} between them. For a word "
+                    f"without a tag, write word{mark}",
                 )
-            rows.append(cells)
-        lines += [number] * len(tokens)
-        if rows and not (one_a_line and tokens):
-            yield columns.record(rows, lines)
-            rows, lines = [], []
-    if rows:
-        yield columns.record(rows, lines)
-    columns.labels.finish()
+            wanted = {place: list(cells[place]) for place in columns.wanted}
+            yield Run([number] * len(rows), wanted, self._has_sentences or not rows)
 
 
 def _is_comment(line: str) -> bool:
@@ -74,7 +90,7 @@ def _title_lines(source: Source) -> int:
 
 
 def _sample(source: Source) -> list[list[str]]:
-    lines = source.sample[_title_lines(source) :][:100]
+    lines = source.sample[_title_lines(source) :][:50]
     return [split_blanks(x)[:20] for x in lines if x.strip(" \t") and not _is_comment(x)]
 
 

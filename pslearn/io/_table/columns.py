@@ -1,225 +1,247 @@
-"""Which column of a table holds the word, the label and the sentence."""
+"""Which columns of a table hold the words, the labels and the sentences' ids."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
-from numbers import Integral
-from operator import itemgetter
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
 
-from pslearn._text import split_tag
+from pslearn._common import param, wording
+from pslearn._core.delimited import Run
+from pslearn._text import split_tag, to_spans
 from pslearn.io._diagnostics import show
-from pslearn.io._record import BLANKS, LabelParser, ReadOptions, Record, is_tag
+from pslearn.io._labels import LabelParser
+from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
+from pslearn.io._standoff import with_spans
+from pslearn.io._table import names as known
+from pslearn.io._table.cells import MOSTLY, Profile
+from pslearn.io._table.layout import Layout
+from pslearn.io._table.names import column_index, find, names_labels, names_no_words
 
-WORD_NAMES = ("word", "token", "form", "words", "tokens", "wordform", "tokentext", "tok", "text")
-SENTENCE_NAMES = (
-    *("sentenceid", "sentid", "sentenceidx", "sentenceindex", "sentencenumber", "sentenceno"),
-    *("sentencenum", "sentnum", "sentno", "sentidx", "sentence", "sent", "sid", "sequenceid"),
-    *("seqid", "sequence", "seq", "textid", "exampleid", "utteranceid"),
-)
-DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
-_LABEL_NAME = re.compile(r"(ner?|bio|iob2?|entity|gold|chunk)?(tag|label|)s?|class|target")
-_OTHER_NAMES = ("pos", "postag", "upos", "xpos", "lemma", "id")
-
-Row = tuple[int, list[str]]
-
-
-class Sentence(NamedTuple):
-    """Consecutive rows with the same ids."""
-
-    key: tuple[Any, ...]
-    rows: list[list[str]]
-    lines: list[int]
-
-
-def plain(name: str) -> str:
-    """A column name without case, spaces and punctuation: "Sentence #" is "sentence"."""
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
-def find(names: Sequence[str], wanted: Sequence[str]) -> int | None:
-    """The place of the first of `wanted` that is among `names`."""
-    spelled = [plain(name) for name in names]
-    return next((spelled.index(name) for name in wanted if name in spelled), None)
-
-
-def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
-    """Whether a row names the word column and one more, or holds a name that the user gave."""
-    names = [plain(cell) for cell in cells]
-    asked = [
-        column
-        for given in (options.columns, options.label_column, options.sentence_column)
-        for column in (given if isinstance(given, list | tuple) else [given])
-        if isinstance(column, str)
-    ]
-    if asked and all(plain(name) in names for name in asked):
-        return True
-    return any(name in WORD_NAMES for name in names) and any(
-        name in SENTENCE_NAMES or name in _OTHER_NAMES or is_label_name(name) for name in names
-    )
-
-
-def is_label_name(name: str) -> bool:
-    return len(name) > 1 and _LABEL_NAME.fullmatch(name) is not None
-
-
-class LabelLook:
-    """What the labels of a sample look like, to tell a label from a word of a title or comment."""
-
-    def __init__(self, labels: Collection[str], options: ReadOptions) -> None:
-        self._separator = options.candidates or "|"
-        missing = options.missing_label
-        several = isinstance(missing, list | tuple | set | frozenset)
-        self._blanks = BLANKS | set(map(str, missing if several else [missing]))
-        self.seen = set(labels)
-        known = Counter({k: n for k, n in Counter(labels).items() if k not in self._blanks})
-        tags = [label for label in known if self._is_tag(label)]
-        self.spans = sum(known[tag] for tag in tags) > 0.8 * known.total() and (
-            any(split_tag(tag)[1] for tag in tags) or {"O"} <= self.seen <= {*"BIO", *self._blanks}
-        )
-        self._upper = known.total() >= 3 and all(label == label.upper() for label in known)
-        self._digits = known.total() >= 3 and all(label.isdigit() for label in known)
-
-    def surely(self, cell: str) -> bool:
-        return cell in self.seen or (self.spans and self._is_tag(cell))
-
-    def maybe(self, cell: str) -> bool:
-        if self.surely(cell) or cell in self._blanks:
-            return True
-        if self.spans or self._digits:
-            return self._digits and cell.isdigit()
-        return not self._upper or (cell == cell.upper() and not cell.isdigit())
-
-    def _is_tag(self, cell: str) -> bool:
-        return is_tag(cell.split(self._separator)[0])
+_ID = re.compile(r"[^0-9]{0,20}[0-9]+")
+_COUNT = re.compile(r"([0-9]{1,9})(?:\.0)?")
+_RESPELLED = re.compile(r"[0-9]{1,15}(\.0+|(\.[0-9]+)?[eE][-+]?[0-9]{1,2})")
+_NUMBER_OR_TIME = re.compile(r"[-+]?[0-9][-+0-9.,:/ eETZ]*")
+_MARKUP = re.compile(r"</?[A-Za-z?!]")
+_SAMPLE = 200
+_PHRASES = {"NP", "VP", "PP", "NC", "VC", "PC"}
 
 
 class Columns:
-    """Picks items and labels out of rows of `width` cells."""
+    """The places of what is read, and the records that runs of rows make.
+
+    `items` make up a token, `keys` change with the sentence, `inner` hold spans that lie inside
+    those of `label`, and `annotators` gives each one's column. A table with a row for each vote
+    has its annotator in `voter`, and perhaps the token's number in `position`.
+    """
 
     def __init__(
-        self,
-        source: Source,
-        options: ReadOptions,
-        width: int,
-        names: Sequence[str] = (),
-        word: int = 0,
-        label: int | None = None,
-        keys: Collection[int] = (),
+        self, source: Source, options: ReadOptions, layout: Layout, has_ids: bool, label: str = ""
     ) -> None:
-        """`word` and `label` are the format's defaults, and `keys` the columns that are neither."""
-        self._source, self._options, self._width = source, options, width
-        self._names = [*names, *[""] * width][:width]
+        """`has_ids` says that the format may have ids, and `label` names its default label."""
+        self._source, self._options, self.layout = source, options, layout
         self.labels = LabelParser(source, options)
-        named = find(self._names, WORD_NAMES)
-        columns = options.columns
-        self._tuples = isinstance(columns, list | tuple | range | slice)
-        if columns is None:
-            self.items = [word if named is None else named]
+        names = layout.names
+        votes = has_ids and not options.has_annotators
+        self.voter = find(names, known.ANNOTATOR) if votes else None
+        self.position = None if self.voter is None else find(names, known.POSITION)
+        self.keys = self._keys() if has_ids else []
+        taken = {*self.keys, self.voter, self.position}
+        self.is_numbered = not label and options.columns != 0 and _counts_tokens(layout, taken)
+        free = [i for i in range(self.is_numbered, layout.width) if i not in taken]
+        self._tuples = isinstance(options.columns, list | tuple | range | slice)
+        if options.columns is None:
+            self.items = [self._word(free)]
         else:
-            self.items = self._indices(columns, "columns")
-        self._item = itemgetter(*self.items)
-        self.annotators: dict[Any, int] = {}
+            self.items = self._indices(options.columns, "columns")
+        self.annotators: dict[int | str, int] = {}
         self.label: int | None = None
-        if not options.labelled:
-            return
-        if options.has_annotators:
+        self.inner: list[int] = []
+        if options.labelled and options.has_annotators:
             places = self._indices(options.label_column, "label_column")
-            titles = [self._names[place] for place in places]
+            titles = [names[place] for place in places]
             usable = all(titles) and len(set(titles)) == len(titles)
             self.annotators = dict(zip(titles if usable else places, places, strict=True))
-        elif options.label_column is not None:
-            self.label = self.index(options.label_column, "label_column")
-        elif label is not None:
-            self.label = label
-        else:
-            free = [place for place in range(width) if place not in {*self.items, *keys}]
-            titled = [place for place in free if is_label_name(plain(self._names[place]))]
-            if names:
-                free = [place for place in free if self._names[place]] or free
-            else:
-                free = [place for place in free if place > self.items[0] or place == 0 == width - 2]
-            self.label = (titled or free)[-1] if free else None
+        elif options.labelled and options.label_column is not None:
+            self.label = column_index(source, options.label_column, "label_column", names)
+        elif options.labelled:
+            free = [place for place in free if place not in self.items]
+            self.label = names.index(label) if label in names and label else self._label(free)
+        read = [*self.items, *self.annotators.values(), self.label, *self.inner, *sorted(self.keys)]
+        read += [self.voter, self.position]
+        self.wanted = [place for place in dict.fromkeys(read) if place is not None]
+        if options.columns is None:
+            self._check_words()
 
-    def index(self, column: Any, option: str) -> int:
-        return column_index(self._source, column, option, self._names)
-
-    def record(self, rows: list[list[str]], lines: list[int]) -> Record:
-        items = list(map(self._item, rows))
-        word = self.items[0]
-        if not all(map(itemgetter(word), rows)):
-            for row, line in zip(rows, lines, strict=True):
-                if not row[word]:
-                    self._source.note(line, "an empty token is kept as the word ''")
-        if self._tuples and len(self.items) == 1:
-            items = [(item,) for item in items]
+    def record(self, run: Run) -> Record:
+        cells, lines = run.cells, run.lines
+        items: list[str] | list[tuple[str, ...]] = cells[self.items[0]]
+        if self._tuples:
+            items = list(zip(*map(cells.__getitem__, self.items), strict=True))
         if self.label is not None:
-            labels = self.labels(list(map(itemgetter(self.label), rows)), lines)
-        elif self.annotators:
-            said = {}
-            for name, place in self.annotators.items():
-                cells = list(map(itemgetter(place), rows))
-                if not self.labels.missing.issuperset(cells):
-                    said[name] = self.labels(cells, lines)
+            labels = self.labels(cells[self.label], lines)
+        else:
+            said = {
+                name: self.labels(cells[place], lines)
+                for name, place in self.annotators.items()
+                if not self.labels.missing.issuperset(cells[place])
+            }
             labels = [
                 {name: each[i] for name, each in said.items() if each[i] is not None} or None
-                for i in range(len(rows))
+                for i in range(len(lines))
             ]
-        else:
-            labels = [None] * len(rows)
         return Record(items, labels, lines[0], None, None, lines)
 
-    def note_doubts(self, rows: list[list[str]]) -> None:
-        """Say where a sample of rows suggests that the default columns are the wrong ones."""
-        values = [set(cells) for cells in zip(*rows, strict=False)][: self._width]
-        if len(values) < self._width:
-            return
-        tags = [{cell for cell in cells if len(cell) > 2 and is_tag(cell)} for cells in values]
+    def with_inner_layers(self, record: Record, run: Run) -> Record:
+        layers = (run.cells[place] for place in self.inner)
         spans = [
-            2 * len(tags[i]) >= len(cells - BLANKS - {"O"}) > 0 for i, cells in enumerate(values)
+            span
+            for cells in layers
+            if cells.count("O") < len(cells)
+            for span in to_spans(self.labels(cells, run.lines))
         ]
-        word, doubt = self.items[0], None
-        if self._options.label_column is None and self.label is not None:
-            others = [i for i in range(self._width) if spans[i] and i not in (word, self.label)]
-            shared = Counter(tag for i in [*others, self.label] for tag in tags[i])
-            if any(count > 1 for count in shared.values()):
-                doubt = "several columns hold the same tags, and one is read; choose one, or a "
-                doubt += "range of annotators, with label_column="
-            elif others and not spans[self.label] and values[self.label] != {"O"}:
-                doubt = f"column {others[0]} looks more like the labels; set label_column="
-            elif spans[word] and not spans[self.label] and len(rows) > 2:
-                doubt = "the words look like labels; set columns= and label_column="
-        numbered = len(rows) > 2 and all(cell.isdigit() for cell in values[word])
-        if self._options.columns is None and self._width > 2 and numbered and not self._names[word]:
-            doubt = "the words are all numbers; if another column has the words, set columns="
-        if doubt:
-            self._source.note(None, doubt)
+        return with_spans(record, spans)
 
-    def _indices(self, columns: Any, option: str) -> list[int]:
-        if isinstance(columns, slice):
-            columns = range(self._width)[columns]
-        elif not isinstance(columns, list | tuple | range):
-            columns = [columns]
-        if not columns:
-            raise self._source.error(
-                None, f"{option}= selects none of the file's {self._width} columns"
+    def _keys(self) -> list[int]:
+        """The document's column, if any, and the sentence's."""
+        options, names = self._options, self.layout.names
+        if options.sentence_column is not None:
+            return [column_index(self._source, options.sentence_column, "sentence_column", names)]
+        kinds = [known.DOCUMENT, known.SENTENCE + known.TASK * (self.voter is not None)]
+        keys = [place for kind in kinds if (place := find(names, kind)) is not None]
+        is_taken = options.columns in (0, names[0]) or 0 in (find(names, known.WORD), self.voter)
+        rows = [cells for _, cells in self.layout.rows]
+        return keys or [0] * (not is_taken and starts_with_ids(rows))
+
+    def _word(self, free: list[int]) -> int:
+        names = self.layout.names
+        named = find(names, known.WORD)
+        word = next((i for i in free if not names_no_words(names[i])), None)
+        if named is None and word is None:
+            raise self._no_words(f"none of the columns {show(names)} is named for words")
+        return (word or 0) if named is None else named
+
+    def _label(self, free: list[int]) -> int | None:
+        """The column with a label's name or else the last, unless it is an inner layer."""
+        layout, word = self.layout, self.items[0]
+        if layout.header:
+            free = [place for place in free if layout.names[place]] or free
+        else:
+            free = [place for place in free if place > word or place == 0 == layout.width - 2]
+        if not free:
+            return None
+        titled = [place for place in free if names_labels(layout.names[place])]
+        tagged = [i for i in free if Profile(layout.columns[i], self._options).has_tags]
+        types = {i: {split_tag(cell)[1] for cell in layout.values[i]} for i in tagged}
+        entities = [place for place in tagged if _PHRASES.isdisjoint(types[place])] or tagged
+        label = titled[-1] if titled else entities[0] if entities and self.is_numbered else free[-1]
+        if label in entities:
+            by_size = sorted(entities, key=lambda place: layout.columns[place].count("O"))
+            outer = label if len(titled) == 1 else by_size[0]
+            others = [place for place in entities if place != outer]
+            if all(_lies_inside(layout.columns[i], layout.columns[outer]) for i in others):
+                label, self.inner = outer, others
+        rivals = [
+            place
+            for place in entities
+            if place not in (label, *self.inner) and layout.values[place] != {"O"}
+        ]
+        if rivals and not (len(titled) == 1 and label not in entities):
+            doubt = (
+                "several columns hold tags, and one is read; choose one, or a range of annotators"
             )
-        return [self.index(column, option) for column in columns]
+            if label not in entities:
+                doubt = f"column {rivals[0]} looks more like the labels; choose them"
+            self._source.note(None, f"{doubt}, with " + param("label_column"))
+        return label
+
+    def _check_words(self) -> None:
+        """Refuse a column whose sample, but for what may be its name, is something else."""
+        layout, place = self.layout, self.items[0]
+        words = [word for word in layout.columns[place] if word]
+        is_named = find([layout.names[place]], known.WORD) is not None
+        if self.is_numbered and not layout.header and len(layout.values[0]) == len(layout.rows):
+            kind = "the first column is all numbers that count the lines, and is not read; set "
+            self._source.note(None, kind + param("columns", 0) + " if they are the words")
+        if not words or (len(words) < 3 and layout.width <= 2 and not layout.header):
+            return
+        holds = _other_than_words(words, layout, is_named, self._options)
+        if holds:
+            raise self._no_words(f"column {place} holds {show(words[:3])}, which are " + holds)
+
+    def _no_words(self, finding: str) -> Exception:
+        return self._source.error(
+            self.layout.rows[0][0] if self.layout.rows else None,
+            "the table has no words: "
+            + finding
+            + (". If a column has them, set " + param("columns") + " to it"),
+        )
+
+    def _indices(self, columns: object, option: str) -> list[int]:
+        width = self.layout.width
+        if isinstance(columns, slice):
+            columns = range(width)[columns]
+        given = columns if isinstance(columns, list | tuple | range) else [columns]
+        if not given:
+            raise self._source.error(
+                None, param(option) + f" selects none of the file's {width} columns"
+            )
+        return [column_index(self._source, each, option, self.layout.names) for each in given]
 
 
-def column_index(source: Source, column: Any, option: str, names: Sequence[str]) -> int:
-    """The place of a column that the user gave by number or by name."""
-    width = len(names)
-    if isinstance(column, Integral) and -width <= int(column) < width:
-        return int(column) % width
-    if isinstance(column, str) and column:
-        found = names.index(column) if column in names else find(names, [plain(column) or column])
-        if found is not None:
-            return found
-    choice = ", ".join(show(name) for name in names[:20] if name)
-    raise source.error(
-        None,
-        f"there is no column {show(column)}. Set {option}= to a number from 0 to {width - 1}"
-        + (f" or to one of {choice}" if choice else ""),
-    )
+def starts_with_ids(rows: list[list[str]]) -> bool:
+    """Whether the first cells look like sentence ids: numbered, and in runs or left empty."""
+    ids = [row[0] for row in rows if len(row) > 2 and any(row)][1:]
+    numbered = [cell for cell in ids if _ID.fullmatch(as_id(cell))]
+    runs = sum(after in ("", before) for before, after in pairwise(ids))
+    return bool(numbered) and len(numbered) + ids.count("") == len(ids) and 3 * runs >= len(ids)
+
+
+def as_id(cell: str) -> str:
+    """Spreadsheets respell 12 as 12.0 or 1.2E+01, but 1.1 and 1.10 may be two sentences."""
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    return f"{float(cell):.15g}" if _RESPELLED.fullmatch(cell) else cell
+
+
+def _other_than_words(
+    words: list[str], layout: Layout, is_named: bool, options: ReadOptions
+) -> str | None:
+    if all(map(_NUMBER_OR_TIME.fullmatch, words[1:] if len(words) > 2 else words)):
+        # Whole numbers beside their labels stand for symbols, unless they only ever rise.
+        are_symbols = is_named or (layout.width <= 2 and all(map(str.isdigit, words)))
+        sizes = [(len(word), word) for word in words]
+        rise = len(words) > 2 and sizes == sorted(sizes) and sizes[0] != sizes[-1]
+        reader = wording("labels_from_intervals", "train --intervals")
+        times = "numbers or times (" + reader + " reads a table of intervals)"
+        return times if rise or not are_symbols else None
+    if layout.last.has_tags:
+        return None
+    if not is_named and Profile(words[:100], options).has_tags:
+        return "tags"
+    if sum(bool(_MARKUP.match(word)) for word in words) > MOSTLY * len(words):
+        return "XML or HTML"
+    is_one_block = layout.rows[-1][0] - layout.rows[0][0] < len(layout.rows)
+    is_prose = is_one_block and 2 * sum(" " in word.strip() for word in words) > len(words)
+    return "running text, with no label for each word" if is_prose else None
+
+
+def _counts_tokens(layout: Layout, taken: set[int | None]) -> bool:
+    """Whether the first column counts the tokens, from 0 or 1 in each sentence or throughout."""
+    found = [_COUNT.fullmatch(cells[0]) for _, cells in layout.rows[:_SAMPLE]]
+    numbers = [int(each[1]) for each in found if each]
+    if 0 in taken or layout.width < 2 or len(numbers) < MOSTLY * len(found):
+        return False
+    steps = [after == before + 1 for before, after in pairwise(numbers) if after > 1]
+    # In "1 O" and "2 CD" the numbers are the words.
+    is_word = layout.width == 2 and all(cell == cell.upper() for cell in layout.values[1])
+    return bool(steps) and min(numbers) <= 1 and sum(steps) >= 0.9 * len(steps) and not is_word
+
+
+def _lies_inside(inner: Sequence[str], outer: Sequence[str]) -> bool:
+    """Whether one column marks parts of the other's spans, and is no second opinion on them."""
+    spans, outer_spans = to_spans(inner), set(to_spans(outer))
+    inside = sum("O" not in outer[start:end] for start, end, _ in spans)
+    places = {span[:2] for span in outer_spans}
+    is_smaller = inner.count("O") > outer.count("O") and {s[:2] for s in spans} != places
+    is_own = 2 * len(outer_spans.intersection(spans)) < inside
+    return not spans or (is_smaller and is_own and inside > MOSTLY * len(spans))

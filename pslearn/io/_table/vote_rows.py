@@ -1,56 +1,35 @@
 """Tables with one row for each token and annotator. The rows may come in any order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
+from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
 from pslearn.io._record import Record
 from pslearn.io._source import Source
-from pslearn.io._table.columns import Columns, Sentence, find
-
-_WHO = ("annotator", "worker", "rater", "coder", "labeler", "labeller", "judge", "turker")
-_ANNOTATOR_NAMES = tuple(who + end for who in _WHO for end in ("", "id", "name"))
-_USER_NAMES = ("user", "userid", "username")
-_POSITION_NAMES = (
-    *(what + end for what in ("token", "tok", "word") for end in ("id", "idx", "index", "no")),
-    *("position", "tokenposition", "tokennumber"),
-)
-
-
-class Votes(NamedTuple):
-    """The columns that say who labelled a row, and which token of its sentence it is."""
-
-    annotator: int
-    position: int | None
+from pslearn.io._table.columns import Columns
 
 
 class _Token(NamedTuple):
-    item: Any
+    item: object
     line: int
-    said: dict[str, Any]
+    said: dict[str, object]
 
 
-def columns_of(names: list[str]) -> Votes | None:
-    annotator = find(names, _ANNOTATOR_NAMES + _USER_NAMES)
-    return None if annotator is None else Votes(annotator, find(names, _POSITION_NAMES))
-
-
-def read(
-    source: Source, runs: Iterable[Sentence], columns: Columns, votes: Votes
-) -> Iterator[Record]:
-    sentences: dict[Any, dict[Any, _Token]] = {}
-    counts: Counter[Any] = Counter()
+def read(source: Source, runs: Iterable[Run], columns: Columns) -> Iterator[Record]:
+    sentences: dict[Hashable, dict[int | str, _Token]] = {}
+    counts: Counter[Hashable] = Counter()
     for number, run in enumerate(runs):
         key = run.key or number
         tokens = sentences.setdefault(key, {})
-        record, who = columns.record(run.rows, run.lines), ""
-        for row, item, label, line in zip(
-            run.rows, record.items, record.labels, run.lines, strict=True
-        ):
-            who = row[votes.annotator].strip() or who
+        record, who = columns.record(run), ""
+        voters = run.cells[columns.voter or 0]
+        for row, (item, label, line) in enumerate(zip(*record[:2], run.lines, strict=True)):
+            who = voters[row].strip() or who
             counts[key, who] += 1
-            position = counts[key, who] if votes.position is None else row[votes.position]
+            place = columns.position
+            position = counts[key, who] if place is None else run.cells[place][row]
             token = tokens.setdefault(position, _Token(item, line, {}))
             if token.item != item:
                 raise source.error(
@@ -70,7 +49,7 @@ def read(
         yield Record([token.item for token in ordered], labels, min(lines), lines=lines)
 
 
-def _in_order(tokens: dict[Any, _Token]) -> list[_Token]:
+def _in_order(tokens: dict[int | str, _Token]) -> list[_Token]:
     try:
         return [tokens[position] for position in sorted(tokens, key=float)]
     except ValueError:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._record import Evidence
-from pslearn.io._standoff import Annotation
+from pslearn.io._record import Annotation, Evidence
 from pslearn.io._tools.parser import Document, RecordParser
 
 _OWN = ("annotation", "annotation_agent", "prediction", "prediction_agent", "status")

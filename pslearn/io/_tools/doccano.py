@@ -1,22 +1,27 @@
 """doccano's JSON Lines. It writes the imported fields beside the text, and then its own."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
-from pslearn._common import as_json
+from pslearn._common import as_json, param
 from pslearn._text import locate
-from pslearn.io._record import Evidence, Record
-from pslearn.io._standoff import Annotation
+from pslearn.io._offsets import UTF16, in_utf16, recounted
+from pslearn.io._record import Annotation, Evidence, Record
+from pslearn.io._standoff import overlap
 from pslearn.io._text import text_of
 from pslearn.io._tools.parser import Document, RecordParser
 from pslearn.io._writer import Writer, agreed
 
 _TEXT_KEYS = ("text", "data")
-_OWN = ("relations", "annotation_approver", "annotator")
+_UNIT = "pslearn_offsets"  # What the offsets count, where our writer has had to choose.
+_OWN = ("relations", "annotation_approver", "annotator", _UNIT)
+# The import takes the last three for its own.
+_RESERVED = ("annotator", _UNIT, "filename", "upload_name", "example_uuid")
 
 
 def evidence(record: dict[str, Any]) -> Evidence:
-    if "annotation_approver" in record:
+    if "annotation_approver" in record or _UNIT in record:
         return Evidence.SIGNATURE
     keys = _span_keys(record) if "id" in record or "Comments" in record else []
     if keys and any(isinstance(record.get(key), str) for key in _TEXT_KEYS):
@@ -38,6 +43,10 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     if parser.options.labelled and record.get(key) is not None:
         _add_spans(task, record, record[key], parser)
         task.shared = key == "annotations"
+    if record.get(_UNIT) == "utf-16":
+        task.unit = "characters"
+        for annotation in task.said.values():
+            annotation.spans = recounted(annotation.spans, task.text, UTF16)
     yield task
 
 
@@ -81,7 +90,9 @@ def _span_key(record: dict[str, Any], parser: RecordParser) -> Any:
     keys = _span_keys(record)
     if len(keys) > 1:
         if next(iter(record)) != "id":
-            raise parser.error("'label' and 'entities' may both be doccano's; set label_column=")
+            raise parser.error(
+                "'label' and 'entities' may both be doccano's; set " + param("label_column")
+            )
         return max(keys, key=list(record).index)
     older = ("annotations", "labels", "entities", "label", "spans")
     return keys[0] if keys else next((k for k in older if isinstance(record.get(k), list)), None)
@@ -95,20 +106,45 @@ def _tokens_fit(record: dict[str, Any], parser: RecordParser) -> bool:
 
 
 class DoccanoWriter(Writer):
-    """One annotator's spans. A text that has no label at all has no key ``label``."""
+    """One annotator's spans, counted in UTF-16 units as doccano's page counts them.
+
+    Its import fails whole unless every line has the same keys, so the lines are held to the end,
+    and get an empty text for each key that they lack.
+    """
+
+    def start(self) -> None:
+        self._lines: list[dict[str, Any]] = []
 
     def write(self, record: Record) -> None:
         text, offsets = text_of(record)
-        if len(record.marked or ()) > 1 or record.marked is None:
-            labels = [agreed(label, self) for label in record.labels]
+        if record.marked is None or len(record.marked) > 1:
+            labels = record.labels
+            if set(map(type, labels)) != {str}:
+                labels = [agreed(label, self) for label in labels]
+            if any(overlap(each.spans) for each in (record.marked or {}).values()):
+                self.lose("of several annotators, only the outer spans are written")
             record = record._replace(labels=labels, marked=None)
-        own: dict[str, Any] = {"text": text, **self.own_tokens(text, offsets)}
+        own: dict[str, Any] = {"text": text, **self.own_tokens(text, offsets), "label": None}
         for annotation in self.marked(record, text, offsets).values():
-            own["label"] = [list(span[:3]) for span in annotation.spans if span.label is not None]
-            if not annotation.complete or len(own["label"]) < len(annotation.spans):
+            spans = [span for span in annotation.spans if span.label is not None]
+            own["label"] = spans if text.isascii() else in_utf16(spans, text)
+            if own["label"] != spans:
+                own[_UNIT] = "utf-16"
+            if not annotation.complete or len(spans) < len(annotation.spans):
                 self.lose("doccano has no missing labels, so those tokens will read as O")
-        meta = self.with_meta(own, record, ["label", "annotator"])
-        first = {"id": meta.pop("id")} if "id" in meta else {}
+            if overlap(spans):
+                self.lose("doccano drops spans that overlap, unless the project allows them")
+        if not text:
+            self.lose("doccano refuses an empty text, and imports the others")
+        meta = self.with_meta(own, record, _RESERVED)
         # Other spans among the metadata are only told from these by the tool's own key.
-        last = {"Comments": meta.pop("Comments", [])} if "label" in own and meta else {}
-        self.print(as_json(first | {"text": text} | meta | own | last))
+        if meta.keys() - {"id"}:
+            meta.setdefault("Comments", [])
+        self._lines.append({k: v for k, v in meta.items() if v is not None and v == v} | own)
+
+    def finish(self) -> None:
+        keys = dict.fromkeys(chain.from_iterable(self._lines), "")
+        first = {key: "" for key in ("id", "text") if key in keys}
+        blank = first | keys | dict.fromkeys(keys.keys() & {"Comments"}, ())
+        for line in self._lines:
+            self.print(as_json(blank | line))

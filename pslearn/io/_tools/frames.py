@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pslearn.io._diagnostics import Place
 from pslearn.io._record import ReadOptions
 from pslearn.io._tools.parser import TAG_KEYS, TOKEN_KEYS, is_span_list
 
@@ -16,8 +17,10 @@ def unpacked(objects: Iterable[tuple[int, Any]], options: ReadOptions) -> Iterat
     for line, value in objects:
         is_record = not isinstance(value, dict) or isinstance(value.get("text"), str)
         records = None if is_record else _records(value, keys, options)
-        for record in [value] if records is None else records:
-            yield line, record
+        if records is None:
+            yield line, value
+        else:
+            yield from ((Place.of(line, n), record) for n, record in enumerate(records, 1))
 
 
 def _records(
@@ -54,8 +57,7 @@ def _wrapped(value: dict[str, Any], keys: tuple[str, ...]) -> list[Any] | None:
     lists = [
         each for each in value.values() if isinstance(each, list) and any(map(is_record, each))
     ]
-    # The NER Annotator for spaCy writes null for a text that was passed over.
-    return [each for each in lists[0] if each is not None] if len(lists) == 1 else None
+    return lists[0] if len(lists) == 1 else None
 
 
 def _is_columns(value: dict[str, Any], key: str, options: ReadOptions) -> bool:

@@ -1,21 +1,23 @@
 """Records of no particular tool: tokens with a label each, or a text with spans."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from pslearn._common import as_json
-from pslearn._text import locate, schemes
+from pslearn._common import as_json, param
+from pslearn._text import Span, locate, schemes
 from pslearn.annotation import Not
-from pslearn.io._diagnostics import Diagnostics, show
-from pslearn.io._record import Record, is_tag
-from pslearn.io._standoff import Annotation, to_tags
-from pslearn.io._tools.parser import TAG_KEYS, Document, RecordParser, is_span_list
-from pslearn.io._writer import Writer
+from pslearn.io._diagnostics import show
+from pslearn.io._labels import is_tag
+from pslearn.io._record import Annotation, Record
+from pslearn.io._standoff import Region, to_tags, token_spans, with_spans
+from pslearn.io._tools.parser import TAG_KEYS, Document, RecordParser, is_span_list, may_be_spans
+from pslearn.io._writer import Writer, is_crowd
 
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
 _LABEL_KEYS = (*TAG_KEYS, "spans", "entities", "annotations")
 _TEXT_KEYS = ("text", "data")
 _ANNOTATOR = "annotator"
+_NESTED = "nested_spans"  # Spans of tokens that overlap those of the labels.
 # What `pslearn tag --json` adds, which a later tagging would outdate.
 _DERIVED = ("offsets", "confidence")
 
@@ -69,12 +71,16 @@ def _refuse_unread(record: dict[str, Any], token_key: str | None, parser: Record
         if record.get(key) is not None:
             parser.expect(record[key], list, f"the labels under {show(key)}")
             parser.spans(record[key])
-    if parser.label_key is None and record.keys().isdisjoint(own):
-        others = [v for k, v in record.items() if isinstance(v, list) and k != token_key]
-        if any(map(is_span_list, others)):
-            raise parser.lacks(record, "its spans", "label_column")
-        if token_key and any(len(other) == len(record[token_key]) for other in others):
+    if parser.label_key is not None or not record.keys().isdisjoint(own):
+        return
+    others = {k: v for k, v in record.items() if isinstance(v, list | dict) and k != token_key}
+    for key, value in others.items():
+        if may_be_spans(value) and key not in _DERIVED:
+            raise parser.lacks({key: value}, "its spans", "label_column")
+        if token_key and isinstance(value, list) and len(value) == len(record[token_key]):
             raise parser.lacks(record, "one label for each token", "label_column")
+        if isinstance(value, list) and value:
+            parser.note(f"a record has no labels, and its list under {show(key)} is not read")
 
 
 def _tagged(
@@ -93,28 +99,40 @@ def _tagged(
     if parser.options.labelled and tags:
         for key in tags[1:]:
             if record[key] != record[tags[0]]:
-                parser.note(f"{tags[0]!r} is read, and {key!r} is not; label_column= chooses")
+                parser.note(
+                    f"{tags[0]!r} is read, and {key!r} is not; "
+                    + param("label_column")
+                    + " chooses"
+                )
         for key in spans if text is not None else ():
             _check_agreement(result, parser.spans(record[key]), (tags[0], key), parser)
-    used = {token_key, *tags[:1], *spans, *_DERIVED, parser.text_key, "text"}
+    used = {token_key, *tags[:1], *spans, *_DERIVED, parser.text_key, "text", _NESTED}
     meta = {key: value for key, value in record.items() if key not in used}
-    return Record(tokens, result.labels, result.line, text, meta=meta)
+    result = Record(tokens, result.labels, result.line, text, None, None, meta)
+    if _NESTED in record and parser.options.labelled:
+        return with_spans(
+            result, token_spans(record[_NESTED], len(tokens), parser.source, result.line)
+        )
+    return result
 
 
 def _check_agreement(
-    tagged: Record, spans: list[Any], keys: tuple[str, str], parser: RecordParser
+    tagged: Record, spans: list[Region], keys: tuple[str, str], parser: RecordParser
 ) -> None:
     words = tagged.items
     offsets = locate(words, tagged.text or "") if set(map(type, words)) <= {str} else None
     if offsets is None or not all(isinstance(label, str) for label in tagged.labels):
         return
-    spelled = to_tags(Annotation(spans), tagged.text or "", offsets, Diagnostics(""), 0)
+    marked = Annotation([Span(*span[:3]) for span in spans])
+    spelled = to_tags(marked, tagged.text or "", offsets)
     each_token = [(i, i + 1, label) for i, label in enumerate(tagged.labels)]
     is_same = schemes.to_spans(spelled) in (schemes.to_spans(tagged.labels), each_token)
     # No spans at all say nothing against labels of another kind, such as parts of speech.
     if not is_same and (spans or any(len(x) > 2 and is_tag(x) for x in tagged.labels)):
         raise parser.error(
-            f"{keys[0]!r} and {keys[1]!r} disagree. Set label_column= to the one that is right"
+            f"{keys[0]!r} and {keys[1]!r} disagree. Set "
+            + param("label_column")
+            + " to the one that is right"
         )
 
 
@@ -133,7 +151,9 @@ def _with_spans(
     for key, other in zip(keys[1:], others, strict=True):
         if {span[:3] for span in other} != {span[:3] for span in first}:
             raise parser.error(
-                f"{keys[0]!r} and {key!r} disagree. Set label_column= to the one that is right"
+                f"{keys[0]!r} and {key!r} disagree. Set "
+                + param("label_column")
+                + " to the one that is right"
             )
     name = parser.annotator(record.get(_ANNOTATOR))
     task.said[name] = Annotation(first)
@@ -158,17 +178,34 @@ class JsonWriter(Writer):
     """JSON Lines of tokens and labels, which hold every kind of item and of partial label."""
 
     def write(self, record: Record) -> None:
-        fields = {} if record.text is None else {"text": record.text}
-        labels = list(map(_spelled, record.labels))
-        own = fields | {"tokens": record.items, "labels": labels}
-        self.print(as_json(self.with_meta(own, record, ["text", "spans", "entities"]) | own))
+        own: dict[str, Any] = {} if record.text is None else {"text": record.text}
+        labels, nested = self.layers(record)
+        if not set(map(type, labels)) <= {str, int, type(None)}:
+            labels = list(map(self._spelled, labels))
+        for kind in set(map(type, record.items)):
+            if not issubclass(kind, str | Collection):
+                raise self.losses.error(
+                    self.count, f"an item is a {kind.__name__}; give words or features"
+                )
+        own |= {"tokens": record.items, "labels": labels} | ({_NESTED: nested} if nested else {})
+        self.print(
+            as_json(self.with_meta(own, record, ["text", "spans", "entities", _NESTED]) | own)
+        )
 
-
-def _spelled(label: Any) -> Any:
-    if isinstance(label, Not):
-        return {"not": _spelled(label.label)}
-    if isinstance(label, set | frozenset):
-        return sorted(label, key=str)
-    if isinstance(label, dict):
-        return {str(name): _spelled(said) for name, said in label.items()}
-    return label
+    def _spelled(self, label: object) -> object:
+        match label:
+            case Not():
+                return {"not": self._spelled(label.label)}
+            case set() | frozenset():
+                return sorted(map(self._spelled, label), key=str)
+            case dict() if is_crowd(label):
+                return {str(name): self._spelled(said) for name, said in label.items()}
+            case dict():
+                return {str(name): value for name, value in label.items()}
+            case str() | int() | None if not isinstance(label, bool):
+                return label
+            case float() if label.is_integer():
+                return label
+        raise self.losses.error(
+            self.count, f"the label {show(label)} would not read back; give strings or integers"
+        )

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from pslearn._common import as_json
+from pslearn._common import param
 from pslearn._text import locate
-from pslearn.io._diagnostics import Diagnostics, show
+from pslearn.io._diagnostics import show
 from pslearn.io._offsets import COUNTINGS, recounted
-from pslearn.io._record import Evidence, Record
-from pslearn.io._standoff import Annotation, Span, fits, to_tags
-from pslearn.io._text import text_of
+from pslearn.io._record import Annotation, Evidence
+from pslearn.io._standoff import Region, fits
 from pslearn.io._tools.parser import Document, RecordParser
-from pslearn.io._writer import Writer
 
+# The field of a task's data in which our writer keeps what the tool would change.
+OWN = "pslearn"
 _FLAT_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 # Regions whose offsets count within a node, a paragraph or a recording.
 _OTHER_REGIONS = ("hypertextlabels", "paragraphlabels", "timeserieslabels")
@@ -43,6 +43,9 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     controls = _flat_controls(record, parser) if is_flat else []
     meta = {name: record[name] for name in ("id", "meta") if record.get(name) not in (None, {})}
     meta |= {k: v for k, v in data.items() if k != key and k not in controls}
+    own = meta.pop(OWN, None)
+    own = own if isinstance(own, dict) else {}
+    meta |= {"id": own["id"]} if "id" in own else {}
     task = Document(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
     words = data.get("tokens")
     if isinstance(words, list) and set(map(type, words)) <= {str}:
@@ -50,7 +53,12 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
         if task.offsets is not None:
             meta.pop("tokens", None)
     if parser.options.labelled:
-        (_add_flat if is_flat else _add_annotations)(task, record, controls, parser)
+        names = own.get("annotators")
+        names = names if isinstance(names, list) else []
+        if is_flat:
+            _add_flat(task, record, controls, names, parser)
+        else:
+            _add_annotations(task, record, names, parser)
     _refuse_address(task, parser)
     task.controls = {"text": key, **_names(record, controls, parser)}
     yield task
@@ -102,7 +110,7 @@ def _fitting(record: Any, keys: list[str], parser: RecordParser) -> str | None:
             continue
         match result["value"]:
             case {"start": int(start), "end": int(end), "text": str(quote)}:
-                span = Span(start, end, None, quote)
+                span = Region(start, end, None, quote)
                 texts = {key: data[key] for key in keys if isinstance(data.get(key), str)}
                 found = [
                     key
@@ -129,7 +137,8 @@ def _names(record: dict[str, Any], controls: list[str], parser: RecordParser) ->
             if "labels" in result["value"] and parser.label_key in (None, names.get("from_name")):
                 parser.settled["names"] = names
                 break
-    return dict(parser.settled.get("names", {"from_name": parser.label_key or "label"}))
+    asked = {"from_name": parser.label_key} if parser.label_key else {}
+    return dict(parser.settled.get("names", asked))
 
 
 def _flat_controls(record: dict[str, Any], parser: RecordParser) -> list[str]:
@@ -147,9 +156,18 @@ def _flat_controls(record: dict[str, Any], parser: RecordParser) -> list[str]:
 
 
 def _add_flat(
-    task: Document, record: dict[str, Any], controls: list[str], parser: RecordParser
+    task: Document,
+    record: dict[str, Any],
+    controls: list[str],
+    names: list[Any],
+    parser: RecordParser,
 ) -> None:
     name = parser.annotator(record.get("annotator"))
+    if names and name is not None:  # A task's rows follow one another, in the order of its import.
+        last, turn = parser.settled.get("row", (None, 0))
+        turn = turn + 1 if last == record.get("id") else 0
+        parser.settled["row"] = record.get("id"), turn
+        name = parser.annotator(names[turn]) if turn < len(names) else name
     task.scattered = task.shared = name is not None
     if controls or name is not None or record.get("annotation_id") not in (None, ""):
         task.said[name] = Annotation(_spans([v for key in controls for v in record[key]], parser))
@@ -158,7 +176,7 @@ def _add_flat(
 
 
 def _add_annotations(
-    task: Document, record: dict[str, Any], _: list[str], parser: RecordParser
+    task: Document, record: dict[str, Any], names: list[Any], parser: RecordParser
 ) -> None:
     entries = record.get("annotations", record.get("completions")) or []
     parser.expect(entries, list, "'annotations'")
@@ -169,7 +187,9 @@ def _add_annotations(
         if _is_rejected(entry):
             parser.note("an annotation that its reviewer rejected is left out")
             continue
-        name = parser.annotator(entry.get("completed_by"))
+        number = entry.get("import_id", entry.get("id"))
+        is_imported = type(number) is int and 0 < number <= len(names)
+        name = parser.annotator(names[number - 1] if is_imported else entry.get("completed_by"))
         name = place if name is None and len(entries) > 1 else name
         if name in task.said:
             parser.note("an annotator's later annotation replaces their first")
@@ -203,13 +223,16 @@ def _values(results: Any, parser: RecordParser) -> list[Any]:
             parser.note("a result that is not a span of text is left out", result.get("type"))
     if any(target != targets[0] for target in targets):
         raise parser.error(
-            f"the spans lie in several texts, {show(targets)}. Set columns= to one text's key and "
-            "label_column= to the from_name of its spans"
+            f"the spans lie in several texts, {show(targets)}. Set "
+            + param("columns")
+            + " to one text's key and "
+            + param("label_column")
+            + " to the from_name of its spans"
         )
     return values
 
 
-def _spans(values: list[Any], parser: RecordParser) -> list[Span]:
+def _spans(values: list[Any], parser: RecordParser) -> list[Region]:
     labelled, classified = [], []
     for value in values:
         parser.expect(value, dict, "a region")
@@ -224,7 +247,11 @@ def _spans(values: list[Any], parser: RecordParser) -> list[Span]:
         )
     places = {span[:2] for span in labelled if span.label is not None}
     if any(span[:2] in places for span in classified):
-        parser.note("the taxonomy of a region that has a label is not read; label_column= chooses")
+        parser.note(
+            "the taxonomy of a region that has a label is not read; "
+            + param("label_column")
+            + " chooses"
+        )
     return labelled + [span for span in classified if span[:2] not in places]
 
 
@@ -245,55 +272,3 @@ def _refuse_address(task: Document, parser: RecordParser) -> None:
             f"the task holds the address of its text, {show(task.text)}, and not the text. Put "
             "the text of that file in its place"
         )
-
-
-class LabelStudioWriter(Writer):
-    """A list of tasks to import. A missing label is a region without a label."""
-
-    def write(self, record: Record) -> None:
-        text, offsets = text_of(record)
-        names = {"text": "text", "from_name": "label", **(record.controls or {})}
-        names.setdefault("to_name", "text")
-        own = {names["text"]: text, **self.own_tokens(text, offsets)}
-        meta = self.with_meta(own, record)
-        # The tool numbers its tasks, so any other id is data.
-        task = {"id": meta.pop("id")} if type(meta.get("id")) is int else {}
-        task["data"] = own | meta
-        entries = []
-        for name, annotation in self.marked(record, text, offsets).items():
-            entry: dict[str, Any] = {"model_version": "pslearn"} if self.predicted else {}
-            if name is not None:
-                entry["completed_by"] = name if type(name) is int else {"email": str(name)}
-            entries.append(entry | {"result": self._regions(annotation, text, offsets, names)})
-        task["predictions" if self.predicted else "annotations"] = entries
-        self.print(("," if self.count else "[") + as_json(task))
-
-    def finish(self) -> None:
-        self.print("]" if self.count else "[]")
-
-    def _regions(
-        self, annotation: Annotation, text: str, offsets: Any, names: dict[str, str]
-    ) -> list[dict[str, Any]]:
-        if annotation.rejected:
-            self.lose("Label Studio cannot hold a label that is ruled out, so it becomes missing")
-        spans = annotation.spans
-        if not annotation.complete:
-            tags = to_tags(Annotation(spans, False), text, offsets, Diagnostics(""), 0)
-            spans = spans + [
-                Span(a, b, None) for (a, b), t in zip(offsets, tags, strict=True) if t is None
-            ]
-        return [
-            {
-                "id": f"r{place}",
-                "from_name": names["from_name"],
-                "to_name": names["to_name"],
-                "type": "labels",
-                "value": {
-                    "start": a,
-                    "end": b,
-                    "text": text[a:b],
-                    "labels": [label] if label else [],
-                },
-            }
-            for place, (a, b, label, _) in enumerate(dict.fromkeys(spans))
-        ]

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
+from pslearn._common import param
 from pslearn._text import Offsets, are_offsets, locate
 from pslearn.annotation import Not
-from pslearn.io._diagnostics import FormatError, show
-from pslearn.io._record import LabelParser, ReadOptions, Record
+from pslearn.io._diagnostics import FormatError, Place, show
+from pslearn.io._labels import LabelParser
+from pslearn.io._record import Annotation, ReadOptions, Record
 from pslearn.io._source import Source
-from pslearn.io._standoff import Annotation, Span
+from pslearn.io._standoff import Region
 from pslearn.io._text import joined
 
 TOKEN_KEYS = ("tokens", "str_words", "words", "tokenized_text", "sentence", "token", "text")
 TAG_KEYS = ("labels", "tags", "ner_tags", "ner", "label", "tag", "ner_labels")
 _LOOK_AHEAD = 1000
+_STRINGS = {str}
 
 
 @dataclass(slots=True)
@@ -27,7 +30,7 @@ class Document:
     line: int
     text: str
     offsets: Offsets | None = None
-    said: dict[Any, Annotation] = field(default_factory=dict)
+    said: dict[Any, Annotation[Region]] = field(default_factory=dict)
     meta: Mapping[str, Any] | None = None
     controls: Mapping[str, str] | None = None
     # The file may hold other annotators, in this record or, if `scattered`, in others.
@@ -41,7 +44,7 @@ class Document:
     # browsers count) or "unsure tokens" (with the end included or not).
     unit: str = "unsure characters"
 
-    def spans(self) -> list[Span]:
+    def spans(self) -> list[Region]:
         return [span for each in self.said.values() for span in each.spans + each.rejected]
 
 
@@ -61,15 +64,21 @@ class RecordParser:
         for name in ("columns", "label_column"):
             if not isinstance(getattr(options, name), str | None):
                 raise source.error(
-                    None, f"in a JSON file, {name}= names one key, not {getattr(options, name)!r}"
+                    None,
+                    "in a JSON file, "
+                    + param(name)
+                    + f" names one key, not {getattr(options, name)!r}",
                 )
         self.text_key: Any = options.columns
         self.label_key: Any = options.label_column
 
     def __iter__(self) -> Iterator[Any]:
+        number = 0
         while pair := self._ahead.popleft() if self._ahead else next(self._objects, None):
-            self.line, value = pair
-            yield value
+            (line, value), number = pair, number + 1
+            self.line = Place.of(line, number) if line == self.line and type(line) is int else line
+            if value is not None:  # The NER Annotator for spaCy writes null for a skipped text.
+                yield value
 
     def upcoming(self) -> Iterator[Any]:
         """The next records, which are not used up."""
@@ -87,8 +96,9 @@ class RecordParser:
         if self._offered and self.label_key not in self._offered and self.options.labelled:
             raise self.source.error(
                 None,
-                f"no record has labels under {show(self.label_key)}. Set label_column= to one of "
-                f"{show(list(self._offered))}",
+                f"no record has labels under {show(self.label_key)}. Set "
+                + param("label_column")
+                + f" to one of {show(list(self._offered))}",
             )
         self.labels.finish()
 
@@ -102,7 +112,8 @@ class RecordParser:
         if key is None:
             raise self.lacks(record, "a text", "columns")
         token_key = self.token_key(record)
-        meta = {k: v for k, v in record.items() if k not in used and k != key and k != token_key}
+        taken = {key, token_key, *used}
+        meta = {k: v for k, v in record.items() if k not in taken and v != ""}
         offsets = None if token_key is None else self._offsets(record[token_key], record[key])
         return Document(self.line, record[key], offsets, meta=meta)
 
@@ -127,7 +138,7 @@ class RecordParser:
 
     def tagged(self, tokens: list[Any], tags: Any, text: str | None = None) -> Record:
         """A record of tokens with a label each, or with none if `tags` is None."""
-        if set(map(type, tokens)) - {str}:
+        if set(map(type, tokens)) != _STRINGS:
             for token in tokens:
                 self.expect(token, str | list | dict, "a token (a string, or features)")
         if "" in tokens:
@@ -168,7 +179,7 @@ class RecordParser:
             "an object from annotator to label"
         )
 
-    def spans(self, spans: Any) -> list[Span]:
+    def spans(self, spans: Any) -> list[Region]:
         """Read a list of ``[start, end, label]``, or of objects with such keys."""
         self.expect(spans, list, "the spans")
         found = []
@@ -184,24 +195,26 @@ class RecordParser:
             found += self.span(start, end, labels, quote, span)
         return found
 
-    def span(self, start: Any, end: Any, labels: Any, quote: Any, whole: Any) -> list[Span]:
+    def span(self, start: Any, end: Any, labels: Any, quote: Any, whole: Any) -> list[Region]:
         """One span for each of the labels. Without any, what lies there is not known."""
         labels = labels if isinstance(labels, list) else [labels]
         start, end = _whole(start), _whole(end)
         if not (type(start) is type(end) is int and all(type(x) in (str, int) for x in labels)):
             raise self.error(
-                f"{show(whole)} is no span, which has a start, an end and a label. If another key "
-                "holds the spans, set label_column="
+                f"{show(whole)} is no span, which has a start, an end and a label. If "
+                "another key holds the spans, set " + param("label_column")
             )
         quote = quote if isinstance(quote, str) else None
         self.labels.span_types.update(labels)
+        if len(labels) == 1 and type(name := self.labels.one(labels[0], self.line)) is str:
+            return [Region(start, end, name, quote)]
         return [
-            Span(start, end, None if name is None else str(name), quote)
+            Region(start, end, None if name is None else str(name), quote)
             for each in [self.labels.one(label, self.line) for label in labels] or [None]
             for name in (sorted(each, key=str) if type(each) is set else [each])
         ]
 
-    def in_tokens(self, spans: list[Span], task: Document, inclusive: bool) -> list[Span]:
+    def in_tokens(self, spans: list[Region], task: Document, inclusive: bool) -> list[Region]:
         """Spans whose positions count the task's tokens, in characters."""
         offsets, found = task.offsets or [], []
         for start, end, label, _ in spans:
@@ -209,16 +222,20 @@ class RecordParser:
             if not 0 <= start <= last < len(offsets):
                 raise self.source.error(
                     task.line,
-                    f"the span {start} to {end} does not fit {len(offsets)} tokens, with its end "
-                    f"{'included' if inclusive else 'left out'}; check format=",
+                    f"the span {start} to {end} does not fit {len(offsets)} tokens, with its "
+                    f"end {'included' if inclusive else 'left out'}; check " + param("format"),
                 )
-            found.append(Span(offsets[start][0], offsets[last][1], label))
+            found.append(Region(offsets[start][0], offsets[last][1], label))
         return found
 
     def note_unread(self, meta: Mapping[str, Any] | None) -> None:
         for key, value in (meta or {}).items():
-            if type(value) is list and self.label_key is None and is_span_list(value):
-                self.note(f"the spans under {show(key)} are not read; label_column= chooses them")
+            if type(value) in (list, dict) and self.label_key is None and may_be_spans(value):
+                self.note(
+                    f"the spans under {show(key)} are not read; "
+                    + param("label_column")
+                    + " chooses them"
+                )
 
     def annotator(self, name: Any) -> Any:
         if isinstance(name, dict):
@@ -234,8 +251,9 @@ class RecordParser:
 
     def lacks(self, record: dict[str, Any], what: str, option: str) -> FormatError:
         return self.error(
-            f"the record does not have {what} under a known key. Set {option}= to one of "
-            f"{show(list(record))}"
+            f"the record does not have {what} under a known key. Set "
+            + param(option)
+            + f" to one of {show(list(record))}"
         )
 
     def error(self, message: str) -> FormatError:
@@ -269,6 +287,16 @@ def _whole(number: Any) -> Any:
 def _is_at(word: Any, place: tuple[Any, Any], text: str) -> bool:
     is_checked = isinstance(word, str) and type(place[0]) is type(place[1]) is int
     return not is_checked or text[place[0] : place[1]] == word
+
+
+def may_be_spans(value: object) -> bool:
+    """Whether a value has entries with a label and two numbers, whatever their keys are called."""
+    if isinstance(value, dict):
+        return any(type(each) is list and may_be_spans(each) for each in value.values())
+    entry = value[0] if isinstance(value, list) and value else None
+    parts = entry.values() if isinstance(entry, dict) else entry if isinstance(entry, list) else ()
+    kinds = [type(x) for part in parts for x in (part if isinstance(part, list) else [part])]
+    return is_span_list(value) or (str in kinds and kinds.count(int) >= 2)
 
 
 def is_span_list(value: Any) -> bool:

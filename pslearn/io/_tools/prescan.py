@@ -1,7 +1,7 @@
 """From tasks to records, with what only the whole file can say.
 
 That is how its offsets count, which records are about one text, and whether any text has several
-annotators. The file is surveyed once, when the first task needs it.
+annotators. The file is scanned once, when the first task needs it.
 """
 
 import hashlib
@@ -10,18 +10,22 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, in_characters
-from pslearn.io._record import Record
+from pslearn._common import param
+from pslearn._text import Span
+from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, recounted_by_quote
+from pslearn.io._record import Annotation, Record
 from pslearn.io._source import Source
-from pslearn.io._standoff import Annotation, Span, placed, to_tags
+from pslearn.io._standoff import Region, placed, to_tags
 from pslearn.io._text import offsets_of
 from pslearn.io._tools.parser import Document, RecordParser
 
 MAX_VOTES = 1 << 26
-# The characters of text that are held for the survey. A longer file is read twice instead.
+# The characters of text that are held for the prescan. A longer file is read twice instead.
 HELD = 1 << 20
 REVISED = "pslearn_id"
 _TASK_SIZE = 100  # What holding a task costs beyond its text, in characters.
+# Of so many spans some have one token. If none starts where it ends, the end is left out.
+_SOME_ARE_SHORT = 100
 _SKIPPED = "a skipped, rejected or unlabelled task is read as missing labels"
 
 Entry = Record | Document
@@ -30,17 +34,17 @@ Entry = Record | Document
 def records_of(
     entries: Iterator[Entry], parser: RecordParser, reread: Callable[[Source], Iterator[Entry]]
 ) -> Iterator[Record]:
-    survey = _Survey(parser)
+    prescan = _Prescan(parser)
     for entry in entries:
-        if not parser.options.labelled or not _needs_survey(entry):
-            yield entry if isinstance(entry, Record) else survey.record(entry)
+        if not parser.options.labelled or not _needs_prescan(entry):
+            yield entry if isinstance(entry, Record) else prescan.record(entry)
         elif isinstance(entry, Record):
-            yield from _latest(chain([entry], entries), survey)
+            yield from _latest(chain([entry], entries), prescan)
         else:
-            yield from survey.joined(_surveyed(chain([entry], entries), survey, reread))
+            yield from prescan.joined(_prescanned(chain([entry], entries), prescan, reread))
 
 
-def _needs_survey(entry: Entry) -> bool:
+def _needs_prescan(entry: Entry) -> bool:
     if isinstance(entry, Record):
         return entry.meta is not None and REVISED in entry.meta
     if entry.unit == "unsure characters" and depends_on_counting(entry.spans(), entry.text):
@@ -48,36 +52,36 @@ def _needs_survey(entry: Entry) -> bool:
     return entry.shared or entry.scattered or entry.unit == "unsure tokens"
 
 
-def _latest(entries: Iterable[Entry], survey: "_Survey") -> Iterator[Record]:
+def _latest(entries: Iterable[Entry], prescan: "_Prescan") -> Iterator[Record]:
     """In a file that is only ever added to, a record replaces the earlier ones with its id."""
     latest = {}
     for number, entry in enumerate(entries):
-        record = entry if isinstance(entry, Record) else survey.record(entry)
+        record = entry if isinstance(entry, Record) else prescan.record(entry)
         latest[repr((record.meta or {}).get(REVISED, (number,)))] = record
     return iter(latest.values())
 
 
-def _surveyed(
-    entries: Iterator[Entry], survey: "_Survey", reread: Callable[[Source], Iterator[Entry]]
+def _prescanned(
+    entries: Iterator[Entry], prescan: "_Prescan", reread: Callable[[Source], Iterator[Entry]]
 ) -> Iterator[Entry]:
-    """Survey the rest of the file, and return its entries."""
+    """Scan the rest of the file, and return its entries."""
     held, size = [], 0
     for entry in entries:
         held.append(entry)
         size += len(entry.text or "") + _TASK_SIZE
         if size > HELD:
             break
-    twin = survey.source.again() if size > HELD and survey.streaming else None
+    twin = prescan.source.again() if size > HELD and prescan.streaming else None
     if twin is None:
         held += entries
-        survey.take(held)
+        prescan.take(held)
     else:
         with twin:
-            survey.take(reread(twin))
+            prescan.take(reread(twin))
     return chain(held, entries)
 
 
-class _Survey:
+class _Prescan:
     def __init__(self, parser: RecordParser) -> None:
         self._parser, self.source = parser, parser.source
         self.streaming = parser.options.streaming
@@ -88,7 +92,7 @@ class _Survey:
         self._inclusive: set[bool] = {False, True}
 
     def take(self, entries: Iterable[Entry]) -> None:
-        tally = Tally()
+        tally, n_token_spans = Tally(), 0
         names: defaultdict[Any, set[Any]] = defaultdict(set)
         types: defaultdict[str, set[Any]] = defaultdict(set)
         for key, task in _keyed(entries):
@@ -105,6 +109,9 @@ class _Survey:
                 tally.add(spans, task.text, self._offsets(task))
             elif task.unit == "unsure tokens":
                 self._inclusive -= _ruled_out(spans, len(task.offsets or ()))
+                n_token_spans += len(spans)
+        if len(self._inclusive) == 2 and n_token_spans >= _SOME_ARE_SHORT:
+            self._inclusive = {False}
         groups = {frozenset(group) for group in names.values() if len(group) > 1}
         self._find_aliases(groups, types)
         self._crowd |= any(len({self._aliases.get(n, n) for n in group}) > 1 for group in groups)
@@ -125,7 +132,9 @@ class _Survey:
             for name, annotation in said.items():
                 earlier = task.said.setdefault(self._aliases.get(name, name), annotation)
                 if earlier is not annotation:
-                    earlier.add(annotation)
+                    earlier.spans += annotation.spans
+                    earlier.rejected += annotation.rejected
+                    earlier.complete |= annotation.complete
             self._counts[key] -= 1
             if self._counts[key] <= 0:
                 waiting.pop(key, None)
@@ -161,20 +170,23 @@ class _Survey:
             task.offsets = offsets_of(task.text, self._parser.options)
         return task.offsets
 
-    def _placed(self, spans: list[Span], task: Document) -> list[Span]:
+    def _placed(self, spans: list[Region], task: Document) -> list[Span]:
         if not spans:
-            return spans
+            return []
         if task.unit == "unsure tokens":
             if len(self._inclusive) != 1:
                 raise self.source.error(
                     task.line,
-                    "there are spans and tokens but no text, and the file does not show what the "
-                    "spans count. If tokens, set format=spert (the end is left out) or "
-                    "format=gliner (it is included); if characters, add the text",
+                    "there are spans and tokens but no text, and the file does not show what "
+                    "the spans count. If tokens, set "
+                    + param("format", "spert")
+                    + " (the end is left out) or "
+                    + param("format", "gliner")
+                    + " (it is included); if characters, add the text",
                 )
             spans = self._parser.in_tokens(spans, task, inclusive=True in self._inclusive)
         elif task.unit == "unsure characters" and depends_on_counting(spans, task.text):
-            given, spans = spans, in_characters(spans, task.text, self._counting)
+            given, spans = spans, recounted_by_quote(spans, task.text, self._counting)
             if spans != given:
                 how = "in another way" if self._counting is CHARACTERS else self._counting.name
                 self.source.note(task.line, f"offsets count {how} and are corrected", task.text)
@@ -199,7 +211,7 @@ class _Survey:
             self.source.note(None, kind, sessions)
 
 
-def _ruled_out(spans: list[Span], n_tokens: int) -> set[bool]:
+def _ruled_out(spans: list[Region], n_tokens: int) -> set[bool]:
     """Whether these spans show that the end is not included (True), or not left out (False)."""
     found = set()
     for span in spans:

@@ -1,16 +1,18 @@
 """Prodigy's JSON Lines. What an answer means depends on the view that asked the question."""
 
+import hashlib
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from pslearn._common import as_json
-from pslearn._text import Offsets
-from pslearn.io._diagnostics import Diagnostics, show
+from pslearn._text import Offsets, Span
+from pslearn.io._diagnostics import show
 from pslearn.io._offsets import depends_on_counting
-from pslearn.io._record import Evidence, Record
-from pslearn.io._standoff import Annotation, Span, to_tags
+from pslearn.io._record import Annotation, Evidence, Record
+from pslearn.io._standoff import Region, to_tags
 from pslearn.io._text import text_of
 from pslearn.io._tools.parser import Document, RecordParser
 from pslearn.io._writer import Writer, as_objects
@@ -24,6 +26,7 @@ _NAME_KEYS = ("_annotator_id", "_session_id")
 _OWN = ("spans", "answer", "_view_id", "view_id", "versions", "sessions", "_timestamp", *_NAME_KEYS)
 # A session that was given no name is called after the time at which the server started.
 _UNNAMED = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$")
+_HASH_BYTES = 6  # The page holds numbers as floats, which have 53 bits.
 
 
 def evidence(record: dict[str, Any]) -> Evidence:
@@ -88,7 +91,7 @@ def _add_answer(task: Document, record: dict[str, Any], spans: Any, parser: Reco
         task.unit = "characters"
 
 
-def _spans(span: Any, task: Document, parser: RecordParser) -> list[Span]:
+def _spans(span: Any, task: Document, parser: RecordParser) -> list[Region]:
     if isinstance(span, dict) and "start" not in span and "token_start" in span:
         found = parser.span(
             span["token_start"], span.get("token_end"), span.get("label"), None, span
@@ -97,13 +100,16 @@ def _spans(span: Any, task: Document, parser: RecordParser) -> list[Span]:
     return parser.spans([span])
 
 
-def _lie_on_tokens(spans: list[Span], offsets: Offsets | None) -> bool:
+def _lie_on_tokens(spans: list[Region], offsets: Offsets | None) -> bool:
     starts, ends = map(set, zip(*offsets, strict=True)) if offsets else ((), ())
     return all(span.start in starts and span.end in ends for span in spans)
 
 
 class ProdigyWriter(Writer):
     """One manual answer for each annotator, or a yes or no for each span of a partial one."""
+
+    def start(self) -> None:
+        self._repeats: Counter[int] = Counter()
 
     def write(self, record: Record) -> None:
         text, offsets = text_of(record)
@@ -119,11 +125,20 @@ class ProdigyWriter(Writer):
             for answer in self._answers(annotation, text, offsets)
         ]
         if len(answers) > 1 or any(a["_view_id"] == "ner" or _NAME_KEYS[0] in a for a in answers):
-            task.setdefault("_input_hash", self.count)  # It tells two equal texts apart.
+            task.setdefault("_input_hash", self._hash(text))
         for answer in answers or [{}]:
             self.print(as_json(task | answer))
 
-    def _answers(self, annotation: Annotation, text: str, offsets: Offsets) -> list[dict[str, Any]]:
+    def _hash(self, text: str) -> int:
+        """Prodigy merges the tasks of one hash, even across files. A repeated text gets another."""
+        digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=_HASH_BYTES)
+        number = int.from_bytes(digest.digest())
+        self._repeats[number] += 1
+        return number + self._repeats[number] - 1
+
+    def _answers(
+        self, annotation: Annotation[Span], text: str, offsets: Offsets
+    ) -> list[dict[str, Any]]:
         def answer(spans: list[Span], view: str, verdict: str) -> dict[str, Any]:
             objects = as_objects(spans, text)
             for each in objects:
@@ -134,7 +149,7 @@ class ProdigyWriter(Writer):
         known = [span for span in annotation.spans if span.label is not None]
         if annotation.complete and len(known) == len(annotation.spans):
             return [answer(known, "ner_manual", "accept")]
-        tags = to_tags(annotation, text, offsets, Diagnostics(""), 0)
+        tags = to_tags(annotation, text, offsets)
         if "O" in tags:
             self.lose("beside missing labels Prodigy cannot hold O, so that becomes missing too")
         accepted = [answer([span], "ner", "accept") for span in known]

@@ -4,19 +4,22 @@ Each record is recognised by its keys, since the first of a file may have no spa
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
+from pslearn._common import param
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
-from pslearn.io._tools import argilla as _argilla
-from pslearn.io._tools import dataturks as _dataturks
-from pslearn.io._tools import doccano as _doccano
-from pslearn.io._tools import generic as _plain_json
-from pslearn.io._tools import gliner as _gliner
-from pslearn.io._tools import label_studio as _label_studio
-from pslearn.io._tools import prodigy as _prodigy
-from pslearn.io._tools import spacy_json as _spacy_json
-from pslearn.io._tools import spert as _spert
+from pslearn.io._tools import (
+    argilla,
+    dataturks,
+    doccano,
+    generic,
+    label_studio,
+    prodigy,
+    spacy_json,
+    token_spans,
+)
 from pslearn.io._tools.frames import unpacked
 from pslearn.io._tools.parser import Document, RecordParser
 from pslearn.io._tools.prescan import records_of
@@ -30,14 +33,14 @@ class Schema(NamedTuple):
 
 
 SCHEMAS = {
-    "argilla": Schema(_argilla.evidence, _argilla.parse),
-    "dataturks": Schema(_dataturks.evidence, _dataturks.parse),
-    "doccano": Schema(_doccano.evidence, _doccano.parse),
-    "gliner": Schema(_gliner.evidence, _gliner.parse),
-    "label-studio": Schema(_label_studio.evidence, _label_studio.parse),
-    "prodigy": Schema(_prodigy.evidence, _prodigy.parse),
-    "spacy-json": Schema(_spacy_json.evidence, _spacy_json.parse),
-    "spert": Schema(_spert.evidence, _spert.parse),
+    "argilla": Schema(argilla.evidence, argilla.parse),
+    "dataturks": Schema(dataturks.evidence, dataturks.parse),
+    "doccano": Schema(doccano.evidence, doccano.parse),
+    "gliner": Schema(token_spans.gliner_evidence, partial(token_spans.parse, inclusive=True)),
+    "label-studio": Schema(label_studio.evidence, label_studio.parse),
+    "prodigy": Schema(prodigy.evidence, prodigy.parse),
+    "spacy-json": Schema(spacy_json.evidence, spacy_json.parse),
+    "spert": Schema(token_spans.spert_evidence, partial(token_spans.parse, inclusive=False)),
 }
 
 
@@ -56,7 +59,7 @@ def _entries(parser: RecordParser) -> Iterator[Record | Document]:
     named = SCHEMAS.get(parser.options.format or "")
     for record in parser:
         if isinstance(record, list):
-            record = _spacy_json.from_pair(record)
+            record = spacy_json.from_pair(record)
         parser.expect(record, dict, "a record")
         yield from named.parse(record, parser) if named else _recognised(record, parser)
 
@@ -65,15 +68,15 @@ def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record
     claims = [schema.evidence(record) for schema in SCHEMAS.values()]
     most = max(claims)
     if not most:
-        return _plain_json.parse(record, parser)
+        return generic.parse(record, parser)
     if claims.count(most) == 1:
         return list(SCHEMAS.values())[claims.index(most)].parse(record, parser)
     tools = [name for name, evidence in zip(SCHEMAS, claims, strict=True) if evidence == most]
     first, *others = (list(SCHEMAS[name].parse(record, parser)) for name in tools)
     if any(list(map(_said, other)) != list(map(_said, first)) for other in others):
         raise parser.error(
-            f"the record has the keys of {' and of '.join(tools)}, which give different labels; "
-            "set format= to the tool that wrote the file"
+            f"the record has the keys of {' and of '.join(tools)}, which give different "
+            "labels; set " + param("format") + " to the tool that wrote the file"
         )
     return first
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._record import Evidence, Record
-from pslearn.io._standoff import Annotation
+from pslearn.io._record import Annotation, Evidence, Record
 from pslearn.io._text import offsets_of
 from pslearn.io._tools.parser import Document, RecordParser, is_span_list
 

@@ -1,29 +1,31 @@
-"""SpERT's JSON. Positions count tokens, and the end is left out."""
+"""Spans that count tokens. SpERT leaves the end out, and GLiNER includes it."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn.io._record import Evidence
-from pslearn.io._standoff import Annotation
+from pslearn.io._record import Annotation, Evidence
 from pslearn.io._tools.parser import Document, RecordParser, is_span_list
 
 _SPAN_KEYS = ("ner", "entities", "spans", "labels", "label")
 
 
-def evidence(record: dict[str, Any]) -> Evidence:
-    if "tokens" in record and "text" not in record:
-        match record.get("entities"):
-            case [{"type": _, "start": _, "end": _}, *_]:
-                return Evidence.SYNTAX if "relations" in record else Evidence.SHAPE
+def spert_evidence(record: dict[str, Any]) -> Evidence:
+    match record:
+        case {"tokens": _, "entities": [{"type": _, "start": _, "end": _}, *_]} if (
+            "text" not in record
+        ):
+            return Evidence.SYNTAX if "relations" in record else Evidence.SHAPE
     return Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
-    yield token_spans(record, parser, inclusive=False)
+def gliner_evidence(record: dict[str, Any]) -> Evidence:
+    match record:
+        case {"tokenized_text": _, "ner": [] | [list(), *_]}:
+            return Evidence.SIGNATURE
+    return Evidence.NONE
 
 
-def token_spans(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Document:
-    """A task from tokens and the spans that count them."""
+def parse(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Iterator[Document]:
     keys = [parser.label_key] if parser.label_key else _SPAN_KEYS
     key = next(
         (key for key in keys if record.get(key) == [] or is_span_list(record.get(key))), None
@@ -35,4 +37,4 @@ def token_spans(record: dict[str, Any], parser: RecordParser, inclusive: bool) -
         task.said[None] = Annotation(parser.in_tokens(parser.spans(record[key]), task, inclusive))
         if record.get("relations"):
             parser.note("relations between spans are not read")
-    return task
+    yield task

@@ -2,16 +2,16 @@
 
 import zipfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import IO, Any
 
+from pslearn._common import param
 from pslearn.io._diagnostics import show
-from pslearn.io._formats import excel as _excel
-from pslearn.io._formats import json as _json
-from pslearn.io._formats import line_pairs as _line_pairs
+from pslearn.io._formats import excel, json, line_pairs, webanno
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
-from pslearn.io._tools import doccano as _doccano
+from pslearn.io._tools import doccano
 from pslearn.io._tools.schemas import read_objects
 
 MAX_FILES = 1 << 16
@@ -30,15 +30,16 @@ def read(
     read_any: Callable[[Source, ReadOptions], Iterator[Record]],
 ) -> Iterator[Record]:
     if source.binary != "zip":
-        raise source.error(None, "this is no zip archive or Excel workbook; check format=")
+        raise source.error(
+            None, "this is no zip archive or Excel workbook; check " + param("format")
+        )
     if isinstance(source.path, zipfile.Path):
         raise source.error(None, "an archive inside an archive is not read; unpack the outer one")
     with source.seekable() as file:
-        with source.damaged("zip archive or Excel workbook"):
-            archive = zipfile.ZipFile(file)
-        names = _checked_names(source, archive)
+        archive = opened_archive(source, file)
+        names = [member.filename for member in archive.infolist() if not member.is_dir()]
         if _WORKBOOK in names:
-            yield from _excel.read(source, options, file)
+            yield from excel.read(source, options, file)
             return
         archive.filename = source.name
         root = zipfile.Path(archive)
@@ -48,15 +49,19 @@ def read(
             return
         if len(paths) > 1 and not all(path.name.endswith(".ann") for path in paths):
             source.note(None, "its files are read one after the other", [p.name for p in paths])
+        if len(paths) > 1:
+            options = replace(options, layers=_layers(source, paths))
         for path in paths:
             with _opened(source, path) as member:
-                if not _line_pairs.is_tags(member):
+                if not line_pairs.is_tags(member):
                     yield from read_any(member, options)
                     source.adopt(member)
 
 
-def _checked_names(source: Source, archive: zipfile.ZipFile) -> list[str]:
-    """zipfile gives no more of a member than the size that it declares."""
+def opened_archive(source: Source, file: IO[bytes]) -> zipfile.ZipFile:
+    """The archive, if it is within the limits. zipfile gives no more than a member declares."""
+    with source.damaged("zip archive or Excel workbook"):
+        archive = zipfile.ZipFile(file)
     members = archive.infolist()
     if len(members) > MAX_FILES:
         raise source.error(None, f"it is over the limit of {MAX_FILES:,} files; split it")
@@ -70,7 +75,7 @@ def _checked_names(source: Source, archive: zipfile.ZipFile) -> list[str]:
                 f"{show(member.filename)} is encrypted, or is packed or named in an unusual way; "
                 "unpack the archive",
             )
-    return [member.filename for member in members if not member.is_dir()]
+    return archive
 
 
 def _data_files(source: Source, names: list[str]) -> list[str]:
@@ -85,7 +90,25 @@ def _data_files(source: Source, names: list[str]) -> list[str]:
         if name.lower().endswith((".gz", ".bz2", ".xz")):
             raise source.error(None, f"{show(name)} is compressed itself; unpack the archive")
     # Beside brat's spans lie their texts and its configuration, and beside ATIS's words intents.
-    return [name for name in found if name.endswith((".ann", "seq.in"))] or found
+    beside = {name.removesuffix("ann") + "txt" for name in found if name.endswith(".ann")}
+    unread = {name for name in found if beside and name.endswith((".txt", ".conf"))} - beside
+    for name in found:
+        if name.endswith("seq.in"):
+            beside |= {name.removesuffix("seq.in") + other for other in ("seq.out", "label")}
+    for name in sorted(unread):
+        if name.endswith(".txt"):
+            source.note(None, "a text without its .ann file is not read", name)
+    return [name for name in found if name not in beside and name not in unread]
+
+
+def _layers(source: Source, paths: list[zipfile.Path]) -> list[str]:
+    """The features that WebAnno's files have between them."""
+    names: dict[str, None] = {}
+    for path in paths:
+        if path.name.lower().endswith(".tsv"):
+            with _opened(source, path) as member:
+                names |= dict.fromkeys(webanno.features(member))
+    return list(names)
 
 
 def _opened(source: Source, path: zipfile.Path) -> Source:
@@ -97,8 +120,8 @@ def _is_doccano(member: Source) -> bool:
     with member:
         if member.suffix not in (".json", ".jsonl"):
             return False
-        first = next(_json.values(member), (0, None))[1]
-    return first is None or (isinstance(first, dict) and bool(_doccano.evidence(first)))
+        first = next(json.values(member), (0, None))[1]
+    return first is None or (isinstance(first, dict) and bool(doccano.evidence(first)))
 
 
 def _by_annotator(source: Source, paths: list[zipfile.Path]) -> Iterator[tuple[int, Any]]:
@@ -109,7 +132,7 @@ def _by_annotator(source: Source, paths: list[zipfile.Path]) -> Iterator[tuple[i
             source.note(None, "a file without any span is left out, as nobody's work", path.name)
             continue
         with _opened(source, path) as member:
-            for line, record in _json.values(member):
+            for line, record in json.values(member):
                 named = isinstance(record, dict)
                 yield (
                     line,
@@ -120,6 +143,6 @@ def _by_annotator(source: Source, paths: list[zipfile.Path]) -> Iterator[tuple[i
 def _has_spans(member: Source) -> bool:
     with member:
         return any(
-            isinstance(record, dict) and _doccano.has_spans(record)
-            for _, record in _json.values(member)
+            isinstance(record, dict) and doccano.has_spans(record)
+            for _, record in json.values(member)
         )
