@@ -18,6 +18,7 @@ __all__ = [
     "SequenceTagger",
     "StructuredModel",
     "WeakLabelClassifier",
+    "distill",
     "load",
 ]
 
@@ -25,7 +26,8 @@ __all__ = [
 def __getattr__(name: str) -> _Any:
     if name not in __all__:
         raise AttributeError(f"module 'pslearn' has no attribute {name!r}")
-    return getattr(_import_module("pslearn.estimators"), name)
+    home = "pslearn._distillation" if name == "distill" else "pslearn.estimators"
+    return getattr(_import_module(home), name)
 
 
 def __dir__() -> list[str]:

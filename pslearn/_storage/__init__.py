@@ -1,6 +1,6 @@
 """One container and one codec, for models, corpora, checkpoints and pickles."""
 
-from pslearn._storage.codec import ABSENT, Absent, Code
+from pslearn._storage.codec import ABSENT, Absent, Code, decode, encode
 from pslearn._storage.container import (
     MAGIC,
     ArchiveError,

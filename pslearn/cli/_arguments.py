@@ -58,6 +58,7 @@ def parser() -> argparse.ArgumentParser:
 
     command("demo", "learn to read handwritten postcodes with most labels hidden")
     _train(command("train", "train a model on labelled files"))
+    _distill(command("distill", "train a fast tagger on a slow one's labels for unlabelled text"))
     _tag(command("tag", "label a file or a pipe"))
     _evaluate(command("evaluate", "score a model against a labelled file"))
     _convert(command("convert", "write a labelled file in another format"))
@@ -122,6 +123,26 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--encoder-cache", metavar="FOLDER", help="keeps the transformer's vectors for later runs")
     add = command.add_argument_group("features and size").add_argument
     add("--templates", metavar="FILE", help="window templates over --columns, one a line")
+    _size(add)
+
+
+def _distill(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="the teacher")
+    add("files", nargs="+", metavar="TEXTS", help=f"{_FILE}; any labels in it are ignored")
+    add("-o", "--output", required=True, metavar="STUDENT", help="the model file to write")
+    add("--labelled", metavar="FILE", help="true labels, which overrule the teacher's")
+    add("--cache", metavar="FOLDER", help="keeps the teacher's answers, so a killed run resumes")
+    add("--encoder", metavar="SOURCE", help="for the student, as in train; try vectors:NAME")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    command.set_defaults(device=None, encoder_cache=None, labels=None)
+    _threads(add)
+    _size(command.add_argument_group("size").add_argument)
+    _reading(command, arff=False)
+
+
+def _size(add: Any) -> None:
     add("--min-count", type=_count, metavar="N", help="drop features that occur less often")
     add("--hash-size", type=_count, metavar="N", help="hash the features into N columns")
     add("--prune", action="store_true", help="drop the weakest weights, for a small model file")

@@ -12,4 +12,4 @@ from pslearn.estimators._structured import StructuredModel
 from pslearn.estimators._tagger import SequenceTagger
 from pslearn.estimators._weak_label import WeakLabelClassifier
 
-publish(__name__, pslearn.__all__, home="pslearn")
+publish(__name__, [name for name in pslearn.__all__ if name != "distill"], home="pslearn")
