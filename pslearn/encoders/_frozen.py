@@ -1,7 +1,7 @@
 """What the encoders that run a network share: its depth, device and precision, and the cache."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from pslearn.encoders._vector_cache import VectorCache
 @dataclass(frozen=True, repr=False, kw_only=True)
 class FrozenNetwork(Pretrained):
     layers: int | None = None
-    precision: str | None = None
+    precision: str | None = field(default=None, compare=False)  # it changes only the rounding
     device: str | None = None
     cache: str | os.PathLike[str] | None = None
     cache_size: int = 2**30

@@ -39,7 +39,9 @@ def test_the_student_learns_and_reports_and_is_saved_with_its_report(tmp_path, c
     assert report["agreement"] == report["span_f1"] == 1 and report["n_asked"] == len(DISTINCT)
     assert report["teacher_speed"] > 0 < report["student_speed"]
     said = capsys.readouterr().err
-    assert "401/401" in said and f"{len(DISTINCT) // 10} held-out" in said and "words a second" in said
+    assert (
+        "401/401" in said and f"{len(DISTINCT) // 10} held-out" in said and "words a second" in said
+    )
     student.save(tmp_path / "student.psl")
     assert pslearn.load(tmp_path / "student.psl").distillation_ == report
 

@@ -89,13 +89,11 @@ def test_cross_validation_encodes_each_sentence_once(bert, encoded):
 def test_a_saved_model_finds_its_encoder_and_notices_another(bert, tmp_path, monkeypatch):
     folder = shutil.copytree(bert, tmp_path / "bert")
     monkeypatch.chdir(tmp_path)
-    model = tagger(
-        Transformer("bert", layers=2, precision="float32", cache=tmp_path / "cache")
-    ).fit(X[:5], Y[:5])
+    model = tagger(Transformer("bert", layers=2, cache=tmp_path / "cache")).fit(X[:5], Y[:5])
     model.save(tmp_path / "model.psl")
     monkeypatch.chdir(tmp_path / "cache")
     loaded = pslearn.load(tmp_path / "model.psl")
-    assert loaded.encoder == Transformer(str(folder), layers=2, precision="float32")
+    assert loaded.encoder == Transformer(str(folder), layers=2)
     moved = pslearn.load(tmp_path / "model.psl", encoder=Transformer(bert, layers=2))
     same(loaded, moved)
     with pytest.raises(ValueError, match=r"trained with the encoder Transformer\(.*layers=2"):
@@ -128,9 +126,8 @@ def test_a_model_keeps_its_precision_on_another_machine_or_says_so(
 
 
 def test_an_encoder_that_was_stored_without_a_precision_keeps_float32():
-    assert Transformer._from_state({"source": "a", "revision": None, "layers": 2}) == Transformer(
-        "a", layers=2, precision="float32"
-    )
+    state = {"source": "a", "revision": None, "layers": 2}
+    assert Transformer._from_state(state).precision == "float32"
     earlier = Transformer("a")
     del vars(earlier)["precision"]
     assert pickle.loads(pickle.dumps(earlier)).precision == "float32"

@@ -27,7 +27,8 @@ SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 @pytest.fixture
 def tokenizer():
-    return transformers.BertTokenizerFast(vocab={piece: k for k, piece in enumerate(PIECES)})
+    vocab = {piece: k for k, piece in enumerate(PIECES)}
+    return transformers.BertTokenizer(vocab=vocab, do_lower_case=True)
 
 
 def tiny(kind="bert"):
@@ -54,7 +55,7 @@ def test_each_word_has_one_start_which_carries_its_label(tokenizer):
 def test_words_get_the_pieces_that_they_have_in_running_text(adds_space):
     pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "a", "Ġ", "Ġa"]
     vocab = {piece: k for k, piece in enumerate(pieces)}
-    tokenizer = transformers.RobertaTokenizerFast(
+    tokenizer = transformers.RobertaTokenizer(
         vocab=vocab, merges=[("Ġ", "a")], add_prefix_space=adds_space
     )
     (example,) = tokenize_and_align(tokenizer, [["a", "aa"]])
