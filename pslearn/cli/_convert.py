@@ -5,9 +5,9 @@ from argparse import Namespace
 from contextlib import AbstractContextManager
 from itertools import chain, islice
 
-from pslearn.cli._input import Input
+from pslearn.cli._input import OUTER, Input
 from pslearn.cli._terminal import say
-from pslearn.io import CROSSING, INNER, Writer, are_span_tags, writing
+from pslearn.io import Writer, are_span_tags, writing
 
 _SAMPLE = 1000  # Sequences that show whether the labels are span tags.
 
@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
         with opened(arguments.output, arguments, are_span_tags(first)) as writer:
             for record in chain(first, records):
                 writer.add(record)
-        file.source.dismiss(INNER, CROSSING)  # The writer has had every span.
+        file.source.dismiss(OUTER)  # The writer has had every span.
     say(f"read {file.source.name} as {file.format}; wrote {writer.count:,} sequences")
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from pslearn import metrics
 from pslearn._text import Span, schemes
 from pslearn.cli import _arff_commands
-from pslearn.cli._input import Input
+from pslearn.cli._input import OUTER, Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import as_json
-from pslearn.io import CROSSING, INNER, convert_scheme, is_crowd, layers, show
+from pslearn.io import convert_scheme, is_crowd, layers, show
 
 
 def run(arguments: Namespace) -> None:
@@ -42,16 +42,15 @@ def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]
     batch: list[Any] = []
     for record in summary.counted(file.records()):
         check_items(model, file, record)
-        labels, others = layers(record)
-        truth.append(labels)
-        nested.append(others)
+        truth.append(record.labels)
+        nested.append(layers(record)[1])
         batch.append(record.items)
         size += len(record.items)
         if size >= BATCH_TOKENS:
             predicted += model.predict(batch)
             batch, size = [], 0
     predicted += model.predict(batch) if batch else []
-    file.source.dismiss(INNER, CROSSING)
+    file.source.dismiss(OUTER)  # The other spans count too.
     facts = summary.facts()
     if not facts["labelled"]:
         raise ValueError(f"there is no label in {file.source.name}; see --label-column")

@@ -8,8 +8,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pslearn.io import FORMATS, ReadOptions, Record, Source, choose_format, read_source
+from pslearn.io import (
+    FORMATS,
+    OVERLAP,
+    ReadOptions,
+    Record,
+    Source,
+    choose_format,
+    layers,
+    read_source,
+    word_of,
+)
 
+OUTER = "the labels are the outer layer, and leave out a span that overlaps it"
 _FLAGS = ("columns", "label_column", "sentence_column", "delimiter", "header")
 _LABEL_FLAGS = ("missing_label", "candidates")
 
@@ -62,7 +73,15 @@ class Input:
             self.source.warn()
 
     def records(self) -> Iterator[Record]:
-        return FORMATS[self.format].read(self.source, self.options)
+        """The file's records. Where spans overlap, the labels are those of the outer layer."""
+        for record in FORMATS[self.format].read(self.source, self.options):
+            labels, nested = layers(record) if record.marked else (record.labels, [])
+            for start, end, _ in nested:
+                self.source.note(
+                    record.line, OUTER, " ".join(map(word_of, record.items[start:end]))
+                )
+            yield record if labels is record.labels else record._replace(labels=labels)
+        self.source.dismiss(OVERLAP)
 
     def table(self) -> tuple[Any, Any, list[str]]:
         """X, y and the label attributes of an ARFF file."""

@@ -7,7 +7,7 @@ from typing import Any
 from pslearn._text import schemes
 from pslearn.annotation import Not
 from pslearn.cli._terminal import aligned
-from pslearn.io import Record, is_crowd, layers
+from pslearn.io import Record, is_crowd
 
 _SCHEME_SAMPLE = 5000
 _SHOWN_CLASSES = 30
@@ -17,7 +17,6 @@ class Summary:
     def __init__(self) -> None:
         self.files: list[str] = []
         self.sequences = self.tokens = self.longest = self.candidates = self.missing = 0
-        self.nested = 0
         self.classes: Counter[Any] = Counter()
         self.annotators: set[Any] = set()
         self._sample: list[list[Any]] = []
@@ -26,8 +25,6 @@ class Summary:
     def counted(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             self.add(record.labels)
-            if record.marked:
-                self.nested += len(layers(record)[1])
             if self._first is None and record.items:
                 self._first = record
             yield record
@@ -53,7 +50,6 @@ class Summary:
             "longest": self.longest,
             "labelled": self.tokens - self.missing,
             "candidate_sets": self.candidates,
-            "nested_spans": self.nested,
             "annotators": len(self.annotators),
             "scheme": schemes.scheme_of(self._sample),
             "classes": {str(k): n for k, n in self.classes.most_common() if k is not None},
@@ -74,8 +70,6 @@ class Summary:
         ]
         if facts["scheme"]:
             rows.append(("scheme", facts["scheme"]))
-        if self.nested:
-            rows.append(("layer", f"outer; {self.nested:,} spans overlap it and are not in it"))
         if self._first is not None:
             pairs = zip(self._first.items[:5], self._first.labels, strict=False)
             shown = (f"{item!s:.30}/{_brief(label)}" for item, label in pairs)

@@ -10,7 +10,7 @@ from pslearn.io._record import ReadOptions, Record
 from pslearn.io._registry import FORMATS, choose_format, files_read, table_rows
 from pslearn.io._retagging import convert_scheme, spans_to_tags, tags_to_spans
 from pslearn.io._source import Source
-from pslearn.io._standoff import CROSSING, INNER, layers
+from pslearn.io._standoff import OVERLAP, layers
 from pslearn.io._text import text_of, word_of
 from pslearn.io._tiff import read_tiff
 from pslearn.io._writer import Writer, is_crowd

@@ -14,8 +14,7 @@ from pslearn.io._record import Annotation, Record
 from pslearn.io._text import text_of
 
 MAX_OVERLAP = 100
-INNER = "a span overlaps a longer one that holds it; the labels are the outer layer"
-CROSSING = "a span overlaps another; the shared tokens get both tags as candidates"
+OVERLAP = "a span overlaps another; the shared tokens get both tags as candidates"
 _OVERSHOOT = 2  # An end may lie this far past the text: a line end that was stripped later.
 _MAX_PLACES = 100  # Occurrences of a shifted span's text that are looked at.
 # The search for shifted spans reads their text this many times over, or this far around each.
@@ -71,7 +70,7 @@ def to_tags(
     file: Diagnostics | None = None,
     line: int = 0,
 ) -> list[Any]:
-    """The IOB2 tags of the outer spans. A token in several of those gets its tags as candidates."""
+    """Return IOB2 tags. A token in several spans gets the set of its tags as candidates."""
     tags: list[Any] = ["O" if annotation.complete else None] * len(offsets)
     if not annotation.spans and not annotation.rejected:
         return tags
@@ -80,21 +79,17 @@ def to_tags(
     for start, end, label in spans:
         if label is None:
             tags[start:end] = [None] * (end - start)
-    outer = 0, 0  # The last span that no other holds.
+    reach = 0  # The end of the spans so far.
     for start, end, label in spans:
         if label is None:
             continue
         own: list[Any] = [f"B-{label}", *[f"I-{label}"] * (end - start - 1)]
-        if start < outer[1]:
-            is_inner = end <= outer[1] and (start, end) != outer
-            quote = text[offsets[start][0] : offsets[end - 1][1]]
-            file.note(line, INNER if is_inner else CROSSING, quote)
-            if is_inner:
-                continue
-            for i, other in enumerate(tags[start : outer[1]]):
+        if start < reach:
+            file.note(line, OVERLAP, text[offsets[start][0] : offsets[end - 1][1]])
+            for i, other in enumerate(tags[start : min(reach, end)]):
                 both = {own[i], *(other if isinstance(other, set) else [other])}
                 own[i] = both if len(both) > 1 else own[i]
-        tags[start:end], outer = own, (start, end)
+        tags[start:end], reach = own, max(reach, end)
     ruled_out: dict[int, set[str]] = {}
     for start, end, label in in_tokens(annotation.rejected, text, offsets, file, line):
         if end - start > 1 or label is None:
@@ -158,31 +153,35 @@ def token_spans(given: object, length: int, file: Diagnostics, line: int) -> lis
 
 
 def layers(record: Record) -> tuple[list[Any], list[Span]]:
-    """The labels of one layer of spans, and the spans of tokens that overlap it.
+    """The labels of the outer layer of spans, and the spans of tokens that overlap it.
 
-    Of spans that cross, the first is in the layer. Of several annotators, the labels stay as they
-    are, and the further spans are those that most of them gave.
+    Of spans that cross, the first is in the layer. Of several annotators, each gets an outer layer,
+    and the further spans are those that most of them gave.
     """
     marked = record.marked or {}
     if not any(overlap(each.spans) for each in marked.values()):
         return record.labels, []
     text, offsets = text_of(record)
-    outer: list[Span] = []
+    tags: dict[object, list[str]] = {}
     votes: Counter[Span] = Counter()
-    for annotation in marked.values():
-        outer = []
+    for name, annotation in marked.items():
         known = [span for span in annotation.spans if span.label is not None]
+        outer: list[Span] = []
         for span in in_tokens(known, text, offsets, Diagnostics(""), 0):
             if outer and span.start < outer[-1].end:
                 votes[span] += 1
             else:
                 outer.append(span)
-    labels = record.labels
-    if set in map(type, labels):
-        pairs = zip(labels, from_spans(outer, len(labels)), strict=True)
-        labels = [tag if isinstance(label, str | set) else label for label, tag in pairs]
-    elif dict not in map(type, labels):  # An inner column may reach out of the outer one.
-        return labels, sorted({*outer, *votes}.difference(to_spans(labels)))
+        tags[name] = from_spans(outer, len(offsets))
+
+    def flat(label: object, name: object, place: int) -> object:
+        if isinstance(label, dict):
+            return {who: flat(said, who, place) for who, said in label.items()}
+        return tags[name][place] if isinstance(label, str | set) else label
+
+    if {set, dict}.isdisjoint(map(type, record.labels)):  # They are one layer already.
+        return record.labels, sorted({*outer, *votes}.difference(to_spans(record.labels)))
+    labels = [flat(label, next(iter(marked)), i) for i, label in enumerate(record.labels)]
     return labels, [span for span, count in votes.items() if 2 * count > len(marked)]
 
 

@@ -88,7 +88,7 @@ class Writer:
             return layers(record)
         if any(overlap(each.spans) for each in record.marked.values()):
             self.lose("of several annotators, only the outer spans are written")
-        return record.labels, []
+        return layers(record)[0], []
 
     def with_meta(
         self, fields: dict[str, Any], record: Record, reserved: Any = ()

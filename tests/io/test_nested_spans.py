@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from importlib.util import find_spec
 
 import pytest
@@ -50,9 +51,10 @@ def test_a_second_opinion_is_no_inner_layer():
         assert read_sequences(io.StringIO(columns(OUTER, guessed)))[1] == [guessed]
 
 
-def test_of_spans_the_outer_layer_is_read_and_the_others_are_counted():
-    with pytest.warns(FormatWarning, match="outer layer.*2 times.*'Oslo'"):
-        assert read_sequences(io.StringIO(FILES["a.jsonl"] * 2))[1] == [OUTER] * 2
+def test_spans_read_in_python_keep_both_layers_as_candidates():
+    with pytest.warns(FormatWarning, match="candidates.*2 times.*'Oslo'"):
+        _, y = read_sequences(io.StringIO(FILES["a.jsonl"] * 2))
+    assert y == [[*OUTER[:2], {"I-ORG", "B-LOC"}, *OUTER[3:]]] * 2
 
 
 @pytest.mark.parametrize("to", ["conll", "json", "doccano", "prodigy", "label-studio", "spacy"])
@@ -72,7 +74,7 @@ def test_training_names_its_layer_and_every_span_is_scored(tmp_path, capsys, nam
     file, model = str(tmp_path / name), str(tmp_path / "m.psl")
     (tmp_path / name).write_text(FILES[name] * 6)
     assert main(["train", file, "-o", model]) == 0
-    assert "outer; 6 spans" in capsys.readouterr().err
+    assert re.search("outer layer.*6 times.*'Oslo'", capsys.readouterr().err)
     assert main(["evaluate", model, file, "--json"]) == 0
     out, err = capsys.readouterr()
     scores = json.loads(out)

@@ -118,11 +118,9 @@ class DoccanoWriter(Writer):
     def write(self, record: Record) -> None:
         text, offsets = text_of(record)
         if record.marked is None or len(record.marked) > 1:
-            labels = record.labels
+            labels = self.layers(record)[0]
             if set(map(type, labels)) != {str}:
                 labels = [agreed(label, self) for label in labels]
-            if any(overlap(each.spans) for each in (record.marked or {}).values()):
-                self.lose("of several annotators, only the outer spans are written")
             record = record._replace(labels=labels, marked=None)
         own: dict[str, Any] = {"text": text, **self.own_tokens(text, offsets), "label": None}
         for annotation in self.marked(record, text, offsets).values():
