@@ -76,9 +76,14 @@ def _nearness(canvas: Canvas, scores: Floats, seeds: Flags) -> Floats:
 
 
 def _rejoined(canvas: Canvas, labels: Labels, marked: Flags) -> Labels:
-    """Give each region that holds no stroke to the regions around it that do."""
+    """Give each region that holds no stroke to the regions around it that do.
+
+    The background, which has most of the picture's border, may also show through holes.
+    """
+    border = [labels.take([0, -1], axis) for axis in range(labels.ndim)[-2:]]
+    background = np.bincount(np.concatenate(border, axis=None)).argmax()
     adrift = np.zeros(labels.shape, bool)
-    for k in range(labels.max() + 1):
+    for k in np.setdiff1d(range(labels.max() + 1), background):
         region_of, n_regions = components((labels == k) & canvas.valid)
         is_adrift = np.bincount(region_of[marked], minlength=n_regions + 1) == 0
         is_adrift[0] = False

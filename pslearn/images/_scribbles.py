@@ -28,8 +28,8 @@ from pslearn.images._texture import Texture
 # Errors are shares of the scribbled pixels that were held out, averaged over the labels.
 _FEW_ERRORS = 0.05  # texture is not worth its time
 # Texture blurs the boundaries of regions, and strokes lie too far inside to show that. So where
-# hues mark the boundaries, it must make this many fewer errors than they do.
-_FAR_FEWER = 0.3
+# hues mark the boundaries, it may make only this share of their errors, less those few.
+_FAR_FEWER = 0.25
 _TEXTURE_IN_DETAILS = 0.75  # its share of the scores; colour keeps the edges in their place
 _DETAIL_COUPLING = 0.3  # beside log-probabilities: it removes specks, and keeps thin lines
 # Strokes overstate a rare label if people drew them, but not if they cross the picture at random.
@@ -131,8 +131,10 @@ class _Segmentation:
         """Those for regions."""
         colour, texture = self._colour, self._texture(pooled=True)
         if texture and self.texture == "auto":
-            has_hues = self.picture.is_photo and self._varied_channels.shape[-1] > 1
-            if texture.errors.mean() >= colour.errors.mean() - _FAR_FEWER * has_hues:
+            to_beat = colour.errors.mean()
+            if self.picture.is_photo and self._varied_channels.shape[-1] > 1:
+                to_beat = _FAR_FEWER * to_beat - _FEW_ERRORS
+            if to_beat <= 0 or texture.errors.mean() >= to_beat:
                 return colour.scores
         return np.add(colour.scores, texture.scores) / 2 if texture else colour.scores
 

@@ -109,16 +109,25 @@ def test_scribbles_are_kept_and_boundaries_are_fine_at_any_size(zoom):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("shape", [(50, 60), (9, 24, 24)])
-def test_every_region_holds_a_stroke(seed, shape):
+def test_every_region_of_an_object_holds_a_stroke(seed, shape):
     rng = np.random.default_rng(seed)
     field = ndimage.gaussian_filter(rng.normal(size=shape), 2)
     looks = np.digitize(field, np.quantile(field, [1 / 3, 2 / 3]))
     scribbles = np.where(rng.random(shape) < 0.005, looks, -1)
+    scribbles[..., [0, -1], :] = scribbles[..., [0, -1]] = 0
     mask = segment(looks, scribbles, layout="regions")
     neighbours = np.ones((3, 3)) if len(shape) == 2 else None
-    for k in range(3):
+    for k in (1, 2):
         region_of, n_regions = ndimage.label(mask == k, neighbours)
         assert set(region_of[scribbles == k]) == set(range(1, n_regions + 1))
+
+
+def test_the_background_shows_through_a_hole_that_has_no_stroke():
+    y, x = np.mgrid[:60, :60]
+    radius = np.rint(np.hypot(y - 30, x - 30))
+    truth = ((radius > 11) & (radius < 20)).astype(int)
+    scribbles = np.where((radius == 16) & (x < 30) | (y == 2), truth, -1)
+    np.testing.assert_array_equal(segment(truth, scribbles), truth)
 
 
 def test_scribbles_may_be_names_sets_and_denials():

@@ -104,8 +104,10 @@ def two_textures(side=96):
     return np.where(truth, along, across), scribbles, truth
 
 
-def test_regions_of_one_grey_are_told_apart_by_texture():
+@pytest.mark.parametrize("tint", [[1], [1, 0.6, 0.3]])
+def test_regions_of_one_colour_are_told_apart_by_texture(tint):
     image, scribbles, truth = two_textures()
+    image = (image[..., None] + 2) * tint
     assert (segment(image, scribbles) == truth).mean() > 0.96
     assert (segment(image, scribbles, texture=False) == truth).mean() < 0.9
 
