@@ -137,7 +137,7 @@ static inline void ask_for_columns(PyObject *item, int32_t n_columns) {
 
 static inline int any_may_compose(PyObject **columns, int32_t n_columns) {
     for (int32_t c = 0; c < n_columns; c++)
-        if (may_compose(columns[c])) return 1;
+        if (may_compose(whole_string(columns[c]))) return 1;
     return 0;
 }
 

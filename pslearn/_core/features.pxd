@@ -45,10 +45,11 @@ cdef extern from "extract.h":
     int buffer_append(Buffer *, const void *, size_t)
     int append_text(Buffer *, object)
     bint is_text(object)
-    uint64_t hash_bytes(const uint8_t *, size_t)
+    uint64_t hash_bytes(const uint8_t *, size_t) noexcept nogil
+    uint64_t key_extend(uint64_t, uint64_t) noexcept nogil
     int table_reserve(Table *, size_t)
     int table_copy(Table *, const Table *)
-    int32_t table_find(const Table *, uint64_t)
+    int32_t table_find(const Table *, uint64_t) noexcept nogil
     int32_t table_add(Table *, uint64_t, const uint8_t *, size_t)
     int table_load(Table *, const uint8_t *, size_t)
     void table_prune(Table *, int32_t, const uint8_t *)

@@ -16,6 +16,21 @@ typedef struct {
     size_t length;
 } Text;
 
+/* Characters of a Python string, which are `kind` bytes wide. */
+typedef struct {
+    const void *data;
+    Py_ssize_t length;
+    int kind;
+} Token;
+
+static inline Token whole_string(PyObject *string) {
+    return (Token){PyUnicode_DATA(string), PyUnicode_GET_LENGTH(string), PyUnicode_KIND(string)};
+}
+
+static inline Py_UCS4 character_at(Token token, Py_ssize_t i) {
+    return PyUnicode_READ(token.kind, token.data, i);
+}
+
 /* The forms of one word. They point into the string or into `scratch`. */
 typedef struct {
     Text text, lower, shape, pattern;
@@ -65,11 +80,10 @@ static inline Text text_of(PyObject *string, Buffer *scratch) {
 
 /* False if the string is surely in Unicode's composed form (NFC). The ranges are common ones in
  * which no character changes or joins the one before it. */
-static inline int may_compose(PyObject *string) {
-    int kind = PyUnicode_KIND(string);
-    if (kind == PyUnicode_1BYTE_KIND) return 0;
-    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string); i++) {
-        Py_UCS4 c = PyUnicode_READ(kind, PyUnicode_DATA(string), i);
+static inline int may_compose(Token token) {
+    if (token.kind == PyUnicode_1BYTE_KIND) return 0;
+    for (Py_ssize_t i = 0; i < token.length; i++) {
+        Py_UCS4 c = character_at(token, i);
         if (!(c < 0x300 || (c >= 0x388 && c < 0x483) || (c >= 0x2002 && c < 0x20D0) ||
               (c >= 0x3041 && c < 0x3097) || (c >= 0x30A0 && c < 0xD7A4) ||
               (c >= 0xFF00 && c < 0xFFF0) || (c >= 0x1F000 && c < 0x20000)))
@@ -103,24 +117,18 @@ static inline Py_UCS4 character_class(Py_UCS4 c, int after_letter) {
 
 #define PATTERN_RUN 4 /* a pattern keeps this many characters of a run, and a shape keeps one */
 
-static inline int read_word(Word *word, PyObject *string, int all_forms) {
-    if (!all_forms) {
-        word->text = text_of(string, &word->scratch);
-        return word->text.data ? 0 : NO_MEMORY;
-    }
-    size_t length = PyUnicode_GET_LENGTH(string), room = 4 * length;
+static inline int read_forms(Word *word, Token token) {
+    size_t length = token.length, room = 4 * length;
     word->scratch.size = 0;
     if (buffer_reserve(&word->scratch, 4 * room)) return NO_MEMORY;
-    uint8_t *base = word->scratch.data;
+    uint8_t *base = word->scratch.data, *text = base;
     uint8_t *lower = base + room, *shape = base + 2 * room, *pattern = base + 3 * room;
-    word->text = text_of(string, &word->scratch);
-
-    const void *data = PyUnicode_DATA(string);
-    int kind = PyUnicode_KIND(string), after_letter = 0;
+    int after_letter = 0;
     Py_UCS4 previous = 0;
     size_t run = 0;
     for (size_t i = 0; i < length; i++) {
-        Py_UCS4 c = PyUnicode_READ(kind, data, i), symbol;
+        Py_UCS4 c = character_at(token, i), symbol;
+        text = put_utf8(text, c);
         if (c < 0x80) {
             symbol = c - 'a' < 26 ? 'x' : c - 'A' < 26 ? 'X' : c - '0' < 10 ? 'd' : c;
             after_letter = (symbol | 0x20) == 'x';
@@ -136,10 +144,17 @@ static inline int read_word(Word *word, PyObject *string, int all_forms) {
         if (run == 1) shape = put_utf8(shape, symbol);
         if (run <= PATTERN_RUN) pattern = put_utf8(pattern, symbol);
     }
+    word->text = (Text){base, text - base};
     word->lower = (Text){base + room, lower - (base + room)};
     word->shape = (Text){base + 2 * room, shape - (base + 2 * room)};
     word->pattern = (Text){base + 3 * room, pattern - (base + 3 * room)};
     return 0;
+}
+
+static inline int read_word(Word *word, PyObject *string, int all_forms) {
+    if (all_forms) return read_forms(word, whole_string(string));
+    word->text = text_of(string, &word->scratch);
+    return word->text.data ? 0 : NO_MEMORY;
 }
 
 static inline int is_continuation(uint8_t byte) { return (byte & 0xC0) == 0x80; }

@@ -8,18 +8,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import filterfalse, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._text.tokens import UNSPACED, Offsets, tokenize
+from pslearn._core.tokens import MOST_PIECES, UNITS, Cutter
+from pslearn._text.tokens import UNSPACED, Offsets, cutter_of, tokenize
 
-# A corpus shows its habits within this many tokens, and counting them takes a few milliseconds.
+# A corpus shows how it was cut within this many tokens, and counting them takes a few milliseconds.
 _SAMPLE_TOKENS = 50_000
-# Bounds on what a model remembers whole: the number of tokens, and the pieces of one.
-_MOST_WORDS, _MOST_PIECES = 20_000, 12
+_MOST_WORDS = 20_000  # that a model remembers whole
 # A lone "-" may have been a dash between spaces, so it says less than a "-" inside a token.
 _LONE_MARK_WEIGHT = 1 / 3
 # A mark at the edge of fewer different tokens may only belong to abbreviations, such as "Mr.".
@@ -29,7 +30,6 @@ _CLITIC = re.compile(r"(?i)n't|'(?:s|re|ve|ll|d|m|t)")
 # These two take milliseconds to compile, so that waits until they are used.
 _PLAIN = rf"(?s)[^\W{UNSPACED}]+|\d+(?:[.,:]\d+)+|.?"
 _UNSPACED = f"[{UNSPACED}]"
-_UNITS = {"pieces": None, "characters": re.compile(r"\S"), "spaces": re.compile(r"\S+")}
 
 
 @dataclass(frozen=True)
@@ -77,30 +77,14 @@ class Tokenizer:
         return cls("pieces", inner, leading, trailing, frozenset(words[:_MOST_WORDS]), negation)
 
     def __call__(self, text: str) -> Offsets:
-        if (pattern := _UNITS[self.unit]) is not None:
-            return [match.span() for match in pattern.finditer(text)]
-        offsets: Offsets = []
-        for run in _touching(tokenize(text)):
-            offsets += run if len(run) == 1 else self._joined(text, run)
-        return offsets
+        return self.cutter.offsets(text)
 
-    def _joined(self, text: str, run: Offsets) -> Offsets:
-        pieces = [_straight(text[start:end]) for start, end in run]
-        joins = self._joins_by_marks(pieces)
-        for first, stop in self._known_words(pieces):
-            joins[first : stop - 1] = [True] * (stop - 1 - first)
-        tokens = run[:1]
-        for (before, piece), (start, end), joined in zip(
-            pairwise(pieces), run[1:], joins, strict=True
-        ):
-            opened = tokens[-1][0]
-            if self.negation and (before[-1] + piece).lower() == "n't" and start - opened > 1:
-                tokens[-1:] = [(opened, start - 1), (start - 1, end)]
-            elif joined:
-                tokens[-1] = (opened, end)
-            else:
-                tokens.append((start, end))
-        return tokens
+    @cached_property
+    def cutter(self) -> Cutter:
+        return cutter_of(self.state())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cutter"}
 
     def _joins_by_marks(self, pieces: list[str]) -> list[bool]:
         """Whether each piece belongs to the same token as the next."""
@@ -109,15 +93,6 @@ class Tokenizer:
             if mark in getattr(self, place):
                 joins[first:stop] = [True] * (stop - first)
         return joins
-
-    def _known_words(self, pieces: list[str]) -> Iterator[tuple[int, int]]:
-        """The ranges of pieces that spell a remembered token, the longest first from the left."""
-        first = 0
-        while self.words and first < len(pieces) - 1:
-            stops = range(min(first + _MOST_PIECES, len(pieces)), first + 1, -1)
-            stop = next((s for s in stops if "".join(pieces[first:s]) in self.words), first + 1)
-            yield first, stop
-            first = stop
 
     def state(self) -> dict[str, Any]:
         """Plain data for a model file."""
@@ -135,7 +110,7 @@ class Tokenizer:
                 "words": list(words),
                 "negation": bool(negation),
                 "n_tokens": int(n_tokens),
-            } if unit in _UNITS and set(map(type, inner + leading + trailing + words)) <= {str}:
+            } if unit in UNITS and set(map(type, inner + leading + trailing + words)) <= {str}:
                 return cls(
                     unit,
                     frozenset(inner),
@@ -159,15 +134,6 @@ def _are_letters(counts: Counter[str]) -> bool:
     )
 
 
-def _touching(offsets: Offsets) -> Iterator[Offsets]:
-    """The runs of pieces that have no space between them."""
-    first = 0
-    for place in range(1, len(offsets) + 1):
-        if place == len(offsets) or offsets[place][0] != offsets[place - 1][1]:
-            yield offsets[first:place]
-            first = place
-
-
 def _compounds(counts: Counter[str]) -> dict[str, list[str]]:
     """The pieces of each token that has several, and no space."""
     found = {}
@@ -175,7 +141,7 @@ def _compounds(counts: Counter[str]) -> dict[str, list[str]]:
         if _CLITIC.fullmatch(token):
             continue
         pieces = [token[start:end] for start, end in tokenize(token)]
-        if 1 < len(pieces) <= _MOST_PIECES and "".join(pieces) == token:
+        if 1 < len(pieces) <= MOST_PIECES and "".join(pieces) == token:
             found[token] = pieces
     return found
 

@@ -1,41 +1,19 @@
 """The built-in way of cutting text into tokens."""
 
-import functools
-import re
-import unicodedata
+from collections.abc import Mapping
 from itertools import chain
 from numbers import Integral
+from typing import Any
+
+from pslearn._core import tokens
+from pslearn._core.features import Dictionary
 
 Offsets = list[tuple[int, int]]
 
-# Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
-UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
-    "\uff66-\uff9f\U00020000-\U0003ffff"
-)
+# The scripts that are written without spaces, for a set in a regular expression.
+UNSPACED = "".join(f"{first:c}-{last:c}" for first, last in tokens.UNSPACED)
 
-
-@functools.cache
-def _pattern(without_marks: bool) -> re.Pattern[str]:
-    # `\w` leaves out combining marks, which would cut Hindi words and decomposed accents apart.
-    codes = () if without_marks else chain(range(0x300, 0x1F000), range(0xE0100, 0xE01F0))
-    marks = "".join(chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M")
-    attached = rf"[{marks}\u200c\u200d\u00ad\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
-    letter = rf"[^\W{UNSPACED}]"
-    return re.compile(
-        rf"""
-          (?:https?://|www\.)[!#-;=?-~]{{0,2000}}[A-Za-z0-9/]    # web address
-        | [A-Za-z0-9][A-Za-z0-9._+-]{{0,63}}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++
-        | (?:[A-Za-z]\.){{2,8}}(?!\w)                            # U.S.
-        | \d++(?:[.,:]\d++)++                                    # 3.5, 1,000, 10:30
-        | (?<=\w)['’](?i:s|re|ve|ll|d|m|t)(?!\w)                 # the 's of Ada's
-        | {letter}++(?:{attached}++{letter}*+)*+
-        | \.{{2,}}+ | -{{2,}}+
-        | [\U0001f1e6-\U0001f1ff]{{2}}                           # a flag
-        | [^\s\u200b\ufeff](?:\u200d[^\w\s]|{attached})*+
-        """,
-        re.VERBOSE,
-    )
+_INTO_PIECES = tokens.Cutter("pieces", Dictionary(), False)
 
 
 def tokenize(text: str) -> Offsets:
@@ -59,8 +37,16 @@ def tokenize(text: str) -> Offsets:
     >>> [text[start:end] for start, end in tokenize(text)]
     ['Ada', "'s", 'flat', 'cost', '3.5', 'm', '.']
     """
-    without_marks = text.isascii() or max(text) < "\u0300"
-    return [match.span() for match in _pattern(without_marks).finditer(text)]
+    return _INTO_PIECES.offsets(text)
+
+
+def cutter_of(state: Mapping[str, Any]) -> tokens.Cutter:
+    """The compiled form of a `Tokenizer`, from its state."""
+    joined = Dictionary()
+    for place in tokens.PLACES:
+        marks = (mark.encode(errors="surrogatepass") for mark in state[place])
+        joined.load(b"".join(b"%s\xff%s\xfe" % (place.encode(), mark) for mark in marks))
+    return tokens.Cutter(state["unit"], joined, state["negation"])
 
 
 def are_offsets(offsets: list, length: int) -> bool:
