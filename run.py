@@ -9,8 +9,10 @@ It needs Python 3.11 or later and a C compiler. It builds again only after a cha
 import argparse
 import hashlib
 import os
+import re
 import subprocess
 import sys
+import tomllib
 import venv
 from pathlib import Path
 
@@ -32,23 +34,43 @@ def call(*command: object) -> None:
         sys.exit(status)
 
 
+def project() -> dict:
+    return tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+
+
+def requirements(extras: set[str]) -> list[str]:
+    """What these extras need. Asking pip for the extras themselves would compile pslearn again."""
+    table, found = project()["optional-dependencies"], []
+    for extra in sorted(extras):
+        if extra not in table:
+            sys.exit(f"There is no extra {extra!r}. There are: {', '.join(table)}.")
+        for line in table[extra]:
+            own = re.fullmatch(r"pslearn\[(.+)\]", line.replace(" ", ""))
+            found += requirements(set(own[1].split(","))) if own else [line]
+    return found
+
+
 def prepare(folder: Path, extras: set[str]) -> Path:
     """Install pslearn with ``extras`` if need be, and return the folder of programs."""
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
     if not any(programs.glob("pip*")):
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
-    stamp, wanted = folder / "pslearn-installed.txt", {fingerprint(), *extras}
+    stamp, build = folder / "pslearn-installed.txt", fingerprint()
     installed = set(stamp.read_text().split()) if stamp.exists() else set()
     sources = list(PACKAGE.rglob("*.pyx"))
     modules = {
         path.name.split(".")[0] for path in [*PACKAGE.rglob("*.so"), *PACKAGE.rglob("*.pyd")]
     }
-    if not (wanted <= installed and all(source.stem in modules for source in sources)):
+    pip = programs / "python", "-m", "pip", "--disable-pip-version-check", "install", "--quiet"
+    added = requirements(extras - installed)
+    if not (build in installed and all(source.stem in modules for source in sources)):
         print(f"Building pslearn into {folder}. This takes a few minutes.", flush=True)
-        target = f".[{','.join(sorted(extras))}]" if extras else "."
-        pip = programs / "python", "-m", "pip", "--disable-pip-version-check"
-        call(*pip, "install", "--quiet", "--editable", target)
-        stamp.write_text("\n".join(sorted(wanted)))
+        call(*pip, "--editable", ".", *requirements(extras))
+        installed = {build}
+    elif added:
+        print(f"Adding to {folder}: {', '.join(sorted(extras - installed))}", flush=True)
+        call(*pip, *added, *project()["dependencies"])
+    stamp.write_text("\n".join(sorted(installed | extras)))
     return programs
 
 
