@@ -1,0 +1,34 @@
+"""The robustness suite of the benchmarks, on its generated sets."""
+
+import numpy as np
+import pytest
+
+from benchmarks.robustness import cells, changes, fits
+from benchmarks.robustness.cells import Cell
+from benchmarks.robustness.changes import CHANGES
+from benchmarks.robustness.labels import LABELS
+from benchmarks.robustness.sets import SETS
+from pslearn import annotation
+
+
+def test_every_kind_of_label_and_every_change_is_among_the_usual_cells():
+    usual = [cell for cell in cells.usual_cells() if not SETS[cell.set].held_out]
+    assert {cell.labels for cell in usual} == LABELS.keys()
+    assert {cell.change for cell in usual} == CHANGES.keys()
+    assert set(cells.WATCHED) <= set(usual)
+
+
+def test_labels_are_changed_in_the_stated_shares():
+    source = SETS["generated-frames"]
+    true = fits.drawn(source, source.load(), 0)
+    missing, noisy = (LABELS[k].make(true, np.random.default_rng(0)) for k in ("missing", "noisy"))
+    assert np.mean(fits.flat(missing.y) == fits.flat(true.y)) == pytest.approx(0.3, abs=0.03)
+    assert np.mean(fits.flat(noisy.y) != fits.flat(true.y)) == pytest.approx(0.2, abs=0.03)
+    assert noisy.params["annotation"] == annotation.Noisy(0.2)
+
+
+@pytest.mark.parametrize("harm", [{"class_weight": {0: 1000}}, {"loss": "no such loss"}], ids=str)
+def test_a_change_that_harms_or_fails_is_caught(harm, monkeypatch):
+    monkeypatch.setitem(CHANGES, "harm", changes.Change("", changes.added(**harm)))
+    (outcome,) = cells.measured([Cell("generated-rows", "true", "harm")], [0])
+    assert not outcome.holds
