@@ -11,7 +11,8 @@ from pslearn._core import kernels, passes
 from pslearn._data import aligned_zeros
 from pslearn._data.packed import Packed
 from pslearn._data.rows import Rows
-from pslearn.structures._chain import CompiledChain
+from pslearn._predictors import CompiledPredictor
+from pslearn.structures import CompiledChain
 
 N_TOKENS, LENGTH = 20_000, 25
 N_FEATURES = 340_000  # as in chunking
@@ -32,10 +33,13 @@ def normal(*shape):
 
 
 def score(benchmark, rows, n_labels):
-    data, chain = Packed(rows, OFFSETS), CompiledChain(n_labels, rows.n_sparse + rows.n_dense)
+    data, chain = (
+        Packed(rows, OFFSETS),
+        CompiledPredictor(CompiledChain(n_labels), rows.n_sparse + rows.n_dense),
+    )
     w = aligned_zeros(chain.shape, np.float32)
     w[:, :n_labels] = 0.5
-    weights, out = chain.split(w)[1], np.empty((N_TOKENS, chain.stride), np.float32)
+    weights, out = chain.split(w)[1], np.empty((N_TOKENS, chain.shape[1]), np.float32)
     benchmark(passes.score, data.features, data.batch, data.everything, weights, n_labels, out)
     assert out[0, 0] != 0
 
@@ -43,9 +47,9 @@ def score(benchmark, rows, n_labels):
 def chain_arguments(n_labels):
     data, chain = (
         Packed(Rows.from_dense(np.empty((N_TOKENS, 0))), OFFSETS),
-        CompiledChain(n_labels, 0),
+        CompiledChain(n_labels),
     )
-    unary, pairwise = normal(N_TOKENS, chain.stride), normal(*chain.shape)[:-1]
+    unary, pairwise = normal(N_TOKENS, chain.stride), normal(chain.n_pairwise_rows, chain.stride)
     unary[:, n_labels:] = pairwise[:, n_labels:] = 0
     return chain.oracle(data, np.float32), data.batch, data.everything, unary, pairwise
 

@@ -16,7 +16,7 @@ from .shrink cimport Shrinker
 
 
 cdef class Stepper:
-    """Works on the arrays of a `solvers._sgd.Descent`, and writes its counters back."""
+    """Works on the arrays of an `SGDState`, and writes its counters back."""
 
     cdef object descent
     cdef const ps_kernels* kernels
@@ -34,17 +34,17 @@ cdef class Stepper:
         self, descent, double alpha, const int64_t[::1] nonnegative not None, Shrinker shrinker=None
     ):
         weights = descent.weights
-        cdef float[:, ::1] rows = descent.rows
+        cdef float[:, ::1] rows = descent.accumulators
         self.descent, self.shrinker = descent, shrinker
         self.n_rows, self.state.stride = weights.shape
         self.wide = weights.itemsize == 8
         self.kernels = select(self.wide, self.state.stride)
         self.state.weights = table_address(weights, 1, self.state.stride // 8 * 8, self.wide, True)
-        if descent.lag is not None:
+        if descent.update_sum is not None:
             self.state.lag = table_address(
-                descent.lag, self.n_rows, self.state.stride, self.wide, True
+                descent.update_sum, self.n_rows, self.state.stride, self.wide, True
             )
-        if rows.shape[0] != self.n_rows or rows.shape[1] != 2 or descent.rows[:, 1].any():
+        if rows.shape[0] != self.n_rows or rows.shape[1] != 2 or descent.accumulators[:, 1].any():
             raise ValueError("the step state does not match the weights")
         self.state.state = <ps_row_state*> &rows[0, 0]
         for index in nonnegative:
@@ -52,9 +52,9 @@ cdef class Stepper:
                 raise ValueError(f"there is no weight {index}")
         self.nonnegative = nonnegative
         self.alpha = alpha
-        self.least_squares = descent.least_squares
-        self.state.rate = descent.rate
-        self.state.clock = descent.clock
+        self.least_squares = descent.initial_accumulator
+        self.state.rate = descent.learning_rate
+        self.state.clock = descent.average_mass
         self.n_steps, self.n_averaged = descent.n_steps, descent.n_averaged
         self.state.damping = 0.5 * alpha * self.n_steps
         self.tables = Workspace()
@@ -64,7 +64,7 @@ cdef class Stepper:
         """Pay the penalty that is owed, store the counters, and return the weights' penalty."""
         with nogil:
             self.decay()
-        self.descent.clock = self.state.clock
+        self.descent.average_mass = self.state.clock
         self.descent.n_steps, self.descent.n_averaged = self.n_steps, self.n_averaged
         if self.shrinker is not None:
             return self.shrinker.finish()

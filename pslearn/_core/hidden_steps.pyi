@@ -14,7 +14,7 @@ class Stepper:
         nonnegative: NDArray,
         layer: Layer,
         n_pairwise: int,
-        pace: Any,
+        rates: Any,
     ) -> None: ...
     def finish(self) -> float: ...
     def run(

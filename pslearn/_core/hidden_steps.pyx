@@ -37,10 +37,10 @@ ctypedef struct Block:
 
 
 cdef class Stepper:
-    """Works on the float32 arrays of a `Descent`: pairwise rows, then the weights of a `Layer`.
+    """Works on the float32 arrays of an `SGDState`: pairwise rows, then the weights of a `Layer`.
 
-    `descent.rows` has the states of the pairwise, output and input rows, and at its end those of
-    the linear rows, which grow along a stream. `pace` is a `_scorers.hidden_stepper.Pace`.
+    `descent.accumulators` has the states of the pairwise, output and input rows, and at its end those of
+    the linear rows, which grow along a stream. `rates` is a `solvers._steps.NetworkRates`.
     """
 
     cdef object descent, arrays
@@ -54,16 +54,16 @@ cdef class Stepper:
 
     def __init__(
         self, descent, double alpha, const int64_t[::1] nonnegative not None,
-        Layer layer not None, Py_ssize_t n_pairwise, pace,
+        Layer layer not None, Py_ssize_t n_pairwise, rates,
     ):
         cdef Py_ssize_t b, stride = layer.stride, at = 0
         cdef Py_ssize_t n_dense = layer.features.rows.n_dense
-        cdef float[:, ::1] state = descent.rows
+        cdef float[:, ::1] state = descent.accumulators
         shapes = [
-            (n_pairwise, stride, n_pairwise, pace.pairwise, False),
-            (layer.features.n_weight_rows, stride, 1 + n_dense, pace.linear, False),
-            (layer.width, stride, layer.width, pace.output, True),
-            (layer.n_input_rows, layer.width, layer.n_columns, pace.input, True),
+            (n_pairwise, stride, n_pairwise, rates.pairwise, False),
+            (layer.features.n_weight_rows, stride, 1 + n_dense, rates.linear, False),
+            (layer.width, stride, layer.width, rates.output, True),
+            (layer.n_input_rows, layer.width, layer.n_columns, rates.input, True),
         ]
         self.size = n_pairwise * stride + layer.size
         n_rows = (self.size + stride - 1) // stride
@@ -72,18 +72,18 @@ cdef class Stepper:
         firsts = [
             0, state.shape[0] - layer.features.n_weight_rows, n_pairwise, n_pairwise + layer.width
         ]
-        if pace.batch_size < 1 or np.any(np.asarray(nonnegative) // stride >= n_pairwise):
+        if rates.batch_size < 1 or np.any(np.asarray(nonnegative) // stride >= n_pairwise):
             raise ValueError("a batch needs examples, and only pairwise weights can have a sign")
         cdef float* weights = <float*> table_address(descent.weights, n_rows, stride, False, True)
         cdef float* lag = NULL
-        if descent.lag is not None:
-            lag = <float*> table_address(descent.lag, n_rows, stride, False, True)
+        if descent.update_sum is not None:
+            lag = <float*> table_address(descent.update_sum, n_rows, stride, False, True)
         cdef float[::1] gradient = np.zeros(self.size, np.float32)
         cdef Block* block
         for b in range(N_BLOCKS):
             block = &self.blocks[b]
             block.n_rows, block.descent.stride, block.n_shared, rate, block.forgets = shapes[b]
-            block.rate = rate * descent.rate
+            block.rate = rate * descent.learning_rate
             block.kernels = select(False, block.descent.stride)
             block.descent.weights = weights + at
             block.descent.lag = NULL if lag == NULL else lag + at
@@ -91,11 +91,11 @@ cdef class Stepper:
             block.gradient = &gradient[at]
             at += block.n_rows * block.descent.stride
         self.numbers = np.arange(max([shape[2] for shape in shapes]), dtype=np.int32)
-        self.descent, self.arrays = descent, (descent.weights, descent.lag, state, gradient)
-        self.alpha, self.nonnegative, self.least_squares = alpha, nonnegative, descent.least_squares
-        self.batch_size, self.memory = pace.batch_size, pace.memory
-        self.warm_up, self.recency = pace.warm_up, pace.recency
-        self.clock = descent.clock
+        self.descent, self.arrays = descent, (descent.weights, descent.update_sum, state, gradient)
+        self.alpha, self.nonnegative, self.least_squares = alpha, nonnegative, descent.initial_accumulator
+        self.batch_size, self.memory = rates.batch_size, rates.memory
+        self.warm_up, self.recency = rates.warm_up, rates.recency
+        self.clock = descent.average_mass
         self.n_steps, self.n_averaged = descent.n_steps, descent.n_averaged
         self.tables = Workspace()
 
@@ -104,7 +104,7 @@ cdef class Stepper:
         with nogil:
             self.set_rates()
             self.decay()
-        self.descent.clock = self.clock
+        self.descent.average_mass = self.clock
         self.descent.n_steps, self.descent.n_averaged = self.n_steps, self.n_averaged
         return self.squared_norm
 

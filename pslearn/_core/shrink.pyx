@@ -49,26 +49,26 @@ cdef double settle(
 
 
 cdef class Shrinker:
-    """Works on the arrays of a `Descent`, beside whatever takes its steps."""
+    """Works on the arrays of an `SGDState`, beside whatever takes its steps."""
 
     def __init__(self, descent, double l2, double l1):
-        self.descent, self.rows, self.rate = descent, descent.rows, descent.rate
+        self.descent, self.rows, self.rate = descent, descent.accumulators, descent.learning_rate
         self.l2, self.l1, self.first_step = l2, l1, descent.n_steps
         self.n_rows, self.width = descent.weights.shape
         self.wide = descent.weights.itemsize == 8
         if self.rows.shape[0] != self.n_rows or self.rows.shape[1] < 1:
             raise ValueError("the step state does not match the weights")
-        paid, self.first_allowance = descent.account.paid, descent.account.allowance
-        self.arrays = descent.weights, descent.lag, paid
+        paid, self.first_allowance = descent.cumulative_l1.applied, descent.cumulative_l1.allowance
+        self.arrays = descent.weights, descent.update_sum, paid
         self.weights = table_address(descent.weights, self.n_rows, self.width, self.wide, True)
         self.paid = table_address(paid, self.n_rows, self.width, self.wide, True)
-        if descent.lag is not None:
-            self.lag = table_address(descent.lag, self.n_rows, self.width, self.wide, True)
+        if descent.update_sum is not None:
+            self.lag = table_address(descent.update_sum, self.n_rows, self.width, self.wide, True)
 
     def pay(self):
         """Charge every row, up to the descent's counters."""
         cdef int64_t n_steps = self.descent.n_steps
-        cdef double clock = self.descent.clock
+        cdef double clock = self.descent.average_mass
         with nogil:
             self.charge(NULL, self.n_rows, n_steps, clock)
 
@@ -77,7 +77,7 @@ cdef class Shrinker:
         cdef Py_ssize_t size = self.n_rows * self.width
         cdef double penalty
         self.pay()
-        self.descent.account.allowance = self.allowance(self.descent.n_steps)
+        self.descent.cumulative_l1.allowance = self.allowance(self.descent.n_steps)
         with nogil:
             if self.wide:
                 penalty = settle(<double*> self.weights, <double*> self.lag, size, self.l2, self.l1)

@@ -1,5 +1,7 @@
 """Arrays in the layout that the kernels read."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -19,3 +21,17 @@ def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:
     out = np.full((len(table), padded_width(table.shape[1])), fill, dtype)
     out[:, : table.shape[1]] = table
     return out
+
+
+def nonnegative_indices(risk: Any) -> NDArray[np.int64]:
+    """The sign-constrained weights of a user's risk or structure, sorted and without repeats."""
+    given = getattr(risk, "nonnegative", None)
+    indices = np.asarray([] if given is None else given)
+    if indices.size == 0:
+        return np.empty(0, np.int64)
+    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= risk.n_weights:
+        raise ValueError(
+            f"risk.nonnegative must hold integer indices from 0 to {risk.n_weights - 1}, "
+            f"got {indices!r}"
+        )
+    return np.unique(indices).astype(np.int64)

@@ -4,18 +4,18 @@ import gc
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core.passes import Batch, Features
 from pslearn._data.rows import Rows, offsets_of, ranges_of
-from pslearn._data.tables import MISSING
+from pslearn._data.tables import MISSING, Tables
 
 Examples = NDArray[np.int64]
 
-_PIECE = 32  # parts: about a sentence, for which the stochastic step sizes were chosen
+_WINDOW = 32  # parts: about a sentence, for which the stochastic step sizes were chosen
 
 
 def with_unit_mean(weights: NDArray[np.float64], examples: Examples) -> NDArray[np.float64]:
@@ -32,6 +32,7 @@ class Packed:
     codes: NDArray[np.int32] | None = None  # one per part
     sample_weight: NDArray[np.float64] | None = None  # one per example
     geometry: Any = None  # whatever else the structure's oracle needs: shapes, edges
+    tables: Tables | None = None  # what the codes index, in place of the problem's shared tables
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -80,11 +81,24 @@ class Packed:
         examples = filled[np.maximum.reduceat(self.codes, self.offsets[filled]) != MISSING]
         return examples[self.weights_of(examples) > 0]
 
-    def unlabelled(self) -> "Packed":
-        return replace(self, codes=np.zeros(self.offsets[-1], np.int32))
+    def unlabelled(self) -> Examples:
+        """The examples that have parts and a weight, but no label."""
+        counted = (self.lengths > 0) & (self.weights_of(self.everything) > 0)
+        counted[self.labelled()] = False
+        return np.flatnonzero(counted).astype(np.int64)
+
+    def tables_or(self, shared: Tables) -> Tables:
+        """What the codes index. The task's cost is always that of ``shared``."""
+        own = self.tables or shared
+        if own is shared or np.array_equal(own.task_cost, shared.task_cost):
+            return own
+        return own.with_task_cost(shared.task_cost)
+
+    def without_labels(self) -> "Packed":
+        return replace(self, codes=np.zeros(self.offsets[-1], np.int32), tables=None)
 
     def cut(self, stacked: Any) -> list[Any]:
-        """One piece of a list or array for each example."""
+        """One slice of a list or array for each example."""
         # Each new list would count towards a collection of the caller's whole heap.
         collecting = gc.isenabled()
         gc.disable()
@@ -101,21 +115,21 @@ class Packed:
         cuts = [0, *(np.flatnonzero(np.diff(bins)) + 1).tolist(), len(examples)]
         return [examples[start:stop] for start, stop in pairwise(cuts) if stop > start]
 
-    def cut_up(self, examples: Examples) -> tuple["Packed", Examples]:
+    def in_windows(self, examples: Examples) -> tuple["Packed", Examples]:
         """The same parts in short examples, and the labelled ones that ``examples`` became."""
-        pieces, labelled, owners = self._pieces
-        return pieces, labelled[np.isin(owners, examples)]
+        windows, labelled, owners = self._windows
+        return windows, labelled[np.isin(owners, examples)]
 
     @cached_property
-    def _pieces(self) -> tuple["Packed", Examples, Examples]:
-        n_pieces = np.maximum(-(-self.lengths // _PIECE), 1)
-        owners = np.repeat(self.everything, n_pieces)
-        ranks = np.arange(len(owners)) - offsets_of(n_pieces)[owners]
-        starts = self.offsets[owners] + ranks * self.lengths[owners] // n_pieces[owners]
+    def _windows(self) -> tuple["Packed", Examples, Examples]:
+        n_windows = np.maximum(-(-self.lengths // _WINDOW), 1)
+        owners = np.repeat(self.everything, n_windows)
+        ranks = np.arange(len(owners)) - offsets_of(n_windows)[owners]
+        starts = self.offsets[owners] + ranks * self.lengths[owners] // n_windows[owners]
         weights = None if self.sample_weight is None else self.sample_weight[owners]
-        pieces = replace(self, offsets=np.append(starts, self.offsets[-1]), sample_weight=weights)
-        labelled = pieces.labelled()
-        return pieces, labelled, owners[labelled]
+        windows = replace(self, offsets=np.append(starts, self.offsets[-1]), sample_weight=weights)
+        labelled = windows.labelled()
+        return windows, labelled, owners[labelled]
 
     def labelled_parts(self, examples: Examples) -> tuple["Packed", Examples]:
         """The data with each part as an example, and the labelled parts of these examples.
@@ -130,19 +144,16 @@ class Packed:
     def take(self, examples: Examples) -> "Packed":
         """A copy of these examples, without geometry."""
         parts, offsets = ranges_of(self.offsets, examples)
-        return Packed(
-            self.rows.take(parts),
-            offsets,
-            None if self.codes is None else self.codes[parts],
-            None if self.sample_weight is None else self.sample_weight[examples],
-        )
+        codes, tables = None if self.codes is None else self.codes[parts], self.tables
+        if codes is not None and tables is not None:
+            used, codes = np.unique(np.append(MISSING, codes), return_inverse=True)
+            codes, tables = codes[1:].astype(np.int32), tables.take(used)
+        weights = None if self.sample_weight is None else self.sample_weight[examples]
+        return Packed(self.rows.take(parts), offsets, codes, weights, tables=tables)
 
-    def compact(self, examples: Examples) -> "Packed":
-        """A copy of these examples with only the sparse features that they use, renumbered."""
-        taken = self.take(examples)
-        rows = taken.rows
-        used = np.zeros(rows.n_sparse, bool)
-        used[rows.indices] = True
-        numbers = np.cumsum(used, dtype=np.int32) - np.int32(1)
-        rows = replace(rows, indices=numbers[rows.indices], n_sparse=int(used.sum()))
-        return replace(taken, rows=rows)
+
+class Subset(NamedTuple):
+    """A batch in memory, and the examples of it that count."""
+
+    data: Packed
+    examples: Examples

@@ -50,6 +50,15 @@ class Rows:
         values = None if self.values is None else self.values[entries]
         return Rows(indptr, self.indices[entries], values, self.dense[parts], self.n_sparse)
 
+    def with_features(self, kept: NDArray[np.bool_]) -> "Rows":
+        """The rows with only these sparse features, numbered anew."""
+        numbers = np.where(kept, np.cumsum(kept, dtype=np.int32) - np.int32(1), np.int32(-1))
+        indptr, indices, values = self.indptr, numbers[self.indices], self.values
+        if not (present := indices >= 0).all():
+            indptr, indices = offsets_of(present)[indptr], indices[present]
+            values = None if values is None else values[present]
+        return Rows(indptr, indices, values, self.dense, int(kept.sum()))
+
     @cached_property
     def mean_squared_norm(self) -> float:
         """The mean of |row|^2, estimated from at most about a million values of each block."""

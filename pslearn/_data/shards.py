@@ -1,4 +1,4 @@
-"""Packed examples in pieces, each of which can be loaded alone: from a mapped file, or memory."""
+"""Packed examples in shards, each of which can be loaded alone: from a mapped file, or memory."""
 
 import os
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pslearn import _storage
 from pslearn._data.packed import Packed, offsets_of
 from pslearn._data.rows import Rows
+from pslearn._data.tables import MISSING, Tables
 
 KIND, VERSION = "shard", 1
 
@@ -32,7 +33,8 @@ class MemoryShard:
     def fingerprint(self) -> list[Any]:
         data, rows = self.data, self.data.rows
         features = rows.indptr, rows.indices, rows.values, rows.dense
-        return [*features, data.offsets, data.codes, data.sample_weight]
+        tables = () if data.tables is None else data.tables.by_code().values()
+        return [*features, data.offsets, data.codes, data.sample_weight, *tables]
 
 
 @dataclass(eq=False)
@@ -107,9 +109,12 @@ def n_bytes(data: Packed) -> int:
     return sum(array.nbytes for array in arrays if array is not None)
 
 
-def concatenate(pieces: Sequence[Packed]) -> Packed:
-    """One batch of all these labelled examples, whose features are numbered alike."""
-    rows = [piece.rows for piece in pieces]
+def concatenate(batches: Sequence[Packed], shared: Tables | None = None) -> Packed:
+    """One batch of all these examples, which have codes, and whose features are numbered alike.
+
+    If only some batches have tables of their own, the codes of the others index ``shared``.
+    """
+    rows = [batch.rows for batch in batches]
     n_dense = max(r.n_dense for r in rows)  # an encoder that has seen no item has no width yet
     values = None
     if any(r.values is not None for r in rows):
@@ -124,9 +129,16 @@ def concatenate(pieces: Sequence[Packed]) -> Packed:
             np.concatenate([r.dense.reshape(len(r), n_dense) for r in rows]),
             max(r.n_sparse for r in rows),
         ),
-        offsets_of(np.concatenate([piece.lengths for piece in pieces])),
-        np.concatenate([piece.codes for piece in pieces]),
+        offsets_of(np.concatenate([batch.lengths for batch in batches])),
+        np.concatenate([batch.codes for batch in batches]),
     )
-    if pieces[0].sample_weight is None:
-        return joined
-    return replace(joined, sample_weight=np.concatenate([piece.sample_weight for piece in pieces]))
+    if any(batch.sample_weight is not None for batch in batches):
+        weights = np.concatenate([batch.weights_of(batch.everything) for batch in batches])
+        joined = replace(joined, sample_weight=weights)
+    if any(batch.tables is not None for batch in batches):
+        tables = [own for batch in batches if (own := batch.tables or shared)]
+        firsts = offsets_of(np.array([len(own.cost) - 1 for own in tables]))[:-1].astype(np.int32)
+        shifts = np.repeat(firsts, [len(batch.rows) for batch in batches])
+        codes = joined.codes + shifts * (joined.codes != MISSING)
+        joined = replace(joined, codes=codes, tables=Tables.stacked(tables))
+    return joined

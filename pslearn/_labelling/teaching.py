@@ -56,9 +56,9 @@ def _ready_for_answers(start: SequenceTagger) -> SequenceTagger:
     codebook.add_classes(tagger.classes_)
     model = replace(model, codebook=codebook, counts=np.zeros(codebook.n_codes, np.int64))
     # partial_fit has no temperature, so a sure model with small weights would seem unsure to it.
-    scale = model.temperature if model.structure.scorer.convex else 1.0
+    scale = model.temperature if model.predictor.scorer.convex else 1.0
     weights, temperature = model.weights / np.float32(scale), model.temperature / scale
-    tagger._model = replace(model, weights=weights, temperature=temperature, descent=None)
+    tagger._model = replace(model, weights=weights, temperature=temperature, sgd_state=None)
     tagger.annotation_, tagger.temperature_ = None, temperature
     # The penalty that suits a few answers alone would shrink all that it has learned.
     tagger.set_params(annotation=None, solver="auto", alpha=start.alpha_ * scale**2)

@@ -14,16 +14,16 @@ class Additive(Loss):
     per_part = smooth = True
     link: ClassVar[str | None] = "softmax"
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         targets = tables.cost.max(axis=1, keepdims=True) - tables.cost
-        return Formula(Term(targets), surrogate="softmax", pull=cost_unit(tables))
+        return Formula(Term(targets), surrogate="softmax", gradient_scale=cost_unit(tables))
 
 
 class AdditiveSquare(Additive):
     models_classes = True
     link = "projection"
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         return Formula(Term(tables.virtual), surrogate="square", margin=0.1)
 
 
@@ -31,5 +31,7 @@ class AdditiveHinge(Additive):
     smooth = False
     link = None
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
-        return Formula(Term(tables.cost), surrogate="hinge", margin=0.5, pull=cost_unit(tables))
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
+        return Formula(
+            Term(tables.cost), surrogate="hinge", margin=0.5, gradient_scale=cost_unit(tables)
+        )

@@ -4,7 +4,9 @@ With F(a, tau) = tau log sum_t exp((s(t) + sum_v a[z_v, t_v]) / tau), and the ma
 a structured loss is F(plus) - F(minus). An additive loss applies a surrogate to each part.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,10 +23,21 @@ class Term:
     onsets: NDArray[np.float64] | None = None  # see `Tables`; only in a subtracted term
 
     def compiled(self, dtype: DTypeLike) -> tuple[NDArray | None, float]:
-        return None if self.table is None else padded(self.table, dtype), self.tau
+        if self.table is not None and np.dtype(dtype) not in self._padded:
+            self._padded[np.dtype(dtype)] = padded(self.table, dtype)
+        return self._padded.get(np.dtype(dtype)), self.tau
 
     def forced(self) -> NDArray[np.int32] | None:
         """For each code, the one state that it allows, or -1."""
+        return self._forced
+
+    # A table may have a row for each part, so what is made from it is made once.
+    @cached_property
+    def _padded(self) -> dict[np.dtype, NDArray]:
+        return {}
+
+    @cached_property
+    def _forced(self) -> NDArray[np.int32] | None:
         if self.table is None:
             return None
         allowed = np.isfinite(self.table)
@@ -41,18 +54,23 @@ class Formula:
     independent: bool = False  # whether the terms ignore the pairwise scores
     # Orders of magnitude, from which the stochastic solver takes its steps.
     margin: float = 1.0  # of the scores, with log-probabilities at 1
-    pull: float = 1.0  # of one labelled part's gradient
+    gradient_scale: float = 1.0  # of one labelled part's gradient
+    # How `Loss.formula` made the terms, so that a batch with tables of its own can have them too.
+    source: Callable[[Tables], "Formula"] | None = field(default=None, repr=False)
 
     @property
     def smooth(self) -> bool:
         return self.plus.tau > 0 if self.surrogate is None else self.surrogate != "hinge"
 
-    def is_convex(self, counts: NDArray[np.int64]) -> bool:
-        """Whether the subtracted term is linear when the codes occur this often."""
-        if self.minus is None:
-            return True
-        forced = self.minus.forced()
-        return forced is not None and bool((forced[np.flatnonzero(counts)] >= 0).all())
+    def is_convex(self, exact: bool) -> bool:
+        """Whether the subtracted term is linear. ``exact`` labels leave each part one class."""
+        return self.minus is None or (exact and self.minus.table is not None)
+
+    def on(self, tables: Tables) -> "Formula":
+        """The same loss, with its terms' rows from other tables."""
+        assert self.source is not None
+        other = self.source(tables)
+        return replace(self, plus=other.plus, minus=self.minus and other.minus)
 
 
 def cost_unit(tables: Tables) -> float:
@@ -71,7 +89,7 @@ def is_hamming(task_cost: NDArray[np.float64]) -> bool:
 
 def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]:
     """Evidence over all decisions: a label rules out those that are not classes."""
-    table = np.full((len(evidence), n_states), -np.inf)
+    table = np.full((len(evidence), n_states), -np.inf, np.result_type(evidence, np.float32))
     table[:, : evidence.shape[1]] = evidence
     table[MISSING] = 0
     return table

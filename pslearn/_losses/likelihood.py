@@ -12,5 +12,5 @@ class Likelihood(Loss):
     smooth = needs_marginals = models_classes = True
     link = "softmax"
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         return Formula(Term(None, 1.0), Term(tables.evidence, 1.0, tables.onsets))

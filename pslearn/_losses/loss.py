@@ -1,5 +1,7 @@
 """What training asks of a loss."""
 
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -27,16 +29,19 @@ class Loss:
     # simplex, or only through a fitted temperature (None).
     link: ClassVar[str | None] = None
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         """Only an annealed loss has a use for the ``scale`` of the cost and for ``tau``."""
         raise NotImplementedError
 
-    def start(
-        self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool
-    ) -> "Loss":
+    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+        """The `terms`, in a formula that can be moved to other tables."""
+        source = partial(self.terms, scale=scale, tau=tau)
+        return replace(source(tables), source=source)
+
+    def start(self, tables: Tables, exact: bool, has_marginals: bool) -> "Loss":
         """The loss to minimise first: this one, if it can learn from weights of zero.
 
-        ``counts`` says how often each code occurs. Without it, a smooth start is wanted anyway.
+        ``exact`` says that the labels leave each part one class.
         """
         return self
 

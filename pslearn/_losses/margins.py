@@ -1,8 +1,5 @@
 """The losses that compare two best labellings: the ramp and the latent hinge."""
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pslearn._data import Tables
 from pslearn._losses.additive import Additive
 from pslearn._losses.formula import Formula, Term, cost_unit, widened
@@ -20,10 +17,10 @@ class Ramp(Loss):
     annealed = True
     strength_at_minimum = 5.0
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         return Formula(Term(scale * tables.cost, tau), Term(None, tau))
 
-    def start(self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool) -> Loss:
+    def start(self, tables: Tables, exact: bool, has_marginals: bool) -> Loss:
         return _smooth_start(tables, has_marginals)
 
 
@@ -34,15 +31,13 @@ class Hinge(Loss):
     follows_prices = False
     strength_at_minimum = 25.0
 
-    def formula(self, tables: Tables, scale: float = 1.0, tau: float = 0.0) -> Formula:
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         evidence = widened(tables.evidence, tables.cost.shape[1])
         minus = Term(evidence, onsets=tables.onsets)
         return Formula(Term(tables.cost), minus, margin=0.3 * cost_unit(tables))
 
-    def start(self, tables: Tables, counts: NDArray[np.int64] | None, has_marginals: bool) -> Loss:
-        if counts is not None and self.formula(tables).is_convex(counts):
-            return self
-        return _smooth_start(tables, has_marginals)
+    def start(self, tables: Tables, exact: bool, has_marginals: bool) -> Loss:
+        return self if exact else _smooth_start(tables, has_marginals)
 
 
 def _smooth_start(tables: Tables, has_marginals: bool) -> Loss:

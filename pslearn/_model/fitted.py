@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from pslearn._data import Packed
 from pslearn._losses import widened
+from pslearn._model.extras import Extras
 from pslearn._model.state import restored_fields, stored_fields
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import check_types
 from pslearn.annotation import Codebook
-from pslearn.solvers import Descent
+from pslearn.solvers import SGDState
+from pslearn.structures import BaseStructure
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,31 +29,42 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    encoder: (
-        Any  # X to rows; has copy() and, unless it is a Given, n_dense, n_sparse, scale and shift
-    )
+    # X to rows. It has copy() and, but for a `UserStructure`,
+    # n_dense, n_sparse, scale and shift.
+    encoder: Any
     codebook: Codebook
-    structure: Any  # a BatchStructure, with its scorer
+    predictor: Predictor
     weights: NDArray  # flat; float32, but float64 in a StructuredModel
     decisions: NDArray  # the classes, then the decisions that are not labels
     task_cost: Any  # (classes, decisions), with class weights; None if the structure has its own
     score_cost: Any  # the same without them
-    # How scores become decisions: "argmax"; or by the least expected cost, with chances from the
-    # "marginals" or from a "projection" of the scores onto the simplex. "additive" decides as
-    # "argmax" does, and takes its chances from each part's own scores.
+    # How scores become decisions: "argmax"; or by the least expected cost, with probabilities from
+    # the "marginals" or from a "projection" of the scores onto the simplex. "additive" decides as
+    # "argmax" does, and takes its probabilities from each part's own scores.
     rule: str
     temperature: float
     counts: NDArray[np.int64]  # how often each code has been seen
-    extras: dict[str, Any] = field(default_factory=dict)  # an estimator's own plain data
-    descent: Descent | None = None  # where `partial_fit` goes on
+    extras: Extras = field(default_factory=Extras)
+    sgd_state: SGDState | None = None  # where `partial_fit` goes on
 
     def _state(self) -> dict[str, Any]:
         return stored_fields(self)
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Model":
-        check_types(cls, state)
+        state = state | {"extras": Extras.restored(state.get("extras", {}))}
+        check_types(cls, {name: value for name, value in state.items() if name != "predictor"})
         return cls(**restored_fields(state))
+
+    @property
+    def structure(self) -> BaseStructure:
+        return self.predictor.structure
+
+    @property
+    def compiled(self) -> CompiledPredictor:
+        """The predictor, for any model but that of a user's structure."""
+        assert isinstance(self.predictor, CompiledPredictor)
+        return self.predictor
 
     @property
     def n_classes(self) -> int:
@@ -64,7 +78,7 @@ class Model:
 
     def argmax(self, query: Query) -> NDArray[np.int32]:
         """The states with the highest score, stacked."""
-        return self.structure.decode(
+        return self.predictor.decode(
             query.data,
             self.weights,
             table=self.pin_table(query),
@@ -74,24 +88,24 @@ class Model:
 
     def scores(self, query: Query) -> NDArray[np.float32]:
         """The stacked (parts, states) unary scores."""
-        return self.structure.scores(query.data, self.weights, query.n_threads)
+        return self.predictor.scores(query.data, self.weights, query.n_threads)
 
     def probabilities(self, query: Query) -> NDArray[np.float64]:
-        """The stacked (parts, classes) chances."""
+        """The stacked (parts, classes) probabilities."""
         if self.rule == "projection":
             scores = self.scores(query)
-            chances = onto_simplex(scores)
+            probabilities = onto_simplex(scores)
             if query.pins is not None:
-                chances += 1e-12 * np.isfinite(scores)
-                chances *= np.exp(query.pins)[query.data.codes]
+                probabilities += 1e-12 * np.isfinite(scores)
+                probabilities *= np.exp(query.pins)[query.data.codes]
         elif self.rule == "additive":
             scores = self.scores(query)[:, : self.n_classes] / self.temperature
             if query.pins is not None:
                 scores += query.pins[query.data.codes]
-            chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+            probabilities = np.exp(scores - scores.max(axis=1, keepdims=True))
         else:
-            structure = self.structure.without_beam()
-            chances = structure.class_chances(
+            predictor = self.predictor.with_structure(self.structure.without_beam())
+            probabilities = predictor.class_probabilities(
                 query.data,
                 self.weights,
                 self.n_classes,
@@ -100,8 +114,8 @@ class Model:
                 pairwise=query.pairwise,
                 n_threads=query.n_threads,
             ).astype(np.float64)
-        chances /= chances.sum(axis=1, keepdims=True)
-        return chances
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
 
     def gains(self, query: Query) -> NDArray[np.float64]:
         """Minus each decision's expected cost, (parts, decisions); -inf where a pin forbids it."""
@@ -124,12 +138,12 @@ class Model:
 
     def linear_rows(self) -> NDArray:
         """The bias and a row for each feature, with a column for each state."""
-        if not self.structure.scorer.linear:
+        if not self.predictor.scorer.linear:
             raise AttributeError(
                 "With hidden= or estimator= the scores are not linear in the features, so a "
                 "feature has no weight of its own."
             )
-        return self.structure.split(self.weights)[1][:, : self.structure.n_states]
+        return self.compiled.split(self.weights)[1][:, : self.structure.n_states]
 
     def linear_weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """(states, features) coefficients and (states,) intercepts, in the units of X."""

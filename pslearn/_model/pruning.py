@@ -13,12 +13,12 @@ def pruned(model: Model, tolerance: float) -> Model:
     """Zero the smallest sparse weights that together hold `tolerance` of their sum of squares."""
     if not (isinstance(tolerance, Real) and 0 <= tolerance < 1):
         raise ValueError(f"tolerance is a share from 0 to below 1, such as 1e-3, not {tolerance!r}")
-    encoder, structure = model.encoder, model.structure
-    if not structure.scorer.linear:
+    encoder, predictor = model.encoder, model.compiled
+    if not predictor.scorer.linear:
         raise ValueError(
             "Only linear scores can be pruned, and not those of hidden= or estimator=."
         )
-    matrix = model.weights.reshape(structure.shape)
+    matrix = model.weights.reshape(predictor.shape)
     first = len(matrix) - encoder.n_sparse
     sparse = matrix[first:]
     sizes = np.sort(np.abs(sparse[sparse != 0]))
@@ -32,10 +32,10 @@ def pruned(model: Model, tolerance: float) -> Model:
     if getattr(encoder, "kind", "matrix") != "matrix" and not encoder.hash_size:
         rows = np.flatnonzero(strong.any(axis=1))
         encoder = encoder.subset(rows)
-        structure = replace(structure, n_features=encoder.n_dense + len(rows))
-    weights = aligned_zeros(structure.shape, np.float32)
+        predictor = replace(predictor, n_features=encoder.n_dense + len(rows))
+    weights = aligned_zeros(predictor.shape, np.float32)
     weights[:first] = matrix[:first]
     np.copyto(weights[first:], sparse[rows], where=strong[rows])
     return replace(
-        model, encoder=encoder, structure=structure, weights=weights.ravel(), descent=None
+        model, encoder=encoder, predictor=predictor, weights=weights.ravel(), sgd_state=None
     )

@@ -22,7 +22,7 @@ def query_with_rules(
     model: Model, rules: Any, X: Any, lengths: Any, query_of: Callable[[Any], Query]
 ) -> Query:
     """`query_of` makes the query that a tagger without rules would."""
-    use = model.extras["rules"]
+    use = model.extras.rules
     items, marks = use.run(rules, X, lengths)
     if use.as_features:
         return query_of(with_columns(items, marks))
@@ -31,7 +31,7 @@ def query_with_rules(
 
 def with_spans_pinned(model: Model, query: Query, spans: list[list[Span]]) -> Query:
     """The query with these spans pinned too, but for those that touch the user's own pins."""
-    data, k, scheme = query.data, model.n_classes, model.extras["scheme"]
+    data, k, scheme = query.data, model.n_classes, model.extras.scheme
     index = {value: at for at, value in enumerate(model.decisions[:k].tolist())}
     given = np.zeros(data.offsets[-1], np.int32) if data.codes is None else data.codes
     table = np.zeros((1, k)) if query.pins is None else query.pins
@@ -69,7 +69,7 @@ def _silence(classes: list[str]) -> np.ndarray:
 
 
 def check_stored_rules(model: Model, rules: Any) -> None:
-    if (use := model.extras.get("rules")) is not None:
-        require(isinstance(use, RuleUse) and model.extras["scheme"] in SCHEMES, "the use of rules")
+    if (use := model.extras.rules) is not None:
+        require(isinstance(use, RuleUse) and model.extras.scheme in SCHEMES, "the use of rules")
         require(isinstance(rules, Mapping) and rules.keys() >= set(use.names), "the rules")
         check_rules(rules)

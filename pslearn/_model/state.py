@@ -8,47 +8,52 @@ from typing import Any
 import numpy as np
 
 from pslearn._data import aligned_zeros
+from pslearn._predictors import CompiledPredictor, UserStructure
 from pslearn._storage import WeightRows, require
-from pslearn.structures import CompiledStructure, Given
 
 _RULES = ("argmax", "additive", "marginals", "projection")
 
 
 def stored_fields(model: Any) -> dict[str, Any]:
-    """The weights go without their padding. A `Given` makes its structure anew."""
-    structure = model.structure
-    if isinstance(model.encoder, Given):
-        return vars(model) | {"structure": None, "weights": model.encoder.from_batch(model.weights)}
-    weights = model.weights.reshape(structure.shape)[: structure.n_state_rows, : structure.n_states]
-    inner = structure.scorer.inner_weights(structure.split(model.weights)[1])
-    return vars(model) | {"weights": weights} | ({"inner weights": inner} if inner.size else {})
+    """The weights go without their padding. A `UserStructure` makes its predictor anew."""
+    predictor, structure = model.predictor, model.structure
+    fields = vars(model) | {"extras": model.extras.stored()}
+    if isinstance(model.encoder, UserStructure):
+        return fields | {"predictor": None, "weights": model.encoder.from_predictor(model.weights)}
+    weights = model.weights.reshape(predictor.shape)[: predictor.n_state_rows, : structure.n_states]
+    inner = predictor.scorer.inner_weights(predictor.split(model.weights)[1])
+    return fields | {"weights": weights} | ({"inner weights": inner} if inner.size else {})
 
 
 def restored_fields(state: dict[str, Any]) -> dict[str, Any]:
-    encoder, structure, stored = state["encoder"], state["structure"], state["weights"]
-    if isinstance(encoder, Given):
+    encoder, predictor, stored = state["encoder"], state["predictor"], state["weights"]
+    if isinstance(encoder, UserStructure):
         require(_is_finite(stored, (encoder.structure.n_weights,)), "the weights")
         _check_labels(state, encoder.n_states, hasattr(encoder.structure, "cost"))
-        return state | {"structure": encoder.batch, "weights": encoder.to_batch(stored)}
-    require(isinstance(structure, CompiledStructure), "the structure")
-    require(encoder.n_dense + encoder.n_sparse == structure.n_features, "the features")
-    scorer, n_classes = structure.scorer, len(state["codebook"].classes)
+        return state | {"predictor": encoder.predictor, "weights": encoder.to_predictor(stored)}
+    require(isinstance(predictor, CompiledPredictor), "the structure")
+    structure = predictor.structure
+    require(encoder.n_dense + encoder.n_sparse == predictor.n_features, "the features")
+    scorer, n_classes = predictor.scorer, len(state["codebook"].classes)
     require(scorer.fits(encoder.n_dense, encoder.n_sparse, n_classes), "the scorer")
-    require(_is_finite(stored, (structure.n_state_rows, structure.n_states)), "the weights")
+    require(_is_finite(stored, (predictor.n_state_rows, structure.n_states)), "the weights")
     # A multi-label structure's columns hold all of its labels; the decisions are those of one.
     _check_labels(state, getattr(structure, "n_decisions", structure.n_states), False)
-    counts, descent = state["counts"], state.get("descent")
+    counts, sgd_state = state["counts"], state.get("sgd_state")
     require(counts.dtype.kind == "i" and counts.shape == (state["codebook"].n_codes,), "the counts")
     require((counts >= 0).all() and state["rule"] != "additive", "the counts or the rule")
-    if descent is not None and descent.lag is not None:
-        require(descent.weights.shape == descent.lag.shape == structure.shape, "the descent")
-    if isinstance(stored, WeightRows) and stored.whole.shape == structure.shape:
+    if sgd_state is not None and sgd_state.update_sum is not None:
+        require(
+            sgd_state.weights.shape == sgd_state.update_sum.shape == predictor.shape,
+            "the state of SGD",
+        )
+    if isinstance(stored, WeightRows) and stored.whole.shape == predictor.shape:
         weights = stored.whole
     else:
-        weights = aligned_zeros(structure.shape, np.float32)
+        weights = aligned_zeros(predictor.shape, np.float32)
         weights[: len(stored), : structure.n_states] = stored
     fields = state | {"weights": weights.ravel()}
-    if (inner := scorer.inner_weights(structure.split(weights)[1])).size:
+    if (inner := scorer.inner_weights(predictor.split(weights)[1])).size:
         require(_is_finite(fields["inner weights"], inner.shape), "the inner weights")
         inner[:] = fields.pop("inner weights")
     return fields

@@ -47,12 +47,12 @@ class Tagging:
 
     @property
     def scheme_(self) -> str | None:
-        return self.model.extras["scheme"]
+        return self.model.extras.scheme
 
     @property
     def n_columns(self) -> int:
         """How many strings an item has, if templates read it. Rules may add more of their own."""
-        use = self.model.extras.get("rules")
+        use = self.model.extras.rules
         return len(self.model.encoder.columns or ()) - (use.n_added_columns if use else 0)
 
     def check_stored(self) -> None:
@@ -85,7 +85,7 @@ class Tagging:
             return query.data.cut(self.model.probabilities(query))
 
     def query(self, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
-        if "rules" not in self.model.extras:
+        if self.model.extras.rules is None:
             return self.query_without_rules(X, pinned, lengths)
         query_of = partial(self.query_without_rules, pinned=pinned)
         return query_with_rules(self.model, self.rules, X, lengths, query_of)
@@ -110,7 +110,7 @@ class Tagging:
         gains, data = model.gains(query), query.data
         n_decisions = gains.shape[1]
         return passes.decode(
-            CompiledChain(n_decisions, 0, beam=model.structure.beam).oracle(data, np.float32),
+            CompiledChain(n_decisions, beam=model.structure.beam).oracle(data, np.float32),
             data.batch,
             data.everything,
             padded(gains, np.float32, -np.inf),
@@ -136,7 +136,7 @@ class Tagging:
 def _derived(model: Model) -> _Derived:
     if (known := _DERIVED.get(model)) is None:
         structure = model.structure
-        pairwise = structure.split(model.weights)[0].copy()
+        pairwise = model.compiled.split(model.weights)[0].copy()
         pairwise[: structure.n_states + 2] += _barriers(model, structure.n_states)
         pairwise.flags.writeable = False
         known = _DERIVED[model] = _Derived(pairwise, _decoder(model, pairwise))
@@ -145,10 +145,12 @@ def _derived(model: Model) -> _Derived:
 
 def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
     structure, encoder = model.structure, model.encoder
-    is_plain = structure.scorer.linear and not structure.n_length_rows and model.rule == "argmax"
-    if not is_plain or "rules" in model.extras or (names := encoder.plain_names()) is None:
+    is_plain = (
+        model.predictor.scorer.linear and not structure.n_length_rows and model.rule == "argmax"
+    )
+    if not is_plain or model.extras.rules or (names := encoder.plain_names()) is None:
         return None
-    weights, decisions = structure.split(model.weights)[1], np.arange(len(model.decisions))
+    weights, decisions = model.compiled.split(model.weights)[1], np.arange(len(model.decisions))
     if (order := structure.tie_order) is not None:
         k, decisions = len(order), np.array(order)
         weights = padded(weights[:, order], np.float32)
@@ -166,5 +168,5 @@ def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
 
 
 def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
-    tags, scheme = model.decisions[: model.n_classes].tolist(), model.extras["scheme"]
+    tags, scheme = model.decisions[: model.n_classes].tolist(), model.extras.scheme
     return padded(schemes.transition_mask(tags if scheme else None, scheme, n_states), np.float32)

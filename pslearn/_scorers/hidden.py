@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._common import one_blas_thread
 from pslearn._data import Examples, Packed, Rows
-from pslearn._scorers.blas import one_blas_thread
 from pslearn._scorers.hidden_inputs import (
     MOST_SLOTS,
     NORM,
@@ -17,10 +17,8 @@ from pslearn._scorers.hidden_inputs import (
     standardised,
     standardiser,
 )
-from pslearn._scorers.hidden_stepper import HiddenStepper, epochs_for
 from pslearn._scorers.scorer import Scorer
 from pslearn._storage import require
-from pslearn.solvers import Descent, Penalty
 
 _INITIAL_SPREAD = 0.5  # of what a unit first receives
 
@@ -43,7 +41,6 @@ class Hidden(Scorer):
     seed: int  # of the initial weights
 
     convex: ClassVar[bool] = False
-    steps_by_parts: ClassVar[bool] = True
     strength: ClassVar[float | None] = 1.0
 
     def __post_init__(self) -> None:
@@ -59,14 +56,14 @@ class Hidden(Scorer):
 
     @classmethod
     def for_features(
-        cls, n_units: int, pieces: Iterable[Rows], seed: int, is_stream: bool = False
+        cls, n_units: int, batches: Iterable[Rows], seed: int, is_stream: bool = False
     ) -> Self:
         """A layer whose inputs suit these rows, which are read once.
 
         The first batch of a stream does not show which sparse features will be common.
         """
         totals, n_dense, squares, n_parts = np.zeros(()), 0, 0.0, 0
-        for rows in pieces:
+        for rows in batches:
             totals, n_dense = totals + moments(rows), rows.n_dense
             squares, n_parts = squares + len(rows) * rows.mean_squared_norm, n_parts + len(rows)
         slots = grown_slots(np.empty(0, np.int32), totals[1, n_dense:])
@@ -74,15 +71,16 @@ class Hidden(Scorer):
         centre, scale = standardiser(totals[:, chosen])
         return cls(n_units, n_dense, centre, scale, slots, 1 + squares / n_parts, seed)
 
-    def grown(self, pieces: Iterable[Rows], n_features: int) -> Self:
+    def grown(self, batches: Iterable[Rows], n_features: int) -> Self:
         """The same layer for rows that may have further sparse features."""
         counts = np.zeros(n_features - self.n_dense, np.int64)
-        for rows in pieces:
+        for rows in batches:
             counts += np.bincount(rows.indices, minlength=len(counts))
         return replace(self, slots=grown_slots(self.slots, counts))
 
-    def for_sample(self, rows: Rows) -> Self:
-        return self.for_features(self.n_units, [rows], self.seed)
+    def restricted(self, used: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
+        kept = used | (self.slots >= 0)
+        return replace(self, slots=self.slots[kept]), kept
 
     def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
         return (self.n_dense, len(self.slots)) == (n_dense, n_sparse)
@@ -93,49 +91,42 @@ class Hidden(Scorer):
         return -(-self.n_units // 8) * 8
 
     @property
-    def _n_inputs(self) -> int:
+    def n_inputs(self) -> int:
         return 1 + self.n_dense + vars(self)["_n_slots"]
+
+    @property
+    def most_inputs(self) -> int:
+        """How many there may be once a stream has brought further sparse features."""
+        return 1 + self.n_dense + (MOST_SLOTS if len(self.slots) else 0)
 
     def n_state_rows(self, n_features: int) -> int:
         return 1 + n_features + self.width
 
     def n_rows(self, n_features: int, stride: int) -> int:
-        return self.n_state_rows(n_features) + -(-self._n_inputs * self.width // stride)
+        return self.n_state_rows(n_features) + -(-self.n_inputs * self.width // stride)
 
     def inner_weights(self, rows: NDArray) -> NDArray:
         flat = rows[self.n_state_rows(self.n_dense + len(self.slots)) :].reshape(-1)
-        return flat[: self._n_inputs * self.width].reshape(-1, self.width)[:, : self.n_units]
+        return flat[: self.n_inputs * self.width].reshape(-1, self.width)[:, : self.n_units]
 
     def work(self, rows: Rows, stride: int) -> int:
         # The gradient doubles the products, but BLAS runs them about that much faster too.
         return self.width * (rows.n_dense + len(rows.indices) // max(len(rows), 1) + stride)
-
-    def epochs(self, n_parts: int, n_examples: int) -> int:
-        return epochs_for(n_parts, n_examples, self._n_inputs)
 
     def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
         self.inner_weights(scaled)[:] = self.inner_weights(rows)
 
     def initialise(self, rows: NDArray) -> None:
         """Random inputs make the units differ. Their outputs start at zero, as linear scores do."""
-        inputs, has_plain = self.inner_weights(rows), self._n_inputs > 1 + len(self.centre)
+        inputs, has_plain = self.inner_weights(rows), self.n_inputs > 1 + len(self.centre)
         norm = max(np.sqrt(self.squared_norm) if has_plain else 1, NORM if len(self.centre) else 1)
         draws = np.random.default_rng(self.seed).standard_normal(inputs.shape, np.float32)
         inputs[:] = draws * np.float32(_INITIAL_SPREAD / norm)
 
-    def adapt(self, descent: Descent, n_pairwise: int, margin: float) -> Descent:
-        """Step sizes are kept in the order that lets the linear rows grow at the end."""
-        n_dense, n_sparse = self.n_dense, len(self.slots)
-        n_inputs = n_dense + 1 + (MOST_SLOTS if n_sparse else 0)
-        rows = np.zeros((n_pairwise + self.width + n_inputs + 1 + n_dense + n_sparse, 2), "f4")
-        rows[:, 0] = descent.least_squares
-        # Copies of a network that step apart do not average to a better one.
-        return replace(descent, rows=rows, rate=margin, may_fork=False)
-
     def layer(self, data: Packed, n_states: int, dtype: Any) -> Any:
         from pslearn._core.hidden_layer import Layer  # loads SciPy, which linear models do without
 
-        n_slots = self._n_inputs - self.n_dense - 1
+        n_slots = self.n_inputs - self.n_dense - 1
         return Layer(
             data.features, n_states, self.width, self.centre, self.scale, self.slots, n_slots, dtype
         )
@@ -167,8 +158,3 @@ class Hidden(Scorer):
             active, layer = np.flatnonzero(norms > 0), self.layer(data, rows.shape[1], rows.dtype)
             with one_blas_thread():
                 layer.add_gradient(data.parts(examples)[active], rows, residual[active], gradient)
-
-    def stepper(
-        self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]
-    ) -> HiddenStepper:
-        return HiddenStepper(self, descent, penalty, nonnegative)

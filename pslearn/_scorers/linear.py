@@ -1,16 +1,14 @@
 """Scores that are linear in the features."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._core import epoch, passes
-from pslearn._core.evaluator import Evaluator
+from pslearn._core import passes
 from pslearn._data import Examples, Packed
 from pslearn._scorers.scorer import Scorer
-from pslearn.solvers import Descent, Penalty
 
 
 @dataclass(frozen=True)
@@ -44,20 +42,5 @@ class Linear(Scorer):
             data.features, data.batch, examples, residual, norms, gradient, owner, n_owners
         )
 
-    def stepper(
-        self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]
-    ) -> "_LinearStepper":
-        return _LinearStepper(descent, penalty, nonnegative)
-
-
-class _LinearStepper:
-    def __init__(self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]) -> None:
-        self._kernel = epoch.Stepper(descent, penalty.alpha, nonnegative, penalty.shrinker(descent))
-
-    def run(
-        self, evaluator: Evaluator, data: Packed, examples: Examples, negligible: float
-    ) -> float:
-        return self._kernel.run(evaluator, data.features, data.batch, examples, negligible)
-
-    def finish(self) -> float:
-        return self._kernel.finish()
+    def restricted(self, used: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
+        return self, used

@@ -1,20 +1,15 @@
 """Scores that another model gave, with a learned gain and bias."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._core import passes
 from pslearn._data import Examples, Packed
 from pslearn._scorers.scorer import Scorer
-from pslearn.solvers import Descent, Penalty
 
 BIAS, GAIN = 0, 1
-_BATCH_PARTS = 256  # so that the cost of a step in Python is small beside the oracle's
-_FEWEST_BATCHES = 8
-_RATE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +24,6 @@ class Reweighted(Scorer):
 
     def n_rows(self, n_features: int, stride: int) -> int:
         return 2
-
-    def adapt(self, descent: Descent, n_pairwise: int, margin: float) -> Descent:
-        descent.rate, descent.may_fork = _RATE * margin, False
-        return descent
 
     def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
         scaled[GAIN, 0] = factor * (1 + rows[GAIN, 0]) - 1
@@ -66,58 +57,3 @@ class Reweighted(Scorer):
             residual = residual[active]
             gradient[BIAS] += residual.sum(axis=0, dtype=np.float64)
             gradient[GAIN, 0] += (residual[:, : given.shape[1]] * given).sum(dtype=np.float64)
-
-    def stepper(
-        self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]
-    ) -> "_BatchStepper":
-        return _BatchStepper(self, descent, penalty, nonnegative)
-
-
-@dataclass(frozen=True, eq=False)
-class _BatchStepper:
-    """The steps of a `Descent` on batches of examples. The weights are few, so NumPy will do."""
-
-    scorer: Reweighted
-    descent: Descent
-    penalty: Penalty
-    nonnegative: NDArray[np.int64]
-
-    def run(self, evaluator: Any, data: Packed, examples: Examples, negligible: float) -> float:
-        weights, n_pairwise, total = self.descent.weights, evaluator.n_pairwise_rows, 0.0
-        pairwise, rows = weights[:n_pairwise], weights[n_pairwise:]
-        size = min(_BATCH_PARTS, int(data.lengths[examples].sum()) // _FEWEST_BATCHES)
-        for batch in data.chunks(examples, size):
-            unary = self.scorer.score(data, batch, rows, evaluator.n_states, False)
-            residual, norms = np.empty_like(unary), np.empty(len(unary), np.float32)
-            gradient = np.zeros(weights.shape)
-            total += passes.evaluate(
-                evaluator,
-                data.batch,
-                batch,
-                unary,
-                pairwise,
-                residual,
-                norms,
-                gradient[:n_pairwise],
-            ).sum()
-            self.scorer.add_gradient(
-                data, batch, rows, residual, norms, gradient[n_pairwise:], (0, 1)
-            )
-            self._step(gradient, len(batch))
-        return total
-
-    def _step(self, gradient: NDArray[np.float64], n_examples: int) -> None:
-        descent, alpha = self.descent, self.penalty.alpha
-        descent.rows[:, 0] += np.square(gradient).sum(axis=1)
-        slowness = np.sqrt(descent.rows[:, :1]) / descent.rate + alpha * descent.n_steps / 2
-        moved = (slowness * descent.weights - gradient) / (slowness + alpha * n_examples)
-        moved.flat[self.nonnegative] = np.maximum(moved.flat[self.nonnegative], 0)
-        if descent.lag is not None:
-            descent.lag += descent.clock * (moved - descent.weights)
-            descent.n_averaged += 1
-            descent.clock += descent.n_averaged
-        descent.weights[:] = moved
-        descent.n_steps += n_examples
-
-    def finish(self) -> float:
-        return self.penalty.value(self.descent.weights.ravel())

@@ -1,25 +1,11 @@
-"""What a structure asks of the function that gives its unary scores."""
+"""What the engine asks of the function from feature rows to unary scores."""
 
-from typing import Any, ClassVar, Protocol, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Examples, Packed, Rows
-from pslearn.solvers import Descent, Penalty
-
-
-class Stepper(Protocol):
-    """Takes stochastic steps on the arrays of a `Descent`."""
-
-    def run(self, evaluator: Any, data: Packed, examples: Examples, negligible: float) -> float:
-        """Step through ``examples``, and return the sum of their losses before each step.
-
-        A part whose residual is smaller than ``negligible`` may be skipped.
-        """
-
-    def finish(self) -> float:
-        """Bring the descent up to date, and return the penalty of its weights."""
 
 
 class Scorer:
@@ -30,51 +16,18 @@ class Scorer:
 
     convex: ClassVar[bool] = True  # whether a convex loss of the scores is so in the weights too
     linear: ClassVar[bool] = False  # whether the rows are the bias and then one for each feature
-    # Under a loss of independent parts, whether steps should draw parts from many examples.
-    steps_by_parts: ClassVar[bool] = False
     strength: ClassVar[float | None] = None  # a good alpha times the number of examples, if known
 
     def n_rows(self, n_features: int, stride: int) -> int:
         raise NotImplementedError
 
-    def n_state_rows(self, n_features: int) -> int:
-        """The first rows, which have a column for each state."""
-        return self.n_rows(n_features, 1)
-
-    def inner_weights(self, rows: NDArray) -> NDArray:
-        """A view of the weights that lie in the other rows, as a matrix without padding."""
-        return rows[:0, :0]
-
-    def work(self, rows: Rows, stride: int) -> int:
-        """The multiply-adds of one part, beyond those of linear scores."""
-        return 0
-
-    def epochs(self, n_parts: int, n_examples: int) -> int | None:
-        """How long to train on so much data, if the objective is no guide to that."""
-        return None
-
-    def initialise(self, rows: NDArray) -> None:
-        """Turn rows of zeros into the weights that training starts from."""
-
-    def adapt(self, descent: Descent, n_pairwise: int, margin: float) -> Descent:
-        """A new descent for linear scores, made to suit this scorer's stepper."""
-        return descent
-
-    def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
-        """``scaled`` is ``factor * rows``. Correct it, so that the scores are so many times too."""
-
-    def for_sample(self, rows: Rows) -> Self:
-        """A like scorer for a sample of the data, whose sparse features are numbered anew."""
-        return self
-
-    def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
-        """Whether a scorer from a file suits the rest of its model."""
-        return True
-
     def score(
         self, data: Packed, examples: Examples, rows: NDArray, n_states: int, labelled_only: bool
     ) -> NDArray:
-        """The stacked scores of these examples' parts, with -inf in the padding."""
+        """The stacked scores of these examples' parts, with -inf in the padding.
+
+        With ``labelled_only``, those of the parts that have no label will not be read.
+        """
         raise NotImplementedError
 
     def add_gradient(
@@ -93,7 +46,31 @@ class Scorer:
         """
         raise NotImplementedError
 
-    def stepper(
-        self, descent: Descent, penalty: Penalty, nonnegative: NDArray[np.int64]
-    ) -> Stepper:
-        raise NotImplementedError
+    def initialise(self, rows: NDArray) -> None:
+        """Turn rows of zeros into the weights that training starts from."""
+
+    def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
+        """``scaled`` is ``factor * rows``. Correct it, so that the scores are so many times too."""
+
+    def n_state_rows(self, n_features: int) -> int:
+        """The first rows, which have a column for each state."""
+        return self.n_rows(n_features, 1)
+
+    def inner_weights(self, rows: NDArray) -> NDArray:
+        """A view of the weights that lie in the other rows, as a matrix without padding."""
+        return rows[:0, :0]
+
+    def work(self, rows: Rows, stride: int) -> int:
+        """The multiply-adds of one part, beyond those of linear scores."""
+        return 0
+
+    def restricted(self, used: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]] | None:
+        """The scorer of fewer sparse features, and which: at least the ``used`` ones.
+
+        Only a scorer whose rows begin as linear ones do can offer it. It loses the others' rows.
+        """
+        return None
+
+    def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
+        """Whether a scorer from a file suits the rest of its model."""
+        return True

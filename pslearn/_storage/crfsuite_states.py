@@ -36,12 +36,12 @@ def tagger_state(crf: CRFsuiteModel, encoder: Any = None) -> dict[str, Any]:
     # The rows are the transitions, then the start, the end and the bias, then the attributes.
     weights = np.zeros((k + 3 + len(crf.attributes), k), np.float32)
     weights[:k], weights[k + 3 :] = crf.transitions[np.ix_(ranks, ranks)], crf.states[:, ranks]
-    chain = {"n_states": k, "n_features": len(crf.attributes), "order": np.argsort(ranks).tolist()}
+    chain = build("ranked chain", {"n_states": k, "order": np.argsort(ranks).tolist()})
     cost = 1 - np.eye(k)
     model = {
         "encoder": encoder or unscaled_encoder(crf.attributes),
         "codebook": codebook,
-        "structure": build("ranked chain", chain),
+        "predictor": build("predictor", {"structure": chain, "n_features": len(crf.attributes)}),
         "weights": weights,
         "decisions": classes,
         "task_cost": cost,

@@ -16,16 +16,20 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
+from pslearn._legacy import format2
+
 # The names on the left are the format's and never change. The classes may move.
 PARTS = {
     "model": "_model:Model",
-    "descent": "solvers:Descent",
+    "descent": "solvers:SGDState",
     "objective": "inference:Objective",
     "labels": "annotation:Codebook",
     "sequence features": "_features:Encoder",
     "matrix features": "_features:MatrixEncoder",
     "pixel features": "_features:PixelEncoder",
     "graph features": "_features:GraphEncoder",
+    "predictor": "_predictors:CompiledPredictor",
+    "multi-label predictor": "_predictors:MultiLabelPredictor",
     "independent": "structures:CompiledIndependent",
     "chain": "structures:CompiledChain",
     "semi-markov": "structures:CompiledSemiMarkov",
@@ -36,10 +40,10 @@ PARTS = {
     "expansion": "structures:Expansion",
     "directional": "structures:Directional",
     "multi-label": "structures:MultiLabel",
-    "given structure": "structures:Given",
+    "given structure": "_predictors:UserStructure",
     "linear": "_scorers:Linear",
     "hidden": "_scorers:Hidden",
-    "borrowed": "_scorers:Borrowed",
+    "borrowed": "_scorers:SklearnScorer",
     "Independent": "structures:Independent",
     "Chain": "structures:Chain",
     "SemiMarkov": "structures:SemiMarkov",
@@ -91,6 +95,7 @@ def state_of(part: Any) -> Any:
 
 
 def build(name: str, state: Any) -> Any:
+    name, state = format2.upgraded_part(name, state, build)
     if name not in PARTS:
         raise ValueError(f"it holds a {name!r}, which this pslearn does not know; upgrade pslearn")
     package, attribute = PARTS[name].split(":")

@@ -18,7 +18,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from pslearn._data import MISSING, Rows
-from pslearn._scorers import GAIN, Borrowed, Reweighted
+from pslearn._predictors import CompiledPredictor
+from pslearn._scorers import GAIN, Reweighted, SklearnScorer
 from pslearn._training.fitting import Labels, as_read, fit, trainer_for
 from pslearn._training.in_memory import InMemory
 from pslearn._training.problem import Problem
@@ -26,7 +27,6 @@ from pslearn._training.recipe import Trained
 from pslearn._training.settings import Settings
 from pslearn.annotation import Lesson, MissingAtRandom
 from pslearn.solvers import Monitor
-from pslearn.structures import CompiledStructure
 
 # Cross-fitted scores that only set the gain and the pairwise weights can do with fewer folds than
 # those that correct labels, which gain from classifiers that have seen more.
@@ -39,14 +39,14 @@ _LEAST_GAIN = 0.1  # below it the cross-fitted scores said nothing, as on a hand
 
 
 def fit_with_classifier(
-    template: Borrowed,
+    template: SklearnScorer,
     problem: Problem,
     labels: Labels,
     settings: Settings,
     monitor: Monitor,
     rng: np.random.Generator,
     validation: Problem | None,
-) -> tuple[Problem, Trained, Borrowed]:
+) -> tuple[Problem, Trained, SklearnScorer]:
     """As `fit`, but the problem comes back on the cross-fitted scores. The weights suit that, and
     also the given problem with the fitted scorer."""
     if not problem.n_examples:
@@ -56,7 +56,7 @@ def fit_with_classifier(
             "A scikit-learn estimator needs all the data in memory, and not in a Corpus or on a "
             "cluster. Pass lists, or use hidden= in its place."
         )
-    data, examples = next(problem.backend.pieces())
+    data, examples = next(problem.batches())
     parts, trials = data.parts(examples), monitor._for_trials()
     weights = np.repeat(data.weights_of(examples), data.lengths[examples])
     teacher = _Teacher(template, data.rows, parts, weights, int(rng.integers(2**31)))
@@ -79,21 +79,21 @@ def fit_with_classifier(
 
     scorer = teacher.fitted(targets, np.arange(len(parts)))
     if validation is not None:
-        held, kept = next(validation.backend.pieces())
+        held, kept = next(validation.batches())
         validation = _on_scores(validation, scorer.given_scores(held, held.parts(kept)))
     inner = _on_scores(problem, template.scores_of(chances))
     inner, trained = fit(inner, labels, settings, monitor, rng, validation=validation)
-    rows = cast(CompiledStructure, inner.structure).split(trained.weights)[1]
+    rows = cast(CompiledPredictor, inner.predictor).split(trained.weights)[1]
     if 1 + rows[GAIN, 0] < _LEAST_GAIN:
         rows[:, : template.n_classes] = 0
-    return inner, replace(trained, descent=None), scorer
+    return inner, replace(trained, sgd_state=None), scorer
 
 
 @dataclass(frozen=True, eq=False)
 class _Teacher:
     """Fits copies of a classifier to ``targets``: each part's chances, or zeros for no label."""
 
-    template: Borrowed
+    template: SklearnScorer
     rows: Rows
     parts: NDArray[np.int64]
     weights: NDArray[np.float64]  # of each part
@@ -105,10 +105,10 @@ class _Teacher:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the last fit gives those that matter
                 scorer = self.fitted(targets, np.flatnonzero(folds != fold))
-            chances[folds == fold] = scorer.chances(self.rows, self.parts[folds == fold])
+            chances[folds == fold] = scorer.probabilities(self.rows, self.parts[folds == fold])
         return chances
 
-    def fitted(self, targets: NDArray, chosen: NDArray[np.int64]) -> Borrowed:
+    def fitted(self, targets: NDArray, chosen: NDArray[np.int64]) -> SklearnScorer:
         """A part that may be of several classes is given once for each, with its chance as its
         weight. A classifier that takes no weights gets the likeliest."""
         classifier, targets = self._fresh(), targets[chosen]
@@ -166,7 +166,7 @@ def _first_targets(problem: Problem, examples: NDArray[np.int64]) -> NDArray[np.
     """What each label says on its own, if all classes were equally common."""
     by_code = _thinned(np.exp(problem.tables.evidence))
     by_code[MISSING] = 0
-    return by_code[next(problem.backend.pieces()).data.codes_of(examples)]
+    return by_code[next(problem.batches()).data.codes_of(examples)]
 
 
 def _inferred(
@@ -187,10 +187,10 @@ def _thinned(chances: NDArray) -> NDArray[np.float32]:
 
 def _on_scores(problem: Problem, scores: NDArray[np.float32]) -> Problem:
     """The same labels, with these scores of its examples' parts in place of the features."""
-    data, examples = next(problem.backend.pieces())
+    data, examples = next(problem.batches())
     dense = np.zeros((len(data.rows), scores.shape[1]), np.float32)
     dense[data.parts(examples)] = scores
-    structure = cast(CompiledStructure, problem.structure)
-    structure = replace(structure, n_features=scores.shape[1], scorer=Reweighted())
+    predictor = cast(CompiledPredictor, problem.predictor)
+    predictor = replace(predictor, n_features=scores.shape[1], scorer=Reweighted())
     backend = InMemory(replace(data, rows=Rows.from_dense(dense)), examples)
-    return Problem.on(structure, problem.tables, backend, problem.n_threads)
+    return Problem.on(predictor, problem.tables, backend, problem.n_threads)

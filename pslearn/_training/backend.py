@@ -1,56 +1,58 @@
 """Where a problem's examples are kept, and where its passes run."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Examples, Packed
-from pslearn.solvers import Descent, Penalty
+from pslearn._data import Packed, Subset
+from pslearn._training.batch_loss import BatchLoss
+from pslearn.solvers import ElasticNet, SGDState
 
 Expired = Callable[[], bool]
-
-
-class Piece(NamedTuple):
-    """Data in memory, and the examples of it that count."""
-
-    data: Packed
-    examples: Examples
+Positions = NDArray[np.int64]  # sorted, among the labelled examples or among the unlabelled ones
 
 
 class Backend(Protocol):
-    """Memory, shards on disk, or a cluster. ``risk`` is the `MeanLoss` that asks for a pass."""
+    """Memory, shards on disk, or a cluster. Passes see only the labelled examples."""
 
     @property
-    def n_examples(self) -> int: ...
+    def n_examples(self) -> int:
+        """The labelled ones."""
 
-    def pieces(self) -> Iterator[Piece]:
-        """Each piece that has examples, loaded in turn."""
+    @property
+    def n_unlabelled(self) -> int: ...
 
-    def split(self, held: NDArray[np.int64], n_parts: float) -> tuple["Backend", "Backend"]:
-        """The other examples, and those at the sorted positions ``held``, of about ``n_parts``."""
+    def batches(self, with_unlabelled: bool = False) -> Iterator[Subset]:
+        """Each batch that has examples, loaded in turn."""
 
-    def whole(self) -> Piece | None:
-        """All the examples, if they are kept in memory."""
+    def select(self, labelled: Positions, unlabelled: Positions) -> Iterator[Subset]:
+        """The same with only these examples."""
 
-    def gather(self, positions: NDArray[np.int64]) -> Piece:
-        """The examples at these sorted positions, in memory."""
+    def split(self, held: Positions) -> tuple["Backend", "Backend"]:
+        """All the other examples, and these labelled ones."""
+
+    def relabelled(self, function: Callable[[Packed], Packed]) -> "Backend":
+        """The same examples, in ``function`` of each batch, and with weights whose mean is 1."""
+
+    def whole(self) -> Subset | None:
+        """All the labelled examples, if they are kept in memory."""
 
     def fingerprint(self) -> list[Any]:
         """Values that tell this data from other data."""
 
-    def anchor(self, risk: Any, w: NDArray) -> NDArray:
+    def anchor(self, loss: BatchLoss, w: NDArray) -> NDArray:
         """What a majoriser must keep to know the subtracted term's argmax at ``w``."""
 
-    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray | None) -> float:
+    def add_gradient(self, loss: BatchLoss, w: NDArray, gradient: NDArray | None) -> float:
         """Return the sum of the weighted losses, and add its gradient to ``gradient``, if given."""
 
     def epoch(
         self,
-        risk: Any,
-        descent: Descent,
-        penalty: Penalty,
+        loss: BatchLoss,
+        state: SGDState,
+        penalty: ElasticNet,
         rng: np.random.Generator,
         expired: Expired,
     ) -> float:

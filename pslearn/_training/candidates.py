@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
-from pslearn._training.solver_choice import has_few_features
 from pslearn._training.stages import Schedule
 
 
@@ -90,13 +89,13 @@ def shortcut(problem: Problem, settings: Settings, loss_on_sample: float) -> Can
     if loss_on_sample > NEARLY_SOLVED * problem.constant_loss:
         return None
     # Missing labels are filled in by the model, which takes more epochs.
-    is_mostly_labelled = 2 * problem.n_labelled >= problem.counts.sum()
+    is_mostly_labelled = 2 * problem.n_labelled >= problem.summary.n_parts
     return SHORT_WAY if is_mostly_labelled else _MANY_FEATURES[0]
 
 
 def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
     """The table for this problem. Without trials, its first row is taken."""
-    structure = problem.structure
+    structure, predictor = problem.structure, problem.predictor
     if not settings.target.annealed:
         return (Candidate(),)
     n_classes, n_decisions = problem.tables.task_cost.shape
@@ -104,12 +103,12 @@ def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
         # The hinge has no use for a decision that is not a label.
         if n_classes != n_decisions:
             return tuple(row for row in _NO_MARGINALS if not row.then_hinge)
-        return _NO_MARGINALS if structure.convex else _NETWORK_NO_MARGINALS
-    if not structure.convex:
+        return _NO_MARGINALS if predictor.scorer.convex else _NETWORK_NO_MARGINALS
+    if not predictor.scorer.convex:
         return _NETWORK
     if n_classes != n_decisions and structure.has_pairwise:
-        return _REJECT_FEW_FEATURES if has_few_features(problem) else _REJECT_MANY_FEATURES
-    if not has_few_features(problem):
+        return _REJECT_FEW_FEATURES if problem.has_few_features else _REJECT_MANY_FEATURES
+    if not problem.has_few_features:
         return _MANY_FEATURES
     if settings.asked_solver is None:
         return _FEW_FEATURES

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import MISSING, Packed, Tables, offsets_of
 from pslearn._losses import widened
+from pslearn._predictors import CompiledPredictor
 from pslearn._text import look_like_tags, to_spans
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.in_memory import InMemory
@@ -97,7 +98,7 @@ class ChannelTrainer:
 
     def sample(self) -> "ChannelTrainer":
         problem, n = self.problem, self.n_examples
-        n_chances = problem.counts.sum() * len(self.unique.classes)
+        n_chances = problem.summary.n_parts * len(self.unique.classes)
         share = min(1, _SAMPLE_WORK / problem.work, _SAMPLE_CHANCES / n_chances)
         size = min(n, max(_FEWEST_SAMPLED, int(share * n)))
         positions = np.sort(self.rng.choice(n, size, replace=False))
@@ -113,14 +114,14 @@ class ChannelTrainer:
         if given_labels:
             table = widened(problem.tables.evidence, problem.structure.n_states)
             structure = problem.structure.with_onsets(problem.tables.onsets)
-            problem = replace(problem, structure=structure)
+            problem = replace(problem, predictor=problem.predictor.with_structure(structure))
         return self._chances(problem, weights, self._memory.examples, table=table)
 
     def cross_fit(self, lesson: Lesson, *, common_features: bool = False) -> NDArray:
         problem, examples = self._for_probabilities(lesson), self._memory.examples
         if common_features:
             problem = _with_common_features(problem)
-        data = next(problem.backend.pieces()).data
+        data = next(problem.batches()).data
         second = self.rng.permutation(len(examples)) % 2 == 1
         halves = [examples[~second], examples[second]]
         problems = [_on(problem, data, np.intersect1d(half, data.labelled())) for half in halves]
@@ -135,8 +136,7 @@ class ChannelTrainer:
         return chances
 
     def validation_counts(self) -> NDArray[np.float64]:
-        validation = self._validation()
-        return validation.counts @ validation.tables.virtual
+        return self._validation().summary.class_mass
 
     def _validation(self) -> Problem:
         if self.validation is None:
@@ -166,9 +166,9 @@ class ChannelTrainer:
             )
         tables = build_tables(rows, task_cost)
         if labels is None and lesson.weights is None:
-            return replace(problem, tables=tables)
+            return problem.with_tables(tables)
         data = self._relabelled(labels or PartLabels(self.codes, rows), lesson.weights)
-        return Problem.of(problem.structure, data, tables, problem.n_threads)
+        return Problem.of(problem.predictor, data, tables, problem.n_threads)
 
     def settings_for(self, lesson: Lesson, problem: Problem) -> Settings:
         if lesson.penalty is None or not self.settings.tunes_alpha:
@@ -202,7 +202,7 @@ class ChannelTrainer:
     def _quick_fit(self, problem: Problem, lesson: Lesson, per_part: bool = False) -> NDArray:
         structure = problem.structure
         if not problem.n_examples:
-            return np.zeros(structure.n_weights, np.float32)
+            return np.zeros(problem.predictor.n_weights, np.float32)
         exact = structure.has_marginals and structure.n_states == len(self.unique.classes)
         epochs = _QUICK_EPOCHS if problem.n_examples * _QUICK_EPOCHS >= _QUICK_STEPS else None
         settings = Settings("likelihood" if exact and not per_part else "additive", max_iter=epochs)
@@ -218,7 +218,9 @@ class ChannelTrainer:
         **table: Any,
     ) -> NDArray:
         data, n_classes = problem.backend.data, len(self.unique.classes)  # type: ignore[attr-defined]
-        return problem.structure.class_chances(data, w, n_classes, temperature, examples, **table)
+        return problem.predictor.class_probabilities(
+            data, w, n_classes, temperature, examples, **table
+        )
 
 
 def _alpha(problem: Problem, lesson: Lesson) -> float:
@@ -227,22 +229,25 @@ def _alpha(problem: Problem, lesson: Lesson) -> float:
 
 def _on(problem: Problem, data: Packed, examples: NDArray[np.int64]) -> Problem:
     return Problem.on(
-        problem.structure, problem.tables, InMemory(data, examples), problem.n_threads
+        problem.predictor, problem.tables, InMemory(data, examples), problem.n_threads
     )
 
 
 def _with_common_features(problem: Problem) -> Problem:
-    data, examples = next(problem.backend.pieces())
+    data, examples = next(problem.batches())
     rows = data.rows
     least = max(_COMMON_SHARE * len(rows), _COMMON_COUNT)
-    kept = (np.bincount(rows.indices, minlength=rows.n_sparse) >= least)[rows.indices]
-    indptr = offsets_of(kept)[rows.indptr]
-    values = None if rows.values is None else rows.values[kept]
-    data = replace(
-        data, rows=replace(rows, indptr=indptr, indices=rows.indices[kept], values=values)
+    common, predictor = (
+        np.bincount(rows.indices, minlength=rows.n_sparse) >= least,
+        problem.predictor,
     )
-    structure, data = problem.structure.compact(data, data.everything) or (problem.structure, data)
-    return _on(replace(problem, structure=structure), data, examples)
+    kept = common[rows.indices]
+    values = None if rows.values is None else rows.values[kept]
+    indptr = offsets_of(kept)[rows.indptr]
+    rows = replace(rows, indptr=indptr, indices=rows.indices[kept], values=values)
+    if isinstance(predictor, CompiledPredictor) and (found := predictor.restricted(common)):
+        predictor, rows = found[0], rows.with_features(found[1])
+    return _on(replace(problem, predictor=predictor), replace(data, rows=rows), examples)
 
 
 def _quality(validation: Problem, w: NDArray, background: int, classes: list[Any]) -> float:
@@ -251,22 +256,22 @@ def _quality(validation: Problem, w: NDArray, background: int, classes: list[Any
     n_classes = len(tables.task_cost)
     if not np.array_equal(tables.task_cost, 1 - np.eye(n_classes)):
         return 1 - validation.partial_loss(w)
-    data, examples = next(validation.backend.pieces())
+    data, examples = next(validation.batches())
     if classes[background] == "O" and look_like_tags(classes) and validation.structure.has_runs:
         truth = tables.virtual[data.codes_of(examples)]
         if np.isin(truth, (0, 1)).all() and (truth.sum(axis=1) == 1).all():
-            guesses = validation.structure.decode(data, w, examples)
+            guesses = validation.predictor.decode(data, w, examples)
             ends = np.cumsum(data.lengths[examples])
             true, found = (_spans(tags, ends, classes) for tags in (truth.argmax(axis=1), guesses))
             return 2 * len(true & found) / max(len(true) + len(found), 1)
 
     def total(table: NDArray) -> float:
-        return float(replace(validation, tables=replace(tables, cost=table)).errors(w).sum())
+        return float(validation.errors(w, lambda _: table).sum())
 
     entity = np.arange(n_classes) != background
     labelled = np.arange(len(tables.cost)) != MISSING
     hits, claimed = total(tables.virtual * entity), total(np.outer(labelled, entity * 1.0))
-    wanted = validation.counts @ (labelled - tables.virtual[:, background])
+    wanted = validation.n_labelled - validation.summary.class_mass[background]
     return 2 * hits / max(float(claimed + wanted), 1)
 
 

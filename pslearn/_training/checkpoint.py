@@ -9,7 +9,7 @@ what it began from; if the rerun arrives with anything else, the step is simply 
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _storage
-from pslearn._training.backend import Backend, Expired, Piece
-from pslearn._training.mean_loss import MeanLoss
+from pslearn._data import Packed, Subset, Tables
+from pslearn._training.backend import Backend, Expired, Positions
+from pslearn._training.batch_loss import BatchLoss
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
-from pslearn.solvers import Descent, Monitor, Penalty
+from pslearn.solvers import ElasticNet, Monitor, SGDState
 
 KIND, VERSION = "checkpoint", 1
 _INDEX = "checkpoint.index"
@@ -69,11 +70,12 @@ class Journal:
                     f"{os.fspath(folder)!r} holds {names[0]!r} and is no checkpoint. Give a new or "
                     "empty folder."
                 )
-            state = {**fit, "recipe": _RECIPE, "rng": rng.bit_generator.state}
-            _storage.write(index, state, kind=KIND, version=VERSION)
+            first = {**fit, "recipe": _RECIPE, "rng": rng.bit_generator.state}
+            _storage.write(index, first, kind=KIND, version=VERSION)
         stored = _storage.read(index, kind=KIND, version=VERSION)
         self.is_older = stored.get("recipe") != _RECIPE
-        rows = next(problem.backend.pieces()).data.rows
+        self._data = fit["data"]
+        rows = next(problem.batches(with_unlabelled=True)).data.rows
         if self.is_older and (rows.n_dense or rows.values is not None):
             del fit["data"]  # numbers were scaled in another way then
         for name, value in fit.items():
@@ -87,7 +89,12 @@ class Journal:
             leftover.unlink()
 
     def attach(self, problem: Problem) -> Problem:
-        return replace(problem, backend=_Journaled(problem.backend, self))
+        """``problem`` may have been relabelled since the journal was opened."""
+        return replace(problem, backend=self.journaled(problem.backend))
+
+    def journaled(self, backend: Backend) -> Backend:
+        data = fingerprint(*backend.fingerprint())
+        return _Journaled(backend, self, () if data == self._data else (data,))
 
     def next_step(self, origin: str) -> tuple[Path, Any]:
         """The next step's file, and its outcome if it has been taken from this origin."""
@@ -106,25 +113,25 @@ class Journal:
             raise _storage.ArchiveError(f"{error}. Delete it to take that step again.") from None
 
     def store(self, path: Path, origin: str, outcome: Any, compress: bool = False) -> None:
-        state = {"origin": origin, "outcome": outcome}
-        _storage.write(path, state, kind=KIND, version=VERSION, compress=compress)
+        step = {"origin": origin, "outcome": outcome}
+        _storage.write(path, step, kind=KIND, version=VERSION, compress=compress)
 
-    def run_of(self, descent: Descent, key: str, rng: np.random.Generator) -> "_Run":
+    def run_of(self, state: SGDState, key: str, rng: np.random.Generator) -> "_Run":
         """Consecutive epochs share one file, unless something has looked at the weights between."""
         run = self._run
-        if run is None or run.descent is not descent or run.key != key:
-            self._run = run = _Run(self, descent, key, rng)
+        if run is None or run.state is not state or run.key != key:
+            self._run = run = _Run(self, state, key, rng)
         return run
 
-    def inherited(self, descent: Descent) -> dict[str, Any] | None:
-        """For a fresh descent, the furthest one that an older recipe left, which no rerun meets."""
-        if not self.is_older or descent.n_steps:
+    def inherited(self, state: SGDState) -> SGDState | None:
+        """For a fresh state, the furthest one that an older recipe left, which no rerun meets."""
+        if not self.is_older or state.n_steps:
             return None
         for path in sorted(self.folder.glob("*.step"), reverse=True):
             outcome = self._read(path)["outcome"]
             if isinstance(outcome, dict):
-                state = outcome["descent"]
-                return state if state["weights"].shape == descent.weights.shape else None
+                older = SGDState._from_state(outcome["descent"])
+                return older if older.weights.shape == state.weights.shape else None
         return None
 
     def end_run(self) -> None:
@@ -132,14 +139,14 @@ class Journal:
 
 
 class _Run:
-    """Epochs of one descent on one objective. Only the state after the last is kept."""
+    """Epochs of one state on one objective. Only the state after the last is kept."""
 
     def __init__(
-        self, journal: Journal, descent: Descent, key: str, rng: np.random.Generator
+        self, journal: Journal, state: SGDState, key: str, rng: np.random.Generator
     ) -> None:
-        self.descent, self.key = descent, key
+        self.state, self.key = state, key
         self._journal, self._rng = journal, rng
-        self._origin = fingerprint(key, rng.bit_generator.state, *_state(descent).values())
+        self._origin = fingerprint(key, rng.bit_generator.state, *state._state().values())
         self._path, stored = journal.next_step(self._origin)
         self._objectives: list[float] = []
         self._n_done = 0
@@ -147,11 +154,12 @@ class _Run:
             self._objectives = stored["objectives"]
             rng.bit_generator.state = stored["rng"]
             # In place, since others hold views of the weights.
-            descent.weights[:] = stored["descent"].pop("weights")
-            vars(descent).update(stored["descent"])
-        elif state := journal.inherited(descent):
-            descent.weights[:], descent.rows[:] = state["weights"], state["rows"]
-            descent.n_steps = state["n_steps"]
+            reached = SGDState._from_state(stored["descent"])
+            state.weights[:] = reached.weights
+            vars(state).update(vars(reached), weights=state.weights)
+        elif older := journal.inherited(state):
+            state.weights[:], state.accumulators[:] = older.weights, older.accumulators
+            state.n_steps = older.n_steps
 
     def epoch(self, take: Callable[[], float]) -> float:
         if self._n_done == len(self._objectives):
@@ -162,15 +170,11 @@ class _Run:
             outcome = {
                 "objectives": self._objectives,
                 "rng": self._rng.bit_generator.state,
-                "descent": _state(self.descent),
+                "descent": self.state._state(),
             }
             self._journal.store(self._path, self._origin, outcome)
         self._n_done += 1
         return self._objectives[self._n_done - 1]
-
-
-def _state(descent: Descent) -> dict[str, Any]:
-    return {field.name: getattr(descent, field.name) for field in fields(descent)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,38 +183,47 @@ class _Journaled:
 
     backend: Backend
     journal: Journal
+    targets: tuple[str, ...]  # the data's fingerprint, unless it is the one that the fit began with
 
     @property
     def n_examples(self) -> int:
         return self.backend.n_examples
 
-    def pieces(self) -> Iterator[Piece]:
+    @property
+    def n_unlabelled(self) -> int:
+        return self.backend.n_unlabelled
+
+    def batches(self, with_unlabelled: bool = False) -> Iterator[Subset]:
         self.journal.end_run()
-        return self.backend.pieces()
+        return self.backend.batches(with_unlabelled)
 
-    def split(self, held: NDArray[np.int64], n_parts: float) -> tuple[Backend, Backend]:
-        rest, apart = self.backend.split(held, n_parts)
-        return _Journaled(rest, self.journal), _Journaled(apart, self.journal)
+    def select(self, labelled: Positions, unlabelled: Positions) -> Iterator[Subset]:
+        self.journal.end_run()
+        return self.backend.select(labelled, unlabelled)
 
-    def whole(self) -> Piece | None:
+    def split(self, held: Positions) -> tuple[Backend, Backend]:
+        rest, apart = self.backend.split(held)
+        return replace(self, backend=rest), replace(self, backend=apart)
+
+    def relabelled(self, function: Callable[[Packed], Packed]) -> Backend:
+        self.journal.end_run()
+        return self.journal.journaled(self.backend.relabelled(function))
+
+    def whole(self) -> Subset | None:
         self.journal.end_run()
         return self.backend.whole()
-
-    def gather(self, positions: NDArray[np.int64]) -> Piece:
-        self.journal.end_run()
-        return self.backend.gather(positions)
 
     def fingerprint(self) -> list[Any]:
         return self.backend.fingerprint()
 
-    def anchor(self, risk: MeanLoss, w: NDArray) -> NDArray:
-        return self.backend.anchor(risk, w)
+    def anchor(self, loss: BatchLoss, w: NDArray) -> NDArray:
+        return self.backend.anchor(loss, w)
 
-    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray | None) -> float:
-        origin = fingerprint(_key(risk), risk.anchor, w, gradient is None)
+    def add_gradient(self, loss: BatchLoss, w: NDArray, gradient: NDArray | None) -> float:
+        origin = fingerprint(self._key(loss), loss.anchor, w, gradient is None)
         path, outcome = self.journal.next_step(origin)
         if outcome is None:
-            outcome = self.backend.add_gradient(risk, w, gradient), gradient
+            outcome = self.backend.add_gradient(loss, w, gradient), gradient
             self.journal.store(path, origin, outcome, compress=True)
         if gradient is not None:
             gradient[:] = outcome[1]
@@ -218,19 +231,21 @@ class _Journaled:
 
     def epoch(
         self,
-        risk: MeanLoss,
-        descent: Descent,
-        penalty: Penalty,
+        loss: BatchLoss,
+        state: SGDState,
+        penalty: ElasticNet,
         rng: np.random.Generator,
         expired: Expired,
     ) -> float:
-        key = fingerprint(_key(risk), *astuple(penalty), descent.rate)
-        run = self.journal.run_of(descent, key, rng)
-        return run.epoch(lambda: self.backend.epoch(risk, descent, penalty, rng, expired))
+        strengths = [penalty.alpha, penalty.l1] if penalty.l1 else [penalty.alpha]
+        key = fingerprint(self._key(loss), *strengths, state.learning_rate)
+        run = self.journal.run_of(state, key, rng)
+        return run.epoch(lambda: self.backend.epoch(loss, state, penalty, rng, expired))
 
-
-def _key(risk: MeanLoss) -> str:
-    formula = risk.formula
-    terms = [term for term in (formula.plus, formula.minus) if term is not None]
-    tables = [part for term in terms for part in (term.table, term.tau)]
-    return fingerprint(formula.surrogate, risk.n_examples, *tables)
+    def _key(self, loss: BatchLoss) -> str:
+        formula = loss.formula
+        if loss.tables.cost.shape[0] == 1:  # the batches have their own, so show it some rows
+            formula = formula.on(Tables.exact(loss.tables.task_cost))
+        terms = [term for term in (formula.plus, formula.minus) if term is not None]
+        tables = [part for term in terms for part in (term.table, term.tau)]
+        return fingerprint(formula.surrogate, self.n_examples, *tables, *self.targets)

@@ -42,7 +42,7 @@ def follow_prices(problem: Problem, w: NDArray, usual: float) -> NDArray[np.floa
     errors = {}
     for factor in _FACTORS:
         shifted = w.copy()
-        problem.structure.shift_scores(shifted, factor * offsets)
+        problem.predictor.shift_scores(shifted, factor * offsets)
         errors[factor] = problem.errors(shifted)
     best = min(errors, key=lambda factor: errors[factor].sum())
     is_clear = problem.n_examples < _FEWEST_COMPARED or lead(errors[best], errors[usual]) > 1

@@ -46,8 +46,8 @@ def against_baselines(
     If that or a constant does better and cannot, warn.
     """
     problem, target = stages.problem, stages.settings.target
-    tables, margin = judge.tables, _CLEARLY_WORSE * cost_unit(problem.tables)
-    totals, constant = judge.counts @ tables.cost, judge.constant_loss
+    margin = _CLEARLY_WORSE * cost_unit(problem.tables)
+    totals, constant = judge.summary.constant_costs, judge.constant_loss
     # The trials have set the ramp against a per-part model, and stand unless this fit is worse.
     vouched = target.annealed and loss <= (selected.held_back_loss or -np.inf) + margin
     is_per_part = stage.formula.surrogate or (
@@ -85,14 +85,13 @@ def against_baselines(
 def _learned_only_by_heart(selected: Selected, problem: Problem) -> bool:
     """A channel's corrected costs are too noisy to say so, and the constant ignores weights."""
     loss, constant = selected.held_back_loss, selected.held_back_constant
-    if loss is None or not constant or problem.tables.corrects:
+    if loss is None or not constant or problem.summary.corrects:
         return False
-    is_weighted = next(problem.backend.pieces()).data.sample_weight is not None
+    is_weighted = next(problem.batches()).data.sample_weight is not None
     return not is_weighted and loss >= (1 - _LEAST_GAIN) * constant
 
 
 def _constant_wins(judge: Problem, stage: Stage, decision: int) -> bool:
     """Counts know nothing of sample weights, so compare again with them."""
-    cost = judge.tables.cost
-    gains = replace(judge.tables, cost=cost[:, [decision]] - cost)
-    return bool(replace(judge, tables=gains).errors(stage.weights).sum() <= 1e-9)
+    gains = judge.errors(stage.weights, lambda tables: tables.cost[:, [decision]] - tables.cost)
+    return bool(gains.sum() <= 1e-9)

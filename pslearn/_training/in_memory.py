@@ -1,16 +1,17 @@
 """The backend for examples in memory."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Examples, MemoryShard, Packed, with_unit_mean
-from pslearn._training.backend import Expired, Piece
-from pslearn._training.lanes import descend
-from pslearn.solvers import Descent, Penalty
+from pslearn._data import Examples, MemoryShard, Packed, Subset, with_unit_mean
+from pslearn._training.backend import Expired, Positions
+from pslearn._training.batch_loss import BatchLoss
+from pslearn._training.workers import descend
+from pslearn.solvers import ElasticNet, SGDState
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,49 +20,62 @@ class InMemory:
 
     data: Packed
     examples: Examples
+    unlabelled: Examples = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
-    def of(cls, data: Packed) -> "InMemory":
-        """The examples that have a label and a weight, with weights scaled to a mean of 1."""
-        examples = data.labelled()
+    def of(cls, data: Packed, among: Examples | None = None) -> "InMemory":
+        """The examples that have a weight, which is scaled to a mean of 1 on the labelled ones."""
+        examples, unlabelled = data.labelled(), data.unlabelled()
+        if among is not None:
+            examples, unlabelled = (
+                np.intersect1d(own, among, True) for own in (examples, unlabelled)
+            )
         if data.sample_weight is not None and len(examples):
             data = replace(data, sample_weight=with_unit_mean(data.sample_weight, examples))
-        return cls(data, examples)
+        return cls(data, examples, unlabelled)
 
     @property
     def n_examples(self) -> int:
         return len(self.examples)
 
-    def pieces(self) -> Iterator[Piece]:
-        if self.n_examples:
-            yield Piece(self.data, self.examples)
+    @property
+    def n_unlabelled(self) -> int:
+        return len(self.unlabelled)
 
-    def split(self, held: NDArray[np.int64], n_parts: float) -> tuple["InMemory", "InMemory"]:
-        rest = np.delete(self.examples, held)
-        return InMemory(self.data, rest), InMemory(self.data, self.examples[held])
+    def batches(self, with_unlabelled: bool = False) -> Iterator[Subset]:
+        examples = np.union1d(self.examples, self.unlabelled) if with_unlabelled else self.examples
+        if len(examples):
+            yield Subset(self.data, examples)
 
-    def whole(self) -> Piece | None:
-        return Piece(self.data, self.examples)
+    def select(self, labelled: Positions, unlabelled: Positions) -> Iterator[Subset]:
+        yield Subset(self.data, np.union1d(self.examples[labelled], self.unlabelled[unlabelled]))
 
-    def gather(self, positions: NDArray[np.int64]) -> Piece:
-        return Piece(self.data, self.examples[positions])
+    def split(self, held: Positions) -> tuple["InMemory", "InMemory"]:
+        rest = replace(self, examples=np.delete(self.examples, held))
+        return rest, InMemory(self.data, self.examples[held])
+
+    def relabelled(self, function: Callable[[Packed], Packed]) -> "InMemory":
+        return InMemory.of(function(self.data), np.union1d(self.examples, self.unlabelled))
+
+    def whole(self) -> Subset | None:
+        return Subset(self.data, self.examples)
 
     def fingerprint(self) -> list[Any]:
         return MemoryShard(self.data).fingerprint()
 
-    def anchor(self, risk: Any, w: NDArray) -> NDArray:
-        return risk.subtracted_argmax(Piece(self.data, self.examples), w)
+    def anchor(self, loss: BatchLoss, w: NDArray) -> NDArray:
+        return loss.subtracted_argmax(self.data, self.examples, w)
 
-    def add_gradient(self, risk: Any, w: NDArray, gradient: NDArray | None) -> float:
-        return risk.add_piece(Piece(self.data, self.examples), w, gradient, risk.anchor)
+    def add_gradient(self, loss: BatchLoss, w: NDArray, gradient: NDArray | None) -> float:
+        return loss.add_gradient(self.data, self.examples, w, gradient, loss.anchor)
 
     def epoch(
         self,
-        risk: Any,
-        descent: Descent,
-        penalty: Penalty,
+        loss: BatchLoss,
+        state: SGDState,
+        penalty: ElasticNet,
         rng: np.random.Generator,
         expired: Expired,
     ) -> float:
-        run = Piece(self.data, rng.permutation(self.examples))
-        return descend(risk, descent, penalty, [run], expired).objective
+        run = Subset(self.data, rng.permutation(self.examples))
+        return descend(loss, state, penalty, [run], expired).objective

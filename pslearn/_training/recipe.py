@@ -12,9 +12,8 @@ from pslearn._training.guard import against_baselines, best_stage
 from pslearn._training.problem import Problem
 from pslearn._training.selection import Selected, default_strength, select
 from pslearn._training.settings import Settings
-from pslearn._training.solver_choice import checked_by_lbfgs
 from pslearn._training.stages import Stage, Stages, first_loss
-from pslearn.solvers import Descent, Monitor, Result, sgd, warn_if_short
+from pslearn.solvers import Monitor, Result, SGDState, checked_by_lbfgs, sgd, warn_if_short
 
 _CHECK_LABELS = 20_000  # the guard reads so many; they are held back for good once that is 2%
 _CHECK_SHARE = 0.02
@@ -32,7 +31,9 @@ class Trained:
     alpha: float
     history: list[dict[str, Any]]
     converged: bool
-    descent: Descent | None = None  # to go on with; unless it is averaging, its weights are empty
+    sgd_state: SGDState | None = (
+        None  # to go on with; unless it is averaging, its weights are empty
+    )
     cost_scale: float = 1.0
     temperature: float = 1.0
     trials: tuple[dict[str, Any], ...] = ()
@@ -75,7 +76,7 @@ def train(
     warn_if_short(result, f"The {stage.name}")
     _close_history(monitor.history, stage.name, result)
     # The step sizes are kept, so that a later batch does not shake what is well learned.
-    steps = stage.descent and replace(stage.descent, weights=np.empty((0, 0), np.float32))
+    steps = stage.sgd_state and replace(stage.sgd_state, weights=np.empty((0, 0), np.float32))
     return Trained(
         stage.weights,
         settings.target,
@@ -95,7 +96,7 @@ def train_more(
     settings: Settings,
     monitor: Monitor,
     rng: np.random.Generator,
-    descent: Descent,
+    sgd_state: SGDState,
     alpha: float | None,
 ) -> Trained:
     """One stochastic pass over a batch of a stream.
@@ -107,16 +108,17 @@ def train_more(
     loss = first_loss(problem, settings)
     if alpha is None:
         # A step is one example, or one piece of a long one.
-        n_seen = descent.n_steps * problem.n_examples / problem.n_steps
+        n_seen = sgd_state.n_steps * problem.n_examples / problem.n_steps
         alpha = default_strength(problem) / (n_seen + problem.n_examples)
     name = loss.name if loss.name == settings.loss else f"{loss.name} start"
     risk, penalty = problem.risk(loss.formula(problem.tables)), settings.penalty(alpha)
     with monitor.stage(name, 1):
-        sgd(risk, penalty, descent, rng=rng, tol=0, max_iter=1, settle=False, monitor=monitor)
-    return Trained(descent.average(), loss, name, alpha, monitor.history, False, descent)
+        sgd(risk, penalty, sgd_state, rng=rng, tol=0, max_iter=1, settle=False, monitor=monitor)
+    return Trained(sgd_state.average(), loss, name, alpha, monitor.history, False, sgd_state)
 
 
 def _check(problem: Problem, settings: Settings) -> None:
+    settings.check_scorer(problem.predictor.scorer.convex)
     settings.check_structure(problem.structure)
     if not problem.n_examples:
         raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
@@ -134,7 +136,7 @@ def _by_errors(problem: Problem) -> Problem:
         cost=best[:, None] - tables.virtual,
         cost_offset=tables.virtual.sum(axis=1) - best,
     )
-    return replace(problem, tables=plain)
+    return problem.with_tables(plain)
 
 
 def _hold_back(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Problem, Problem]:
@@ -189,7 +191,8 @@ def _verdict(stage: Stage, stages: Stages) -> Result:
     ran_its_course = result.converged or (
         result.reason == "max_iter" and stages.settings.max_iter is None
     )
-    if ran_its_course and stage.solver.stochastic and stage.solver is stages.settings.asked_solver:
+    was_sgd = stage.solver.stochastic and stage.solver is stages.settings.asked_solver
+    if ran_its_course and was_sgd and risk.smooth and problem.has_few_features:
         return checked_by_lbfgs(risk, penalty, result)
     return result
 

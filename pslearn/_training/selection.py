@@ -18,8 +18,7 @@ from pslearn._training.candidates import Candidate, candidates, shortcut
 from pslearn._training.comparison import lead
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
-from pslearn._training.solver_choice import brief_epochs, has_few_features
-from pslearn._training.stages import Stage, Stages
+from pslearn._training.stages import Stage, Stages, brief_epochs
 from pslearn.solvers import LARGE_PASS, Monitor
 
 _PRIOR = 0.007  # a Gaussian prior under which a part's scores have a deviation of about 12
@@ -46,7 +45,7 @@ _CLEAR_LEAD, _FINAL_LEAD = 2.0, 1.0
 
 def default_strength(problem: Problem) -> float:
     """``alpha`` times the number of examples, which changes little with that number."""
-    return problem.structure.scorer.strength or _PRIOR * problem.squared_norm
+    return problem.predictor.scorer.strength or _PRIOR * problem.squared_norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +123,14 @@ class _Trials:
         self.problem, self.asked, self.unit, self.monitor = problem, settings, unit, monitor
         sample = _sample(problem, rng)
         if sample.n_examples < _FEWEST_SAMPLED:
-            sample = _sample(sample.in_pieces(), rng)
+            sample = _sample(sample.in_windows(), rng)
         order = rng.permutation(sample.n_examples)
         self.n_first = int(np.clip(_SAMPLE_WORK / (2 * sample.work), 1, _N_FOLDS))
         self.is_whole = sample.n_labelled == problem.n_labelled
         n_folds = _N_FOLDS if self.is_whole else self.n_first
         # A network easily overfits a few long examples, whose parts are alike, and so few cannot
         # give a clear lead. There it gets two folds at once, and a stronger penalty on any lead.
-        is_network, n = not problem.structure.convex, sample.n_examples
+        is_network, n = not problem.predictor.scorer.convex, sample.n_examples
         self.is_wary = is_network and n < min(_N_FOLDS * _FEWEST_SAMPLED, sample.n_labelled / _LONG)
         if self.is_wary:
             n_folds = self.n_first = 2
@@ -140,8 +139,10 @@ class _Trials:
             self.n_first = min(self.n_first, n_folds)
         self.folds = [sample.split(np.sort(order[k::_N_FOLDS])) for k in range(n_folds)]
         most = min(brief_epochs(problem), _TRIAL_EPOCHS)
-        most = _TRIAL_ITERATIONS if has_few_features(problem) else most
-        most = most if problem.structure.convex else settings.max_iter  # its scorer plans them
+        most = _TRIAL_ITERATIONS if problem.has_few_features else most
+        most = (
+            most if problem.predictor.scorer.convex else settings.max_iter
+        )  # its scorer plans them
         self.settings = replace(settings, solver="auto", tol=None, max_iter=most)
         self.seed = int(rng.integers(2**63))
         self.done: dict[Candidate, Trial] = {}  # each on the most folds that it has had
@@ -167,12 +168,12 @@ class _Trials:
         best = origin = Candidate(1.0)
         # The ramp gives wrong labels up, but only the penalty keeps another loss from fitting them.
         # Their corrected costs are too noisy to show that clearly, so any lead is enough.
-        fits_noise = self.problem.tables.corrects and not self.asked.target.annealed
+        fits_noise = self.problem.summary.corrects and not self.asked.target.annealed
         for step in (_STRENGTH_STEP, 1 / _STRENGTH_STEP) if self.asked.tunes_alpha else ():
             for k in range(1, _MOST_STEPS + 1):
                 other = Candidate(step**k)
                 # Among few features the default is only a guess, and the stronger is the safer.
-                is_safer = step > 1 and has_few_features(self.problem)
+                is_safer = step > 1 and self.problem.has_few_features
                 if self.beats(other, best, 0.0 if is_safer else _FINAL_LEAD):
                     best = other
                 elif self.lead(other, best, self.n_first) <= 0:
@@ -180,7 +181,7 @@ class _Trials:
                 elif (self.is_wary or fits_noise) and step > 1:
                     best = other
             # Among many features a weaker penalty changes nothing that a few epochs would show.
-            if best != origin or not has_few_features(self.problem):
+            if best != origin or not self.problem.has_few_features:
                 break
         return best.strength
 
@@ -205,7 +206,7 @@ class _Trials:
         like = known or before
         temperature, log_losses = fit_temperature(fits, like.temperature if like else 1.0)
         tables, n = self.problem.tables, sum(held.n_labelled for held, _ in fits)
-        offset = sum(held.counts @ tables.cost_offset for held, _ in fits)
+        offset = sum(held.summary.cost_offset for held, _ in fits)
         scores = errors
         # Where a decision such as reject has a score, the classes' chances say little about it.
         if tables.task_cost.shape[0] == tables.task_cost.shape[1]:
@@ -241,7 +242,7 @@ class _Trials:
         return [start, stages.finish(start)]
 
     def choice(self, leader: Trial) -> Selected:
-        candidate, structure = leader.candidate, self.problem.structure
+        candidate, predictor = leader.candidate, self.problem.predictor
         start = self.done[Candidate(candidate.strength, candidate.per_part)]
         rises = [
             rest.partial_loss(own[-1].weights) - rest.partial_loss(own[0].weights)
@@ -261,7 +262,7 @@ class _Trials:
             leader.held_back_loss,
             float(constant) if is_telling else None,
             max(float(np.mean(rises or 0)), 0),
-            guess if len(guess) == structure.n_weights else None,
+            guess if len(guess) == predictor.n_weights else None,
             tuple(self._record(trial, leader) for trial in self.done.values()),
         )
 
@@ -297,8 +298,10 @@ def _sample(problem: Problem, rng: np.random.Generator) -> Problem:
     # Long examples that will be cut up need not be so many.
     fewest = math.ceil(_FEWEST_SAMPLED * n / problem.n_steps)
     share = _SAMPLE_WORK / problem.work
-    if not problem.structure.convex:
-        share = _NETWORK_PARTS / (problem.counts.sum() if problem.structure.has_part_codes else n)
+    if not problem.predictor.scorer.convex:
+        share = _NETWORK_PARTS / (
+            problem.summary.n_parts if problem.structure.has_part_codes else n
+        )
     share = np.clip(_SAMPLE_LABELS / problem.n_labelled, share, _MOST_FOR_LABELS * share)
     size = min(n, max(fewest, int(n * share)))
     return problem.sample(np.sort(rng.choice(n, size, replace=False)))

@@ -1,14 +1,15 @@
 """The training parameters that all estimators share, and which of them go together."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
 from pslearn._common import check_choice, is_a
 from pslearn._losses import Loss, loss_named
-from pslearn.solvers import SGD, SOLVERS, Penalty, Solver, mixed_penalty
-from pslearn.structures import BatchStructure
+from pslearn.solvers import SGD, SOLVERS, Limits, Penalty, Solver, mixed_penalty
+from pslearn.structures import BaseStructure
 
 _ALWAYS_IN_IDENTITY = 8  # the parameters that checkpoints have always been told apart by
 
@@ -52,8 +53,11 @@ class Settings:
                 f"solver={solver.name!r} needs a smooth loss, and the hinge has kinks. "
                 f"Use {others}."
             )
-        if not self.penalty(1.0).quadratic and solver.needs_quadratic_penalty:
-            others = _names(lambda other: not other.needs_quadratic_penalty)
+        penalty = self.penalty(1.0)
+        if self.asked_solver and not solver.takes(penalty):
+            others = _names(lambda other: other.takes(penalty))
+            if not self.l1_ratio:
+                raise ValueError(f"solver={solver.name!r} cannot take this penalty. Use {others}.")
             raise ValueError(
                 f"solver={solver.name!r} needs l1_ratio=0, since it finds its steps and its bound "
                 f"in the dual of the L2 penalty. Use {others}."
@@ -79,9 +83,9 @@ class Settings:
         return isinstance(self.alpha, str) and self.alpha == "auto"
 
     @property
-    def limits(self) -> dict[str, Any]:
-        given = {"tol": self.tol, "max_iter": self.max_iter}
-        return {name: value for name, value in given.items() if value is not None}
+    def limits(self) -> Limits:
+        limits = Limits() if self.tol is None else Limits(tol=self.tol)
+        return limits if self.max_iter is None else limits | Limits(max_iter=self.max_iter)
 
     def penalty(self, alpha: float) -> Penalty:
         return mixed_penalty(alpha, self.l1_ratio)
@@ -102,10 +106,9 @@ class Settings:
                 f"planes must lie below the risk, and a hidden layer's is not. Use {others}."
             )
 
-    def check_structure(self, structure: BatchStructure | type[BatchStructure]) -> None:
+    def check_structure(self, structure: BaseStructure) -> None:
         """Refuse a loss or solver that needs what this structure lacks."""
         loss, solver = self.target, self.first_choice
-        self.check_scorer(structure.convex)
         if loss.needs_marginals and not structure.has_marginals:
             raise ValueError(
                 f"loss={loss.name!r} needs exact marginals, which grids, graphs with loops and "
@@ -119,5 +122,5 @@ class Settings:
             )
 
 
-def _names(fits: Any) -> str:
+def _names(fits: Callable[[Solver], bool]) -> str:
     return "solver=" + " or ".join(repr(name) for name, other in SOLVERS.items() if fits(other))

@@ -9,13 +9,28 @@ from numpy.typing import NDArray
 from pslearn._data import Tables
 from pslearn._losses import Formula, Hinge, Likelihood, Loss, cost_unit
 from pslearn._training.class_prices import follow_prices, is_class_weighted
-from pslearn._training.planned import Planned, planned_epochs
+from pslearn._training.couplings import fit_couplings
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
-from pslearn._training.solver_choice import Automatic, Polish, brief_epochs, has_few_features
-from pslearn.solvers import SGD, Descent, Monitor, Result, Solver, Task, sgd
+from pslearn.solvers import (
+    FEW_STEPS,
+    LARGE_PASS,
+    SGD,
+    Automatic,
+    Limits,
+    Monitor,
+    Planned,
+    Polish,
+    Result,
+    SGDState,
+    Solver,
+    Task,
+    sgd,
+)
 
 _LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay smooth
+_BRIEF_EPOCHS = 4  # of a start on a large pass; further ones did not change accuracy on text
+_BRIEF_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +58,7 @@ class Stage:
     alpha: float
     solver: Solver
     result: Result
-    descent: Descent | None = None
+    sgd_state: SGDState | None = None
     brief: bool = False  # whether it was cut short for the sake of a later stage
     cost_scale: float = 1.0
 
@@ -78,7 +93,7 @@ class Stages:
         """
         problem, settings, tables = self.problem, self.settings, self.problem.tables
         # On few features SGD gets nowhere near a hinge's minimum from zero.
-        creeps = settings.first_choice.stochastic and has_few_features(problem)
+        creeps = settings.first_choice.stochastic and problem.has_few_features
         loss = loss or first_loss(problem, settings, from_zero=not creeps)
         if loss.name == settings.loss:
             return self._final(loss, weights)
@@ -92,8 +107,7 @@ class Stages:
         if formula.surrogate is None:
             stage = _shifted(stage, problem, follow_prices(problem, stage.weights, 1.0))
         if loss.per_part and weights is None and problem.structure.has_pairwise:
-            seen = np.maximum(problem.counts @ tables.virtual, 1)
-            problem.structure.complete_start(stage.weights, seen / seen.sum(), problem.errors)
+            fit_couplings(problem, stage.weights)
             return replace(stage, result=replace(stage.result, gap=None))
         return stage
 
@@ -101,19 +115,19 @@ class Stages:
         """The loss asked for, where it follows its start directly."""
         loss = self.settings.target
         margin = loss.formula(self.problem.tables).margin
-        return self._final(loss, self.problem.structure.scaled(start.weights, margin))
+        return self._final(loss, self.problem.predictor.scaled(start.weights, margin))
 
     def hinge_start(self, start: Stage) -> Stage:
         """The latent hinge, which teaches a start of independent parts its pairwise weights."""
         formula = Hinge().formula(self.problem.tables)
-        weights = self.problem.structure.scaled(start.weights, formula.margin)
+        weights = self.problem.predictor.scaled(start.weights, formula.margin)
         return self._minimise("hinge start", formula, None, weights)
 
     def anneal(self, start: Stage, schedule: Schedule) -> Stage:
         """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         n_classes, n_decisions = self.problem.tables.task_cost.shape
         if n_decisions > n_classes and start.formula.surrogate:
-            weights = self.problem.structure.scaled(start.weights, schedule.sharpening)
+            weights = self.problem.predictor.scaled(start.weights, schedule.sharpening)
             start = replace(start, result=replace(start.result, weights=weights))
         factor = schedule.penalty if self.settings.tunes_alpha else 1.0
         return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)
@@ -134,7 +148,7 @@ class Stages:
                 stage = self._minimise(
                     smoothed, loss.formula(tables, scale, tau), batch, start.weights
                 )
-                start = replace(stage, descent=start.descent, cost_scale=scale)
+                start = replace(stage, sgd_state=start.sgd_state, cost_scale=scale)
                 if self.monitor.expired:
                     return start
             if settings.asked_solver is None or solver.needs_smooth_loss:
@@ -142,18 +156,21 @@ class Stages:
             taus = ()
 
         formula = loss.formula(tables, scale)
-        descent = self._descent(problem.risk(formula), start.weights)
-        if start.descent is not None:
-            descent.rows[:], descent.rate = start.descent.rows, start.descent.rate
-            descent.n_steps = start.descent.n_steps
-        rate = descent.rate
-        descent.rate = rate * schedule.pace
+        sgd_state = self._sgd_state(problem.risk(formula), start.weights)
+        if start.sgd_state is not None:
+            sgd_state.accumulators[:], sgd_state.learning_rate = (
+                start.sgd_state.accumulators,
+                start.sgd_state.learning_rate,
+            )
+            sgd_state.n_steps = start.sgd_state.n_steps
+        rate = sgd_state.learning_rate
+        sgd_state.learning_rate = rate * schedule.pace
         if taus:
-            stage = self._smooth(smoothed, descent, scale, taus[: settings.max_iter])
+            stage = self._smooth(smoothed, sgd_state, scale, taus[: settings.max_iter])
             if self.monitor.expired:
-                return replace(stage, result=replace(stage.result, weights=descent.settle()))
-        descent.rate = rate * min(schedule.pace, 1)
-        begin = descent if solver.stochastic else descent.settle()
+                return replace(stage, result=replace(stage.result, weights=sgd_state.settle()))
+        sgd_state.learning_rate = rate * min(schedule.pace, 1)
+        begin = sgd_state if solver.stochastic else sgd_state.settle()
         stages = self
         if solver.stochastic and settings.tol is None:
             stages = replace(self, settings=replace(settings, tol=schedule.tol))
@@ -161,14 +178,16 @@ class Stages:
             stages._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
         )
 
-    def _smooth(self, name: str, descent: Descent, scale: float, taus: tuple[float, ...]) -> Stage:
+    def _smooth(
+        self, name: str, sgd_state: SGDState, scale: float, taus: tuple[float, ...]
+    ) -> Stage:
         penalty = self.settings.penalty(self.alpha)
         with self.monitor.stage(name, len(taus)):
             for tau in taus:
                 formula = self.settings.target.formula(self.problem.tables, scale, tau)
                 risk, monitor = self.problem.risk(formula), self.monitor
                 result = sgd(
-                    risk, penalty, descent, rng=self.rng, tol=0, max_iter=1, settle=False,
+                    risk, penalty, sgd_state, rng=self.rng, tol=0, max_iter=1, settle=False,
                     monitor=monitor,
                 )  # fmt: skip
                 if monitor.expired:
@@ -182,11 +201,11 @@ class Stages:
             return stage
         return _shifted(stage, self.problem, follow_prices(self.problem, stage.weights, 0.0))
 
-    def _descent(self, risk: Any, start: NDArray | None) -> Descent:
+    def _sgd_state(self, risk: Any, start: NDArray | None) -> SGDState:
         # A batch solver's result must not depend on n_jobs, so neither may its start.
-        descent = risk.descent(start)
-        descent.may_fork &= self.settings.first_choice.stochastic
-        return descent
+        sgd_state = risk.sgd_state(start)
+        sgd_state.may_fork &= self.settings.first_choice.stochastic
+        return sgd_state
 
     def _minimise(
         self,
@@ -200,28 +219,36 @@ class Stages:
         risk = problem.risk(formula)
         # A tolerance or limit meant for a batch solver says nothing about a start.
         applies = solver is settings.asked_solver or settings.first_choice.stochastic
-        limits = settings.limits if applies else {}
-        epochs = planned_epochs(problem, formula)
+        limits = settings.limits if applies else Limits()
+        epochs = risk.planned_epochs
         if epochs and "tol" not in limits and (solver is None or solver.stochastic):
-            solver, most_epochs = Planned(epochs, self.is_trial, isinstance(start, Descent)), None
+            solver, most_epochs = Planned(epochs, self.is_trial, isinstance(start, SGDState)), None
         solver = solver or Automatic(most_epochs, self.guess, self.is_trial)
-        if solver.stochastic and not isinstance(start, Descent):
-            start = self._descent(risk, start)
-        elif start is None and not problem.structure.convex:
-            start = risk.descent(None).weights.ravel()  # at zero a network has no gradient
-        task = Task(risk, settings.penalty(self.alpha), start, self.monitor, self.rng, limits)
+        if solver.stochastic and not isinstance(start, SGDState):
+            start = self._sgd_state(risk, start)
+        elif start is None and not problem.predictor.scorer.convex:
+            start = risk.sgd_state(None).weights.ravel()  # at zero a network has no gradient
+        sgd_state, start = (start, None) if solver.stochastic else (None, start)
+        penalty = settings.penalty(self.alpha)
+        task = Task(risk, penalty, start, self.monitor, self.rng, limits, sgd_state)
         validation = self.validation.partial_loss if self.validation else None
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):
             result = solver.minimise(task)
-        descent = start if solver.stochastic else None
         brief = most_epochs is not None and not result.converged
-        return Stage(name, formula, self.alpha, solver, result, descent, brief)
+        return Stage(name, formula, self.alpha, solver, result, sgd_state, brief)
+
+
+def brief_epochs(problem: Problem, share: float = 1.0) -> int:
+    """The epochs of a start: more where they are cheap or have few steps."""
+    by_work = share * _BRIEF_EPOCHS * (LARGE_PASS / problem.work) ** 0.5
+    by_work = np.clip(by_work, 2, 4 * _BRIEF_EPOCHS)
+    return int(max(round(by_work), _BRIEF_STEPS // max(problem.n_steps, FEW_STEPS)))
 
 
 def first_loss(problem: Problem, settings: Settings, from_zero: bool = True) -> Loss:
     """The loss that is trained first; see `Loss.start`."""
-    counts = problem.counts if from_zero else None
-    return settings.target.start(problem.tables, counts, problem.structure.has_marginals)
+    exact = from_zero and problem.summary.is_exact
+    return settings.target.start(problem.tables, exact, problem.structure.has_marginals)
 
 
 def _may_be_wrong(tables: Tables) -> bool:
@@ -233,5 +260,5 @@ def _may_be_wrong(tables: Tables) -> bool:
 def _shifted(stage: Stage, problem: Problem, offsets: NDArray[np.float64]) -> Stage:
     if not offsets.any():
         return stage
-    problem.structure.shift_scores(stage.weights, offsets)
+    problem.predictor.shift_scores(stage.weights, offsets)
     return replace(stage, result=replace(stage.result, gap=None))

@@ -54,7 +54,7 @@ def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         "bytes": os.path.getsize(arguments.file),
         "classes": labels if isinstance(labels, list) else estimator.classes_.tolist(),
         "scheme": getattr(estimator, "scheme_", None),
-        "features": None if takes_structure else model.structure.n_features,
+        "features": None if takes_structure else model.compiled.n_features,
         "nonzero_weights": int(np.count_nonzero(weights)),
         "loss": estimator.loss,
         "stage": estimator.stage_,
@@ -69,7 +69,7 @@ def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
         for key, fact in facts.items()
         if fact not in (None, {})
     )
-    if hasattr(estimator, "top_features") and model.structure.scorer.linear:
+    if hasattr(estimator, "top_features") and model.predictor.scorer.linear:
         features = estimator.top_features(arguments.top)
         transitions = estimator.top_transitions(2 * arguments.top)
         facts["top_features"] = {str(label): pairs for label, pairs in features.items()}

@@ -14,9 +14,9 @@ from scipy import sparse
 
 from pslearn._data import Packed, Rows, Tables, aligned_zeros
 from pslearn._losses import loss_named
+from pslearn._predictors import CompiledPredictor
 from pslearn._training import Problem
 from pslearn.crfsuite._options import Options
-from pslearn.structures import CompiledChain
 
 _CURVATURE = 0.1  # of the likelihood in one label's score: about p (1 - p) early in training
 
@@ -27,13 +27,20 @@ class FreeRisk:
     smooth = True
 
     def __init__(
-        self, chain: CompiledChain, data: Packed, tables: Tables, free: NDArray[np.int64], c2: float
+        self,
+        chain: CompiledPredictor,
+        data: Packed,
+        tables: Tables,
+        free: NDArray[np.int64],
+        c2: float,
     ) -> None:
         problem = Problem.of(chain, data, tables)
         self._risk = problem.risk(loss_named("likelihood", "softmax").formula(tables))
         self._free, self._n_examples = free, problem.n_examples
         self._all = aligned_zeros((chain.n_weights,), np.float64)
-        self._steps = _step_sizes(data, chain.n_states, c2)[free // chain.stride]
+        self._steps = _step_sizes(data, chain.structure.n_states, c2)[
+            free // chain.structure.stride
+        ]
         self.n_weights, self.convex = len(free), self._risk.convex
         self.last_gradient = np.zeros(len(free))
 

@@ -14,29 +14,29 @@ _WAIT_FOR_WORKERS = 120  # seconds
 
 
 class Cluster:
-    """Shards in a fixed number of lanes, each resident on one worker.
+    """Shards in a fixed number of groups, each resident on one worker.
 
-    A lost worker's lanes move to the others. Lanes and the order of their sum stay as they were,
+    A lost worker's groups move to the others. Groups and the order of their sum stay as they were,
     so the result does not depend on what happened to the workers.
     """
 
-    def __init__(self, client: Any, shards: Sequence[Shard], n_lanes: int) -> None:
-        self._client, self._shards = client, shards
-        self.lanes = [range(k, len(shards), n_lanes) for k in range(min(n_lanes, len(shards)))]
-        self._resident: dict[int, tuple[str, list[Any]]] = {}  # lane -> worker, futures of shards
+    def __init__(self, client: Any, shards: Sequence[Shard], n_groups: int) -> None:
+        self.client, self._shards = client, shards
+        self.groups = [range(k, len(shards), n_groups) for k in range(min(n_groups, len(shards)))]
+        self._resident: dict[int, tuple[str, list[Any]]] = {}  # group -> worker, futures of shards
 
-    def sum(self, function: Callable[..., Any], shared: Any, lanes: list[int]) -> Any:
-        """The sum of ``function(lane, its shards, shared)`` over ``lanes``."""
+    def sum(self, function: Callable[..., Any], shared: Any, groups: list[int]) -> Any:
+        """The sum of ``function(group, its shards, shared)`` over ``groups``."""
         from distributed import KilledWorker
 
         for attempt in range(1, _ATTEMPTS + 1):
-            workers = live_workers(self._client)
+            workers = live_workers(self.client)
             try:
-                return self._try_sum(function, shared, lanes, workers)
+                return self._try_sum(function, shared, groups, workers)
             except Exception as error:
                 # A call that races with a worker's death fails in many ways, KeyError among them.
                 lost = isinstance(error, CancelledError | KilledWorker | OSError)
-                if not lost and set(workers) <= self._client.nthreads().keys():
+                if not lost and set(workers) <= self.client.nthreads().keys():
                     raise
                 if attempt == _ATTEMPTS:
                     raise RuntimeError(
@@ -46,16 +46,16 @@ class Cluster:
                 time.sleep(0.2 * attempt)  # until the scheduler has noticed
 
     def _try_sum(
-        self, function: Callable[..., Any], shared: Any, lanes: list[int], workers: list[str]
+        self, function: Callable[..., Any], shared: Any, groups: list[int], workers: list[str]
     ) -> Any:
-        client = self._client
+        client = self.client
         self._settle(workers)
         # Sent once; the other workers fetch it from their peers.
-        sent = _send(client, shared, self._resident[lanes[0]][0])
+        sent = _send(client, shared, self._resident[groups[0]][0])
         level = []
-        for lane in lanes:
-            worker, shards = self._resident[lane]
-            level.append((worker, _submit(client, worker, function, lane, shards, sent)))
+        for group in groups:
+            worker, shards = self._resident[group]
+            level.append((worker, _submit(client, worker, function, group, shards, sent)))
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=False)
             added = [(at, _submit(client, at, operator.add, a, b)) for (at, a), (_, b) in pairs]
@@ -64,24 +64,24 @@ class Cluster:
 
     def _settle(self, workers: list[str]) -> None:
         self._resident = {
-            lane: (worker, futures)
-            for lane, (worker, futures) in self._resident.items()
+            group: (worker, futures)
+            for group, (worker, futures) in self._resident.items()
             if worker in workers and all(future.status == "finished" for future in futures)
         }
-        for lane, numbers in enumerate(self.lanes):
-            if lane not in self._resident:
+        for group, numbers in enumerate(self.groups):
+            if group not in self._resident:
                 taken = [worker for worker, _ in self._resident.values()]
                 worker = min(workers, key=taken.count)
-                self._resident[lane] = worker, self._place(numbers, worker)
+                self._resident[group] = worker, self._place(numbers, worker)
 
     def _place(self, numbers: range, worker: str) -> list[Any]:
         """A worker that sees a shard's file maps it. Any other is sent the contents."""
         shards = [self._shards[i] for i in numbers]
-        sent = [_send(self._client, shard, worker) for shard in shards]
-        checks = [_submit(self._client, worker, _can_load, future) for future in sent]
+        sent = [_send(self.client, shard, worker) for shard in shards]
+        checks = [_submit(self.client, worker, _can_load, future) for future in sent]
         return [
-            future if loads else _send(self._client, MemoryShard(shard.load()), worker)
-            for shard, future, loads in zip(shards, sent, self._client.gather(checks), strict=True)
+            future if loads else _send(self.client, MemoryShard(shard.load()), worker)
+            for shard, future, loads in zip(shards, sent, self.client.gather(checks), strict=True)
         ]
 
 

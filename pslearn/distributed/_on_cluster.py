@@ -1,72 +1,89 @@
 """The backend whose passes run on a cluster."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import MemoryShard, Shard, aligned_zeros
-from pslearn._training import Choice, Expired, MeanLoss, OnShards, Problem, Progress
+from pslearn._data import MemoryShard, Packed, Shard, Subset, aligned_zeros
+from pslearn._training import BatchLoss, Expired, Members, OnShards, Problem, Progress
 from pslearn.distributed._cluster import Cluster, live_workers
-from pslearn.solvers import Descent, Moves, Penalty, fork, join_counters, join_penalty, join_rows
+from pslearn.solvers import (
+    ElasticNet,
+    Moves,
+    SGDState,
+    fork,
+    join_counters,
+    join_penalty,
+    join_rows,
+)
 
-_SHARDS_PER_LANE = 4  # with fewer, lanes differ too much in size, so the examples are dealt anew
+_SHARDS_PER_GROUP = 4  # with fewer, groups differ too much in size, so the examples are dealt anew
 
 
 @dataclass(frozen=True, eq=False)
 class OnCluster(OnShards):
-    """Trial fits and checks on held-back examples are small, and stay with the client."""
+    """Trial fits and checks on held-out examples are small, and stay with the client."""
 
     cluster: Cluster
 
-    def add_gradient(self, risk: MeanLoss, w: NDArray, gradient: NDArray | None) -> float:
-        summed: _Total = self._sum(risk, _total, (_Sparse.of(w.astype(np.float64, copy=False)),))
+    def relabelled(self, function: Callable[[Packed], Packed]) -> "OnCluster":
+        """The client relabels. The workers get the new shards when a pass first needs them."""
+        return _on_cluster(
+            super().relabelled(function), self.cluster.client, len(self.cluster.groups)
+        )
+
+    def add_gradient(self, loss: BatchLoss, w: NDArray, gradient: NDArray | None) -> float:
+        summed: _Total = self._sum(loss, _total, (_Sparse.of(w.astype(np.float64, copy=False)),))
         if gradient is not None:
             summed.gradient.add_to(gradient)
         return summed.value
 
     def descend(
         self,
-        risk: MeanLoss,
-        descent: Descent,
-        penalty: Penalty,
+        loss: BatchLoss,
+        state: SGDState,
+        penalty: ElasticNet,
         rng: np.random.Generator,
         expired: Expired,
     ) -> Progress:
-        """Each lane makes a whole pass from the same weights, and then they are mixed."""
-        # Forks start their own lag, and need only know whether there is one.
-        sent = replace(descent, lag=None if descent.lag is None else np.empty(0))
-        summed: _Epoch = self._sum(risk, _epoch, (sent, penalty, int(rng.integers(2**63))))
-        squared_norm = join_rows(descent, [summed.moves], risk.nonnegative)
-        join_counters(descent, [summed.moves])
-        penalised = join_penalty(descent, [summed.moves], penalty, squared_norm)
+        """Each group makes a whole pass from the same weights, and then they are mixed."""
+        # Forks start their own sum of updates, and need only know whether there is one.
+        sent = replace(state, update_sum=None if state.update_sum is None else np.empty(0))
+        summed: _Epoch = self._sum(loss, _epoch, (sent, penalty, int(rng.integers(2**63))))
+        squared_norm = join_rows(state, [summed.moves], loss.nonnegative)
+        join_counters(state, [summed.moves])
+        penalised = join_penalty(state, [summed.moves], penalty, squared_norm)
         return Progress(summed.total, summed.moves.n_steps, penalised)
 
-    def _sum(self, risk: MeanLoss, function: Any, arguments: tuple) -> Any:
-        choices = [[self.choices[i] for i in lane] for lane in self.cluster.lanes]
-        busy = [lane for lane, own in enumerate(choices) if any(c.n_examples for c in own)]
-        bare = replace(risk, problem=replace(risk.problem, backend=OnShards((), ())))
-        return self.cluster.sum(function, _Call(bare, choices, arguments), busy)
+    def _sum(self, loss: BatchLoss, function: Any, arguments: tuple) -> Any:
+        members = [[self.members[i] for i in group] for group in self.cluster.groups]
+        busy = [group for group, own in enumerate(members) if any(m.n_examples for m in own)]
+        return self.cluster.sum(function, _Call(loss, members, arguments), busy)
 
 
 def spread(problem: Problem, client: Any) -> Problem:
-    """``problem`` with one lane of shards for each of the client's workers."""
-    n_lanes, backend = len(live_workers(client)), problem.backend
+    """``problem`` with one group of shards for each of the client's workers."""
+    n_groups, backend = len(live_workers(client)), problem.backend
     if not isinstance(backend, OnShards) or (
-        len(backend.shards) < _SHARDS_PER_LANE * n_lanes and len(backend.shards) % n_lanes
+        len(backend.shards) < _SHARDS_PER_GROUP * n_groups and len(backend.shards) % n_groups
     ):
-        backend = _dealt(list(backend.pieces()), n_lanes)
-    cluster = Cluster(client, backend.shards, n_lanes)
-    return replace(problem, backend=OnCluster(backend.shards, backend.choices, cluster))
+        backend = _dealt(list(backend.batches(with_unlabelled=True)), n_groups)
+    return replace(problem, backend=_on_cluster(backend, client, n_groups))
 
 
-def _dealt(pieces: list[Any], n_lanes: int) -> OnShards:
-    n_cuts = min(n_lanes, -(-2 * _SHARDS_PER_LANE * n_lanes // max(len(pieces), 1)))
+def _on_cluster(backend: OnShards, client: Any, n_groups: int) -> OnCluster:
+    return OnCluster(backend.shards, backend.members, Cluster(client, backend.shards, n_groups))
+
+
+def _dealt(batches: list[Subset], n_groups: int) -> OnShards:
+    n_cuts = min(n_groups, -(-2 * _SHARDS_PER_GROUP * n_groups // max(len(batches), 1)))
     shards = [
-        _Slice(MemoryShard(piece.data), examples)
-        for piece in pieces
-        for examples in np.array_split(piece.examples, n_cuts)
+        _Slice(MemoryShard(batch.data), examples)
+        for batch in batches
+        for examples in np.array_split(batch.examples, n_cuts)
     ]
     return OnShards.of(shards)
 
@@ -78,7 +95,7 @@ class _Slice:
     shard: Shard
     examples: NDArray[np.int64]
 
-    def load(self) -> Any:
+    def load(self) -> Packed:
         return self.shard.load().take(self.examples)
 
     def fingerprint(self) -> list[Any]:
@@ -90,16 +107,11 @@ class _Slice:
 
 @dataclass(frozen=True, eq=False)
 class _Call:
-    """All that the lanes need for one pass, beside the shards that they hold."""
+    """All that the groups need for one pass, beside the shards that they hold."""
 
-    without_shards: MeanLoss
-    choices: list[list[Choice]]  # by lane
+    loss: BatchLoss
+    members: Sequence[Sequence[Members]]  # by group
     arguments: tuple
-
-    def risk(self, lane: int, shards: list[Shard]) -> MeanLoss:
-        risk = self.without_shards
-        problem = replace(risk.problem, backend=OnShards(shards, self.choices[lane]))
-        return replace(risk, problem=problem)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,17 +154,17 @@ class _Epoch:
         return _Epoch(self.total + other.total, self.moves + other.moves)
 
 
-def _total(lane: int, shards: list[Shard], call: _Call) -> _Total:
-    risk, (w,) = call.risk(lane, shards), call.arguments
-    gradient = aligned_zeros((risk.n_weights,), np.float64)
-    value = risk.problem.backend.add_gradient(risk, w.dense(), gradient)
+def _total(group: int, shards: list[Shard], call: _Call) -> _Total:
+    backend, (w,) = OnShards(shards, call.members[group]), call.arguments
+    gradient = aligned_zeros((w.size,), np.float64)
+    value = backend.add_gradient(call.loss, w.dense(), gradient)
     return _Total(value, _Sparse.of(gradient))
 
 
-def _epoch(lane: int, shards: list[Shard], call: _Call) -> _Epoch:
-    descent, penalty, seed = call.arguments
-    forked = fork(descent, aligned_zeros(descent.weights.shape, descent.weights.dtype))
-    rng = np.random.default_rng([seed, lane])
-    risk: Any = call.risk(lane, shards)
-    progress = risk.problem.backend.descend(risk, forked, penalty, rng, lambda: False)
-    return _Epoch(progress.total, Moves.of(forked, descent, penalty.alpha))
+def _epoch(group: int, shards: list[Shard], call: _Call) -> _Epoch:
+    state, penalty, seed = call.arguments
+    forked = fork(state, aligned_zeros(state.weights.shape, state.weights.dtype))
+    rng = np.random.default_rng([seed, group])
+    backend = OnShards(shards, call.members[group])
+    progress = backend.descend(call.loss, forked, penalty, rng, lambda: False)
+    return _Epoch(progress.total, Moves.of(forked, state, penalty.alpha))

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from pslearn._common import thread_count
 from pslearn._core.watch import hurry_when
 from pslearn._data import Packed, Tables
-from pslearn._model import Model, Query, carried
+from pslearn._model import Extras, Model, Query, warm_weights
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import PathLike, Stored
 from pslearn._training import (
     Labels,
@@ -28,6 +29,7 @@ from pslearn.annotation import Codebook, mean_cost, task_cost
 from pslearn.estimators import _stored
 from pslearn.estimators._searching import warn_if_channel_is_searched
 from pslearn.solvers import Monitor
+from pslearn.structures import CompiledStructure
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +40,10 @@ class Prepared:
     codebook: Codebook
     problem: Problem
     counts: NDArray[np.int64]  # of each code, earlier fits included
-    extras: dict[str, Any]  # plain data that the estimator keeps in its model
-    structure: Any = None  # the model's, if the weights were trained on a stand-in for it
+    extras: Extras
+    predictor: Predictor | None = (
+        None  # the model's, if the weights were trained on a stand-in for it
+    )
     word_ids: Callable[[], NDArray | None] | None = None  # see `Labels`
 
 
@@ -91,15 +95,15 @@ class Estimator(Stored, BaseEstimator):
         """X without codes. With ``grow`` the encoder learns from it."""
         raise NotImplementedError
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> Any:
+    def _structure(self, n_states: int, data: Packed) -> CompiledStructure:
         raise NotImplementedError
 
     def _label_shapes(self, data: Packed) -> Any:
         """Each example's number or shape of labels; None if y is flat."""
         return data.lengths
 
-    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> dict[str, Any]:
-        return {}
+    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
+        return Extras()
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         """The subclass's fitted attributes."""
@@ -227,8 +231,9 @@ class Estimator(Stored, BaseEstimator):
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
         """The weights of a warm start."""
-        structure: Any = prepared.problem.structure
-        return carried(old, structure, self._decisions(prepared.codebook)).ravel()
+        predictor = prepared.problem.predictor
+        assert isinstance(predictor, CompiledPredictor)
+        return warm_weights(old, predictor, self._decisions(prepared.codebook)).ravel()
 
     def _prepare(
         self,
@@ -247,8 +252,8 @@ class Estimator(Stored, BaseEstimator):
         data = self._pack(encoder, X, True, **layout)
         codes = codebook.encode(y, self._label_shapes(data), self._unit)
         counts = np.bincount(codes, minlength=codebook.n_codes)
-        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, data)
-        problem = self._problem(structure, replace(data, codes=codes), tables, sample_weight)
+        tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
+        problem = self._problem(predictor, replace(data, codes=codes), tables, sample_weight)
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
     def _require_labels(self, y: Any) -> None:
@@ -271,22 +276,25 @@ class Estimator(Stored, BaseEstimator):
         codebook: Codebook,
         counts: NDArray[np.int64],
         data: Any,
-    ) -> tuple[Tables, Any]:
-        """The tables and structure of a model that fits in memory. ``counts`` gains the old."""
+    ) -> tuple[Tables, CompiledPredictor]:
+        """The tables and predictor of a model that fits in memory. ``counts`` gains the old."""
         if old is not None:
             counts[: len(old.counts)] += old.counts
         n_classes, n_features = len(codebook.classes), encoder.n_dense + encoder.n_sparse
         # Before the tables, which take long for as many classes as would be refused.
         check_memory(n_classes * n_features, n_classes, n_features, settings.first_choice)
         tables = self._tables(codebook, counts)
-        structure = self._structure(settings.target.n_states(tables), n_features, data)
+        structure = self._structure(settings.target.n_states(tables), data)
         settings.check_structure(structure)
-        check_memory(structure.n_weights, n_classes, n_features, settings.first_choice)
-        return tables, structure
+        predictor = CompiledPredictor(structure, n_features)
+        check_memory(predictor.n_weights, n_classes, n_features, settings.first_choice)
+        return tables, predictor
 
-    def _problem(self, structure: Any, data: Packed, tables: Tables, sample_weight: Any) -> Problem:
+    def _problem(
+        self, predictor: Predictor, data: Packed, tables: Tables, sample_weight: Any
+    ) -> Problem:
         data = replace(data, sample_weight=checked_weights(sample_weight, len(data), self._unit))
-        return Problem.of(structure, data, tables, thread_count(self.n_jobs))
+        return Problem.of(predictor, data, tables, thread_count(self.n_jobs))
 
     def _held_labels(
         self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
@@ -304,7 +312,7 @@ class Estimator(Stored, BaseEstimator):
             data, tables = self._held_labels(
                 encoder, prepared.codebook, data, validation[1], problem.tables.task_cost
             )
-            held = Problem.of(problem.structure, data, tables)
+            held = Problem.of(problem.predictor, data, tables)
             if not held.n_examples:
                 raise ValueError("y has no label anywhere.")
         except ValueError as error:
@@ -316,7 +324,7 @@ class Estimator(Stored, BaseEstimator):
         return Model(
             prepared.encoder,
             codebook,
-            prepared.structure or prepared.problem.structure,
+            prepared.predictor or prepared.problem.predictor,
             trained.weights.astype(np.float32, copy=False),
             self._decisions(codebook),
             costs,
@@ -325,7 +333,7 @@ class Estimator(Stored, BaseEstimator):
             trained.temperature,
             prepared.counts,
             prepared.extras,
-            trained.descent,
+            trained.sgd_state,
         )
 
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:

@@ -32,7 +32,7 @@ def best_paths(model: Model, query: Query, n: int) -> list[Paths]:
             for i, (start, stop) in enumerate(pairwise([0, *ends]))
         ]
 
-    found = model.structure.without_beam().map_scores(
+    found = model.compiled.with_structure(model.structure.without_beam()).map_scores(
         paths, data, model.weights, table=model.pin_table(query), n_threads=query.n_threads
     )
     return [sequence for chunk in found for sequence in chunk]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from pslearn._data import Packed
 from pslearn._features import MatrixEncoder, is_frame
 from pslearn._model import Model, Query
-from pslearn._storage import conforms, require
+from pslearn._storage import require
 from pslearn._training import Settings
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._feature_estimator import FeatureEstimator
@@ -64,7 +64,7 @@ class Classifier(ClassifierMixin, FeatureEstimator):
     @property
     def feature_names_in_(self) -> NDArray:
         """The names of the columns of X, if it was a data frame that had them."""
-        names = self._fitted().extras.get("feature_names")
+        names = self._fitted().extras.feature_names
         if names is None:
             raise AttributeError("feature_names_in_ is set only by an X with named columns")
         return np.array(names, dtype=object)
@@ -88,20 +88,19 @@ class Classifier(ClassifierMixin, FeatureEstimator):
         if old is None:
             names = list(getattr(X, "columns", ()))
             named = names and all(isinstance(name, str) for name in names)
-            extras = {"feature_names": [str(name) for name in names] if named else None}
+            kept = [str(name) for name in names] if named else None
         else:
             self._check_columns(X)
-            extras = old.extras
+            kept = old.extras.feature_names
         prepared = self._read(settings, old, X, y, sample_weight, classes, **layout)
-        return replace(prepared, extras=extras | prepared.extras)
+        return replace(prepared, extras=replace(prepared.extras, feature_names=kept))
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         self._check_columns(X)
         return super()._query(model, X, pinned, **layout)
 
     def _check_stored(self, model: Model) -> None:
-        names = model.extras["feature_names"]
-        require(conforms(names, list[str] | None), "the feature names")
+        names = model.extras.feature_names
         require(names is None or len(names) == model.encoder.n_inputs, "the feature names")
 
     def _check_columns(self, X: Any) -> None:

@@ -16,7 +16,7 @@ from pslearn._losses import widened
 from pslearn._model import Model
 from pslearn._storage import require
 from pslearn._training import Problem
-from pslearn.solvers import Descent
+from pslearn.solvers import SGDState
 from pslearn.structures import CompiledSemiMarkov
 
 _LONGEST = 2 ** np.arange(CompiledSemiMarkov.n_length_rows)  # of each bin; a last one has the rest
@@ -26,17 +26,17 @@ _PRIOR_SIZES = 2.0 ** np.arange(12)  # the geometric law may count for this many
 _LEAST_GAIN = 2.0  # nats by which the counts must beat that law; 1 class in 100 does by chance
 
 
-def earlier_tally(old: Model | None, classes: list[Any]) -> dict[str, NDArray[np.int64]]:
-    """The extras that carry on the lengths that an earlier model has counted."""
-    if old is None or "lengths" not in old.extras:
-        return {}
+def earlier_tally(old: Model | None, classes: list[Any]) -> NDArray[np.int64] | None:
+    """The lengths that an earlier model has counted."""
+    if old is None or old.extras.lengths is None:
+        return None
     tally = np.zeros((len(classes), _TALLY_WIDTH), np.int64)
-    tally[[classes.index(value) for value in old.codebook.classes.tolist()]] = old.extras["lengths"]
-    return {"lengths": tally}
+    tally[[classes.index(value) for value in old.codebook.classes.tolist()]] = old.extras.lengths
+    return tally
 
 
 def check_tally(model: Model) -> None:
-    tally = model.extras.get("lengths")
+    tally = model.extras.lengths
     if tally is not None:
         fits = tally.shape == (model.n_classes, _TALLY_WIDTH) and tally.dtype.kind == "i"
         require(fits and (tally >= 0).all(), "the lengths of the segments")
@@ -44,9 +44,11 @@ def check_tally(model: Model) -> None:
 
 def with_durations(model: Model, problem: Problem) -> Model:
     """``model`` is a chain that was trained on ``problem``."""
-    chain, tally = model.structure, model.extras.get("lengths", 0) + _tally(model, problem)
-    structure = CompiledSemiMarkov(chain.n_states, chain.n_features, scorer=chain.scorer)
-    weights = _widened_rows(model.weights.reshape(chain.shape), chain.n_pairwise_rows, 0)
+    chain, tally = model.compiled.structure, _tally(model, problem)
+    if model.extras.lengths is not None:
+        tally += model.extras.lengths
+    structure = CompiledSemiMarkov(chain.n_states)
+    weights = _widened_rows(model.weights.reshape(model.compiled.shape), chain.n_pairwise_rows, 0)
     for k, row in enumerate(tally):
         by_bin = model.temperature * _log_ratios(row[:-1], row[-1])
         # A run earns its bin's row and all the longer ones, and nothing beyond the last of them.
@@ -54,21 +56,22 @@ def with_durations(model: Model, problem: Problem) -> Model:
         weights[chain.n_pairwise_rows : structure.n_pairwise_rows, k] = rows
     return replace(
         model,
-        structure=structure,
+        predictor=model.predictor.with_structure(structure),
         weights=weights.ravel(),
-        extras=model.extras | {"lengths": tally},
-        descent=model.descent and _widened_descent(model.descent, chain.n_pairwise_rows),
+        extras=replace(model.extras, lengths=tally),
+        sgd_state=model.sgd_state and _widened_state(model.sgd_state, chain.n_pairwise_rows),
     )
 
 
 def _tally(model: Model, problem: Problem) -> NDArray[np.int64]:
     """Count the inner segments of the best labellings that the labels allow."""
-    tables, n_states = problem.tables, problem.structure.n_states
-    evidence = widened(model.temperature * tables.evidence, n_states)
-    structure = problem.structure.with_onsets(tables.onsets)
+    predictor, n_states = problem.predictor, problem.structure.n_states
     tally = np.zeros((n_states, _TALLY_WIDTH), np.int64)
-    for data, examples in problem.backend.pieces():
-        states = structure.decode(data, model.weights, examples, table=evidence)
+    for data, examples in problem.batches():
+        tables = problem.tables_of(data)
+        evidence = widened(model.temperature * tables.evidence, n_states)
+        given_labels = predictor.with_structure(problem.structure.with_onsets(tables.onsets))
+        states = given_labels.decode(data, model.weights, examples, table=evidence)
         ends = offsets_of(data.lengths[examples])
         borders = np.union1d(np.flatnonzero(np.diff(states)) + 1, ends)
         inside = ~np.isin(borders, ends)
@@ -106,9 +109,12 @@ def _widened_rows(matrix: NDArray, at: int, fill: Any) -> NDArray:
     return widened_matrix
 
 
-def _widened_descent(descent: Descent, at: int) -> Descent:
-    rows = _widened_rows(descent.rows, at, [descent.least_squares, 0])
-    if descent.lag is None:
-        return replace(descent, rows=rows)
-    weights, lag = _widened_rows(descent.weights, at, 0), _widened_rows(descent.lag, at, 0)
-    return replace(descent, weights=weights, rows=rows, lag=lag)
+def _widened_state(sgd_state: SGDState, at: int) -> SGDState:
+    rows = _widened_rows(sgd_state.accumulators, at, [sgd_state.initial_accumulator, 0])
+    if sgd_state.update_sum is None:
+        return replace(sgd_state, accumulators=rows)
+    weights, update_sum = (
+        _widened_rows(sgd_state.weights, at, 0),
+        _widened_rows(sgd_state.update_sum, at, 0),
+    )
+    return replace(sgd_state, weights=weights, accumulators=rows, update_sum=update_sum)

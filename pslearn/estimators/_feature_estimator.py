@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._model import Model, carried_descent, pruned
-from pslearn._scorers import Borrowed
+from pslearn._model import Model, pruned, warm_sgd_state
+from pslearn._predictors import CompiledPredictor
+from pslearn._scorers import SklearnScorer
 from pslearn._training import (
     Problem,
     Settings,
@@ -18,7 +19,7 @@ from pslearn._training import (
     train_more,
 )
 from pslearn.estimators._base import Estimator, Prepared
-from pslearn.estimators._scorer_choice import borrowed, check_scorer, with_hidden_layer
+from pslearn.estimators._scorer_choice import check_scorer, sklearn_scorer, with_hidden_layer
 from pslearn.solvers import Monitor
 
 
@@ -40,8 +41,8 @@ class FeatureEstimator(Estimator):
     @property
     def estimator_(self) -> Any:
         """The fitted copy of ``estimator``. Its classes are places in ``classes_``."""
-        scorer = self._fitted().structure.scorer
-        if not isinstance(scorer, Borrowed):
+        scorer = self._fitted().predictor.scorer
+        if not isinstance(scorer, SklearnScorer):
             raise AttributeError("estimator_ is set only by a fit with estimator=")
         return scorer.classifier
 
@@ -90,12 +91,12 @@ class FeatureEstimator(Estimator):
         if options["checkpoint"] is not None:
             raise ValueError("A checkpoint cannot resume a scikit-learn estimator. Leave it out.")
         n_classes, labels = len(prepared.codebook.classes), self._labels(prepared)
-        template = borrowed(self._classifier, prepared.encoder, n_classes, settings)
+        template = sklearn_scorer(self._classifier, prepared.encoder, n_classes, settings)
         inner, trained, scorer = fit_with_classifier(
             template, problem, labels, settings, monitor, rng, options["validation"]
         )
-        structure = replace(problem.structure, scorer=scorer)  # type: ignore[type-var]
-        return replace(prepared, problem=inner, structure=structure), trained
+        predictor = replace(problem.predictor, scorer=scorer)
+        return replace(prepared, problem=inner, predictor=predictor), trained
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **layout: Any) -> Self:
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
@@ -121,13 +122,18 @@ class FeatureEstimator(Estimator):
         problem = as_read(prepared.problem, self._labels(prepared), settings, monitor, rng)
         if old is not None and not problem.n_examples:
             return self
-        descent = problem.risk(first_loss(problem, settings).formula(problem.tables)).descent(None)
+        sgd_state = problem.risk(first_loss(problem, settings).formula(problem.tables)).sgd_state(
+            None
+        )
         if old is not None:
-            structure: Any = problem.structure
-            descent = carried_descent(old, descent, structure, self._decisions(prepared.codebook))
-        rng = np.random.default_rng([int(rng.integers(2**63)), descent.n_steps])
+            predictor = problem.predictor
+            assert isinstance(predictor, CompiledPredictor)
+            sgd_state = warm_sgd_state(
+                old, sgd_state, predictor, self._decisions(prepared.codebook)
+            )
+        rng = np.random.default_rng([int(rng.integers(2**63)), sgd_state.n_steps])
         alpha = None if settings.tunes_alpha else float(settings.alpha)
-        trained = train_more(problem, settings, monitor, rng, descent, alpha)
+        trained = train_more(problem, settings, monitor, rng, sgd_state, alpha)
         if old is not None:
             trained = replace(trained, history=self.history_ + trained.history)
         return self._adopt(prepared, settings, trained)

@@ -143,7 +143,7 @@ class GraphLabeler(FeatureEstimator):
         """
         model = self._fitted()
         structure, edges, k = model.structure, model.encoder.edges, model.structure.n_states
-        tables = structure.split(model.weights)[0][:, :k].reshape(-1, k, k).astype(np.float64)
+        tables = model.compiled.split(model.weights)[0][:, :k].reshape(-1, k, k).astype(np.float64)
         tables[1:] *= edges.scale[:, None, None]
         tables[0] -= np.tensordot(edges.shift, tables[1:], 1)
         assert isinstance(structure, Forest)
@@ -155,11 +155,11 @@ class GraphLabeler(FeatureEstimator):
     def _pack(self, encoder: GraphEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
         return encoder.pack(X)
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> Forest:
+    def _structure(self, n_states: int, data: Packed) -> Forest:
         if not isinstance(self.directed, bool | np.bool_):
             raise ValueError(f"directed must be True or False, got {self.directed!r}")
         kind = Forest if data.geometry.exact else Loopy
-        return kind(n_states, n_features, data.geometry.features.shape[1], bool(self.directed))
+        return kind(n_states, data.geometry.features.shape[1], bool(self.directed))
 
     def _check_stored(self, model: Model) -> None:
         require(model.structure.n_edge_features == 1 + model.encoder.edges.width, "the edges")

@@ -13,7 +13,8 @@ from sklearn.utils import Tags
 from pslearn._common import thread_count, warn
 from pslearn._data import MISSING, LabelTable, Packed, Tables
 from pslearn._losses import Loss
-from pslearn._model import Model
+from pslearn._model import Extras, Model
+from pslearn._predictors import MultiLabelPredictor
 from pslearn._storage import require
 from pslearn._training import Problem, Settings, check_memory
 from pslearn.annotation import NO, VOTES, YES, Channel, Codebook, missing_values, read_indicators
@@ -108,7 +109,7 @@ class MultiLabelClassifier(Classifier):
         if values.dtype == object:
             names = [np.nan if name is None else name for name in values.tolist()]
             values = np.array(names, object if any(isinstance(n, str) for n in names) else None)
-        if not model.extras["sparse_output"] or values.dtype == object:
+        if not model.extras.sparse_output or values.dtype == object:
             return np.concatenate(self._map(model, X, lambda u: values[_decide(model, u)]))
         blocks = self._map(model, X, lambda u: sparse.csr_array(values[_decide(model, u)]))
         return sparse.vstack(blocks, format="csr")
@@ -116,12 +117,12 @@ class MultiLabelClassifier(Classifier):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The (n_rows, n_labels) probabilities that each label is truly present."""
         model = self._fitted()
-        return np.concatenate(self._map(model, X, lambda unary: _chances(model, unary)))
+        return np.concatenate(self._map(model, X, lambda unary: _probabilities(model, unary)))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The (n_rows, n_labels) scores of 1 over 0: ``X @ coef_.T + intercept_``."""
         model = self._fitted()
-        return np.concatenate(self._map(model, X, _layout(model).margins), dtype=np.float64)
+        return np.concatenate(self._map(model, X, _structure(model).margins), dtype=np.float64)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, mask: Any = None) -> float:
         """The accuracy over the known entries of y: one less the Hamming loss.
@@ -143,7 +144,7 @@ class MultiLabelClassifier(Classifier):
         examples, cost = data.labelled(), tables.cost + tables.cost_offset[:, None]
         if not len(examples):
             raise ValueError("y has no label to score against: each is missing or has no weight.")
-        totals = _layout(model).totals(
+        totals = _predictor(model).totals(
             data,
             examples,
             model.weights,
@@ -156,17 +157,17 @@ class MultiLabelClassifier(Classifier):
     @property
     def coef_(self) -> NDArray[np.float64]:
         """The (n_labels, n_features) weights, in the units of X."""
-        return super().coef_[_layout(self._fitted()).yes]
+        return super().coef_[_structure(self._fitted()).yes]
 
     @property
     def intercept_(self) -> NDArray[np.float64]:
         """The (n_labels,) constant scores."""
-        return _layout(self._fitted()).margins(super().intercept_[None])[0]
+        return _structure(self._fitted()).margins(super().intercept_[None])[0]
 
     def _map(self, model: Model, X: Any, function: Callable[[NDArray], Any]) -> list[Any]:
         """``function`` of the scores of each chunk of rows; of one empty chunk if X has none."""
-        query, structure = self._query(model, X), model.structure
-        found = structure.map_scores(
+        query, structure = self._query(model, X), _structure(model)
+        found = _predictor(model).map_scores(
             lambda oracle, chunk, unary: function(unary),
             query.data,
             model.weights,
@@ -176,11 +177,11 @@ class MultiLabelClassifier(Classifier):
 
     def _check_stored(self, model: Model) -> None:
         super()._check_stored(model)
-        require(isinstance(model.structure, MultiLabel), "the structure")
-        require(isinstance(model.extras["sparse_output"], bool), "the form of the output")
+        require(isinstance(model.predictor, MultiLabelPredictor), "the structure")
+        require(isinstance(model.extras.sparse_output, bool), "the form of the output")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
-        return {"classes_": np.arange(_layout(model).n_labels)}
+        return {"classes_": np.arange(_structure(model).n_labels)}
 
     def _read(
         self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
@@ -206,11 +207,11 @@ class MultiLabelClassifier(Classifier):
         check_memory(n_states * (n_features + 1), table.n_labels, n_features, settings.first_choice)
         prior = tuple(_prior_scores(table, tables, settings.target).tolist())
         if old is not None:
-            _check_continues(_layout(old), table.n_labels, n_decisions)
-            prior = _layout(old).prior + prior[_layout(old).n_labels :]
-        structure = MultiLabel(n_states, n_features, prior)
-        problem = self._problem(structure, _with_labels(data, table), tables, rest[0])
-        extras = {"sparse_output": sparse.issparse(y)}
+            _check_continues(_structure(old), table.n_labels, n_decisions)
+            prior = _structure(old).prior + prior[_structure(old).n_labels :]
+        predictor = MultiLabelPredictor(MultiLabel(n_states, prior), n_features)
+        problem = self._problem(predictor, _with_labels(data, table), tables, rest[0])
+        extras = Extras(sparse_output=sparse.issparse(y))
         return Prepared(encoder, codebook, problem, counts, extras)
 
     def _channel(self) -> Any:
@@ -240,7 +241,7 @@ class MultiLabelClassifier(Classifier):
 
     def _validation(self, prepared: Prepared, validation: Any) -> Problem:
         held = super()._validation(prepared, validation)
-        _check_width(next(held.backend.pieces()).data.geometry, held.structure, "In validation: ")
+        _check_width(next(held.batches()).data.geometry, held.structure, "In validation: ")
         return held
 
 
@@ -272,13 +273,17 @@ def _prior_scores(y: LabelTable, tables: Tables, loss: Loss) -> NDArray[np.float
     return log_odds if loss.smooth or loss.annealed else np.clip(log_odds, -1, 1)
 
 
-def _layout(model: Model) -> MultiLabel:
-    assert isinstance(model.structure, MultiLabel)
-    return model.structure
+def _predictor(model: Model) -> MultiLabelPredictor:
+    assert isinstance(model.predictor, MultiLabelPredictor)
+    return model.predictor
 
 
-def _chances(model: Model, unary: NDArray) -> NDArray[np.float64]:
-    margins = _layout(model).margins(unary).astype(np.float64)
+def _structure(model: Model) -> MultiLabel:
+    return _predictor(model).structure
+
+
+def _probabilities(model: Model, unary: NDArray) -> NDArray[np.float64]:
+    margins = _structure(model).margins(unary).astype(np.float64)
     if model.rule == "projection":
         return np.clip((1 + margins) / 2, 0, 1)
     return expit(margins / model.temperature)
@@ -286,9 +291,9 @@ def _chances(model: Model, unary: NDArray) -> NDArray[np.float64]:
 
 def _decide(model: Model, unary: NDArray) -> NDArray[np.integer]:
     if model.rule == "argmax":
-        return _layout(model).decide(unary)
+        return _structure(model).decide(unary)
     no, yes = model.task_cost
-    return (no + _chances(model, unary)[..., None] * (yes - no)).argmin(axis=2)
+    return (no + _probabilities(model, unary)[..., None] * (yes - no)).argmin(axis=2)
 
 
 def _check_continues(old: MultiLabel, n_labels: int, n_decisions: int) -> None:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pslearn._data import Packed, Tables
+from pslearn._predictors import UserStructure
 from pslearn.annotation import MAX_TABLE_ENTRIES, is_blank, is_container
-from pslearn.structures import Given
+from pslearn.structures import PythonOracle
 
 
 def _is_missing(label: Any) -> bool:
@@ -39,12 +40,12 @@ def _labelled(examples: Packed, y: Any) -> list[tuple[int, int, Any]]:
     return found
 
 
-def own_cost_tables(given: Given, examples: Packed, y: Any) -> tuple[Packed, Tables]:
+def own_cost_tables(given: UserStructure, examples: Packed, y: Any) -> tuple[Packed, Tables]:
     """A part's cheapest states stand for its label wherever a loss needs a true state."""
     labelled, n_states = _labelled(examples, y), given.n_states
     if not labelled:
         raise ValueError("y has no label anywhere: every one is missing. Label some parts.")
-    structure: Any = given.batch
+    structure = PythonOracle(given.structure)
     if len(labelled) * n_states > MAX_TABLE_ENTRIES:
         raise ValueError(
             f"{len(labelled):,} labelled parts with {n_states:,} states make more than "
@@ -57,7 +58,7 @@ def own_cost_tables(given: Given, examples: Packed, y: Any) -> tuple[Packed, Tab
     for code, (i, part, label) in enumerate(labelled, 1):
         exists = examples.geometry.exists[i][part]
         try:
-            row = structure.structure.cost(examples.geometry.X[i], part, label, exists)
+            row = structure.cost(examples.geometry.X[i], part, label, exists)
         except ValueError as error:
             raise ValueError(f"At example {i}, position {part}: {error}") from error
         states = np.flatnonzero(exists)

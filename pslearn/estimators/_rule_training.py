@@ -48,7 +48,7 @@ _SHARED = ("templates", "min_count", "hash_size", "n_jobs", "random_state")  # w
 
 
 def refuse_with_rules(tagger: Any, what: str, old: Model | None = None) -> None:
-    if old is not None and "rules" in old.extras:
+    if old is not None and old.extras.rules:
         raise ValueError("A tagger that was fitted with rules= cannot learn on. Fit it anew.")
     if tagger.rules is not None:
         raise ValueError(
@@ -93,7 +93,7 @@ def fit_from_rules(
         joined = join(text.items, None, False)
         final._model.encoder.tokenizer = Tokenizer().updated(joined.items, joined.offsets)
     if way != "labels":
-        final._model = replace(final._model, extras=final._model.extras | {"rules": use})
+        final._model = replace(final._model, extras=replace(final._model.extras, rules=use))
     vars(tagger).update(final._learned(), _model=final._model)
 
 

@@ -9,7 +9,8 @@ from sklearn.base import is_classifier
 
 from pslearn._common import is_a
 from pslearn._model import Model
-from pslearn._scorers import Borrowed, Hidden
+from pslearn._predictors import CompiledPredictor
+from pslearn._scorers import Hidden, SklearnScorer
 from pslearn._training import Problem, Settings, check_memory
 
 
@@ -21,7 +22,7 @@ def check_scorer(hidden: Any, estimator: Any, settings: Settings, old: Model | N
         )
     if hidden is not None and estimator is not None:
         raise ValueError("hidden and estimator each give the scores. Set one of them.")
-    if (hidden is not None or estimator is not None) and not settings.penalty(1.0).quadratic:
+    if (hidden is not None or estimator is not None) and settings.l1_ratio:
         raise ValueError(
             "l1_ratio selects the features of linear scores, so it does not go with hidden or "
             "estimator. Leave it at 0."
@@ -32,12 +33,12 @@ def check_scorer(hidden: Any, estimator: Any, settings: Settings, old: Model | N
         _check_classifier(estimator)
     if old is None:
         return
-    if estimator is not None or isinstance(old.structure.scorer, Borrowed):
+    if estimator is not None or isinstance(old.predictor.scorer, SklearnScorer):
         raise ValueError(
             "A scikit-learn estimator is fitted anew each time, so training cannot go on from an "
             "earlier model. Call fit on all the data, with warm_start=False."
         )
-    if (before := getattr(old.structure.scorer, "n_units", None)) != hidden:
+    if (before := getattr(old.predictor.scorer, "n_units", None)) != hidden:
         raise ValueError(
             f"The fitted model has hidden={before}, so training cannot go on from it with "
             f"hidden={hidden}. Call fit with warm_start=False."
@@ -68,19 +69,23 @@ def with_hidden_layer(
 ) -> Problem:
     if old is None and not problem.n_examples:
         return problem  # which training refuses
-    structure: Any = problem.structure
-    pieces = (piece.data.rows for piece in problem.backend.pieces())
+    predictor = problem.predictor
+    assert isinstance(predictor, CompiledPredictor)
+    batches = (batch.data.rows for batch in problem.batches())
     if old is None:
-        scorer = Hidden.for_features(int(n_units), pieces, seed, is_stream)
+        scorer = Hidden.for_features(int(n_units), batches, seed, is_stream)
     else:
-        scorer = old.structure.scorer.grown(pieces, structure.n_features)
-    structure = replace(structure, scorer=scorer)
-    sizes = structure.n_weights, structure.n_states, structure.n_features
+        assert isinstance(old.predictor.scorer, Hidden)
+        scorer = old.predictor.scorer.grown(batches, predictor.n_features)
+    predictor = replace(predictor, scorer=scorer)
+    sizes = predictor.n_weights, predictor.structure.n_states, predictor.n_features
     check_memory(*sizes, settings.first_choice, f", with hidden={n_units},")
-    return Problem.on(structure, problem.tables, problem.backend, problem.n_threads)
+    return Problem.on(predictor, problem.tables, problem.backend, problem.n_threads)
 
 
-def borrowed(estimator: Any, encoder: Any, n_classes: int, settings: Settings) -> Borrowed:
+def sklearn_scorer(
+    estimator: Any, encoder: Any, n_classes: int, settings: Settings
+) -> SklearnScorer:
     """The scorer before its classifier is fitted."""
     scale, shift = np.asarray(encoder.scale, np.float64), np.asarray(encoder.shift, np.float64)
-    return Borrowed(estimator, n_classes, scale, shift, settings.target.link != "projection")
+    return SklearnScorer(estimator, n_classes, scale, shift, settings.target.link != "projection")

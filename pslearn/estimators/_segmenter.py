@@ -12,6 +12,7 @@ from pslearn._common import check_choice, is_a
 from pslearn._data import MISSING, Packed, Tables, checked_spacing, edge_steps
 from pslearn._features import UNITS, Image, PixelEncoder, count_axes, list_images
 from pslearn._model import Model
+from pslearn._predictors import CompiledPredictor
 from pslearn._storage import require
 from pslearn._training import Settings, Trained, fit_temperature
 from pslearn.annotation import Codebook
@@ -140,7 +141,7 @@ class GridSegmenter(FeatureEstimator):
         validation : (X, y), optional
             Images to stop early on. Their labels may be partial.
         """
-        self._settings().check_structure(Cut(2, 0))
+        self._settings().check_structure(Cut(2))
         return self._fit(X, y, sample_weight, validation)
 
     def predict(self, X: Any, *, pinned: Any = None, decoding: str = "auto") -> list[NDArray]:
@@ -188,7 +189,7 @@ class GridSegmenter(FeatureEstimator):
         """
         model = self._fitted()
         structure, encoder = model.structure, model.encoder
-        rows = structure.split(model.weights)[0].astype(np.float64)
+        rows = model.compiled.split(model.weights)[0].astype(np.float64)
         scale = np.ones(encoder.n_edge_features)
         if encoder.edge_scale is not None:
             scale[1:] = encoder.edge_scale
@@ -244,8 +245,8 @@ class GridSegmenter(FeatureEstimator):
             refuse_gap_as_class(codebook, masks)
         weights = checked_weights(sample_weight, len(images), UNITS[n_axes])
         data = _training_tiles(encoder, images, masks, weights)
-        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, data)
-        problem = self._problem(structure, data, tables, data.sample_weight)
+        tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
+        problem = self._problem(predictor, data, tables, data.sample_weight)
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
     def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
@@ -262,19 +263,19 @@ class GridSegmenter(FeatureEstimator):
     def _label_shapes(self, data: Packed) -> NDArray[np.int64]:
         return data.geometry.shapes
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledStructure:
+    def _structure(self, n_states: int, data: Packed) -> CompiledStructure:
         n_edge_features = data.geometry.edge_features.shape[1]
         if self.pairwise == "directional":
-            return Directional(n_states, n_features, data.geometry.n_directions * n_edge_features)
-        return potts_grid(n_states, n_features, n_edge_features)
+            return Directional(n_states, data.geometry.n_directions * n_edge_features)
+        return potts_grid(n_states, n_edge_features)
 
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
         # The temperature must suit the strength of these couplings, which trial fits only roughly
         # share. Training labels can set it when they far outnumber the weights and some are missed.
         problem = prepared.problem
-        n_features = cast(CompiledStructure, problem.structure).n_features
+        n_features = cast(CompiledPredictor, problem.predictor).n_features
         if not settings.target.per_part and problem.n_labelled >= 10 * (1 + n_features):
-            step = -(-problem.counts.sum() // _CALIBRATION_PIXELS)
+            step = -(-problem.summary.n_parts // _CALIBRATION_PIXELS)
             sample = problem.sample(np.arange(0, problem.n_examples, step))
             if sample.errors(trained.weights).sum() >= 20:
                 temperature, _ = fit_temperature([(sample, trained.weights)])

@@ -100,7 +100,7 @@ def write(estimator: Any, path: PathLike, notes: dict[str, Any] | None = None) -
         )
     _check(estimator)  # so that what is saved can be loaded
     parameters = {key: _stored(key, v) for key, v in estimator._saved_parameters().items()}
-    fitted = estimator._learned() | {"_model": replace(estimator._model, descent=None)}
+    fitted = estimator._learned() | {"_model": replace(estimator._model, sgd_state=None)}
     ModelFile(name, parameters, fitted, notes or {}).write(path)
 
 

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Packed, Tables
-from pslearn._model import Model
+from pslearn._model import Extras, Model
+from pslearn._predictors import UserStructure
 from pslearn._training import Settings, Trained, check_memory
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Estimator, Prepared
 from pslearn.estimators._own_costs import own_cost_tables
 from pslearn.estimators._shared_docs import document
-from pslearn.structures import Given, Structure
+from pslearn.structures import Structure
 
 _PER_PART_RULES = ("additive", "projection")
 _FOR_STATES = ("cost", "reject_cost", "class_weight", "annotation", "missing_label")
@@ -142,24 +143,24 @@ class StructuredModel(Estimator):
     def coef_(self) -> NDArray[np.float64]:
         """The (structure.n_weights,) weights."""
         model = self._fitted()
-        return model.encoder.from_batch(model.weights)
+        return model.encoder.from_predictor(model.weights)
 
     @coef_.setter
     def coef_(self, w: NDArray) -> None:
         model = self._fitted()
-        self._model = replace(model, weights=model.encoder.to_batch(w))
+        self._model = replace(model, weights=model.encoder.to_predictor(w))
 
-    def _pack(self, encoder: Given, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: UserStructure, X: Any, grow: bool, **layout: Any) -> Packed:
         return encoder.pack(X)
 
     def _prepare(
         self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
     ) -> Prepared:
-        given = Given(self.structure)
-        data, structure = given.pack(X), given.batch
-        settings.check_structure(structure)
-        n_features = structure.n_weights // max(given.n_states, 1)
-        check_memory(structure.n_weights, given.n_states, n_features, settings.first_choice)
+        given = UserStructure(self.structure)
+        data, predictor = given.pack(X), given.predictor
+        settings.check_structure(predictor.structure)
+        n_features = predictor.n_weights // max(given.n_states, 1)
+        check_memory(predictor.n_weights, given.n_states, n_features, settings.first_choice)
         if y is None or not data.lengths.any():
             raise ValueError("StructuredModel needs examples in X, and their labels in y.")
         if hasattr(self.structure, "cost"):
@@ -168,8 +169,9 @@ class StructuredModel(Estimator):
             data, tables = own_cost_tables(given, data, y)
         else:
             codebook, data, tables = self._read_states(settings, given, data, y)
-        problem = self._problem(structure, data, tables, rest[0])
-        return Prepared(given, codebook, problem, problem.counts, {})
+        problem = self._problem(predictor, data, tables, rest[0])
+        counts = predictor.count_codes(data, data.labelled(), len(tables.cost))
+        return Prepared(given, codebook, problem, counts, Extras())
 
     def _refuse_options_for_states(self) -> None:
         for name in _FOR_STATES:
@@ -180,7 +182,7 @@ class StructuredModel(Estimator):
                 )
 
     def _read_states(
-        self, settings: Settings, given: Given, data: Packed, y: Any
+        self, settings: Settings, given: UserStructure, data: Packed, y: Any
     ) -> tuple[Codebook, Packed, Tables]:
         n_classes, loss = given.n_states, settings.target
         if self.cost is not None and not hasattr(self.cost, "keys") and np.ndim(self.cost) == 2:
@@ -205,10 +207,16 @@ class StructuredModel(Estimator):
                 f"The fitted model has {len(self.coef_)} weights, but the structure now has "
                 f"{self.structure.n_weights}. Call fit with warm_start=False."
             )
-        return prepared.encoder.to_batch(self.coef_)
+        return prepared.encoder.to_predictor(self.coef_)
 
     def _held_labels(
-        self, encoder: Given, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+        self,
+        encoder: UserStructure,
+        codebook: Codebook,
+        data: Packed,
+        y: Any,
+        costs: Any,
+        **layout: Any,
     ) -> tuple[Packed, Tables]:
         if hasattr(encoder.structure, "cost"):
             return own_cost_tables(encoder, data, y)
@@ -227,4 +235,4 @@ class StructuredModel(Estimator):
             rule = "argmax" if rule == "marginals" else rule
         if trained.loss.per_part and rule == "argmax":
             rule = "additive"
-        return replace(model, weights=trained.weights.astype(np.float64), rule=rule, descent=None)
+        return replace(model, weights=trained.weights.astype(np.float64), rule=rule, sgd_state=None)

@@ -14,7 +14,7 @@ from pslearn._common import check_choice, thread_count
 from pslearn._core import nbest
 from pslearn._data import Packed
 from pslearn._features import Encoder, for_one_pass, read_templates
-from pslearn._model import Model, Query, Tagging
+from pslearn._model import Extras, Model, Query, Tagging
 from pslearn._storage import require
 from pslearn._text import schemes
 from pslearn._training import OnShards, Problem, Settings, Trained
@@ -327,7 +327,7 @@ class SequenceTagger(FeatureEstimator):
     def feature_names_(self) -> list[str]:
         """The names of the columns of ``coef_``."""
         model = self._fitted()
-        return list(model.encoder.names(range(model.structure.n_features)))
+        return list(model.encoder.names(range(model.compiled.n_features)))
 
     def top_features(self, n: int = 10) -> dict[Any, list[tuple[str, float]]]:
         """For each class, the ``n`` features that speak most for it, as (name, weight).
@@ -354,7 +354,7 @@ class SequenceTagger(FeatureEstimator):
     def _chain_weights(self) -> NDArray[np.float64]:
         model = self._fitted()
         structure = model.structure
-        rows = structure.split(model.weights)[0][: structure.n_states + 2]
+        rows = model.compiled.split(model.weights)[0][: structure.n_states + 2]
         return rows[:, : structure.n_states].astype(np.float64)
 
     def _tagging(self, model: Model) -> Tagging:
@@ -368,7 +368,7 @@ class SequenceTagger(FeatureEstimator):
         n_threads = thread_count(self.n_jobs)
         return Packed(*encode(X, layout.get("lengths"), n_threads, function=self.encoder))
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledChain:
+    def _structure(self, n_states: int, data: Packed) -> CompiledChain:
         if not isinstance(self.durations, bool | np.bool_):
             raise ValueError(f"durations must be True or False, got {self.durations!r}")
         if self.durations and self._settings().target.per_part:
@@ -376,7 +376,7 @@ class SequenceTagger(FeatureEstimator):
                 f"loss={self.loss!r} scores each item alone, so it cannot learn durations. Use "
                 "another loss, or durations=False."
             )
-        return CompiledChain(n_states, n_features, beam=self._beam_width(n_states))
+        return CompiledChain(n_states, beam=self._beam_width(n_states))
 
     def _beam_width(self, n_states: int) -> int | None:
         beam = self.beam
@@ -415,12 +415,12 @@ class SequenceTagger(FeatureEstimator):
         encoder.vectors = encoder.vectors_with(self.encoder)
         codebook = self._codebook(old, classes)
         codes, counts = X._recode(codebook)
-        tables, structure = self._lay_out(settings, old, encoder, codebook, counts, None)
+        tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
         shards = X._shards(codes, checked_weights(sample_weight, len(X), self._unit))
-        problem = Problem.on(structure, tables, OnShards.of(shards), thread_count(self.n_jobs))
+        problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
-    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> dict[str, Any]:
+    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
         """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
         check_choice("scheme", self.scheme, _SCHEMES)
         classes, tables = codebook.classes.tolist(), problem.tables
@@ -428,7 +428,7 @@ class SequenceTagger(FeatureEstimator):
         known = np.where(sure, tables.evidence.argmax(axis=1), -1)
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
         n_labels = np.zeros(len(known), np.int64)
-        for data, _ in problem.backend.pieces():
+        for data, _ in problem.batches():
             n_labels += np.bincount(data.codes, minlength=len(known))
             counts += np.vstack(
                 schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
@@ -438,14 +438,14 @@ class SequenceTagger(FeatureEstimator):
         else:
             place = {value: k for k, value in enumerate(classes)}
             at = [place[value] for value in old.codebook.classes.tolist()]
-            counts[np.ix_([*at, -2, -1], at)] += old.extras["neighbours"]
+            counts[np.ix_([*at, -2, -1], at)] += old.extras.neighbours
         scheme = self.scheme
         if scheme == "auto":
             noisy = codebook.annotation is not None
             scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
             schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
-        return {"scheme": scheme, "neighbours": counts} | earlier_tally(old, classes)
+        return Extras(scheme, counts, earlier_tally(old, classes))
 
     def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
         model = super()._model_of(prepared, settings, trained)
@@ -458,14 +458,15 @@ class SequenceTagger(FeatureEstimator):
         return super()._saved_parameters() | ({"encoder": vectors.function} if pretrained else {})
 
     def _check_stored(self, model: Model) -> None:
-        counts, k = model.extras["neighbours"], model.n_classes
-        require(model.extras["scheme"] == self.scheme_, "the scheme")
-        require(counts.shape == (k + 2, k) and counts.dtype.kind == "i", "the neighbouring labels")
+        counts, k = model.extras.neighbours, model.n_classes
+        require(model.extras.scheme == self.scheme_, "the scheme")
+        is_sound = counts is not None and counts.shape == (k + 2, k) and counts.dtype.kind == "i"
+        require(is_sound, "the neighbouring labels")
         check_tally(model)
         self._tagging(model).check_stored()
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
-        return {"scheme_": model.extras["scheme"]}
+        return {"scheme_": model.extras.scheme}
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         return self._tagging(model).query(X, pinned, layout.get("lengths"))

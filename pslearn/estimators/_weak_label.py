@@ -139,8 +139,8 @@ class WeakLabelClassifier(Classifier):
             settings, old, X, _one_per_row(y, self._codebook(None, None)), *rest, **layout
         )
 
-    def _structure(self, n_states: int, n_features: int, data: Packed) -> CompiledIndependent:
-        return CompiledIndependent(n_states, n_features)
+    def _structure(self, n_states: int, data: Packed) -> CompiledIndependent:
+        return CompiledIndependent(n_states)
 
     def _tables(self, codebook: Codebook, counts: NDArray[np.int64]) -> Tables:
         for value in codebook.classes.tolist():

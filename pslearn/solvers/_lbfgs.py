@@ -2,9 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from pslearn.solvers._elastic_net import mixed_penalty
 from pslearn.solvers._monitor import Monitor, best_validated
-from pslearn.solvers._penalty import Penalty
+from pslearn.solvers._penalty import ElasticNet, mixed_penalty
 from pslearn.solvers._quasi_newton import QuasiNewtonSearch
 from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, check_settings, feasible_start
@@ -68,13 +67,13 @@ def lbfgs(
 
 def penalised_lbfgs(
     risk: Risk,
-    penalty: Penalty,
+    penalty: ElasticNet,
     start: ArrayLike | None,
     monitor: Monitor,
     tol: float = _TOL,
     max_iter: int = _MAX_ITER,
 ) -> Result:
-    """The same for any penalty, with no checks and no warning."""
+    """The same with no checks and no warning."""
     with monitor.stage("lbfgs", max_iter):
         search = QuasiNewtonSearch(risk, penalty, feasible_start(risk, start))
         for n_iter in range(1, max_iter + 1):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pslearn._core import orthant
 from pslearn._data import aligned_zeros
 from pslearn.solvers._curvature import Curvature
-from pslearn.solvers._penalty import Penalty
+from pslearn.solvers._penalty import ElasticNet
 from pslearn.solvers._risk import Risk, Vector, evaluate, nonnegative_indices
 
 # Wolfe's conditions, with the usual constants. A step must gain this share of what its slope
@@ -43,7 +43,7 @@ class QuasiNewtonSearch:
     point: Point
     _spare: list[NDArray]  # vectors to use again, since new memory is slow to touch
 
-    def __init__(self, risk: Risk, penalty: Penalty, start: Vector) -> None:
+    def __init__(self, risk: Risk, penalty: ElasticNet, start: Vector) -> None:
         self._risk = risk
         self._penalty = penalty
         self._signed = nonnegative_indices(risk)

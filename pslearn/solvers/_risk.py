@@ -7,6 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn._data import nonnegative_indices
+
 Vector = NDArray[np.float64]
 
 
@@ -74,20 +76,6 @@ def evaluate(risk: Risk, w: Vector) -> tuple[float, Vector]:
     if not math.isfinite(value):
         raise ValueError(f"the risk is {value}; it must be finite: check the data and its scale")
     return float(value), gradient
-
-
-def nonnegative_indices(risk: Risk) -> NDArray[np.int64]:
-    """The sign-constrained weights, sorted and without repeats."""
-    given = getattr(risk, "nonnegative", None)
-    indices = np.asarray([] if given is None else given)
-    if indices.size == 0:
-        return np.empty(0, np.int64)
-    if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= risk.n_weights:
-        raise ValueError(
-            f"risk.nonnegative must hold integer indices from 0 to {risk.n_weights - 1}, "
-            f"got {indices!r}"
-        )
-    return np.unique(indices).astype(np.int64)
 
 
 def check_settings(alpha: float, tol: float, max_iter: int) -> None:

@@ -21,8 +21,10 @@ from pslearn._features import (
     stack,
 )
 from pslearn._losses import Formula, Term
-from pslearn.structures import _chain, _graph, _grid, _independent
-from pslearn.structures._compiled import CompiledStructure
+from pslearn.structures._base import CompiledIndependent, CompiledStructure
+from pslearn.structures._chain import CompiledChain
+from pslearn.structures._graph import Forest, Loopy
+from pslearn.structures._grid import Directional, potts_grid
 
 _PROTOCOL = (
     *("n_weights", "exact", "has_marginals", "nonnegative", "cost"),
@@ -73,10 +75,14 @@ class BuiltIn:
     def _padded(self, w: NDArray) -> NDArray[np.float64]:
         if np.shape(w) != (self.n_weights,):
             raise ValueError(f"w has shape {np.shape(w)}, not ({self.n_weights},)")
-        return padded(np.reshape(w, (-1, self.n_states)), np.float64).ravel()
+        return padded(np.reshape(w, (-1, self.n_states)), np.float64)
 
     def _unpadded(self, w: NDArray) -> NDArray[np.float64]:
-        return w.reshape(self._compiled.shape)[:, : self.n_states].astype(np.float64).ravel()
+        return w.reshape(-1, self._compiled.stride)[:, : self.n_states].astype(np.float64).ravel()
+
+    def _split(self, matrix: NDArray) -> list[NDArray]:
+        """Views of the pairwise rows of padded weights, and of the others."""
+        return np.split(matrix, [self._compiled.n_pairwise_rows])
 
     def _table(self, data: Packed, table: NDArray, fill: float) -> NDArray:
         table, shape = np.asarray(table), (len(data.rows), self.n_states)
@@ -88,7 +94,7 @@ class BuiltIn:
 
     @property
     def n_weights(self) -> int:
-        return self._compiled.shape[0] * self.n_states
+        return (self._compiled.n_pairwise_rows + 1 + self.n_features) * self.n_states
 
     @property
     def exact(self) -> bool:
@@ -106,7 +112,12 @@ class BuiltIn:
     def scores(self, x: Any, w: NDArray) -> NDArray:
         """The (n_parts, n_states) unary scores."""
         data = self._pack([x])
-        return self._compiled.unary(data, data.everything, self._padded(w))[:, : self.n_states]
+        rows, out = (
+            self._split(self._padded(w))[1],
+            np.empty((len(data.rows), self._compiled.stride)),
+        )
+        passes.score(data.features, data.batch, data.everything, rows, self.n_states, out)
+        return out[:, : self.n_states]
 
     def argmax(self, x: Any, unary: NDArray, w: NDArray) -> NDArray:
         """The (n_parts,) best states under these unary scores."""
@@ -116,14 +127,14 @@ class BuiltIn:
             data.batch,
             data.everything,
             self._table(data, unary, -np.inf),
-            compiled.split(self._padded(w))[0],
+            self._split(self._padded(w))[0],
         )
 
     def unary_gradient(self, x: Any, residual: NDArray) -> NDArray:
         """The gradient of ``sum(residual * scores(x, w))``."""
-        data, gradient = self._pack([x]), np.zeros(self._compiled.n_weights)
+        data, gradient = self._pack([x]), self._padded(np.zeros(self.n_weights))
         table, moving = self._table(data, residual, 0.0), np.ones(len(data.rows), np.float32)
-        rows = self._compiled.split(gradient)[1]
+        rows = self._split(gradient)[1]
         passes.scatter(data.features, data.batch, data.everything, table, moving, rows)
         return self._unpadded(gradient)
 
@@ -132,26 +143,29 @@ class BuiltIn:
         data, compiled = self._pack([x]), self._compiled
         if np.shape(labels) != (len(data.rows),):
             raise ValueError(f"labels has shape {np.shape(labels)}, not ({len(data.rows)},)")
-        gradient, states = np.zeros(compiled.n_weights), np.ascontiguousarray(labels, np.int32)
+        gradient, states = (
+            self._padded(np.zeros(self.n_weights)),
+            np.ascontiguousarray(labels, np.int32),
+        )
         oracle = compiled.oracle(data, np.float64)
-        compiled.split(gradient)[0][:] = pairwise_features(oracle, 0, states)
+        self._split(gradient)[0][:] = pairwise_features(oracle, 0, states)
         return self._unpadded(gradient)
 
     def marginals(self, x: Any, unary: NDArray, w: NDArray) -> tuple[float, NDArray, NDArray]:
-        """log Z, each part's chances and the expected pairwise gradient, if ``has_marginals``."""
+        """log Z, each part's marginals and the expected pairwise gradient, if ``has_marginals``."""
         if not self.has_marginals:
             raise ValueError(f"{type(self).__name__} has no exact marginals")
         data, compiled = self._pack([x]), self._compiled
         # log Z is the loss with no subtracted term, on an example whose every part has a label.
         data = replace(data, codes=np.ones(len(data.rows), np.int32))
         (evaluator,) = compiled.evaluators(data, Formula(Term(None, 1.0)), np.float64, 1)
-        table, gradient = self._table(data, unary, -np.inf), np.zeros(compiled.n_weights)
-        chances, norms = np.zeros_like(table), np.empty(len(table), np.float32)
-        pairwise, counts = compiled.split(self._padded(w))[0], compiled.split(gradient)[0]
+        table, gradient = self._table(data, unary, -np.inf), self._padded(np.zeros(self.n_weights))
+        marginals, norms = np.zeros_like(table), np.empty(len(table), np.float32)
+        pairwise, counts = self._split(self._padded(w))[0], self._split(gradient)[0]
         (log_z,) = passes.evaluate(
-            evaluator, data.batch, data.everything, table, pairwise, chances, norms, counts
+            evaluator, data.batch, data.everything, table, pairwise, marginals, norms, counts
         )
-        return float(log_z), chances[:, : self.n_states], self._unpadded(gradient)
+        return float(log_z), marginals[:, : self.n_states], self._unpadded(gradient)
 
 
 @dataclass(frozen=True)
@@ -171,7 +185,7 @@ class Independent(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return _independent.CompiledIndependent(self.n_states, self.n_features)
+        return CompiledIndependent(self.n_states)
 
 
 @dataclass(frozen=True)
@@ -193,7 +207,7 @@ class Chain(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return _chain.CompiledChain(self.n_states, self.n_features)
+        return CompiledChain(self.n_states)
 
 
 @dataclass(frozen=True)
@@ -225,7 +239,7 @@ class Graph(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return _graph.Loopy(self.n_states, self.n_features, 1 + self.n_edge_features, self.directed)
+        return Loopy(self.n_states, 1 + self.n_edge_features, self.directed)
 
     def _pack(self, X: Any) -> Packed:
         graphs = examples_of(X, "graph")
@@ -255,7 +269,7 @@ class Tree(Graph):
     @property
     def _compiled(self) -> CompiledStructure:
         n_tables = 1 + self.n_edge_features
-        return _graph.Forest(self.n_states, self.n_features, n_tables, self.directed)
+        return Forest(self.n_states, n_tables, self.directed)
 
     def _pack(self, X: Any) -> Packed:
         data = super()._pack(X)
@@ -310,10 +324,10 @@ class Grid(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        sizes, per_edge = (self.n_states, self.n_features), self._encoder().n_edge_features
+        per_edge = self._encoder().n_edge_features
         if self.pairwise == "directional":
-            return _grid.Directional(*sizes, self.neighbours // 2 * per_edge)
-        return _grid.potts_grid(*sizes, per_edge)
+            return Directional(self.n_states, self.neighbours // 2 * per_edge)
+        return potts_grid(self.n_states, per_edge)
 
     def _pack(self, X: Any) -> Packed:
         return self._encoder().transform(X)

@@ -14,7 +14,7 @@ from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
 from pslearn._data import Examples, Packed, padded
 from pslearn._losses import Formula, widened
 from pslearn._storage import require
-from pslearn.structures._compiled import CompiledStructure
+from pslearn.structures._base import CompiledStructure
 
 _LONG = 128  # items; sequences are cut if most items are in longer ones
 _ROWS_PER_MEMBER = 4  # a label in the beam costs about as much as this many in the exact search
@@ -45,7 +45,7 @@ class CompiledChain(CompiledStructure):
         return 1
 
     @property
-    def takes_float32(self) -> bool:  # type: ignore[override]
+    def takes_float32(self) -> bool:
         return self.beam is None
 
     @property
@@ -56,11 +56,11 @@ class CompiledChain(CompiledStructure):
     def without_beam(self) -> Self:
         return replace(self, beam=None) if self.beam else self
 
-    def in_pieces(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
+    def in_windows(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:
         lengths = data.lengths[examples]
         if 2 * lengths[lengths > _LONG].sum() <= lengths.sum():
             return None
-        return data.cut_up(examples)
+        return data.in_windows(examples)
 
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         if self.beam and np.dtype(dtype) == np.float32:
@@ -83,7 +83,34 @@ class CompiledChain(CompiledStructure):
     def with_onsets(self, onsets: NDArray[np.float64] | None) -> CompiledStructure:
         if onsets is None:
             return self
-        return _WithOnsets(self.n_states, self.n_features, self, onsets, scorer=self.scorer)
+        return _WithOnsets(self.n_states, self, onsets)
+
+
+@dataclass(frozen=True)
+class RankedChain(CompiledChain):
+    """Ties go to the state that is first in ``order``, as in the CRFsuite model that it came from.
+
+    Without a bias they are common: an item that has no known feature scores 0 for every label.
+    """
+
+    order: list[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sound = len(self.order) == self.n_states
+        require(sound and sorted(self.order) == list(range(self.n_states)), "the labels' order")
+
+    @property
+    def tie_order(self) -> list[int]:
+        return self.order
+
+    def argmax(
+        self, oracle: Oracle, data: Packed, examples: Examples, unary: NDArray, pairwise: NDArray
+    ) -> NDArray[np.int32]:
+        k = self.n_states
+        columns = np.array([*self.order, *range(k, self.stride)], np.int32)
+        ranked = pairwise.take([*self.order, k, k + 1], axis=0).take(columns, axis=1)
+        return columns[super().argmax(oracle, data, examples, unary.take(columns, axis=1), ranked)]
 
 
 @dataclass(frozen=True, eq=False)

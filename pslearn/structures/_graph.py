@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from pslearn._core.graph import GraphOracle
 from pslearn._data import Packed
-from pslearn.structures._compiled import CompiledStructure
+from pslearn.structures._base import CompiledStructure
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,10 @@ class Forest(CompiledStructure):
 
     def work_per_part(self, data: Packed) -> int:
         n_parts = max(len(data.rows), 1)
-        width = data.rows.n_dense + len(data.rows.indices) // n_parts
         # Two messages per edge and sweep; TRW-S takes about ten sweeps.
         messages = 2 * len(data.geometry.edges) * (1 if data.geometry.exact else 10) // n_parts
         step = self.n_pairwise_rows * len(data) // n_parts
-        return self.stride * (64 + width + step + (1 + messages) * (16 + self.n_states))
+        return self.stride * (64 + step + (1 + messages) * (16 + self.n_states))
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ class Structure(Protocol):
     These members are optional:
 
     ``marginals(x, unary, w)`` : (float, (n_parts, n_states) array, (n_weights,) array)
-        For chances proportional to ``exp(score)``: the log of their normaliser, the chance of each
-        state of each part, and the expected ``pairwise_gradient``. The likelihood needs it, and
-        the ramp starts better with it. Set ``has_marginals = False`` to switch it off.
+        For probabilities proportional to ``exp(score)``: the log of their normaliser, each part's
+        marginals, and the expected ``pairwise_gradient``. The likelihood needs it, and the ramp
+        starts better with it. Set ``has_marginals = False`` to switch it off.
     ``cost(x, part, label)`` : 1-D array
         The loss of each state of ``part`` when its true label is ``label``, which may then be
         anything, such as a position. Without it, labels are states and the loss is Hamming's.

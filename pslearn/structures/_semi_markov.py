@@ -7,9 +7,9 @@ from numpy.typing import DTypeLike
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import RunOracle
 from pslearn._data import Examples, Packed
+from pslearn.structures._base import CompiledStructure
 from pslearn.structures._builtin import BuiltIn
 from pslearn.structures._chain import CompiledChain
-from pslearn.structures._compiled import CompiledStructure
 
 _WORK_PER_LENGTH_ROW = 32  # multiply-adds that take as long as one bin of one state
 
@@ -27,7 +27,7 @@ class CompiledSemiMarkov(CompiledChain):
     def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
         return RunOracle(self.n_states, self.n_length_rows, dtype)
 
-    def in_pieces(self, data: Packed, examples: Examples) -> None:
+    def in_windows(self, data: Packed, examples: Examples) -> None:
         """A cut would hide the length of the run that it falls in."""
 
     def work_per_part(self, data: Packed) -> int:
@@ -57,4 +57,4 @@ class SemiMarkov(BuiltIn):
 
     @property
     def _compiled(self) -> CompiledStructure:
-        return CompiledSemiMarkov(self.n_states, self.n_features)
+        return CompiledSemiMarkov(self.n_states)

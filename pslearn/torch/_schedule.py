@@ -10,7 +10,7 @@ _HARD = 0.9  # from here on there is no smoothing
 def scheduled(tables: Tables, progress: float, has_marginals: bool) -> tuple[str, Formula]:
     """The stage, and its loss, once this share of the steps is done."""
     if progress < _WARM:
-        start = Ramp().start(tables, None, has_marginals)
+        start = Ramp().start(tables, False, has_marginals)
         return start.name, start.formula(tables)
     # An error costs one unit of log-probability. Larger costs spoiled the start in trials.
     scale = 1 / cost_unit(tables)

@@ -12,6 +12,7 @@ from pslearn import SequenceTagger, WeakLabelClassifier
 from pslearn._data import Packed
 from pslearn._features import Encoder
 from pslearn._losses import Hinge, Likelihood
+from pslearn._predictors import CompiledPredictor
 from pslearn._training import Problem
 from pslearn.annotation import Codebook, Sources, Timestamps, _timestamps, build_tables
 from pslearn.datasets import make_recordings
@@ -46,13 +47,16 @@ def problem_of(structure, missed):
 
 
 @pytest.mark.parametrize("missed", [0, 0.2])
-@pytest.mark.parametrize("structure", [CompiledChain(3, 2), CompiledSemiMarkov(3, 2)])
+@pytest.mark.parametrize("structure", [CompiledChain(3), CompiledSemiMarkov(3)])
 def test_the_losses_are_those_of_enumerating_what_the_stamps_allow(structure, missed):
-    data, problem = problem_of(structure, missed)
-    w = np.zeros(structure.shape)
+    data, problem = problem_of(CompiledPredictor(structure, 2), missed)
+    w = np.zeros(problem.predictor.shape)
     w[:, :3] = np.random.default_rng(1).normal(size=(len(w), 3))
     pairwise, w = w[: structure.n_pairwise_rows, :3], w.ravel()
-    unaries, costs = data.cut(structure.scores(data, w)), data.cut(problem.tables.cost[data.codes])
+    unaries, costs = (
+        data.cut(problem.predictor.scores(data, w)),
+        data.cut(problem.tables.cost[data.codes]),
+    )
     likelihoods, hinges = [], []
     for stamps, unary, cost in zip(STAMPS, unaries, costs, strict=True):
         if set(stamps) <= {None}:

@@ -57,7 +57,7 @@ def problem_of(known, **settings):
     problem = model._prepare(
         model._settings(), None, X, y, np.arange(1, 13), None, mask=None
     ).problem
-    w = np.random.default_rng(1).normal(size=problem.structure.shape)
+    w = np.random.default_rng(1).normal(size=problem.predictor.shape)
     w[:, problem.structure.n_states :] = 0
     return problem, w.ravel()
 
@@ -70,7 +70,9 @@ def problem_of(known, **settings):
 def test_risk_is_the_sum_over_known_entries_and_has_its_gradient(name, reject_cost, known):
     problem, w = problem_of(known, reject_cost=reject_cost)
     loss, structure, data = LOSSES[name](problem.tables), problem.structure, problem.backend.data
-    scores = structure.unary(data, data.everything, w)[:, : structure.n_states].reshape(12, 9, -1)
+    scores = problem.predictor.unary(data, data.everything, w)[:, : structure.n_states].reshape(
+        12, 9, -1
+    )
     scores[:, :, 0] += structure.prior
     codes, risk = data.geometry.dense(), problem.risk(loss)
     total = sum(

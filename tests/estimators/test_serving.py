@@ -139,7 +139,8 @@ def test_a_beam_leaves_the_probabilities_exact(pinned):
     X, y = counting(40, 100, 0)
     narrow = SequenceTagger("likelihood", beam=1, alpha=0.1).fit(X, y)
     exact = copy.copy(narrow)
-    exact._model = replace(narrow._model, structure=replace(narrow._model.structure, beam=None))
+    predictor = narrow._model.predictor.with_structure(narrow._model.structure.without_beam())
+    exact._model = replace(narrow._model, predictor=predictor)
     found, wanted = (tagger.predict_marginals(X[:1], pinned=pinned) for tagger in (narrow, exact))
     np.testing.assert_array_equal(found, wanted)
 

@@ -190,8 +190,8 @@ def test_tiles_learn_couplings_and_leave_far_pixels_out(monkeypatch):
     far = np.pad(image, [(0, 5000), (0, 0), (0, 0)], "wrap")
     labels = np.ma.vstack([rows, np.ma.masked_all((5000, 150), int)])
     prepared = model._prepare(model._settings(), None, [far], [labels], None, None)
-    assert prepared.problem.counts[1:].tolist() == np.bincount(rows.compressed()).tolist()
-    assert prepared.problem.counts.sum() < truth.size
+    assert prepared.problem.summary.class_mass.tolist() == np.bincount(rows.compressed()).tolist()
+    assert prepared.problem.summary.n_parts < truth.size
 
 
 @pytest.mark.parametrize("loss", ["ramp", "additive"])

@@ -13,7 +13,7 @@ from pslearn._training import on_shards
 from pslearn.annotation import Crowd, Noisy, Not, Unmarked
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
-from pslearn.solvers import Penalty
+from pslearn.solvers import ElasticNet
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text()
@@ -47,7 +47,7 @@ def test_a_corpus_counts_what_it_holds(corpus):
 def test_the_sharded_risk_equals_the_one_in_memory(corpus, loss, weights):
     ours = problem_of(SequenceTagger(n_jobs=2), corpus, None, weights)
     twin = problem_of(SequenceTagger(), X, y, weights)
-    w, at = np.random.default_rng(0).normal(size=(2, *twin.structure.shape))
+    w, at = np.random.default_rng(0).normal(size=(2, *twin.predictor.shape))
     w[:, twin.structure.n_states :] = at[:, twin.structure.n_states :] = 0
     risks = [problem.risk(loss_named(loss).formula(twin.tables)) for problem in (ours, twin)]
     for pair in (risks, [risk.majorize(at.ravel()) for risk in risks]):
@@ -58,19 +58,23 @@ def test_the_sharded_risk_equals_the_one_in_memory(corpus, loss, weights):
 
 @pytest.mark.parametrize("gathered", [0, 10**9])
 def test_splits_and_samples_equal_those_in_memory(corpus, gathered, monkeypatch):
-    monkeypatch.setattr(on_shards, "_GATHERED_PARTS", gathered)
+    monkeypatch.setattr("pslearn._training.problem._GATHERED_PARTS", gathered)
     found = []
     for problem in (problem_of(SequenceTagger(), corpus), problem_of(SequenceTagger(), X, y)):
-        w = np.random.default_rng(0).normal(size=problem.structure.n_weights)
+        w = np.random.default_rng(0).normal(size=problem.predictor.n_weights)
         rest, held = problem.split(np.arange(0, problem.n_examples, 3))
         parts = [*rest.split(np.array([0, 7, 8, 50])), *held.split(np.array([1, 20]))]
         sample = parts[0].sample(np.array([2, 30, 31]))
         found.append(
             [
-                (p.errors(w).tolist(), p.counts.tolist(), round(p.log_losses(w, 2).sum(), 6))
+                (
+                    p.errors(w).tolist(),
+                    p.summary.class_mass.tolist(),
+                    round(p.log_losses(w, 2).sum(), 6),
+                )
                 for p in parts
             ]
-            + [sample.backend.data.codes.tolist(), sample.structure.n_weights]
+            + [sample.backend.data.codes.tolist(), sample.predictor.n_weights]
         )
     assert found[0] == found[1]
 
@@ -78,8 +82,8 @@ def test_splits_and_samples_equal_those_in_memory(corpus, gathered, monkeypatch)
 def test_an_epoch_takes_one_step_per_labelled_sequence(corpus):
     problem = problem_of(SequenceTagger(), corpus)
     risk = problem.risk(Likelihood().formula(problem.tables))
-    descent = risk.descent(None)
-    risk.epoch(descent, Penalty(0.01), np.random.default_rng(0), lambda: False)
+    descent = risk.sgd_state(None)
+    risk.epoch(descent, ElasticNet(0.01), np.random.default_rng(0), lambda: False)
     assert descent.n_steps == sum(any(labels) for labels in y)
 
 

@@ -48,7 +48,7 @@ def test_the_risk_equals_the_local_one(client, corpus, source, tmp_path):
     data = (X, y) if source == "memory" else (corpus, None)
     local = problem_of(SequenceTagger(**SMALL), *data, np.arange(len(X)) % 3)
     problems = [p.split(np.arange(0, 90, 7))[0] for p in (spread(local, client), local)]
-    w = np.random.default_rng(0).normal(size=local.structure.shape)
+    w = np.random.default_rng(0).normal(size=local.predictor.shape)
     w[:, local.structure.n_states :] = 0
     risks = [problem.risk(Ramp().formula(local.tables)) for problem in problems]
     for pair in (risks, [risk.majorize(-w.ravel()) for risk in risks]):
@@ -81,7 +81,7 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
             pytest.skip("needs /dev/fd")
         risk, w = (
             problem.risk(Hinge().formula(problem.tables)),
-            np.zeros(problem.structure.n_weights),
+            np.zeros(problem.predictor.n_weights),
         )
         value = risk.value_and_grad(w)[0]
     placed = dict(problem.backend.cluster._resident)

@@ -5,13 +5,12 @@ import pytest
 from large_examples import in_small_shards, problem_of, text
 
 from pslearn import SequenceTagger
+from pslearn._data import Subset
 from pslearn._losses import Likelihood
-from pslearn._scorers.linear import _LinearStepper
-from pslearn._training import lanes
-from pslearn._training.backend import Piece
-from pslearn.solvers import Penalty
+from pslearn._training import workers
+from pslearn.solvers import ElasticNet, SGDState
 from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
-from pslearn.solvers._sgd import Descent
+from pslearn.solvers._steps import _LinearStepper
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text(20_000)
@@ -21,9 +20,9 @@ NO_SIGNS = np.empty(0, np.int64)
 @pytest.fixture
 def always_threads(monkeypatch):
     """Data of a test's size would not get threads."""
-    monkeypatch.setattr(lanes, "_WORK_PER_WEIGHT", 0)
-    monkeypatch.setattr(lanes, "_LEAST_WORK", 1)
-    monkeypatch.setattr(lanes, "_FEWEST_STEPS", 8)
+    monkeypatch.setattr(workers, "_WORK_PER_WEIGHT", 0)
+    monkeypatch.setattr(workers, "_LEAST_WORK", 1)
+    monkeypatch.setattr(workers, "_FEWEST_STEPS", 8)
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -68,17 +67,18 @@ def test_threaded_descent_is_repeatable_and_as_good(on_disk, tmp_path, always_th
 def test_threads_take_each_example_once(always_threads, monkeypatch):
     problem, steps, seen = problem_of(SequenceTagger(n_jobs=3), X, y), _LinearStepper.run, []
 
-    def watched(stepper, evaluator, data, order, negligible):
-        seen.extend(order.tolist())
-        return steps(stepper, evaluator, data, order, negligible)
+    def watched(stepper, data, chunks, negligible):
+        seen.extend(i for chunk in chunks for i in chunk.tolist())
+        return steps(stepper, data, chunks, negligible)
 
     monkeypatch.setattr(_LinearStepper, "run", watched)
     risk = problem.risk(Likelihood().formula(problem.tables))
-    descent = risk.descent(None)
-    data, examples = next(problem.backend.pieces())
-    runs = [Piece(data, part) for part in np.split(examples, [1, 1, 400])]
+    state = risk.sgd_state(None)
+    data, examples = next(problem.batches())
+    runs = [Subset(data, part) for part in np.split(examples, [1, 1, 400])]
     assert (
-        lanes.descend(risk, descent, Penalty(0.01), runs, lambda: False).n_seen == descent.n_steps
+        workers.descend(risk.loss, state, ElasticNet(0.01), runs, lambda: False).n_seen
+        == state.n_steps
     )
     assert sorted(seen) == examples.tolist()
 
@@ -89,12 +89,12 @@ def test_transitions_do_not_drift_over_a_long_pass(monkeypatch):
     risk = problem.risk(Likelihood().formula(problem.tables))
 
     def transitions(negligible, long_pass):
-        monkeypatch.setattr(lanes, "_NEGLIGIBLE", negligible)
-        monkeypatch.setattr(lanes, "_LONG_PASS", long_pass)
-        descent, rng = risk.descent(None), np.random.default_rng(0)
+        monkeypatch.setattr(workers, "_NEGLIGIBLE", negligible)
+        monkeypatch.setattr(workers, "_LONG_PASS", long_pass)
+        state, rng = risk.sgd_state(None), np.random.default_rng(0)
         for _ in range(5):
-            risk.epoch(descent, Penalty(1e-6), rng, lambda: False)
-        return problem.structure.split(descent.weights)[0]
+            risk.epoch(state, ElasticNet(1e-6), rng, lambda: False)
+        return problem.predictor.split(state.weights)[0]
 
     exact = transitions(0, 1)
     short, long = (np.abs(transitions(0.01, size) - exact).max() for size in (10**6, 1))
@@ -105,29 +105,29 @@ def test_a_failure_in_one_thread_stops_the_others(always_threads, monkeypatch):
     problem, turn = problem_of(SequenceTagger(n_jobs=2), X, y), iter(range(2))
     both, stopped = threading.Barrier(2), []
 
-    def steps(risk, descent, penalty, runs, expired, n_in_pass):
+    def steps(risk, state, penalty, runs, expired, n_in_pass):
         first = next(turn) == 0
         both.wait(30)
         if first:
             raise KeyboardInterrupt
         stopped.append(any(expired() or threading.Event().wait(0.01) for _ in range(3000)))
-        return lanes.Progress()
+        return workers.Progress()
 
-    monkeypatch.setattr(lanes, "_lane", steps)
+    monkeypatch.setattr(workers, "_work_through", steps)
     risk = problem.risk(Likelihood().formula(problem.tables))
     with pytest.raises(KeyboardInterrupt):
-        risk.epoch(risk.descent(None), Penalty(0.01), np.random.default_rng(0), lambda: False)
+        risk.epoch(risk.sgd_state(None), ElasticNet(0.01), np.random.default_rng(0), lambda: False)
     assert stopped == [True]
 
 
 def mixed(changes, gains, nonnegative=NO_SIGNS):
     """Weights of 1 after forks that each changed and exposed the rows so."""
-    origin = Descent.at(np.ones((len(changes[0]), 8), np.float32), 1.0, 1.0)
+    origin = SGDState.at(np.ones((len(changes[0]), 8), np.float32), 1.0, 1.0)
     moves = []
     for change, gain in zip(changes, gains, strict=True):
         forked = fork(origin, np.empty_like(origin.weights))
         forked.weights += np.array(change, np.float32)[:, None]
-        forked.rows[:, 0] += gain
+        forked.accumulators[:, 0] += gain
         forked.n_steps += 1
         moves.append(Moves.of(forked, origin, 1e-12))
     join_rows(origin, [moves[0] + moves[1], *moves[2:]], nonnegative)

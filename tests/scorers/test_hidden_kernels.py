@@ -6,10 +6,11 @@ from scipy import sparse
 
 from pslearn._data import Packed, Rows, offsets_of
 from pslearn._losses import loss_named
+from pslearn._predictors import CompiledPredictor
 from pslearn._scorers import Hidden, Reweighted, hidden_inputs
 from pslearn._training import Problem
 from pslearn.annotation import Codebook, Noisy
-from pslearn.solvers import Penalty
+from pslearn.solvers import ElasticNet
 from pslearn.structures import CompiledChain
 
 N_STATES = 3
@@ -37,14 +38,14 @@ def problem_of(n_dense, n_sparse, lengths=(3, 1, 150, 4), n_units=11, scorer=Non
     codes = book.encode(labels, None, "row")
     data = Packed(rows, offsets_of(np.array(lengths)), codes, rng.uniform(0.5, 2, len(lengths)))
     scorer = scorer or Hidden.for_features(n_units, [rows], 0)
-    structure = CompiledChain(N_STATES, n_dense + n_sparse, scorer=scorer)
-    return Problem.of(structure, data, book.tables(np.bincount(codes))), data
+    predictor = CompiledPredictor(CompiledChain(N_STATES), n_dense + n_sparse, scorer=scorer)
+    return Problem.of(predictor, data, book.tables(np.bincount(codes))), data
 
 
-def random_weights(structure, size=0.3):
-    rng, w = np.random.default_rng(1), np.zeros(structure.shape)
-    w[: structure.n_state_rows, :N_STATES] = rng.normal(0, size, (structure.n_state_rows, N_STATES))
-    inner = structure.scorer.inner_weights(structure.split(w)[1])
+def random_weights(predictor, size=0.3):
+    rng, w = np.random.default_rng(1), np.zeros(predictor.shape)
+    w[: predictor.n_state_rows, :N_STATES] = rng.normal(0, size, (predictor.n_state_rows, N_STATES))
+    inner = predictor.scorer.inner_weights(predictor.split(w)[1])
     inner[:] = rng.normal(0, size, inner.shape)
     return w.ravel()
 
@@ -59,9 +60,9 @@ def few_slots(monkeypatch):
 @pytest.mark.parametrize(("n_dense", "n_sparse"), [(5, 0), (0, 6), (3, 6)])
 def test_scores_are_those_of_the_network(n_dense, n_sparse, dtype, vector_path):
     problem, data = problem_of(n_dense, n_sparse)
-    structure, rows = problem.structure, data.rows
-    scorer, w = structure.scorer, random_weights(structure)
-    weights, first = structure.split(w)[1], 1 + n_dense + n_sparse
+    predictor, rows = problem.predictor, data.rows
+    scorer, w = predictor.scorer, random_weights(predictor)
+    weights, first = predictor.split(w)[1], 1 + n_dense + n_sparse
     named = sparse.csr_array((rows.values, rows.indices, rows.indptr), (len(rows), n_sparse))
     named, ones = named.toarray(), np.ones((len(rows), 1))
     fed = np.argsort(scorer.slots)[(scorer.slots < 0).sum() :]
@@ -72,7 +73,7 @@ def test_scores_are_those_of_the_network(n_dense, n_sparse, dtype, vector_path):
     units = np.maximum(inputs @ scorer.inner_weights(weights), 0)
     plain = np.hstack([ones, rows.dense, named]) @ weights[:first] + units @ weights[first:][:11]
     assert len(fed) == min(n_sparse, 4) and 0.2 < (units > 0).mean() < 0.8
-    found = structure.scores(data, w.astype(dtype))
+    found = predictor.scores(data, w.astype(dtype))
     np.testing.assert_allclose(found, plain[:, :N_STATES], atol=2e-5)
 
 
@@ -81,7 +82,7 @@ def test_scores_are_those_of_the_network(n_dense, n_sparse, dtype, vector_path):
 def test_gradients_agree_with_finite_differences(kind, names):
     problem, _ = problem_of(3, 6) if kind == "hidden" else problem_of(3, 0, scorer=Reweighted())
     risk = problem.risk(loss_named(*names).formula(problem.tables))
-    w = random_weights(problem.structure)
+    w = random_weights(problem.predictor)
     gradient, differences = risk.value_and_grad(w)[1], np.zeros_like(w)
     for j in np.flatnonzero(w):
         step = 1e-7 * (np.arange(len(w)) == j)
@@ -96,21 +97,21 @@ def test_gradients_agree_with_finite_differences(kind, names):
 @pytest.mark.parametrize("length", [90, 150], ids=["one block", "two"])
 def test_a_step_moves_every_row_against_its_gradient(names, length, vector_path):
     problem, data = problem_of(3, 6, lengths=(length,))
-    structure, formula = problem.structure, loss_named(*names).formula(problem.tables)
-    risk, w = problem.risk(formula), random_weights(structure).astype(np.float32)
+    predictor, formula = problem.predictor, loss_named(*names).formula(problem.tables)
+    risk, w = problem.risk(formula), random_weights(predictor).astype(np.float32)
     value, gradient = risk.value_and_grad(w)
-    descent = risk.descent(w)
-    stepper = structure.stepper(descent, Penalty(1e-12))
+    state = risk.sgd_state(w)
+    stepper = risk.loss.step_rule.stepper(state, ElasticNet(1e-12), risk.loss)
     data = replace(data, sample_weight=None)
-    total = stepper.run(structure.evaluator(data, formula), data, data.everything, 0.0)
+    (total,) = stepper.run(data, [data.everything], 0.0)
     stepper.finish()
     assert total == pytest.approx(value, rel=1e-4)
 
     def rows_of(flat):
-        inner = structure.scorer.inner_weights(structure.split(flat)[1])
-        return [*flat.reshape(structure.shape)[: structure.n_state_rows], *inner]
+        inner = predictor.scorer.inner_weights(predictor.split(flat)[1])
+        return [*flat.reshape(predictor.shape)[: predictor.n_state_rows], *inner]
 
-    for moved, slope in zip(rows_of(descent.weights.ravel() - w), rows_of(gradient), strict=True):
+    for moved, slope in zip(rows_of(state.weights.ravel() - w), rows_of(gradient), strict=True):
         if np.abs(slope).max() < 1e-4:
             assert np.abs(moved).max() < 1e-5
         else:
@@ -123,18 +124,18 @@ def test_steps_come_near_the_minimum_that_scipy_finds(kind):
 
     scorer = None if kind == "hidden" else Reweighted()
     problem, _ = problem_of(3, 2 * (kind == "hidden"), (4,) * 40, 4, scorer)
-    risk, penalty = problem.risk(loss_named(*LOSSES[0]).formula(problem.tables)), Penalty(0.05)
-    descent, rng = risk.descent(None), np.random.default_rng(0)
+    risk, penalty = problem.risk(loss_named(*LOSSES[0]).formula(problem.tables)), ElasticNet(0.05)
+    state, rng = risk.sgd_state(None), np.random.default_rng(0)
 
     def objective(w):
         value, gradient = risk.value_and_grad(w)
         return value + penalty.value(w), gradient + penalty.alpha * w
 
-    begun = objective(descent.weights.ravel().astype(float))[0]
-    descent.lag = np.zeros_like(descent.weights)
+    begun = objective(state.weights.ravel().astype(float))[0]
+    state.update_sum = np.zeros_like(state.weights)
     for _ in range(150):
-        risk.epoch(descent, penalty, rng, lambda: False)
-    w = descent.average().astype(float)
+        risk.epoch(state, penalty, rng, lambda: False)
+    w = state.average().astype(float)
     least = minimize(objective, w, jac=True, method="L-BFGS-B").fun
     assert objective(w)[0] - least < 0.1 * (begun - least)
 

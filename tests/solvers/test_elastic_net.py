@@ -11,7 +11,7 @@ from small_risks import LeastSquares
 
 import pslearn
 from pslearn import SequenceTagger, StructuredModel, WeakLabelClassifier
-from pslearn._training import lanes
+from pslearn._training import workers
 from pslearn.solvers import Monitor, lbfgs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -72,7 +72,7 @@ def test_stochastic_steps_come_near_the_sparse_optimum(way, optimum, tmp_path, m
     tagger = SequenceTagger(solver="sgd", l1_ratio=1, tol=0, max_iter=40, **SMALL)
     if way == "threads":
         for name, value in {"_WORK_PER_WEIGHT": 0, "_LEAST_WORK": 1, "_FEWEST_STEPS": 8}.items():
-            monkeypatch.setattr(lanes, name, value)
+            monkeypatch.setattr(workers, name, value)
         tagger.set_params(n_jobs=2)
     if way == "partial_fit":
         for _ in range(40):

@@ -10,8 +10,8 @@ from small_risks import MeanOfMaxima, Ramp, objective, slack_minimum
 from pslearn import GraphLabeler, SequenceTagger, WeakLabelClassifier
 from pslearn._losses import Hinge
 from pslearn._losses import Ramp as RampLoss
+from pslearn._training import example_planes
 from pslearn.solvers import Monitor, bmrm, cccp
-from pslearn.structures import _example_planes
 
 N, LENGTH, K = 10, 3, 3
 _rng = np.random.default_rng(0)
@@ -23,8 +23,8 @@ PATHS = np.array(list(product(range(K), repeat=LENGTH)))
 @pytest.fixture
 def always(monkeypatch):
     """Data of a test's size would get planes for the mean."""
-    monkeypatch.setattr(_example_planes, "_FEWEST_SPARSE_WEIGHTS", 0)
-    monkeypatch.setattr(_example_planes, "_FEWEST_EXAMPLES", 0)
+    monkeypatch.setattr(example_planes, "_FEWEST_SPARSE_WEIGHTS", 0)
+    monkeypatch.setattr(example_planes, "_FEWEST_EXAMPLES", 0)
 
 
 def joint(x, path):
@@ -44,7 +44,7 @@ def small_problem(known, weights=None):
 
 
 def unpadded(problem, w):
-    return w.reshape(problem.structure.shape)[:, :K].ravel()
+    return w.reshape(problem.predictor.shape)[:, :K].ravel()
 
 
 @pytest.mark.parametrize("weights", [None, np.linspace(0.2, 3, N)], ids=["plain", "weighted"])
@@ -52,7 +52,7 @@ def unpadded(problem, w):
 def test_every_bound_brackets_the_minimum_that_slsqp_finds(
     alpha, most, weights, always, monkeypatch
 ):
-    monkeypatch.setattr(_example_planes, "_MOST_PLANES", most)
+    monkeypatch.setattr(example_planes, "_MOST_PLANES", most)
     problem, slow = small_problem(np.ones(Y.shape, bool), weights)
     risk, monitor = problem.risk(Hinge().formula(problem.tables)), Monitor()
     assert risk.example_planes(alpha, 2**20) is not None
@@ -71,7 +71,7 @@ def test_cccp_never_rises_and_bounds_its_last_step(stop_at, always):
     known[:, 0] = True
     problem, slow = small_problem(known)
     risk, monitor = problem.risk(RampLoss().formula(problem.tables)), Monitor()
-    start = np.zeros(problem.structure.shape)
+    start = np.zeros(problem.predictor.shape)
     start[:, :K] = np.random.default_rng(2).normal(size=(len(start), K))
     result = cccp(
         risk, 0.05, start.ravel(), tol=1e-6, max_iter=stop_at, monitor=monitor, warn=False

@@ -97,7 +97,10 @@ def test_a_model_with_a_wrong_part_is_refused_or_works(file, contents):
 @pytest.mark.parametrize(
     ("name", "change"),
     [
-        ("tagger-words", lambda file: file.model.extras.update(neighbours=np.zeros(3, int))),
+        (
+            "tagger-words",
+            lambda file: file.model.extras.__dict__.update(neighbours=np.zeros(3, int)),
+        ),
         ("tagger-words", lambda file: file.fitted.update(scheme_="BILOU")),
         ("tagger-words", lambda file: file.fitted.update(history_=[{"stage": "ramp"}])),
         ("tagger-words", lambda file: file.fitted.update(classes_=file.fitted["classes_"][::-1])),
@@ -106,8 +109,8 @@ def test_a_model_with_a_wrong_part_is_refused_or_works(file, contents):
         ("tagger-words", lambda file: file.notes.update(columns=[None])),
         ("tagger-words", lambda file: file.parameters.update(max_iter="many")),
         ("tagger-crowd", lambda file: vars(file.fitted["annotation_"]).update(prior_=np.ones(7))),
-        ("weak-label", lambda file: file.model.extras.update(feature_names=["one"])),
-        ("multi-label", lambda file: file.model.extras.update(sparse_output="no")),
+        ("weak-label", lambda file: file.model.extras.__dict__.update(feature_names=["one"])),
+        ("multi-label", lambda file: file.model.extras.__dict__.update(sparse_output="no")),
     ],
 )
 def test_wrong_optional_parts_are_refused(name, change, tmp_path):

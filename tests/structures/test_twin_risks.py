@@ -7,12 +7,11 @@ import pytest
 from slow_structures import BUILT_IN, Ring, built_in
 
 from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
+from pslearn._predictors import CompiledPredictor, Inputs, PythonPredictor, UserStructure
 from pslearn._training import Problem
 from pslearn.annotation import Noisy
 from pslearn.annotation._codebook import Codebook
-from pslearn.structures import Given
-from pslearn.structures._checked import Checked
-from pslearn.structures._lifted import Inputs, Lifted
+from pslearn.structures import PythonOracle
 
 LOSSES = {
     "ramp": lambda tables: Ramp().formula(tables, 1.7),
@@ -42,8 +41,10 @@ def twins(name, rng, annotation=None):
     inputs = Inputs(X, [np.ones((n, 3), bool) for n in data.lengths])
     return (
         structure,
-        Problem.of(structure._compiled, data, tables),
-        Problem.of(Lifted(Checked(structure), 3), replace(data, geometry=inputs), tables),
+        Problem.of(CompiledPredictor(structure._compiled, structure.n_features), data, tables),
+        Problem.of(
+            PythonPredictor(PythonOracle(structure, 3)), replace(data, geometry=inputs), tables
+        ),
     )
 
 
@@ -64,9 +65,12 @@ def test_compiled_risks_and_their_majorisers_equal_the_numpy_ones(name, annotati
         at, w = random_weights(structure, rng), random_weights(structure, rng)
         fast, slow = compiled.risk(loss), plain.risk(loss)
         assert (fast.exact, fast.convex) == (slow.exact, slow.convex)
-        for a, b in [(fast, slow), (fast.majorize(structure._padded(at)), slow.majorize(at))]:
+        for a, b in [
+            (fast, slow),
+            (fast.majorize(structure._padded(at).ravel()), slow.majorize(at)),
+        ]:
             (value, gradient), expected = (
-                a.value_and_grad(structure._padded(w)),
+                a.value_and_grad(structure._padded(w).ravel()),
                 b.value_and_grad(w),
             )
             assert value == pytest.approx(expected[0], abs=1e-8), loss
@@ -78,8 +82,10 @@ def test_both_problems_judge_weights_alike(name):
     rng = np.random.default_rng(1)
     structure, compiled, plain = twins(name, rng)
     w = random_weights(structure, rng)
-    np.testing.assert_allclose(compiled.errors(structure._padded(w)), plain.errors(w))
-    assert compiled.log_losses(structure._padded(w), 1.3) == pytest.approx(plain.log_losses(w, 1.3))
+    np.testing.assert_allclose(compiled.errors(structure._padded(w).ravel()), plain.errors(w))
+    assert compiled.log_losses(structure._padded(w).ravel(), 1.3) == pytest.approx(
+        plain.log_losses(w, 1.3)
+    )
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -88,9 +94,9 @@ def test_gradients_match_finite_differences_where_parts_differ_in_states(loss):
     X, ring = [rng.normal(size=(4, 2)) for _ in range(4)], Ring(n_states=4, ragged=True)
     book = Codebook(classes=4)
     codes = book.encode([[0, 3, None, {1, 3}], [2, None, {0, 3}, 1]] * 2, [4] * 4)
-    given = Given(ring)
+    given = UserStructure(ring)
     data = replace(given.pack(X), codes=codes)
-    problem = Problem.of(given.batch, data, book.tables())
+    problem = Problem.of(given.predictor, data, book.tables())
     risk, w = problem.risk(LOSSES[loss](problem.tables)), random_weights(ring, rng)
     steps = 1e-6 * np.eye(len(w))
     slopes = [(risk.value_and_grad(w + h)[0] - risk.value_and_grad(w - h)[0]) / 2e-6 for h in steps]

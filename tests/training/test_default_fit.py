@@ -9,10 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from toy_text import corpus, noisy_chain
 
 from pslearn import GridSegmenter, SequenceTagger, WeakLabelClassifier
-from pslearn._training import candidates, selection, solver_choice, stages
+from pslearn._training import candidates, problem, selection, stages
 from pslearn._training.comparison import lead
 from pslearn.annotation import Noisy, Unmarked
 from pslearn.datasets import generate_text, hide_labels
+from pslearn.solvers import _automatic
 
 
 def correlated(n=60, length=10, seed=0):
@@ -89,7 +90,7 @@ def test_the_penalty_rises_where_many_faint_features_are_noise(seed):
 
 @pytest.mark.parametrize(("wrong", "is_short"), [(0, True), (0.2, False)])
 def test_trials_are_skipped_only_where_a_sample_is_nearly_solved(wrong, is_short, monkeypatch):
-    monkeypatch.setattr(solver_choice, "MOST_WHITENED", 0)
+    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
     monkeypatch.setattr(selection, "_SAMPLE_WORK", 1e6)
     monkeypatch.setattr(selection, "_SAMPLE_LABELS", 1)
     (X, y), rng = corpus(600), np.random.default_rng(0)
@@ -101,7 +102,7 @@ def test_trials_are_skipped_only_where_a_sample_is_nearly_solved(wrong, is_short
 
 @pytest.mark.parametrize(("keep", "n_smoothed"), [(1.0, 1), (0.3, 3)])
 def test_the_stages_are_shortened_only_where_most_parts_have_a_label(keep, n_smoothed, monkeypatch):
-    monkeypatch.setattr(solver_choice, "MOST_WHITENED", 0)
+    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
     monkeypatch.setattr(selection, "_SAMPLE_WORK", 1e6)
     monkeypatch.setattr(selection, "_SAMPLE_LABELS", 1)
     X, y = corpus(2000)
@@ -127,7 +128,7 @@ def test_under_a_correcting_channel_any_lead_raises_the_likelihoods_penalty(chan
 def test_with_a_reject_neighbours_count_even_if_no_trial_is_clear(
     reject_cost, most_whitened, monkeypatch
 ):
-    monkeypatch.setattr(solver_choice, "MOST_WHITENED", most_whitened)
+    monkeypatch.setattr(problem, "MOST_WHITENED", most_whitened)
     monkeypatch.setattr(selection._Trials, "beats", lambda *_: False)
     rng = np.random.default_rng(0)
     y = (rng.integers(3, size=(400, 1)) + np.cumsum(rng.random((400, 12)) < 0.05, axis=1)) % 3
@@ -148,7 +149,7 @@ def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
         ruined = replace(stage.result, weights=stage.weights * 0)
         return stage if self.is_trial else replace(stage, result=ruined)
 
-    monkeypatch.setattr(solver_choice, "MOST_WHITENED", 0)
+    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
     monkeypatch.setattr(stages.Stages, "anneal", collapsing)
     tagger = SequenceTagger().fit(*corpus())
     assert "ramp" in {record["stage"] for record in tagger.history_}
@@ -184,8 +185,8 @@ def test_a_class_weight_moves_the_decisions_under_every_loss(loss):
 
 
 def test_auto_stays_with_sgd_where_lbfgs_would_not_fit_in_memory(monkeypatch):
-    monkeypatch.setattr(solver_choice, "total_memory", lambda: 1000)
-    monkeypatch.setattr(type(solver_choice.SOLVERS["lbfgs"]), "minimise", None)
+    monkeypatch.setattr(_automatic, "total_memory", lambda: 1000)
+    monkeypatch.setattr(_automatic.LBFGS, "search", None)
     assert SequenceTagger("likelihood").fit(*corpus(20)).score(*corpus(20)) == 1
 
 

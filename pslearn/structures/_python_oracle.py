@@ -5,17 +5,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import nonnegative_indices
+from pslearn.structures._base import BaseStructure
 from pslearn.structures._protocol import Structure, check_members, has_marginals
 
 
-class Checked:
+class PythonOracle(BaseStructure):
     """The protocol's methods. They return new float64 arrays, whatever the structure reuses."""
 
-    def __init__(self, given: Structure) -> None:
+    ragged = True
+
+    def __init__(self, given: Structure, n_states: int = 0) -> None:
         check_members(given)
-        self.given = given
+        self.given, self.n_states = given, n_states
         self.n_weights, self.exact = int(given.n_weights), bool(given.exact)
         self.has_marginals = has_marginals(given)
+        self._nonnegative = nonnegative_indices(given)
+
+    @property
+    def has_pairwise(self) -> bool:
+        return True
+
+    @property
+    def nonnegative(self) -> NDArray[np.int64]:
+        return self._nonnegative
 
     def _fault(self, method: str, what: str) -> ValueError:
         return ValueError(
@@ -64,7 +77,7 @@ class Checked:
     def marginals(self, x: Any, unary: NDArray, w: NDArray) -> tuple[float, NDArray, NDArray]:
         result = self.given.marginals(x, _read_only(unary), _read_only(w))  # type: ignore[attr-defined]
         if not isinstance(result, tuple) or len(result) != 3:
-            raise self._fault("marginals", "something other than (log_z, chances, gradient)")
+            raise self._fault("marginals", "something other than (log_z, marginals, gradient)")
         return (
             float(self._array("marginals", result[0], ())),
             self._array("marginals", result[1], unary.shape),

@@ -12,6 +12,7 @@ from pslearn._core.labellings import Labellings
 from pslearn._core.violating import most_violating
 from pslearn._data import Examples, Packed, aligned_zeros
 from pslearn._losses import Formula
+from pslearn._predictors import CompiledPredictor
 from pslearn.solvers import Vector
 
 # Planes for the whole risk do as well for few weights, and better for dense features, whose
@@ -26,7 +27,7 @@ _MOST_PLANES = 128
 
 
 def example_planes(
-    structure: Any,
+    predictor: CompiledPredictor,
     data: Packed,
     examples: Examples,
     formula: Formula,
@@ -35,10 +36,11 @@ def example_planes(
     max_bytes: int,
     n_threads: int,
 ) -> "ExamplePlanes | None":
-    """See `BatchStructure.example_planes`."""
+    """Cutting planes for each example of a convex loss, if they can be had and would pay."""
+    structure = predictor.structure
     if formula.minus is None or formula.plus.tau > 0 or structure.nonnegative.size:
         return None
-    if not (structure.exact and structure.convex and structure.can_freeze):
+    if not (structure.exact and structure.has_part_codes and predictor.scorer.linear):
         return None
     n_parts = float(data.lengths[examples].mean())
     # With m planes an example takes 8 m^2 bytes of distances, and m times this for the rest.
@@ -53,7 +55,7 @@ def example_planes(
     if not pays:
         return None
     most = min(room, _MOST_PLANES)
-    return ExamplePlanes(structure, data, examples, formula, frozen, alpha, most, n_threads)
+    return ExamplePlanes(predictor, data, examples, formula, frozen, alpha, most, n_threads)
 
 
 class ExamplePlanes:
@@ -64,7 +66,7 @@ class ExamplePlanes:
 
     def __init__(
         self,
-        structure: Any,
+        predictor: CompiledPredictor,
         data: Packed,
         examples: Examples,
         formula: Formula,
@@ -73,16 +75,18 @@ class ExamplePlanes:
         most: int,
         n_threads: int,
     ) -> None:
-        self._structure, self._data, self._examples = structure, data, examples
-        self._chunks = structure.chunks(data, examples)
+        self._predictor, self._data, self._examples = predictor, data, examples
+        self._chunks = predictor.chunks(data, examples)
         self._n_threads = min(n_threads, len(self._chunks))
-        own, *self._idle = structure.evaluators(data, formula, np.float64, 1 + self._n_threads)
+        own, *self._idle = predictor.structure.evaluators(
+            data, formula, np.float64, 1 + self._n_threads
+        )
         if frozen is None:
             forced = None if formula.minus is None else formula.minus.forced()
             assert forced is not None
             frozen = np.maximum(forced, 0)[data.codes]
         self._reference = frozen
-        matrix = aligned_zeros(structure.shape, np.float64)
+        matrix = aligned_zeros(predictor.shape, np.float64)
         self.weights = matrix.ravel()
         scale = 1 / (alpha * len(examples))
         probe = min(scale, 1 / (1 + data.rows.mean_squared_norm))
@@ -105,13 +109,13 @@ class ExamplePlanes:
         return self._kept.offset() / len(self._examples)
 
     def follow(self, majorizer: Any) -> None:
-        if majorizer.anchor is not None:
-            self._reference = majorizer.anchor
+        if majorizer.loss.anchor is not None:
+            self._reference = majorizer.loss.anchor
             self._kept.refer(self._examples, self._reference)
 
     def _losses(self, w: Vector, found: NDArray[np.int32], chunk: Examples) -> Vector:
-        data, structure = self._data, self._structure
-        unary, pairwise = structure.unary(data, chunk, w), structure.split(w)[0]
+        data, predictor = self._data, self._predictor
+        unary, pairwise = predictor.unary(data, chunk, w), predictor.split(w)[0]
         evaluator = self._idle.pop()
         try:
             return most_violating(

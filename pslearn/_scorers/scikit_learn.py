@@ -10,20 +10,20 @@ from pslearn._data import Packed, Rows
 from pslearn._scorers.reweighted import Reweighted
 from pslearn._storage import require
 
-# Added to each chance, over the number of classes. A forest's zero means only that no tree said so.
+# Added to each probability, over the class count. A forest's 0 says only that no tree agreed.
 _SMOOTHING = 0.2
 _LARGEST_DENSE = 1 << 28  # values, for a classifier that takes no sparse matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Borrowed(Reweighted):
+class SklearnScorer(Reweighted):
     """`Reweighted` scores of a fitted classifier, whose classes are numbers below ``n_classes``."""
 
     classifier: Any
     n_classes: int
     scale: NDArray[np.float64]  # the encoder's, which are undone: see `matrix`
     shift: NDArray[np.float64]
-    logarithmic: bool  # whether scores are the logarithms of chances, or the chances themselves
+    logarithmic: bool  # whether scores are the logarithms of probabilities, or those themselves
 
     def fits(self, n_dense: int, n_sparse: int, n_classes: int) -> bool:
         shape, known = (n_dense + n_sparse,), np.asarray(self.classifier.classes_)
@@ -34,24 +34,28 @@ class Borrowed(Reweighted):
         return (self.n_classes, width) == (n_classes, shape[0])
 
     def given_scores(self, data: Packed, parts: NDArray[np.int64]) -> NDArray[np.float32]:
-        return self.scores_of(self.chances(data.rows, parts))
+        return self.scores_of(self.probabilities(data.rows, parts))
 
-    def scores_of(self, chances: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.log(chances + _SMOOTHING / self.n_classes) if self.logarithmic else chances
+    def scores_of(self, probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+        return (
+            np.log(probabilities + _SMOOTHING / self.n_classes)
+            if self.logarithmic
+            else probabilities
+        )
 
-    def chances(self, rows: Rows, parts: NDArray[np.int64]) -> NDArray[np.float32]:
-        chances = np.zeros((len(parts), self.n_classes), np.float32)
+    def probabilities(self, rows: Rows, parts: NDArray[np.int64]) -> NDArray[np.float32]:
+        probabilities = np.zeros((len(parts), self.n_classes), np.float32)
         size = max(_LARGEST_DENSE // 16 // max(len(self.scale), 1), 1)
         if not rows.n_sparse or _takes_sparse(self.classifier):
             size = max(len(parts), 1)
         for first in range(0, len(parts), size):
             X = self.matrix(rows, parts[first : first + size])
             known = self.classifier.classes_
-            chances[first : first + size, known] = self.classifier.predict_proba(X)
-        if not (np.isfinite(chances).all() and chances.min(initial=0) >= 0):
+            probabilities[first : first + size, known] = self.classifier.predict_proba(X)
+        if not (np.isfinite(probabilities).all() and probabilities.min(initial=0) >= 0):
             name = type(self.classifier).__name__
             raise ValueError(f"The estimator {name} gave probabilities that are NaN or negative.")
-        return chances
+        return probabilities
 
     def matrix(self, rows: Rows, parts: NDArray[np.int64]) -> Any:
         """These parts' features in the user's units, which a classifier's settings may assume."""

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._losses import Formula, Term
-from pslearn.solvers import Vector
-from pslearn.structures._checked import Checked
+from pslearn.structures import PythonOracle
+
+Vector = NDArray[np.float64]
 
 
 def augmented(unary: NDArray, table: NDArray | None, codes: Any) -> NDArray:
@@ -30,15 +31,15 @@ def _per_part(surrogate: str, unary: NDArray, targets: NDArray) -> tuple[float, 
         return np.sum(targets * (top + np.log(total) - scores)), mass / total * odds - targets
     n_states = exists.sum(axis=1, keepdims=True)
     margins = 1 + scores - scores.sum(axis=1, keepdims=True) / n_states
-    pulls = np.where(margins > 0, targets, 0.0)
-    return np.sum(pulls * margins), pulls - exists * pulls.sum(axis=1, keepdims=True) / n_states
+    active = np.where(margins > 0, targets, 0.0)
+    return np.sum(active * margins), active - exists * active.sum(axis=1, keepdims=True) / n_states
 
 
 @dataclass(frozen=True, eq=False)
 class ExampleLoss:
     """The twin of the compiled `Evaluator`."""
 
-    structure: Checked
+    structure: PythonOracle
     formula: Formula
     x: Any
     codes: NDArray[np.int32]
@@ -69,8 +70,8 @@ class ExampleLoss:
         if self.formula.independent:
             log_z = np.logaddexp.reduce(table, axis=1, keepdims=True)
             return term.tau * log_z.sum(), np.exp(table - log_z), np.zeros(len(w))
-        total, chances, pairwise = self.structure.marginals(self.x, table, w / term.tau)
-        return term.tau * total, chances, pairwise
+        total, marginals, pairwise = self.structure.marginals(self.x, table, w / term.tau)
+        return term.tau * total, marginals, pairwise
 
     def _argmax(self, term: Term, unary: NDArray, w: Vector) -> NDArray:
         return self.structure.argmax(self.x, augmented(unary, term.table, self.codes), w)
@@ -90,10 +91,10 @@ class ExampleLoss:
         if (plus != minus).any():
             change = self.structure.pairwise_gradient(self.x, plus)
             change -= self.structure.pairwise_gradient(self.x, minus.astype(np.intp))
-            lead = np.sum(unary[parts, plus] - unary[parts, minus]) + w @ change
-            lead += added(formula.plus, plus)
-            if lead >= value:  # an approximate argmax can be worse than the labelling at hand
-                value, pairwise = lead, change
+            margin = np.sum(unary[parts, plus] - unary[parts, minus]) + w @ change
+            margin += added(formula.plus, plus)
+            if margin >= value:  # an approximate argmax can be worse than the labelling at hand
+                value, pairwise = margin, change
                 residual[parts, plus] += 1
                 residual[parts, minus] -= 1
         return value - added(formula.minus, minus), residual, pairwise

@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 from pslearn._data import Packed, Rows, offsets_of
 from pslearn._features import examples_of
 from pslearn._losses import widened
+from pslearn._predictors.compiled import CompiledPredictor
+from pslearn._predictors.predictor import Predictor
+from pslearn._predictors.python import Inputs, PythonPredictor
 from pslearn._storage import Absent, Code, require
 from pslearn.annotation import Layout
-from pslearn.structures._batch import BatchStructure
-from pslearn.structures._builtin import BuiltIn
-from pslearn.structures._checked import Checked
-from pslearn.structures._lifted import Inputs, Lifted
-from pslearn.structures._protocol import Structure
+from pslearn.structures import BaseStructure, BuiltIn, PythonOracle, Structure
 
 
-class Given:
+class UserStructure:
     """Packs the inputs of ``structure``. The first ones fix the number of states."""
 
     def __init__(self, structure: Structure, n_states: int = 0) -> None:
@@ -30,14 +29,14 @@ class Given:
             self.n_states = self.compiled.n_states
 
     @property
-    def batch(self) -> BatchStructure:
+    def predictor(self) -> Predictor:
         if self.compiled:
-            return self.compiled._compiled
+            return CompiledPredictor(self.compiled._compiled, self.compiled.n_features)
         if isinstance(self.structure, Absent):
-            return BatchStructure()
-        return Lifted(Checked(self.structure), self.n_states)
+            return Predictor(BaseStructure())
+        return PythonPredictor(PythonOracle(self.structure, self.n_states))
 
-    def copy(self) -> "Given":
+    def copy(self) -> "UserStructure":
         return copy(self)
 
     def _state(self) -> dict[str, Any]:
@@ -45,22 +44,22 @@ class Given:
         return {"structure": structure, "n_states": self.n_states}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Given":
+    def _from_state(cls, state: dict[str, Any]) -> "UserStructure":
         given = cls(state["structure"], state["n_states"])
         require(given.n_states == state["n_states"], "the number of states")
         return given
 
-    def to_batch(self, w: NDArray) -> NDArray[np.float64]:
-        """The structure's own weight vector in the layout of ``batch``."""
-        return self.compiled._padded(w) if self.compiled else np.array(w, np.float64)
+    def to_predictor(self, w: NDArray) -> NDArray[np.float64]:
+        """The structure's own weight vector in the layout of ``predictor``."""
+        return self.compiled._padded(w).ravel() if self.compiled else np.array(w, np.float64)
 
-    def from_batch(self, w: NDArray) -> NDArray[np.float64]:
+    def from_predictor(self, w: NDArray) -> NDArray[np.float64]:
         return self.compiled._unpadded(w) if self.compiled else np.array(w, np.float64)
 
     def pack(self, X: Any) -> Packed:
         if self.compiled:
             return self.compiled._pack(X)
-        structure, X, exists = Checked(self.structure), examples_of(X, "example"), []
+        structure, X, exists = PythonOracle(self.structure), examples_of(X, "example"), []
         for i, x in enumerate(X):
             try:
                 exists.append(structure.scores(x, np.zeros(structure.n_weights)) > -np.inf)

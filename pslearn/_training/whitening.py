@@ -12,6 +12,9 @@ from pslearn._data import Rows
 
 MOST_WHITENED = 1024  # columns; any further ones get only their own second moment
 _SAMPLED_ROWS = 4096
+# A pairwise row is met as often as one state is, and its errors come in runs. From 5 to 15, L-BFGS
+# took the fewest iterations on handwriting and motion.
+_PAIRWISE_MOMENT = 8.0
 
 
 class Moments:
@@ -43,8 +46,8 @@ class Moments:
 class Whitening:
     """Multiplies flat weights by the inverse of ``moments + ridge``, in every column."""
 
-    def __init__(self, moments: Moments, ridge: float, n_pairwise: int, pairwise: float) -> None:
-        gram = moments.gram
+    def __init__(self, moments: Moments, ridge: float, n_pairwise: int, n_states: int) -> None:
+        gram, pairwise = moments.gram, _PAIRWISE_MOMENT / n_states
         ridge = max(ridge, 1e-10 * gram.diagonal().max())
         self._inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
         self._block = slice(n_pairwise, n_pairwise + len(gram))
