@@ -121,6 +121,14 @@ def _train(command: argparse.ArgumentParser) -> None:
     )
     add("--device", metavar="NAME", help="for the transformer (default: a CUDA GPU, or the CPU)")
     add("--encoder-cache", metavar="FOLDER", help="keeps the transformer's vectors for later runs")
+    add = command.add_argument_group("recordings", "Each FILE is a table of samples.").add_argument
+    add("--intervals", nargs="+", metavar="FILE", help="a table of start, end and label for each")
+    add("--interval-columns", metavar="NAMES", help="those three, if their names are unusual")
+    add("--time-column", type=_column, metavar="COLUMN", help="or none (default: detected)")
+    add("--rate", type=float, metavar="HZ", help="samples in a second, if they have no times")
+    add("--background", metavar="LABEL", help="the label of the gaps (default: not known)")
+    add("--hop", type=_count, metavar="N", help="samples for each frame (default: by the labels)")
+    add("--widths", type=_columns, metavar="N,N", help="of the windows, in samples")
     add = command.add_argument_group("features and size").add_argument
     add("--templates", metavar="FILE", help="window templates over --columns, one a line")
     _size(add)
@@ -158,7 +166,8 @@ def _tag(command: argparse.ArgumentParser) -> None:
     add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
     _choice(add, "--to", _WRITTEN, "write one of {}")
     add("--label-config", metavar="XML", help=_LABEL_CONFIG)
-    add("-o", "--output", metavar="FILE", help="with --to, the file to write")
+    add("-o", "--output", metavar="FILE", help="with --to or a recording, the file to write")
+    add("--time-column", type=_column, metavar="COLUMN", help="of a recording, or none")
     _threads(add)
     _reading(command)
 

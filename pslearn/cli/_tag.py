@@ -23,8 +23,13 @@ _CONTEXT = 4
 
 
 def run(arguments: Namespace) -> None:
-    _check_flags(arguments)
     model, notes = load_model(arguments)
+    if "signal" in notes:
+        from pslearn.cli import _signal_commands  # which text need not wait for
+
+        _signal_commands.tag(model, notes, arguments)
+        return
+    _check_flags(arguments)
     if arguments.file == "-" and sys.stdin.isatty():
         say("type one sentence a line; Ctrl-D ends")
         arguments.format = arguments.format or "text"

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 from pslearn import annotation
-from pslearn.cli import _arff_commands
+from pslearn.cli import _arff_commands, _signal_commands
 from pslearn.cli._arguments import CHANNELS
 from pslearn.cli._input import Input, missing_label_of, read_text
 from pslearn.cli._rule_flags import as_votes, rules_of, tags_of
@@ -34,6 +34,7 @@ _CHANNELS = {
     if isinstance(kind := getattr(annotation, name), type) and issubclass(kind, annotation.Channel)
 }
 _SHARED = ("loss", "surrogate", "solver", "alpha", "l1_ratio", "max_iter", "max_time")
+_TAGGER = ("min_count", "hash_size", "durations", "beam")
 
 
 def run(arguments: Namespace) -> None:
@@ -48,8 +49,11 @@ def run(arguments: Namespace) -> None:
     }
     started = time.perf_counter()
     rules = rules_of(arguments)
-    first = _opened(arguments.files[0], arguments, rules)
-    if first.format == "arff" and rules is None:
+    _signal_commands.check_flags(arguments)
+    if arguments.intervals:
+        model = SequenceTagger(**settings, **_given(arguments, _TAGGER))
+        notes = _signal_commands.train(model, arguments, report)
+    elif (first := _opened(arguments.files[0], arguments, rules)).format == "arff" and not rules:
         model, notes = _arff_commands.train(first, arguments, settings, report)
     else:
         model, notes = _train_tagger(first, arguments, settings | {"rules": rules}, report)
@@ -74,7 +78,7 @@ def _train_tagger(
         templates=templates_for(arguments),
         encoder=encoder_of(arguments),
         **settings,
-        **_given(arguments, ("min_count", "hash_size", "durations", "beam")),
+        **_given(arguments, _TAGGER),
     )
     summary, notes = Summary(), first.remembered()
     records = summary.counted(_records(first, arguments, summary, tagger.rules))
