@@ -202,3 +202,10 @@ def test_shifted_spans_are_sought_near_their_offsets():
         assert shifted(500) == [["B-X"] * 3000]
     with pytest.raises(FormatError, match="limit of 1,000 characters"):
         shifted(5000)
+
+
+def test_the_rows_of_a_flat_export_get_the_names_that_our_writer_kept():
+    own = {"text": TEXT, "pslearn": {"id": 70, "annotators": ["ann", "bob"]}, "id": 3}
+    rows = [{"annotator": 1, "annotation_id": 10}, {"annotator": 1, "annotation_id": 9}]
+    _, y = read(own | rows[0], own | {"label": regions(SPANS)} | rows[1])
+    assert y == [[{"ann": tag, "bob": "O"} for tag in TAGS]]

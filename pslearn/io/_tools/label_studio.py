@@ -5,7 +5,7 @@ A flat record has the task's data, its id, one key for each control, and then th
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 from pslearn._common import param
@@ -90,12 +90,11 @@ def _text_key(record: dict[str, Any], parser: RecordParser) -> str:
     texts = [key for key, value in data.items() if isinstance(value, str) and key != "id"]
     key = parser.text_key or parser.settled.get("text")
     if key not in texts and parser.text_key is None:
-        key = texts[0] if len(texts) == 1 else None
-        if key is None:
-            is_import = record.keys().isdisjoint(["annotations", "completions", "annotator"])
-            later = () if is_import and "text" in texts else parser.upcoming()
-            shown = (_fitting(each, texts, parser) for each in chain([record], later))
-            key = parser.settled["text"] = next(filter(None, shown), "text")
+        is_import = record.keys().isdisjoint(["annotations", "completions", "annotator"])
+        later = () if is_import and "text" in texts else parser.upcoming()
+        shown = (_fitting(each, texts, parser) for each in chain([record], later))
+        key = texts[0] if len(texts) == 1 else next(filter(None, shown), "text")
+        parser.settled["text"] = key
     if key not in texts:
         raise parser.lacks(data, "a text", "columns")
     return str(key)
@@ -163,16 +162,26 @@ def _add_flat(
     parser: RecordParser,
 ) -> None:
     name = parser.annotator(record.get("annotator"))
-    if names and name is not None:  # A task's rows follow one another, in the order of its import.
-        last, turn = parser.settled.get("row", (None, 0))
-        turn = turn + 1 if last == record.get("id") else 0
-        parser.settled["row"] = record.get("id"), turn
+    if names and name is not None:
+        turn = _turn(record, parser)
         name = parser.annotator(names[turn]) if turn < len(names) else name
     task.scattered = task.shared = name is not None
     if controls or name is not None or record.get("annotation_id") not in (None, ""):
         task.said[name] = Annotation(_spans([v for key in controls for v in record[key]], parser))
     parser.note_unread(task.meta)
     task.meta = {k: v for k, v in (task.meta or {}).items() if v is not None}
+
+
+def _turn(record: dict[str, Any], parser: RecordParser) -> int:
+    """The place of a row's annotation in its task's import, which numbered them in order."""
+
+    def is_of_task(row: object) -> bool:
+        return isinstance(row, dict) and row.get("id") == record.get("id")
+
+    if not is_of_task(parser.settled.get("rows", [None])[0]):
+        parser.settled["rows"] = [record, *takewhile(is_of_task, parser.upcoming())]
+    own, *numbers = (str(row.get("annotation_id")) for row in [record, *parser.settled["rows"]])
+    return sum((len(number), number) < (len(own), own) for number in numbers)
 
 
 def _add_annotations(
