@@ -1,12 +1,13 @@
 """Send our files through the real Label Studio and doccano, and read their exports back.
 
-    python .ci/round_trips.py [FOLDER]
+    python .ci/round_trips.py [--folder FOLDER] [--only TOOL]
 
 Each tool gets an environment of its own in FOLDER (by default build/round-trips), which takes a few
 minutes and about 2 GB the first time. It then runs in a process of its own, on SQLite, with no
 server, no telemetry and no check for updates. This is no part of .ci/run.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -112,10 +113,14 @@ def differences(sent: Path, export: Path) -> list[str]:
 
 
 def main() -> int:
-    environments = Path(sys.argv[1] if len(sys.argv) > 1 else "build/round-trips").resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=HERE.parent / "build/round-trips")
+    parser.add_argument("--only", choices=REQUIREMENTS)
+    arguments = parser.parse_args()
+    environments = arguments.folder.resolve()
     warnings.simplefilter("ignore", FormatWarning)
     failed = 0
-    for tool in REQUIREMENTS:
+    for tool in [arguments.only] if arguments.only else REQUIREMENTS:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             configs = write_files(tool, folder)

@@ -18,6 +18,7 @@ sys.path.insert(0, find_spec("backend").submodule_search_locations[0])
 
 def main():
     import django
+    import shortuuid
     from django.conf import settings
     from django.core.files import File
     from django.core.management import call_command
@@ -40,7 +41,7 @@ def main():
             name=name, project_type="SequenceLabeling", created_by=user, allow_overlapping=True
         )
         project.add_admin()
-        key = name.ljust(22, "x")
+        key = shortuuid.uuid()
         with (folder / f"{name}.json").open("rb") as file:
             TemporaryUpload.objects.create(
                 upload_id=key, file_id=key, file=File(file, key), upload_name=name, upload_type="F"

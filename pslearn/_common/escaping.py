@@ -21,10 +21,17 @@ def as_cell(value: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
-def as_json(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, skipkeys=True, default=_plain)
+def as_json(value: Any, in_ascii: bool = False) -> str:
+    text = _ENCODERS[in_ascii].encode(value)
+    if text.isascii() and "\x7f" not in text:  # The encoder has escaped all else of that range.
+        return text
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+_ENCODERS = [
+    json.JSONEncoder(ensure_ascii=only, skipkeys=True, default=_plain) for only in (False, True)
+]

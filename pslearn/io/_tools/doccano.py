@@ -109,7 +109,8 @@ class DoccanoWriter(Writer):
     """One annotator's spans, counted in UTF-16 units as doccano's page counts them.
 
     Its import fails whole unless every line has the same keys, so the lines are held to the end,
-    and get an empty text for each key that they lack.
+    and get an empty text for each key that they lack. It guesses a file's encoding, so only ASCII
+    is safe.
     """
 
     def start(self) -> None:
@@ -145,4 +146,4 @@ class DoccanoWriter(Writer):
         first = {key: "" for key in ("id", "text") if key in keys}
         blank = first | keys | dict.fromkeys(keys.keys() & {"Comments"}, ())
         for line in self._lines:
-            self.print(as_json(blank | line))
+            self.print(as_json(blank | line, in_ascii=True))
