@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from pslearn._common import is_a
+from pslearn.encoders import ImageEncoder
 from pslearn.images._colour import Palette, blur, lab_colours
+from pslearn.images._encoded import check_encoder, shared_features
 from pslearn.images._levels import checked_range, conventional_range, levels
 from pslearn.images._picture import Flags, Floats, Picture, read_picture
 
@@ -27,6 +31,8 @@ def pixel_features(
     bands: str = "auto",
     spacing: ArrayLike | None = None,
     value_range: tuple[float, float] | None = None,
+    encoder: ImageEncoder | None = None,
+    n_components: int = 64,
 ) -> Floats:
     """Describe each pixel of an image or a volume, for `GridSegmenter`.
 
@@ -49,9 +55,13 @@ def pixel_features(
     spacing : floats, optional
         A pixel's size along each axis, in any unit. The features of a photograph ignore it.
     value_range : (black, white), optional
-        The values that span a photograph; give the same for all images of a model. By default
-        uint8 and uint16 span their type, and other types 0 to 1 or 0 to 255. Values that do not
-        plainly fit one of those are an error.
+        The values that span a photograph, or any image for an encoder; give the same for all images
+        of a model. By default uint8 and uint16 span their type, and other types 0 to 1 or 0 to 255.
+        Values that do not plainly fit one of those are an error.
+    encoder : ImageEncoder, optional
+        A pretrained model, whose vectors follow the other features. A volume is encoded by slices.
+    n_components : int, default 64
+        The most dimensions to keep of those vectors. They are reduced alike for every image.
 
     Returns
     -------
@@ -69,16 +79,26 @@ def pixel_features(
     """
     is_volume = np.ndim(image) > 3 or (spacing is not None and np.shape(spacing) == (3,))
     picture = read_picture(image, 3 if is_volume else 2, bands, spacing)
-    span = None if value_range is None else checked_range(value_range)
+    check_encoder(encoder)
+    if not (is_a(Integral, n_components) and n_components > 0):
+        raise ValueError(f"n_components must be a positive integer, got {n_components!r}")
+    given = None if value_range is None else checked_range(value_range)
     if picture.is_photo and not is_volume:
-        lab = lab_colours(levels(picture.pixels, *(span or conventional_range(picture.pixels))))
+        lab = lab_colours(levels(picture.pixels, *(given or conventional_range(picture.pixels))))
         n_features, planes = _N_FEATURES, _planes(lab, picture.valid)
     else:
         n_bands, n_responses = picture.pixels.shape[-1], 1 + 4 * len(_WIDTHS)
         few = n_bands <= _MOST_FILTERED
         n_features = n_bands * n_responses if few else 2 * n_bands + n_responses
         planes = _band_planes(picture)
-    features = np.empty((*picture.shape, n_features), np.float32)
+    if encoder is None:
+        features = np.empty((*picture.shape, n_features), np.float32)
+    else:
+        span = given or conventional_range(picture.pixels)
+        encoded = shared_features(encoder, picture, span, n_components)
+        features = np.empty((*picture.shape, n_features + encoded.width), np.float32)
+        for run, vectors in encoded.batches():
+            features.reshape(picture.valid.size, -1)[run, n_features:] = vectors
     for index, plane in zip(range(n_features), planes, strict=True):
         features[..., index] = plane
     features[~picture.valid] = np.nan

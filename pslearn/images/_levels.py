@@ -53,7 +53,7 @@ def conventional_range(pixels: np.ndarray) -> tuple[float, float]:
     raise ValueError(
         f"the image holds {pixels.dtype} values from {lowest:.6g} to {highest:.6g}, so its range "
         "is not plainly 0 to 1 or 0 to 255. Pass value_range=(black, white), the same for all "
-        "images of a model; or bands='all' if the values are measurements"
+        "images of a model"
     )
 
 

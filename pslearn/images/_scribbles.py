@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pslearn._common import check_choice
+from pslearn.encoders import ImageEncoder
 from pslearn.images._canvas import Canvas, Labels
 from pslearn.images._classifiers import (
     fit_colours,
@@ -17,6 +18,7 @@ from pslearn.images._classifiers import (
     telling_channels,
 )
 from pslearn.images._colour import Palette, lab_colours
+from pslearn.images._encoded import check_encoder, own_features
 from pslearn.images._layout import leave_strokes_alone, look_scattered
 from pslearn.images._levels import levels, own_range
 from pslearn.images._looks import Channels, Look
@@ -45,6 +47,7 @@ def segment(
     spacing: ArrayLike | None = None,
     texture: bool | str = "auto",
     layout: str = "auto",
+    encoder: ImageEncoder | None = None,
 ) -> np.ndarray:
     """Spread a few scribbles over a whole image or volume.
 
@@ -74,6 +77,9 @@ def segment(
         a photograph. "details" gives a label to all that looks like it, however thin or far away,
         as for the membranes or nuclei in a micrograph. "auto" takes details if every label's look
         is found all over the picture, or if many strokes have a region to themselves.
+    encoder : ImageEncoder, optional
+        A pretrained model, whose vectors add to the look of regions. They are too coarse for
+        details, which do without them.
 
     Returns
     -------
@@ -93,6 +99,7 @@ def segment(
     True
     """
     check_choice("layout", layout, ("auto", "regions", "details"))
+    check_encoder(encoder)
     if texture not in ("auto", True, False):
         raise ValueError(f"texture must be 'auto', True or False, got {texture!r}")
     n_axes = 3 if np.ndim(scribbles) == 3 and np.ndim(image) > 2 else 2
@@ -104,7 +111,7 @@ def segment(
     if len(strokes.classes) == 1:
         labels = np.zeros(picture.shape, np.int32)
     else:
-        labels = _Segmentation(picture, strokes, texture).labels(layout)
+        labels = _Segmentation(picture, strokes, texture, encoder).labels(layout)
     mask = strokes.classes[labels]
     return mask if picture.valid.all() else np.ma.MaskedArray(mask, ~picture.valid)
 
@@ -116,12 +123,16 @@ class _Segmentation:
     picture: Picture
     strokes: Strokes
     texture: bool | str
+    encoder: ImageEncoder | None
 
     def labels(self, layout: str) -> Labels:
         chooses = layout == "auto" and self.strokes.can_be_tested
         if layout == "details" or (chooses and look_scattered(self._scores, self.picture.valid)):
             return self._details()
-        regions = grow_regions(self._canvas, self._scores, self.strokes)
+        scores = self._scores
+        if self.encoder is not None:
+            scores = _blend(scores, self._encoded(self.encoder).scores)
+        regions = grow_regions(self._canvas, scores, self.strokes)
         return (
             self._details() if chooses and leave_strokes_alone(regions, self._colour) else regions
         )
@@ -136,13 +147,13 @@ class _Segmentation:
                 to_beat = _FAR_FEWER * to_beat - _FEW_ERRORS
             if to_beat <= 0 or texture.errors.mean() >= to_beat:
                 return colour.scores
-        return np.add(colour.scores, texture.scores) / 2 if texture else colour.scores
+        return _blend(colour.scores, texture.scores) if texture else colour.scores
 
     def _details(self) -> Labels:
-        scores, canvas = self._colour.scores.copy(), self._canvas
+        scores, canvas = self._colour.scores, self._canvas
         if texture := self._texture(pooled=False):
-            scores += _TEXTURE_IN_DETAILS * (texture.scores - scores)
-        scores += _PRIOR * np.log(np.maximum(self.strokes.counts, 1))
+            scores = _blend(scores, texture.scores, _TEXTURE_IN_DETAILS)
+        scores = np.add(scores, _PRIOR * np.log(np.maximum(self.strokes.counts, 1)), dtype="f4")
         return canvas.cut(scores, self.strokes.allowed, _DETAIL_COUPLING, canvas.joined)
 
     @cached_property
@@ -174,6 +185,12 @@ class _Segmentation:
         fit = partial(fit_colours, palette, len(self.strokes.classes))
         return Look(Channels(palette.bins[..., None]), fit, self.strokes)
 
+    def _encoded(self, encoder: ImageEncoder) -> Look:
+        self.strokes.require_examples()
+        span = own_range(self.picture.sample(), axis=None if self.picture.is_photo else 0)
+        features = own_features(encoder, self.picture, span, self._canvas.guide)
+        return Look(features, fit_linear, self.strokes)
+
     def _texture(self, pooled: bool) -> Look | None:
         """If it was asked for, or colour leaves errors to mend."""
         wanted = self.texture
@@ -184,3 +201,8 @@ class _Segmentation:
         self.strokes.require_examples()
         features = Texture(self._varied_channels, self.picture.spacing, pooled)
         return Look(features, fit_linear if pooled else fit_forest, self.strokes)
+
+
+def _blend(scores: Floats, others: Floats, share: float = 0.5) -> Floats:
+    """Two looks say much the same, so their evidence is averaged and not added."""
+    return np.asarray(scores + share * (others - scores), np.float32)
