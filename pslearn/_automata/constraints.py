@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._automata.automaton import Automaton
-from pslearn._core.automaton import Layers, Trellis, dead_ends
+from pslearn._core import arrays
+from pslearn._core.automaton import AutomatonOracle, Layers, Trellis, dead_ends
 from pslearn._core.passes import Batch
 
 Switches = NDArray[np.int32]
@@ -35,11 +36,13 @@ class Constraints:
     # Of each layer: whether a piece of an example still learns the truth from it. A piece may
     # begin and end in any state, which suits stamps and grammars, but not "at least one".
     divisible: NDArray[np.bool_]
+    # What may follow what, if between an example's ends the layers say no more. It is quicker.
+    neighbours: NDArray[np.bool_] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(self.arrays().values())
 
-    def arrays(self) -> dict[str, NDArray]:
+    def arrays(self) -> dict[str, Any]:
         """The arguments that make it again."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -47,8 +50,15 @@ class Constraints:
     def layers(self) -> Layers:
         return Layers(self.offsets, self.edges, self.weights)
 
+    @cached_property
+    def mean_edges(self) -> float:
+        """Of a part's layer."""
+        sizes = np.append(np.diff(self.offsets), 0)
+        return float(sizes[self.switches].sum() / max(len(self.switches), 1))
+
     def trellis(self, batch: Batch) -> Trellis:
-        return Trellis(self.layers, batch, self.switches)
+        mask = None if self.neighbours is None else np.ascontiguousarray(self.neighbours, np.uint8)
+        return Trellis(self.layers, batch, self.switches, mask)
 
     @classmethod
     def of(cls, automaton: Automaton, offsets: NDArray[np.int64]) -> "Constraints":
@@ -76,20 +86,21 @@ class Constraints:
             self.edges[kept],
             self.weights[kept],
             self.divisible[used],
+            self.neighbours,
         )
 
     @classmethod
     def concatenate(cls, pieces: Sequence["Constraints | int"]) -> "Constraints":
         """A number stands for so many parts with no constraint."""
         builder = ConstraintBuilder()
-        return builder.build(
-            np.concatenate(
-                [
-                    builder.adopt(piece) if isinstance(piece, Constraints) else np.full(piece, FREE)
-                    for piece in pieces
-                ]
-            )
-        )
+        switches = [
+            builder.adopt(piece) if isinstance(piece, Constraints) else np.full(piece, FREE)
+            for piece in pieces
+        ]
+        masks = [piece.neighbours for piece in pieces if isinstance(piece, Constraints)]
+        alike = masks and all(mask is not None and np.array_equal(mask, masks[0]) for mask in masks)
+        joined = builder.build(np.concatenate(switches))
+        return replace(joined, neighbours=masks[0]) if alike else joined
 
     def freed(self, parts: NDArray[np.bool_]) -> "Constraints":
         return replace(self, switches=np.where(parts, np.int32(FREE), self.switches))
@@ -107,7 +118,8 @@ class Constraints:
         layers = np.searchsorted(self.offsets, kept, side="right") - 1
         order = np.lexsort((edges[:, 1], edges[:, 2], layers))
         offsets = _offsets(np.bincount(layers, minlength=len(self.divisible)))
-        return replace(self, offsets=offsets, edges=edges[order], weights=self.weights[kept[order]])
+        weights = self.weights[kept[order]]
+        return Constraints(self.switches, offsets, edges[order], weights, self.divisible)
 
     def intersect(self, other: "Constraints", offsets: NDArray[np.int64]) -> "Constraints":
         builder = ConstraintBuilder()
@@ -117,6 +129,25 @@ class Constraints:
             if start < stop and mine[start] >= 0 and theirs[start] >= 0:
                 switches[start:stop] = builder.product(mine[start:stop], theirs[start:stop])
         return builder.build(switches)
+
+    def under(self, grammar: "Constraints | None", offsets: NDArray[np.int64]) -> "Constraints":
+        """Intersected with a grammar, for the examples that have a constraint of their own."""
+        if grammar is None:
+            return self
+        return self.intersect(grammar.freed(self.switches == FREE), offsets)
+
+    def or_else(self, other: "Constraints") -> "Constraints":
+        """These, and the other's for the examples that have none."""
+        builder = ConstraintBuilder()
+        mine, theirs = builder.adopt(self), builder.adopt(other)
+        return builder.build(np.where(mine == FREE, theirs, mine))
+
+    def marginals(self, offsets: NDArray[np.int64], unary: NDArray) -> NDArray:
+        """Each label's probability at each part, with no scores between parts."""
+        batch, k = Batch(offsets), unary.shape[1]
+        oracle = AutomatonOracle(k, unary.dtype, self.trellis(batch))
+        pairwise = np.zeros((k + 2, oracle.stride), unary.dtype)
+        return arrays.marginalize(oracle, batch, np.ascontiguousarray(unary), pairwise, 1.0)[0]
 
     def dead_ends(
         self, offsets: NDArray[np.int64], codes: NDArray[np.int32], allows: NDArray[np.bool_]

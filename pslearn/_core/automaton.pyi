@@ -15,7 +15,11 @@ class Layers:
 class Trellis:
     layers: Layers
     def __init__(
-        self, layers: Layers, batch: Batch | None = ..., switches: NDArray[np.int32] | None = ...
+        self,
+        layers: Layers,
+        batch: Batch | None = ...,
+        switches: NDArray[np.int32] | None = ...,
+        neighbours: NDArray[np.uint8] | None = ...,
     ) -> None: ...
 
 class AutomatonOracle(ChainOracle):

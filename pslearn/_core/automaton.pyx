@@ -102,14 +102,19 @@ cdef class Trellis:
     """The layer of each part of a batch. An example with a negative one is not constrained.
 
     Without a batch, it serves every length with four layers: for a part that is alone, for the
-    last, for the first and for the others.
+    last, for the first and for the others. `neighbours` says what may follow what, if that and the
+    labels of an example's first and last layers are all that the layers say.
     """
 
     cdef readonly Layers layers
     cdef Batch batch
     cdef const int32_t[::1] switches
+    cdef const uint8_t[:, ::1] neighbours
 
-    def __init__(self, Layers layers not None, Batch batch=None, const int32_t[::1] switches=None):
+    def __init__(
+        self, Layers layers not None, Batch batch=None, const int32_t[::1] switches=None,
+        const uint8_t[:, ::1] neighbours=None,
+    ):
         if batch is None:
             if layers.n_layers != 4:
                 raise ValueError("an automaton for every length has four layers")
@@ -118,7 +123,8 @@ cdef class Trellis:
             or np.max(switches, initial=-1) >= layers.n_layers
         ):
             raise ValueError(f"every part needs a layer below {layers.n_layers}")
-        self.layers, self.batch, self.switches = layers, batch, switches
+        self.layers, self.batch = layers, batch
+        self.switches, self.neighbours = switches, neighbours
 
     cdef bint constrains(self, Py_ssize_t example, Py_ssize_t n) noexcept nogil:
         if self.batch is None or n == 0:
@@ -141,7 +147,9 @@ cdef class AutomatonOracle(ChainOracle):
     cdef Trellis allowed, given
     cdef bint subtracting
     cdef size_t max_bytes
-    cdef Workspace rows, constants
+    cdef Workspace rows, constants, masked_rows
+    cdef ChainOracle masked  # stands in where `allowed` speaks of neighbours alone
+    cdef bint is_masked
     cdef double* steps  # the pairwise scores, as (to, from); the start is one more `from`
     cdef Number* factors  # the same, raised at the temperature `tau`
     cdef Number* local  # of one part, for each label; the mantissa is negative until it is needed
@@ -177,6 +185,12 @@ cdef class AutomatonOracle(ChainOracle):
         self.steps = <double*> (self.local + n_states)
         self.scores = self.steps + n_steps
         self.shares = self.scores + n_states
+        if allowed is not None and allowed.neighbours is not None:
+            if np.shape(allowed.neighbours) != (n_states, n_states):
+                raise ValueError(f"the neighbours are not those of {n_states} labels")
+            self.masked, self.masked_rows = ChainOracle(n_states, dtype), Workspace()
+            if self.masked_rows.reserve(8 * self.n_pairwise_rows * self.stride) == NULL:
+                raise MemoryError(f"no memory for the transitions between {n_states} labels")
 
     cdef void bind(self, const void* pairwise) noexcept nogil:
         ChainOracle.bind(self, pairwise)
@@ -187,6 +201,9 @@ cdef class AutomatonOracle(ChainOracle):
     ) noexcept nogil:
         if not self.choose(example, n):
             return ChainOracle.argmax(self, example, n, unary, labels)
+        if self.is_masked:
+            self.bind_masked()
+            return self.masked.argmax(example, n, unary, labels)
         cdef double offset, best = -INFINITY, score
         cdef Status status = self.forward(unary, 0, &offset)
         if status != OK:
@@ -216,6 +233,9 @@ cdef class AutomatonOracle(ChainOracle):
             return ChainOracle.marginals(
                 self, example, n, unary, tau, marginals, value, weight, gradient
             )
+        if self.is_masked:
+            self.bind_masked()
+            return self.masked.marginals(example, n, unary, tau, marginals, value, weight, gradient)
         cdef Status status = self.forward(unary, tau, value)
         if status != OK:
             return status
@@ -252,10 +272,12 @@ cdef class AutomatonOracle(ChainOracle):
 
     cdef bint choose(self, Py_ssize_t example, Py_ssize_t n) noexcept nogil:
         """Take up the automaton of this example, if it has one."""
+        self.is_masked = False
         if self.subtracting and self.given is not None and self.given.constrains(example, n):
             self.follow(self.given, example, n)
         elif self.allowed is not None and self.allowed.constrains(example, n):
             self.follow(self.allowed, example, n)
+            self.is_masked = self.masked is not None
         else:
             return False
         return True
@@ -264,6 +286,22 @@ cdef class AutomatonOracle(ChainOracle):
         self.n, self.layers, self.switches = n, trellis.layers.layers, NULL
         if trellis.batch is not None:
             self.switches = &trellis.switches[trellis.batch.offsets[example]]
+
+    cdef void bind_masked(self) noexcept nogil:
+        cdef char* rows = self.masked_rows.data
+        cdef Py_ssize_t a, b, at, k = self.n_states
+        cdef const Layer* layer
+        memcpy(rows, self.pairwise, self.n_pairwise_rows * self.stride * (8 if self.wide else 4))
+        for a in range(k + 2):
+            for b in range(k):
+                if a >= k or not self.allowed.neighbours[a, b]:
+                    set_value(rows, a * self.stride + b, -INFINITY, self.wide)
+        for a in range(2):
+            layer = self.layer(a * (self.n - 1))
+            for b in range(layer.n_nodes):
+                at = (k + a) * self.stride + layer.labels[b]
+                set_value(rows, at, value_at(self.pairwise, at, self.wide), self.wide)
+        self.masked.bind(rows)
 
     cdef inline const Layer* layer(self, Py_ssize_t t) noexcept nogil:
         if self.switches == NULL:
@@ -538,7 +576,9 @@ cdef inline double _entry_weight(const Layer* layer, Py_ssize_t node) noexcept n
     return best
 
 
-def dead_ends(Trellis trellis not None, Batch batch not None, const uint8_t[:, ::1] allows not None):
+def dead_ends(
+    Trellis trellis not None, Batch batch not None, const uint8_t[:, ::1] allows not None
+):
     """For each example, the first position that no path reaches, or -1.
 
     A path takes only those labels that `allows[code]` marks.

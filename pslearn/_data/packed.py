@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._automata import Constraints
 from pslearn._core.passes import Batch, Features
 from pslearn._data.rows import Rows, offsets_of, ranges_of
 from pslearn._data.tables import MISSING, Tables
@@ -33,6 +34,9 @@ class Packed:
     sample_weight: NDArray[np.float64] | None = None  # one per example
     geometry: Any = None  # whatever else the structure's oracle needs: shapes, edges
     tables: Tables | None = None  # what the codes index, in place of the problem's shared tables
+    # What the labels say of whole examples. It goes with the evidence, in a subtracted term.
+    constraints: Constraints | None = None
+    allowed: Constraints | None = None  # by a grammar, in every term and every prediction
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -95,7 +99,16 @@ class Packed:
         return own.with_task_cost(shared.task_cost)
 
     def without_labels(self) -> "Packed":
-        return replace(self, codes=np.zeros(self.offsets[-1], np.int32), tables=None)
+        return replace(
+            self, codes=np.zeros(self.offsets[-1], np.int32), tables=None, constraints=None
+        )
+
+    def conditioned(self) -> "Packed":
+        """The batch in which only the labellings that agree with `constraints` are allowed."""
+        if self.constraints is None:
+            return self
+        allowed = self.constraints.or_else(self.allowed) if self.allowed else self.constraints
+        return replace(self, constraints=None, allowed=allowed)
 
     def cut(self, stacked: Any) -> list[Any]:
         """One slice of a list or array for each example."""
@@ -123,6 +136,8 @@ class Packed:
     @cached_property
     def _windows(self) -> tuple["Packed", Examples, Examples]:
         n_windows = np.maximum(-(-self.lengths // _WINDOW), 1)
+        for constraints in filter(None, [self.constraints, self.allowed]):
+            n_windows[~constraints.can_cut(self.offsets)] = 1
         owners = np.repeat(self.everything, n_windows)
         ranks = np.arange(len(owners)) - offsets_of(n_windows)[owners]
         starts = self.offsets[owners] + ranks * self.lengths[owners] // n_windows[owners]
@@ -149,7 +164,9 @@ class Packed:
             used, codes = np.unique(np.append(MISSING, codes), return_inverse=True)
             codes, tables = codes[1:].astype(np.int32), tables.take(used)
         weights = None if self.sample_weight is None else self.sample_weight[examples]
-        return Packed(self.rows.take(parts), offsets, codes, weights, tables=tables)
+        constraints, allowed = (own and own.take(parts) for own in (self.constraints, self.allowed))
+        rows = self.rows.take(parts)
+        return Packed(rows, offsets, codes, weights, None, tables, constraints, allowed)
 
 
 class Subset(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import _storage
+from pslearn._automata import Constraints
 from pslearn._data.packed import Packed, offsets_of
 from pslearn._data.rows import Rows
 from pslearn._data.tables import MISSING, Tables
@@ -34,7 +35,9 @@ class MemoryShard:
         data, rows = self.data, self.data.rows
         features = rows.indptr, rows.indices, rows.values, rows.dense
         tables = () if data.tables is None else data.tables.by_code().values()
-        return [*features, data.offsets, data.codes, data.sample_weight, *tables]
+        automata = filter(None, [data.constraints, data.allowed])
+        layers = [array for own in automata for array in own.arrays().values()]
+        return [*features, data.offsets, data.codes, data.sample_weight, *tables, *layers]
 
 
 @dataclass(eq=False)
@@ -141,4 +144,8 @@ def concatenate(batches: Sequence[Packed], shared: Tables | None = None) -> Pack
         shifts = np.repeat(firsts, [len(batch.rows) for batch in batches])
         codes = joined.codes + shifts * (joined.codes != MISSING)
         joined = replace(joined, codes=codes, tables=Tables.stacked(tables))
+    for name in "constraints", "allowed":
+        if any(getattr(batch, name) for batch in batches):
+            pieces = [getattr(batch, name) or len(batch.rows) for batch in batches]
+            joined = replace(joined, **{name: Constraints.concatenate(pieces)})
     return joined

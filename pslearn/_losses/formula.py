@@ -4,7 +4,7 @@ With F(a, tau) = tau log sum_t exp((s(t) + sum_v a[z_v, t_v]) / tau), and the ma
 a structured loss is F(plus) - F(minus). An additive loss applies a surrogate to each part.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -26,6 +26,11 @@ class Term:
         if self.table is not None and np.dtype(dtype) not in self._padded:
             self._padded[np.dtype(dtype)] = padded(self.table, dtype)
         return self._padded.get(np.dtype(dtype)), self.tau
+
+    @property
+    def is_evidence(self) -> bool:
+        """Of a subtracted term: whether the labels restrict it, and so do a batch's constraints."""
+        return self.table is not None
 
     def forced(self) -> NDArray[np.int32] | None:
         """For each code, the one state that it allows, or -1."""
@@ -95,10 +100,12 @@ def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]
     return table
 
 
-def evaluators(loss: Formula, oracles: list[Oracle]) -> list[Evaluator]:
+def evaluators(
+    loss: Formula, oracles: Sequence[Oracle], kind: type[Evaluator] = Evaluator
+) -> list[Evaluator]:
     """The compiled form of ``loss`` over each of these like oracles, sharing its tables."""
     dtype = np.float64 if oracles[0].wide else np.float32
     plus = loss.plus.compiled(dtype)
     minus = loss.minus.compiled(dtype) if loss.minus else None
     forced = loss.minus.forced() if loss.minus else None
-    return [Evaluator(oracle, plus, minus, loss.surrogate, forced) for oracle in oracles]
+    return [kind(oracle, plus, minus, loss.surrogate, forced) for oracle in oracles]

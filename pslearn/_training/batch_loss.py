@@ -87,8 +87,9 @@ class BatchLoss:
         minus, predictor = self.formula_for(data).minus, self.predictor
         assert minus is not None
         frozen = np.zeros(data.offsets[-1], np.int32)
+        given = data.conditioned() if minus.is_evidence else data
         predictor = predictor.with_structure(predictor.structure.with_onsets(minus.onsets))
         frozen[data.parts(examples)] = predictor.decode(
-            data, w, examples, table=minus.table, n_threads=self.n_threads
+            given, w, examples, table=minus.table, n_threads=self.n_threads
         )
         return frozen

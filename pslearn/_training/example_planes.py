@@ -42,6 +42,8 @@ def example_planes(
         return None
     if not (structure.exact and structure.has_part_codes and predictor.scorer.linear):
         return None
+    if data.constraints is not None:
+        return None
     n_parts = float(data.lengths[examples].mean())
     # With m planes an example takes 8 m^2 bytes of distances, and m times this for the rest.
     each = 4 * n_parts + 20

@@ -6,18 +6,20 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pslearn._core.automaton import AutomatonEvaluator, AutomatonOracle
 from pslearn._core.beam import BeamOracle
 from pslearn._core.chain import ChainOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
 from pslearn._data import Examples, Packed, padded
-from pslearn._losses import Formula, widened
+from pslearn._losses import Formula, evaluators, widened
 from pslearn._storage import require
 from pslearn.structures._base import CompiledStructure
 
 _LONG = 128  # items; sequences are cut if most items are in longer ones
 _ROWS_PER_MEMBER = 4  # a label in the beam costs about as much as this many in the exact search
+_WORK_PER_EDGE = 64  # multiply-adds that take as long as one edge of an automaton
 
 
 @dataclass(frozen=True)
@@ -62,17 +64,26 @@ class CompiledChain(CompiledStructure):
             return None
         return data.in_windows(examples)
 
-    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+    def oracle(self, data: Packed | None, dtype: DTypeLike) -> Oracle:
+        if data is not None and data.allowed is not None:
+            return AutomatonOracle(self.n_states, dtype, data.allowed.trellis(data.batch))
         if self.beam and np.dtype(dtype) == np.float32:
             return BeamOracle(self.n_states, self.beam)
         return ChainOracle(self.n_states, dtype)
 
     def work_per_part(self, data: Packed) -> int:
         spared = self.n_states - min(_ROWS_PER_MEMBER * (self.beam or self.n_states), self.n_states)
-        return super().work_per_part(data) - spared * self.stride
+        automata = filter(None, [data.constraints, data.allowed])
+        n_edges = sum(own.mean_edges for own in automata if own.neighbours is None)
+        return super().work_per_part(data) - spared * self.stride + int(_WORK_PER_EDGE * n_edges)
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         minus = loss.minus
+        if data.constraints is not None and minus and minus.is_evidence and not loss.independent:
+            allowed = data.allowed.trellis(data.batch) if data.allowed else None
+            given = data.constraints.trellis(data.batch)
+            automata = [AutomatonOracle(self.n_states, dtype, allowed, given) for _ in range(n)]
+            return evaluators(loss, automata, AutomatonEvaluator)
         if minus is None or minus.onsets is None:
             return super().evaluators(data, loss, dtype, n)
         added, subtracted = loss.plus.compiled(dtype), minus.compiled(dtype)

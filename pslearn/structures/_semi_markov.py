@@ -24,7 +24,7 @@ class CompiledSemiMarkov(CompiledChain):
 
     n_length_rows = 13  # up to 4,096 parts; stored models depend on it
 
-    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
+    def oracle(self, data: Packed | None, dtype: DTypeLike) -> Oracle:
         return RunOracle(self.n_states, self.n_length_rows, dtype)
 
     def in_windows(self, data: Packed, examples: Examples) -> None:
