@@ -1,6 +1,9 @@
 """Small stand-ins for large data."""
 
+from dataclasses import replace
 from unittest.mock import patch
+
+import numpy as np
 
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
@@ -17,3 +20,15 @@ def in_small_shards(tagger, X, y, folder, items=250):
 
 def problem_of(tagger, X, y=None, sample_weight=None):
     return tagger._prepare(tagger._settings(), None, X, y, sample_weight, None).problem
+
+
+def with_own_rows(tables, dtype=np.float64):
+    """A relabelling that says the same, with a row of the batch's own for each labelled part."""
+
+    def relabel(data):
+        labelled = data.codes != 0
+        own = tables.take(np.append(0, data.codes[labelled]))
+        own = replace(own, **{name: rows.astype(dtype) for name, rows in own.by_code().items()})
+        return replace(data, codes=(np.cumsum(labelled) * labelled).astype(np.int32), tables=own)
+
+    return relabel

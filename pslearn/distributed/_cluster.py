@@ -86,14 +86,14 @@ class Cluster:
 
 
 def live_workers(client: Any) -> list[str]:
-    if not (workers := client.nthreads()):
+    while not (workers := client.nthreads()):
         try:
-            client.wait_for_workers(1, _WAIT_FOR_WORKERS)
+            # An adaptive cluster starts a worker only when a task waits for one.
+            client.submit(int, pure=False).result(_WAIT_FOR_WORKERS)
         except TimeoutError:
             raise RuntimeError(
                 f"The Dask cluster has had no worker for {_WAIT_FOR_WORKERS} seconds. Start some."
             ) from None
-        workers = client.nthreads()
     return sorted(workers)
 
 

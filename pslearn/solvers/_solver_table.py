@@ -29,7 +29,7 @@ class SGD(Solver):
     def search(self, task: Task) -> Result:
         risk = task.risk
         state = task.state or risk.sgd_state(task.start)
-        limits = _sgd_limits(risk.work, risk.n_steps) | dict(task.limits)
+        limits: dict[str, Any] = {**_sgd_limits(risk.work, risk.n_steps), **task.limits}
         return sgd(risk, task.penalty, state, rng=task.rng, monitor=task.monitor, **limits)
 
 

@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from large_examples import in_small_shards, problem_of, text
+from large_examples import in_small_shards, problem_of, text, with_own_rows
 
 import pslearn.distributed
 from pslearn import SequenceTagger
@@ -17,22 +19,29 @@ X, y = text(5000)
 SMALL = {"hash_size": 500, "alpha": 0.01}
 
 
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
+@contextmanager
+def local_client(n_workers, folder, **options):
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
-            n_workers=3,
+            n_workers=n_workers,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             worker_dashboard_address="127.0.0.1:0",
-            local_directory=str(tmp_path_factory.mktemp("dask")),
+            local_directory=str(folder),
             silence_logs=50,
+            **options,
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with local_client(3, tmp_path_factory.mktemp("dask")) as client:
         yield client
 
 
@@ -89,6 +98,43 @@ def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corp
     assert problem.backend.cluster._resident == placed
     assert len({worker for worker, _ in placed.values()}) == 3
     assert [type(shard) for shard in client.gather(placed[0][1][:2])] == [MemoryShard, FileShard]
+
+
+@pytest.mark.parametrize("source", ["memory", "corpus", "corpus that workers cannot see"])
+def test_a_relabelled_problem_stays_on_the_cluster_with_its_unlabelled_examples(
+    client, source, tmp_path
+):
+    gaps = [labels if i % 3 else [None] * len(labels) for i, labels in enumerate(y)]
+    data = X, gaps
+    if source != "memory":
+        data = [in_small_shards(SequenceTagger(**SMALL), X, gaps, tmp_path, 400)]
+    local = problem_of(SequenceTagger(**SMALL), *data)
+
+    def relabel(data):
+        return with_own_rows(local.tables)(replace(data, codes=np.maximum(data.codes, 1)))
+
+    problems = [own.relabelled(relabel) for own in (spread(local, client), local)]
+    assert problems[0].n_examples == len(X) and problems[0].backend.cluster.client is client
+    w, risks = (
+        np.zeros(local.predictor.n_weights),
+        [p.risk(Hinge().formula(p.tables)) for p in problems],
+    )
+    expected = risks[1].value_and_grad(w)
+    with ExitStack() as files:
+        if "cannot see" in source:
+            if sys.platform != "linux":
+                pytest.skip("needs /dev/fd")
+            for shard in local.backend.shards:
+                shard.path = f"/dev/fd/{files.enter_context(open(shard.path, 'rb')).fileno()}"
+        value, gradient = risks[0].value_and_grad(w)
+    assert value == pytest.approx(expected[0]) and np.allclose(gradient, expected[1])
+
+
+def test_an_adaptive_cluster_without_workers_starts_one(tmp_path):
+    with local_client(0, tmp_path, processes=False) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        tagger = SequenceTagger("likelihood", max_iter=2, **SMALL)
+        assert pslearn.distributed.fit(tagger, X, y, client=client).score(X, y) > 0.8
 
 
 def test_a_killed_worker_loses_nothing(client, monkeypatch):
