@@ -55,7 +55,9 @@ def test_only_estimators_ask_which_piece_they_have(folder, interfaces, attribute
         f"{path.relative_to(PACKAGE)}:{line}"
         for path in PACKAGE.rglob("*.py")
         if path.relative_to(PACKAGE).parts[0] not in (folder, "estimators")
-        for line in questions(path.read_text("utf-8"), classes, attributes, names)
+        for source in [path.read_text("utf-8")]
+        for known in [classes if f"pslearn.{folder}" in source else set()]  # PyTorch has a Linear
+        for line in questions(source, known, attributes, names)
     ]
     assert not found
 

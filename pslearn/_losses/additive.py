@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pslearn._data import Tables
 from pslearn._losses.formula import Formula, Term, cost_unit
 from pslearn._losses.loss import Loss
@@ -35,3 +38,22 @@ class AdditiveHinge(Additive):
         return Formula(
             Term(tables.cost), surrogate="hinge", margin=0.5, gradient_scale=cost_unit(tables)
         )
+
+
+def surrogate_loss(surrogate: str, unary: NDArray, targets: NDArray) -> tuple[float, NDArray]:
+    """A surrogate's value and its gradient in the scores, over the states that each part has."""
+    exists = unary > -np.inf
+    scores, targets = np.where(exists, unary, 0.0), np.where(exists, targets, 0.0)
+    mass = targets.sum(axis=1, keepdims=True)
+    if surrogate == "square":
+        value = np.sum(scores * (mass * scores - 2 * targets)) + mass.sum()
+        return value, 2 * (mass * scores - targets)
+    if surrogate == "softmax":
+        top = unary.max(axis=1, keepdims=True)
+        odds = np.exp(unary - top)
+        total = odds.sum(axis=1, keepdims=True)
+        return np.sum(targets * (top + np.log(total) - scores)), mass / total * odds - targets
+    n_states = exists.sum(axis=1, keepdims=True)
+    margins = 1 + scores - scores.sum(axis=1, keepdims=True) / n_states
+    active = np.where(margins > 0, targets, 0.0)
+    return np.sum(active * margins), active - exists * active.sum(axis=1, keepdims=True) / n_states

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._losses import Formula, Term
+from pslearn._losses import Formula, Term, surrogate_loss
 from pslearn.structures import PythonOracle
 
 Vector = NDArray[np.float64]
@@ -14,25 +14,6 @@ Vector = NDArray[np.float64]
 
 def augmented(unary: NDArray, table: NDArray | None, codes: Any) -> NDArray:
     return unary if table is None else unary + table[codes, : unary.shape[1]]
-
-
-def _per_part(surrogate: str, unary: NDArray, targets: NDArray) -> tuple[float, NDArray]:
-    """A surrogate's value and its gradient in the scores, over the states that each part has."""
-    exists = unary > -np.inf
-    scores, targets = np.where(exists, unary, 0.0), np.where(exists, targets, 0.0)
-    mass = targets.sum(axis=1, keepdims=True)
-    if surrogate == "square":
-        value = np.sum(scores * (mass * scores - 2 * targets)) + mass.sum()
-        return value, 2 * (mass * scores - targets)
-    if surrogate == "softmax":
-        top = unary.max(axis=1, keepdims=True)
-        odds = np.exp(unary - top)
-        total = odds.sum(axis=1, keepdims=True)
-        return np.sum(targets * (top + np.log(total) - scores)), mass / total * odds - targets
-    n_states = exists.sum(axis=1, keepdims=True)
-    margins = 1 + scores - scores.sum(axis=1, keepdims=True) / n_states
-    active = np.where(margins > 0, targets, 0.0)
-    return np.sum(active * margins), active - exists * active.sum(axis=1, keepdims=True) / n_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +32,7 @@ class ExampleLoss:
         if formula.surrogate is not None:
             assert formula.plus.table is not None
             targets = formula.plus.table[self.codes, : unary.shape[1]]
-            value, residual = _per_part(formula.surrogate, unary, targets)
+            value, residual = surrogate_loss(formula.surrogate, unary, targets)
         elif formula.plus.tau == 0:
             value, residual, pairwise = self._compare_paths(unary, w)
         else:

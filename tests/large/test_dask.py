@@ -20,7 +20,7 @@ SMALL = {"hash_size": 500, "alpha": 0.01}
 
 
 @contextmanager
-def local_client(n_workers, folder, **options):
+def local_client(n_workers, folder):
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
@@ -32,7 +32,6 @@ def local_client(n_workers, folder, **options):
             worker_dashboard_address="127.0.0.1:0",
             local_directory=str(folder),
             silence_logs=50,
-            **options,
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -131,7 +130,7 @@ def test_a_relabelled_problem_stays_on_the_cluster_with_its_unlabelled_examples(
 
 
 def test_an_adaptive_cluster_without_workers_starts_one(tmp_path):
-    with local_client(0, tmp_path, processes=False) as client:
+    with local_client(0, tmp_path) as client:
         client.cluster.adapt(minimum=0, maximum=1, interval="50ms")
         tagger = SequenceTagger("likelihood", max_iter=2, **SMALL)
         assert pslearn.distributed.fit(tagger, X, y, client=client).score(X, y) > 0.8
