@@ -42,6 +42,17 @@ def test_the_deciding_feature_is_named_first():
     assert str(why[1]).startswith("'Lima' is B-LOC (") and "\x1b" not in str(why[2])
 
 
+@pytest.mark.parametrize("hidden", [None, 4])
+def test_an_effect_is_what_the_lead_loses_without_the_feature(hidden):
+    X = [[{"a": 1, "b": 1}, {"b": 1, "c": 1}], [{"c": 1}, {"a": 1, "c": 1}]] * 5
+    tagger = SequenceTagger(hidden=hidden).fit(X, [["x", "y"], ["y", "x"]] * 5)
+    (why,) = tagger.explain([["a", "b", "a", "unseen"]])
+    for name, rest in ("a", ["b"]), ("b", ["a", "a"]):
+        (without,) = tagger.explain([rest])
+        lead = without.margin if without.label == why.label else -without.margin
+        assert dict(why.features)[name] == pytest.approx(why.margin - lead, abs=1e-4)
+
+
 def test_an_empty_sequence_and_a_single_class_have_no_rival():
     tagger = SequenceTagger().fit([["a"]], [["x"]])
     assert tagger.explain([]) == []
