@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
 from numbers import Integral
-from threading import Event
 from typing import Any
 
 from pslearn._core.watch import hurry_when
@@ -32,6 +30,10 @@ def thread_map(n_threads: int) -> Iterator[Map]:
     if n_threads <= 1:
         yield lambda function, items: [function(item) for item in items]
         return
+    # Here, since with `logging` they take a tenth of the time of a short run.
+    from concurrent.futures import CancelledError, ThreadPoolExecutor
+    from threading import Event
+
     pool = ThreadPoolExecutor(n_threads, thread_name_prefix="pslearn")
     abandoned = Event()
 

@@ -11,7 +11,6 @@ class Decoder:
         self,
         dictionary: Dictionary,
         templates: Any,
-        plain_words: bool,
         weights: NDArray,
         pairwise: NDArray,
         new_oracle: Callable[[], Oracle],

@@ -1,5 +1,5 @@
 # distutils: sources = pslearn/_core/dictionary.c pslearn/_core/extract.c
-"""From sequences of strings to lists of labels in one call: look-ups, scores and the best path.
+"""From tuples of columns, or lists of feature names, to lists of labels in one call.
 
 Worker threads read Python objects without touching their reference counts. The caller holds the
 GIL meanwhile, so none of them can change.
@@ -18,12 +18,21 @@ from cpython.pythread cimport (
     PyThread_type_lock,
 )
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport SIZE_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 from .evaluator cimport table_address
-from .features cimport Block, Dictionary, Program, compile_program, extract_block, recent_size
+from .features cimport (
+    Block,
+    Dictionary,
+    Program,
+    Vocabulary,
+    compile_program,
+    extract_block,
+    vocabulary_free,
+)
 from .kernels cimport Workspace, ps_kernels, ps_rows, select
+from .objects cimport PyGC_Disable, PyGC_Enable
 from .oracle cimport OK, Oracle
 
 
@@ -32,8 +41,6 @@ cdef extern from "Python.h":
     bint is_tuple "PyTuple_Check"(PyObject *) noexcept nogil
     Py_ssize_t size_of "PySequence_Fast_GET_SIZE"(PyObject *) noexcept nogil
     PyObject **items_of "PySequence_Fast_ITEMS"(PyObject *) noexcept nogil
-    int PyGC_Disable()
-    int PyGC_Enable()
     unsigned long PyThread_start_new_thread(void (*)(void *) noexcept nogil, void *)
     const unsigned long PYTHREAD_INVALID_THREAD_ID
 
@@ -62,18 +69,20 @@ cdef class _Worker:
     cdef const void *weights
     cdef Block block
     cdef Py_ssize_t chunk_items
-    cdef Workspace items, ids, unary, recent, results
+    cdef Vocabulary vocabulary
+    cdef Workspace items, ids, unary, results
     cdef Round *round
     cdef PyThread_type_lock running
 
     def __cinit__(self):
         self.items, self.ids, self.unary = Workspace(), Workspace(), Workspace()
-        self.recent, self.results = Workspace(), Workspace()
+        self.results = Workspace()
         self.running = PyThread_allocate_lock()
         if self.running == NULL:
             raise MemoryError
 
     def __dealloc__(self):
+        vocabulary_free(&self.vocabulary)
         if self.running != NULL:
             PyThread_free_lock(self.running)
 
@@ -167,13 +176,12 @@ cdef class Decoder:
     cdef Program program
     cdef object templates, weights, pairwise, new_oracle
     cdef list labels, idle
-    cdef bint plain_words
 
     def __init__(
-        self, Dictionary dictionary not None, templates, bint plain_words, weights, pairwise,
-        new_oracle, list labels not None,
+        self, Dictionary dictionary not None, templates, weights, pairwise, new_oracle,
+        list labels not None,
     ):
-        self.dictionary, self.templates, self.plain_words = dictionary, templates, plain_words
+        self.dictionary, self.templates = dictionary, templates
         self.weights, self.pairwise, self.new_oracle = weights, pairwise, new_oracle
         self.labels, self.idle = labels, []
         if templates is not None:
@@ -196,7 +204,7 @@ cdef class Decoder:
             sequences, n_items = [], 0  # a list of our own, which no other thread can change
             while first < len(X) and n_items < most:
                 sequence = X[first]
-                if not self.is_usual(sequence, first == 0):
+                if not (type(sequence) is list or type(sequence) is tuple):
                     return self.rest(workers, largest, most)
                 sequences.append(sequence)
                 n_items += size_of(<PyObject *> sequence)
@@ -214,15 +222,6 @@ cdef class Decoder:
         """Keep the workers for the next call, unless they made room for a vast sequence."""
         if largest <= 4 * usual:
             self.idle += workers
-
-    cdef bint is_usual(self, sequence, bint is_first) except -1:
-        if not (type(sequence) is list or type(sequence) is tuple):
-            return False
-        if not (self.plain_words and sequence):
-            return True
-        # A sentence in the place of a word may deserve a warning.
-        word = sequence[0]
-        return isinstance(word, str) and not ((is_first or len(sequence) == 1) and " " in word)
 
     cdef _Worker worker(self):
         if self.idle:
@@ -242,7 +241,7 @@ cdef class Decoder:
         worker.block.table, worker.block.n_threads = &self.dictionary.table, 1
         if self.templates is not None:
             worker.block.program = &self.program
-            worker.block.recent = <uint64_t *> worker.recent.reserve(8 * recent_size(&self.program))
+            worker.block.vocabularies, worker.vocabulary.expected = &worker.vocabulary, SIZE_MAX
         return worker
 
     cdef bint run(self, list workers, list sequences, list found) except -1:
@@ -278,7 +277,6 @@ cdef class Decoder:
 
     cdef int spell(self, const Round *round, list found) except -1:
         cdef Py_ssize_t k, i, start
-        # Each new list would count towards a collection of the caller's whole heap.
         cdef bint collecting = PyGC_Disable()
         try:
             for k in range(round.n_sequences):

@@ -12,7 +12,7 @@
 
 void prefer_huge_pages(void *block, size_t bytes) {
 #ifdef MADV_HUGEPAGE
-    if (bytes < 2 * HUGE_PAGE) return;
+    if (bytes < HUGE_PAGE) return;
     size_t before = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
     madvise((char *)block - before, before + bytes, MADV_HUGEPAGE); /* a refusal does no harm */
 #endif
@@ -116,6 +116,7 @@ int table_load(Table *table, const uint8_t *names, size_t length) {
                  (names[at - 2] != END_OF_NAME) & (names[at - 3] != END_OF_NAME);
     if (table_reserve(table, table->size + count) || buffer_reserve(&table->names, length))
         return NO_MEMORY;
+    prefer_huge_pages(table->names.data, table->names.capacity);
     memcpy(table->names.data + first, names, length);
     for (const uint8_t *p = names; p < limit;) {
         uint64_t keys[LOADED_TOGETHER];
@@ -133,6 +134,20 @@ int table_load(Table *table, const uint8_t *names, size_t length) {
         }
     }
     return 0;
+}
+
+int table_load_keys(Table *table, const uint64_t *keys, size_t count, const uint8_t *used,
+                    int32_t size) {
+    size_t k = 0;
+    if (table_reserve(table, count)) return NO_MEMORY;
+    table->size = size;
+    for (int32_t id = 0; id < size; id++) {
+        if (!(used[id / 8] >> (7 - id % 8) & 1)) continue;
+        if (k == count) return MALFORMED;
+        if (k + LOADED_TOGETHER < count) table_prefetch(table, keys[k + LOADED_TOGETHER]);
+        place(table->slots, table->mask, keys[k++], id);
+    }
+    return k == count ? 0 : MALFORMED;
 }
 
 /* Walks back from the end, so that the cost follows the number of new names. */
@@ -168,6 +183,11 @@ void table_keys(const Table *table, int32_t first, uint64_t *keys) {
     const uint8_t *p = name_of(table, first);
     for (int32_t i = 0; i < table->size - first; i++)
         keys[i] = next_key(&p, table->names.data + table->names.size);
+}
+
+void table_clear(Table *table) {
+    memset(table->slots, 0, (table->mask + 1) * sizeof(Slot));
+    table->size = 0, table->names.size = 0;
 }
 
 void table_free(Table *table) {

@@ -2,22 +2,19 @@
 
 #include <pythread.h>
 
-#define BATCH 64            /* keys whose slots are fetched together */
-#define TILE 256            /* items whose attributes are hashed together */
-#define RECENT_HASHES 32768 /* they stay in the second-level cache */
-#define MIN_SHARE 1024      /* fewer items do not pay for a thread */
-#define ABSENT 0            /* in place of the hash of an attribute that an item lacks */
+#define BATCH 64                   /* keys whose slots are fetched together */
+#define TILE 256                   /* items whose attributes are hashed together */
+#define MIN_SHARE 1024             /* fewer items do not pay for a thread */
+#define VOCABULARY_BYTES (1 << 24) /* for some 60,000 words */
+#define NOT_YET INT32_MIN          /* in place of an id that has not been looked up */
 
 typedef struct {
     uint64_t key;
     int64_t item;
     int32_t which; /* the template, or the place in the item's list */
+    int64_t at;    /* in `indices` */
+    int32_t *kept; /* where a vocabulary wants the id too; or NULL */
 } Request;
-
-typedef struct {
-    Request request;
-    int64_t at; /* in `indices` */
-} Miss;
 
 /* One thread's share of a block. */
 typedef struct {
@@ -26,7 +23,9 @@ typedef struct {
     int64_t first, end; /* its ids are indices[first .. end) */
     int status;
     int64_t bad_item;
-    Buffer misses;
+    Buffer misses; /* requests for names that are yet to be added */
+    int has_holes; /* whether some of its ids are UNKNOWN, and must go */
+    Vocabulary *vocabulary;
     int adds_names; /* whether it is alone, and so may change the table */
     Buffer name;
     Word word;
@@ -41,39 +40,47 @@ static int32_t add_name(Share *share, const Request *feature) {
     return table_add(share->block->table, feature->key, share->name.data, share->name.size);
 }
 
-/* Look up a batch. `indptr[item + 1]` counts the item's features until the block is joined. */
 static void flush(Share *share, int count) {
     const Block *block = share->block;
     Table table = *block->table;
-    int32_t *indices = block->indices;
-    int64_t end = share->end, *counts = block->indptr + 1;
-    for (int i = 0; i < count; i++) {
-        const Request *request = share->batch + i;
+    for (const Request *request = share->batch; request < share->batch + count; request++) {
         int32_t id = table_find(&table, request->key);
-        if (id == UNKNOWN) {
-            if (!block->grow) {
-                counts[request->item]--;
-                continue;
-            }
-            if (share->adds_names) {
-                id = add_name(share, request);
-                table = *block->table;
-            } else if (buffer_append(&share->misses, &(Miss){*request, end}, sizeof(Miss))) {
-                id = NO_MEMORY;
-            }
-            if (id == NO_MEMORY) share->status = NO_MEMORY;
+        if (id == UNKNOWN && !block->grow) {
+            share->has_holes = 1;
+        } else if (id == UNKNOWN && share->adds_names) {
+            id = add_name(share, request);
+            table = *block->table;
+        } else if (id == UNKNOWN) {
+            id = buffer_append(&share->misses, request, sizeof(Request)) ? NO_MEMORY : NOT_YET;
         }
-        indices[end++] = id;
+        if (id == NO_MEMORY) share->status = NO_MEMORY;
+        else if (request->kept) *request->kept = id;
+        block->indices[request->at] = id;
     }
-    share->end = end;
 }
 
-static inline int request(Share *share, int count, uint64_t key, int64_t item, int32_t which) {
-    table_prefetch(share->block->table, key);
-    share->batch[count++] = (Request){key, item, which};
+static inline int request(Share *share, int count, Request request) {
+    table_prefetch(share->block->table, request.key);
+    share->batch[count++] = request;
     if (count < BATCH) return count;
     flush(share, count);
     return 0;
+}
+
+/* `indptr[item + 1]` counts the item's features until the block is joined. */
+static void close_holes(Share *share) {
+    int32_t *indices = share->block->indices;
+    int64_t from = share->first, to = share->first, *sizes = share->block->indptr + 1;
+    for (int64_t i = share->start; i < share->stop; i++) {
+        const int64_t start = to;
+        for (const int64_t stop = from + sizes[i]; from < stop; from++) {
+            const int32_t id = indices[from];
+            indices[to] = id;
+            to += id != UNKNOWN;
+        }
+        sizes[i] = to - start;
+    }
+    share->end = to;
 }
 
 static void refuse(Share *share, int64_t item) {
@@ -108,7 +115,8 @@ static void read_lists(Share *share) {
                 share->status = NO_MEMORY;
                 return;
             }
-            count = request(share, count, hash_bytes(name.data, name.length), i, j);
+            uint64_t key = hash_bytes(name.data, name.length);
+            count = request(share, count, (Request){key, i, j, share->end++, NULL});
         }
     }
     flush(share, count);
@@ -141,52 +149,57 @@ static inline int any_may_compose(PyObject **columns, int32_t n_columns) {
     return 0;
 }
 
-/* The hashed attributes of recent words: a row is a word's tag, then one hash per field. */
-typedef struct {
-    uint64_t *rows;
-    size_t mask;
-} Recent;
-
-static size_t recent_rows(const Program *program, size_t n_items) {
-    size_t n_rows = 1;
-    while (n_rows < n_items / 4 && n_rows * (program->n_fields + 1) < RECENT_HASHES) n_rows *= 2;
-    return n_rows;
+void vocabulary_free(Vocabulary *vocabulary) {
+    table_free(&vocabulary->strings);
+    free(vocabulary->entries);
 }
 
-size_t recent_size(const Program *program) {
-    return recent_rows(program, SIZE_MAX) * (program->n_fields + 1);
+static size_t entry_size(const Program *program) {
+    return (program->n_fields + (program->n_templates + 1) / 2) * sizeof(uint64_t);
 }
 
-static int hash_fields(const Program *program, PyObject **columns, Word *word, Recent recent,
-                       uint64_t *hashes) {
+/* Make room for `count` more strings. It is never asked for more than the strings of a tile. */
+static int make_room(Vocabulary *vocabulary, const Program *program, size_t count) {
+    if (!vocabulary->entries) {
+        size_t size = entry_size(program), tile = (TILE + 2 * MAX_OFFSET) * program->n_columns;
+        vocabulary->capacity = Py_MIN(Py_MAX(VOCABULARY_BYTES / size, tile), vocabulary->expected);
+        if (table_reserve(&vocabulary->strings, 0)) return NO_MEMORY;
+        if (!(vocabulary->entries = malloc(vocabulary->capacity * size + 1))) return NO_MEMORY;
+        prefer_huge_pages(vocabulary->entries, vocabulary->capacity * size);
+    }
+    if (vocabulary->strings.size + count > vocabulary->capacity) table_clear(&vocabulary->strings);
+    return count > vocabulary->capacity ? NO_MEMORY : 0;
+}
+
+/* Write the item's `hashes`, and for each column that is read, where its `ids` are kept. */
+static int read_item(Share *share, PyObject **columns, uint64_t *hashes, int32_t **ids) {
+    const Program *program = share->block->program;
     const Field *fields = program->fields;
+    Vocabulary *vocabulary = share->vocabulary;
+    Word *word = &share->word;
     for (int32_t start = 0, stop = 0; start < program->n_fields; start = stop) {
-        int32_t column = fields[start].column;
+        const int32_t column = fields[start].column;
         while (stop < program->n_fields && fields[stop].column == column) stop++;
         if (read_word(word, columns[column], 0)) return NO_MEMORY;
-        uint64_t hash = hash_bytes(word->text.data, word->text.length);
-        if (stop - start == 1 && fields[start].attribute == TEXT) {
-            hashes[start] = hash;
-            continue;
-        }
-        uint64_t tag = hash + column;
-        uint64_t *row = recent.rows + (tag & recent.mask) * (program->n_fields + 1);
-        if (row[0] != tag) {
-            if (read_word(word, columns[column], 1)) return NO_MEMORY;
-            row[0] = tag;
-            for (int32_t f = start; f < stop; f++) {
-                Text text = word_attribute(word, fields[f].attribute, fields[f].size);
-                row[1 + f] = text.data ? hash_bytes(text.data, text.length) : ABSENT;
+        const uint64_t key = hash_bytes(word->text.data, word->text.length) + column;
+        int32_t at = table_find(&vocabulary->strings, key);
+        const int is_new = at == UNKNOWN;
+        if (is_new && (at = table_add(&vocabulary->strings, key, word->text.data, 0)) < 0)
+            return NO_MEMORY;
+        uint64_t *entry = (uint64_t *)(vocabulary->entries + at * entry_size(program));
+        ids[column] = (int32_t *)(entry + program->n_fields);
+        if (is_new) {
+            if (read_word(word, columns[column], fields[stop - 1].attribute != TEXT)) {
+                table_clear(&vocabulary->strings); /* which has an entry that is not filled */
+                return NO_MEMORY;
             }
+            for (int32_t f = start; f < stop; f++) entry[f] = field_hash(word, fields[f]);
+            for (int32_t t = 0; t < program->n_templates; t++) ids[column][t] = NOT_YET;
         }
-        memcpy(hashes + start, row + 1 + start, (stop - start) * sizeof(uint64_t));
+        DICT_PREFETCH(ids[column]), DICT_PREFETCH(ids[column] + program->n_templates - 1);
+        memcpy(hashes + start, entry + start, (stop - start) * sizeof(uint64_t));
     }
     return 0;
-}
-
-static Text template_text(const Program *program, int32_t t) {
-    const int32_t *starts = program->text_starts;
-    return (Text){program->texts + starts[t], starts[t + 1] - starts[t]};
 }
 
 static int64_t sequence_of(const Block *block, int64_t item) {
@@ -199,32 +212,48 @@ static int64_t sequence_of(const Block *block, int64_t item) {
     return low;
 }
 
-/* Request the features of items [start, stop), which lie in the sequence [begin, end). `hashes`
- * has a row for each item from `base` on. */
-static int apply_templates(Share *share, int count, const uint64_t *seeds, const uint64_t *hashes,
-                           int64_t base, int64_t start, int64_t stop, int64_t begin, int64_t end) {
+/* A template as it is applied: `column` is -1 unless it has only one term. */
+typedef struct {
+    uint64_t seed;
+    int32_t column, offset;
+} Step;
+
+/* Some items in a row, from `base` on. */
+typedef struct {
+    int64_t base;
+    const uint64_t *hashes[TILE + 2 * MAX_OFFSET];
+    int32_t **ids; /* (items, n_columns) */
+} Tile;
+
+/* Find or request the features of items [start, stop), which lie in the sequence [begin, end). */
+static int apply_templates(Share *share, int count, const Step *steps, const Tile *tile,
+                           int64_t start, int64_t stop, int64_t begin, int64_t end) {
     const Program program = *share->block->program;
-    for (int64_t i = start; i < stop; i++) {
-        int64_t *size = share->block->indptr + i + 1;
-        *size = program.n_templates;
+    int32_t *indices = share->block->indices, **ids = tile->ids;
+    int64_t at = share->end;
+    begin -= tile->base, end -= tile->base;
+    for (int64_t item = start; item < stop; item++) {
+        const int64_t first = at, i = item - tile->base;
         for (int32_t t = 0; t < program.n_templates; t++) {
-            const Term *term = program.terms + program.term_starts[t];
-            const Term *last = program.terms + program.term_starts[t + 1];
-            uint64_t key = seeds[t];
-            for (; term < last; term++) {
-                int64_t at = i + term->offset;
-                if (at < begin || at >= end) {
-                    if (program.fields[term->field].attribute != OUTSIDE) break;
-                } else {
-                    uint64_t hash = hashes[(at - base) * program.n_fields + term->field];
-                    if (hash == ABSENT) break;
-                    key = key_extend(key, hash);
+            int32_t *kept = NULL;
+            if (steps[t].column >= 0) {
+                const int64_t other = i + steps[t].offset;
+                if (other < begin || other >= end) continue;
+                kept = ids[other * program.n_columns + steps[t].column] + t;
+                if (*kept != NOT_YET) {
+                    indices[at] = *kept;
+                    at += *kept != UNKNOWN;
+                    continue;
                 }
             }
-            if (term == last) count = request(share, count, key, i, t);
-            else --*size;
+            uint64_t key = steps[t].seed;
+            if (template_key(&program, t, tile->hashes, i, begin, end, &key))
+                count = request(share, count, (Request){key, item, t, at++, kept});
+            else if (kept) *kept = UNKNOWN;
         }
+        share->block->indptr[item + 1] = at - first;
     }
+    share->end = at;
     return count;
 }
 
@@ -234,30 +263,31 @@ static void read_columns(Share *share) {
     int64_t reach = 0, n_items = block->offsets[block->n_sequences];
     for (int32_t k = 0; k < program->term_starts[program->n_templates]; k++)
         reach = Py_MAX(reach, abs(program->terms[k].offset));
-    size_t size = share->stop - share->start;
-    size_t n_recent = recent_rows(program, block->recent ? SIZE_MAX : size);
-    size_t own = block->recent ? 0 : n_recent * (program->n_fields + 1);
-    size_t tile = (Py_MIN(size, TILE) + 2 * reach) * program->n_fields;
-    uint64_t *seeds = calloc(program->n_templates + tile + own, sizeof(uint64_t));
-    if (!seeds) {
+    size_t n_rows = Py_MIN(share->stop - share->start, TILE) + 2 * reach;
+    Step *steps = malloc(program->n_templates * sizeof(Step) +
+                         n_rows * (program->n_fields + program->n_columns) * sizeof(uint64_t));
+    if (!steps) {
         share->status = NO_MEMORY;
         return;
     }
-    uint64_t *hashes = seeds + program->n_templates;
-    Recent recent = {block->recent ? block->recent : hashes + tile, n_recent - 1};
     for (int32_t t = 0; t < program->n_templates; t++) {
-        Text text = template_text(program, t);
-        seeds[t] = hash_bytes(text.data, text.length);
+        const Term *term = only_term(program, t);
+        steps[t] = (Step){template_seed(program, t), term ? program->fields[term->field].column : -1,
+                          term ? term->offset : 0};
     }
+    uint64_t *hashes = (uint64_t *)(steps + program->n_templates);
+    Tile tile;
+    tile.ids = (int32_t **)(hashes + n_rows * program->n_fields);
 
     const int64_t *bounds = block->offsets + sequence_of(block, share->start);
-    int count = 0;
     for (int64_t i = share->start; i < share->stop && !share->status;) {
         int64_t stop = Py_MIN(i + TILE, share->stop);
-        int64_t base = Py_MAX(i - reach, 0), limit = Py_MIN(stop + reach, n_items);
+        int64_t base = tile.base = Py_MAX(i - reach, 0), limit = Py_MIN(stop + reach, n_items);
+        share->status = make_room(share->vocabulary, program, (limit - base) * program->n_columns);
         for (int64_t j = base; j < limit && !share->status; j++) {
             PyObject **columns = columns_of(block->items + j, program);
             uint64_t *row = hashes + (j - base) * program->n_fields;
+            tile.hashes[j - base] = row;
             if (j + 16 < n_items) {
                 DICT_PREFETCH(block->items[j + 16]);
                 ask_for_columns(block->items[j + 8], program->n_columns);
@@ -265,24 +295,27 @@ static void read_columns(Share *share) {
             if (!columns) refuse(share, j);
             else if (!block->composed && any_may_compose(columns, program->n_columns))
                 share->status = MAY_COMPOSE;
-            else share->status = hash_fields(program, columns, &share->word, recent, row);
+            else
+                share->status =
+                    read_item(share, columns, row, tile.ids + (j - base) * program->n_columns);
         }
+        int count = 0;
         while (i < stop && !share->status) {
             while (bounds[1] <= i) bounds++;
             int64_t next = Py_MIN(stop, bounds[1]);
-            count =
-                apply_templates(share, count, seeds, hashes, base, i, next, bounds[0], bounds[1]);
+            count = apply_templates(share, count, steps, &tile, i, next, bounds[0], bounds[1]);
             i = next;
         }
+        flush(share, count); /* before the vocabulary may be emptied */
     }
-    flush(share, count);
-    free(seeds);
+    free(steps);
 }
 
 static void read_share(void *argument) {
     Share *share = argument;
     if (share->block->program) read_columns(share);
     else read_lists(share);
+    if (share->has_holes && !share->status) close_holes(share);
     if (share->running) PyThread_release_lock(share->running);
 }
 
@@ -309,14 +342,13 @@ static int spell(const Block *block, const Request *feature, Word *word, Buffer 
 
 static int add_misses(Share *share) {
     const Block *block = share->block;
-    const Miss *misses = (const Miss *)share->misses.data;
-    size_t count = share->misses.size / sizeof(Miss);
+    const Request *misses = (const Request *)share->misses.data;
+    size_t count = share->misses.size / sizeof(Request);
     int32_t id = 0;
     for (size_t m = 0; m < count && id >= 0; m++) {
-        const Request *feature = &misses[m].request;
-        if (m + 16 < count) table_prefetch(block->table, misses[m + 16].request.key);
-        id = table_find(block->table, feature->key);
-        if (id == UNKNOWN) id = add_name(share, feature);
+        if (m + 16 < count) table_prefetch(block->table, misses[m + 16].key);
+        id = table_find(block->table, misses[m].key);
+        if (id == UNKNOWN) id = add_name(share, misses + m);
         block->indices[misses[m].at] = id;
     }
     return id < 0 ? NO_MEMORY : 0;
@@ -355,6 +387,7 @@ int extract_block(Block *block) {
     for (int s = 0; s < n_shares; s++) {
         Share *share = shares + s;
         share->block = block;
+        share->vocabulary = block->program ? block->vocabularies + s : NULL;
         share->adds_names = n_shares == 1;
         share->start = block->start + n_items * s / n_shares;
         share->stop = block->start + n_items * (s + 1) / n_shares;

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 cdef extern from "extract.h":
     enum:
-        UNKNOWN, NO_MEMORY, MALFORMED, MAY_COMPOSE
+        UNKNOWN, NO_MEMORY, MALFORMED, MAY_COMPOSE, MAX_OFFSET
 
     ctypedef struct Buffer:
         uint8_t *data
@@ -31,6 +31,9 @@ cdef extern from "extract.h":
         const uint8_t *texts
         const int32_t *text_starts
 
+    ctypedef struct Vocabulary:
+        size_t expected
+
     ctypedef struct Block:
         Table *table
         int grow, n_threads, composed
@@ -40,7 +43,7 @@ cdef extern from "extract.h":
         int64_t n_sequences, start, stop, bad_item
         int64_t *indptr
         int32_t *indices
-        uint64_t *recent
+        Vocabulary *vocabularies
 
     int buffer_append(Buffer *, const void *, size_t)
     int append_text(Buffer *, object)
@@ -52,10 +55,11 @@ cdef extern from "extract.h":
     int32_t table_find(const Table *, uint64_t) noexcept nogil
     int32_t table_add(Table *, uint64_t, const uint8_t *, size_t)
     int table_load(Table *, const uint8_t *, size_t)
+    int table_load_keys(Table *, const uint64_t *, size_t, const uint8_t *, int32_t)
     void table_prune(Table *, int32_t, const uint8_t *)
     void table_keys(const Table *, int32_t, uint64_t *)
     void table_free(Table *)
-    size_t recent_size(const Program *)
+    void vocabulary_free(Vocabulary *)
     int extract_block(Block *) noexcept nogil
     void prefer_huge_pages(void *, size_t)
 
@@ -66,6 +70,8 @@ cdef extern from "extract.h":
 
 cdef class Dictionary:
     cdef Table table
+    cdef object ends  # of the names, once `names_of` was called
+    cdef int32_t n_named(self) noexcept
 
 
 # Point `program` at the arrays of a `Templates`, which must outlive it.

@@ -6,7 +6,7 @@ from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 
 from collections.abc import Mapping, Set
 from numbers import Real
@@ -18,7 +18,6 @@ import numpy as np
 cdef enum:
     BLOCK = 1 << 19  # features per thread between two looks for Ctrl-C
     MAX_DEPTH = 32
-    MAX_OFFSET = 32  # of a template
 
 
 class ItemError(ValueError):
@@ -60,6 +59,9 @@ cdef class Dictionary:
     def __len__(self):
         return self.table.buckets or self.table.size
 
+    cdef int32_t n_named(self) noexcept:
+        return self.table.size if self.table.names.size else 0
+
     def __reduce__(self):
         return Dictionary, (self.table.buckets,), self.names()
 
@@ -73,9 +75,39 @@ cdef class Dictionary:
 
     def names(self):
         """The names in the order of their ids: 0xFE ends each, and 0xFF parts its segments."""
-        if not self.table.size:
+        if not self.n_named():
             return b""
         return (<char *>self.table.names.data)[:self.table.names.size]
+
+    def ids_of(self, list names not None, bint grow):
+        """The id of each plain name, or -1. With ``grow``, those that it lacks are added."""
+        cdef int32_t index
+        cdef bytes text
+        cdef uint64_t key
+        ids = np.empty(len(names), np.int64)
+        for k, name in enumerate(names):
+            text = name.encode("utf-8", "surrogatepass")
+            key = hash_bytes(text, len(text))
+            index = table_find(&self.table, key)
+            if index == UNKNOWN and grow:
+                index = table_add(&self.table, key, text, len(text))
+                check(index)
+            ids[k] = index
+        return ids
+
+    def names_of(self, const int64_t[::1] ids):
+        """The names of these ids, as bytes. A name is found without reading all the others."""
+        cdef const char *names = <const char *>self.table.names.data
+        cdef const int64_t[::1] ends
+        if self.ends is None or len(self.ends) != self.n_named() + 1:
+            marks = np.frombuffer(self.names(), np.uint8) == 0xFE
+            self.ends = np.append(-1, np.flatnonzero(marks)).astype(np.int64)
+        ends, found = self.ends, []
+        for k in range(ids.shape[0]):
+            if not 0 <= ids[k] < self.n_named():
+                raise IndexError(ids[k])
+            found.append(names[ends[ids[k]] + 1 : ends[ids[k] + 1]])
+        return found
 
     def load(self, const uint8_t[::1] names):
         """Add names, given as `names` returns them."""
@@ -84,9 +116,22 @@ cdef class Dictionary:
         if status == MALFORMED:
             raise ValueError("the feature names are cut short or repeat")
 
+    def load_keys(self, const uint64_t[::1] keys, const uint8_t[::1] used, int32_t size):
+        """Take ``size`` ids and no names. Those whose bit is set in ``used`` have these keys."""
+        if len(self) or not 0 <= size <= 8 * used.shape[0]:
+            raise ValueError("the keys need an empty dictionary, and a bit for each id")
+        cdef int status = table_load_keys(&self.table, &keys[0], len(keys), &used[0], size)
+        check(status)
+        if status == MALFORMED:
+            raise ValueError("the features' keys are too few or too many")
+
+    @property
+    def is_hashed(self):
+        return self.table.buckets > 0
+
     def keys(self, int32_t first):
         """The 64-bit keys of the names from id ``first`` on."""
-        if not 0 <= first <= self.table.size:
+        if not 0 <= first <= self.n_named():
             raise IndexError(first)
         keys = np.empty(self.table.size - first, np.uint64)
         cdef uint64_t[::1] view = keys
@@ -96,8 +141,9 @@ cdef class Dictionary:
 
     def prune(self, const uint8_t[::1] keep):
         """Of the last ``len(keep)`` names, drop those marked 0 and renumber the rest."""
-        if len(keep) > self.table.size:
+        if len(keep) > self.n_named():
             raise IndexError(len(keep))
+        self.ends = None
         if len(keep):
             table_prune(&self.table, self.table.size - len(keep), &keep[0])
 
@@ -184,9 +230,21 @@ cdef class Reader:
 
         cdef int64_t step = max(BLOCK // program.n_templates, 1) * self.block.n_threads
         self.reserve(len(self.items) * program.n_templates)
-        while self.item < len(self.items):
-            if not self.extract(min(self.item + step, len(self.items))):
-                raise ItemError(self.block.bad_item, self.items[self.block.bad_item], "", "item")
+        cdef Py_ssize_t k
+        self.block.vocabularies = <Vocabulary *>calloc(self.block.n_threads, sizeof(Vocabulary))
+        if self.block.vocabularies == NULL:
+            raise MemoryError
+        for k in range(self.block.n_threads):
+            self.block.vocabularies[k].expected = len(self.items) * program.n_columns
+        try:
+            while self.item < len(self.items):
+                if not self.extract(min(self.item + step, len(self.items))):
+                    at = self.block.bad_item
+                    raise ItemError(at, self.items[at], "", "item")
+        finally:
+            for k in range(self.block.n_threads):
+                vocabulary_free(self.block.vocabularies + k)
+            free(self.block.vocabularies)
         PyByteArray_Resize(self.ids, 4 * self.n_ids)
 
     def read_features(self):

@@ -159,7 +159,7 @@ cdef Py_ssize_t clitic(const Character *s, Py_ssize_t n) noexcept nogil:
     if size == 1:
         return 2 * ((s[1] | 0x20) in b"sdmt" or <uint32_t> s[1] == 0x17F)  # the long s
     if size == 2 and (s[1] | 0x20) in b"rvl":
-        return 3 * ((s[2] | 0x20) == (c"l" if (s[1] | 0x20) == c"l" else c"e"))
+        return 3 * ((s[2] | 0x20) == c"l" if (s[1] | 0x20) == c"l" else (s[2] | 0x20) == c"e")
     return 0
 
 
@@ -222,9 +222,10 @@ cdef class Tokens:
         free(self.sequences)
 
     cdef bint add(self, Token token) noexcept nogil:
-        if not make_room(<void **> &self.tokens, &self.token_room, self.n_tokens + 1, sizeof(Token)):
+        cdef Py_ssize_t n = self.n_tokens
+        if not make_room(<void **> &self.tokens, &self.token_room, n + 1, sizeof(Token)):
             return False
-        self.tokens[self.n_tokens] = token
+        self.tokens[n] = token
         self.n_tokens += 1
         return True
 

@@ -8,7 +8,7 @@
 
 #include "dictionary.h"
 
-/* In the order of `ATTRIBUTES` in _features/templates.py. */
+/* In the order of `ATTRIBUTES` in _text/templates.py. */
 enum { TEXT, LOWER, PREFIX, SUFFIX, SHAPE, PATTERN, CHAR, OUTSIDE };
 
 typedef struct {

@@ -1,6 +1,6 @@
 """Words, dicts, templates, embeddings and matrices, turned into rows."""
 
-from pslearn._features.encoded_words import for_one_pass
+from pslearn._features.encoded_words import EncodedWords, for_one_pass
 from pslearn._features.graph_encoder import GraphEncoder, examples_of, n_rows, stack
 from pslearn._features.joining import join, shown
 from pslearn._features.matrix_encoder import MatrixEncoder, is_sparse
@@ -10,4 +10,4 @@ from pslearn._features.scaling import Scaling
 from pslearn._features.sequence_encoder import Encoder
 from pslearn._features.table_columns import is_frame
 from pslearn._features.tally import Tally
-from pslearn._features.templates import read_templates
+from pslearn._text import read_templates

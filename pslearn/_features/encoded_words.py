@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pslearn._features.joining import Joined, shown
 from pslearn._features.scaling import LARGEST, describe_unusable, first_unusable, row_chunks
 from pslearn._storage import check_types, name_of, require
+from pslearn._text import UnusableWordError
 
 if TYPE_CHECKING:  # a tagger without an encoder should not wait for that package to load
     from pslearn.encoders import Pretrained
@@ -83,6 +84,12 @@ class EncodedWords:
         return [f"encoder[{place}][{j}]" for place in places for j in range(len(self.centre))]
 
     def transform(self, joined: Joined, word: int | None) -> NDArray[np.float32]:
+        function = self.checked_function()
+        sentences, width = _sentences(joined, word), self.probe_vectors.shape[1]
+        block = _stacked(function, sentences, joined, self.projection, width)
+        return self._finished(block, joined)
+
+    def checked_function(self) -> Function:
         if self.function is None:
             raise ValueError(
                 f"This model was trained with your own encoder {self.name}, which is code and so "
@@ -91,9 +98,22 @@ class EncodedWords:
             )
         if _is_built_in(self.function):
             self._check_identity(self.function)
-        sentences, width = _sentences(joined, word), self.probe_vectors.shape[1]
-        block = _stacked(self.function, sentences, joined, self.projection, width)
-        return self._finished(block, joined)
+        return self.function
+
+    def word_rows(self, weights: NDArray[np.float32], words: list[str]) -> NDArray[np.float32]:
+        """What each word adds to the scores of a token that has it at the offset -1, 0 and 1.
+
+        It is for vectors without context. ``weights`` has a row for each of their columns.
+        """
+        assert self.function is not None and self.reach == 1
+        joined = Joined("words", words, np.array([0, len(words)]), 0)
+        width = self.probe_vectors.shape[1]
+        try:
+            block = _stacked(self.function, [words], joined, self.projection, width)
+        except ValueError as error:
+            raise UnusableWordError(error) from None
+        by_offset = (block - self.centre) * self.scale @ weights.reshape(3, len(self.centre), -1)
+        return np.ascontiguousarray(by_offset.transpose(1, 0, 2))
 
     def using(self, function: Function) -> Self:
         """With another copy of the same encoder: in another place, say, or on another device."""

@@ -21,7 +21,7 @@ from pslearn._features.scaling import (
     rescale,
 )
 from pslearn._features.tally import Tally
-from pslearn._features.templates import Templates
+from pslearn._text import Templates
 
 _END_OF_NAME, _NEXT_SEGMENT = b"\xfe", b"\xff"  # as in dictionary.h
 
@@ -91,6 +91,12 @@ class NamedEncoder:
     def transform(self, joined: Joined, n_threads: int) -> Rows:
         return self._rows(self._read(joined, False, n_threads), joined)
 
+    def ids_of(self, names: list[str], grow: bool) -> NDArray[np.int64]:
+        ids = self._dictionary.ids_of(names, grow)
+        if self._kept is None:
+            return ids
+        return np.where(np.isin(ids, self._kept), np.searchsorted(self._kept, ids), -1)
+
     def plain_names(self) -> tuple[Dictionary, Templates | None] | None:
         """The dictionary and templates, if a name's id is its column and its value is left at 1."""
         if self._embeddings or self._kept is not None or len(self.scaling.columns):
@@ -119,13 +125,7 @@ class NamedEncoder:
     def _sparse_names(self, ids: NDArray) -> list[str]:
         if self._hash_size:
             return [f"hash[{i}]" for i in ids]
-        blob = self._dictionary.names()
-        ends = np.flatnonzero(np.frombuffer(blob, np.uint8) == ord(_END_OF_NAME))
-        starts = np.concatenate([[0], ends + 1])
-        return [
-            _readable(blob[start:end])
-            for start, end in zip(starts[ids].tolist(), ends[ids].tolist(), strict=True)
-        ]
+        return list(map(_readable, self._dictionary.names_of(np.array(ids, np.int64))))
 
     def _read(self, joined: Joined, grow: bool, n_threads: int) -> Reader:
         reader = Reader(self._dictionary, joined.items, grow, n_threads)

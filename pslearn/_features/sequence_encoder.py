@@ -19,9 +19,8 @@ from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
 from pslearn._features.rescaling import converted, revised
 from pslearn._features.tally import MAX_COUNT, Tally
-from pslearn._features.templates import Templates
 from pslearn._storage import require
-from pslearn._text import Tokenizer, warn_of_sentences
+from pslearn._text import Templates, Tokenizer, warn_of_sentences
 
 
 @cache
@@ -194,9 +193,18 @@ class Encoder:
         ids: dict[str, int] = {}
         return np.fromiter((ids.setdefault(word.lower(), len(ids)) for word in words), np.intp)
 
+    def columns_named(self, names: list[str], grow: bool = False) -> NDArray[np.int64]:
+        """The sparse column of each feature that is only a name, or -1 if there is none.
+
+        With ``grow`` those that are missing are added, whatever ``min_count`` is.
+        """
+        if not isinstance(self._inner, NamedEncoder):
+            raise ValueError("Only a model of words or named features has columns with names.")
+        return self._inner.ids_of(names, grow)
+
     def plain_names(self) -> tuple[Dictionary, Templates | None] | None:
-        """See `NamedEncoder.plain_names`. None if there are any other features."""
-        if self.vectors is not None or not isinstance(self._inner, NamedEncoder):
+        """See `NamedEncoder.plain_names`. The ``vectors``, if any, come beside those features."""
+        if not isinstance(self._inner, NamedEncoder):
             return None
         return self._inner.plain_names()
 

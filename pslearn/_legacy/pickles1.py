@@ -58,7 +58,8 @@ _PRIVATE = {
     "structures._independent": "Independent",
     "structures._multilabel": "MultiLabel",
 }
-_FILES = {f"pslearn.{name}" for name in _PUBLIC | _PRIVATE}
+_RENAMED = {"estimators._text_spans": {"Span": ("pslearn.runtime", "TextSpan")}}
+_FILES = {f"pslearn.{name}" for name in (*_PUBLIC, *_PRIVATE, *_RENAMED)}
 _STRUCTURE_FIELDS = ("n_states", "n_features", "n_edge_features", "directed", "prior")
 
 
@@ -69,6 +70,8 @@ class _OldFile(ModuleType):
         file = self.__name__.removeprefix("pslearn.")
         if name in _PUBLIC.get(file, "").split():
             return getattr(import_module(self.__name__.rpartition(".")[0]), name)
+        if renamed := _RENAMED.get(file, {}).get(name):
+            return getattr(import_module(renamed[0]), renamed[1])
         if name not in _PRIVATE.get(file, "").split():
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         setattr(self, name, type(name, (), {"__module__": self.__name__}))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,10 @@ ABSENT = object()
 
 _PLAIN = (type(None), bool, int, float, str, list, tuple, dict)
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict}
+
+
+class Held(Protocol):
+    def __getitem__(self, index: int, /) -> Any: ...
 
 
 class Absent(SimpleNamespace):
@@ -104,7 +108,7 @@ def encode(
     )
 
 
-def decode(tree: Any, held: list[Any], code: Mapping[str, Any], depth: int = 0) -> Any:
+def decode(tree: Any, held: Held, code: Mapping[str, Any], depth: int = 0) -> Any:
     """Undo `encode`. ``code`` has the user's objects by keyword."""
     if depth > MAX_DEPTH:
         raise ValueError(f"values are nested over {MAX_DEPTH} deep")
@@ -132,6 +136,13 @@ def decode(tree: Any, held: list[Any], code: Mapping[str, Any], depth: int = 0) 
         case tag, list(items) if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](items)
     raise ValueError(f"unknown tag {tree['$']!r}")
+
+
+def part_names(tree: Any) -> set[str]:
+    if isinstance(tree, dict):
+        own = {tree["value"][0]} if tree.get("$") == "part" else set()
+        return own | part_names(list(tree.values()))
+    return set().union(*(part_names(item) for item in tree if isinstance(item, list | dict)))
 
 
 def is_private_part(value: Any) -> bool:

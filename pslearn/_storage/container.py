@@ -11,16 +11,16 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self, cast
 
 import numpy as np
 
 from pslearn._legacy import format1
-from pslearn._storage.codec import DTYPES, decode, encode, given_code, label_array
-from pslearn._storage.parts import build
-from pslearn._storage.weight_rows import index_of_weights, read_weight_rows
+from pslearn._storage.codec import DTYPES, decode, encode, given_code, label_array, part_names
+from pslearn._storage.parts import build, require
+from pslearn._storage.weight_rows import WeightRows, index_of_weights, read_weight_rows
 
 MAGIC = b"\x89PSL\r\n\x1a\n"
 LAYOUT_VERSION = 1
@@ -32,12 +32,14 @@ _ALIGNMENT = 64
 _DIGEST_BYTES = 32
 _MAX_DEFLATE_RATIO = 1032
 _INFLATED_TOGETHER = 1 << 15  # stored bytes
+_HASHED_TOGETHER = 1 << 18
 _FROM_WRONG_CONTENTS = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
     *(RecursionError, zlib.error),
 )
 
 PathLike = str | os.PathLike[str]
+Fetch = Callable[[int, int], np.ndarray]
 
 
 class ArchiveError(ValueError):
@@ -101,32 +103,82 @@ def read(
     `verify=False` skips the checksum, for a file that has just passed it. `code` has the
     user's objects that a file cannot hold, by keyword.
     """
-    name = repr(os.fspath(path))
     with open(path, "rb") as file:
-        header_bytes, size = _read_prefix(file, name, kind)
-        if verify:
-            _verify(file, size, name)
-        file.seek(_PREFIX.size)
-        start = _PREFIX.size + header_bytes
+        size, fetch = os.fstat(file.fileno()).st_size, partial(_read, file)
+        if mmap and size:
+            fetch = partial(_slice, np.asarray(np.memmap(file, np.uint8, "r")))
+        checked = partial(_read, file) if verify else None
+        return Archive(path, size, fetch, checked, kind, version).state(code)
+
+
+class Archive:
+    """A file whose header has been checked. ``fetch(start, count)`` gives some of its bytes.
+
+    The checksum is that of the bytes from ``to_verify``, unless that is None.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        size: int,
+        fetch: Fetch,
+        to_verify: Fetch | None,
+        kind: str,
+        version: int,
+    ) -> None:
+        name = repr(os.fspath(path))
+        self.path, self._kind, self._fetch = path, kind, fetch
+        header_bytes = _read_prefix(fetch(0, min(size, _PREFIX.size)).tobytes(), size, name, kind)
+        if to_verify:
+            _verify(to_verify, size, name)
+        self._start = _PREFIX.size + header_bytes
         with refusing(path, kind):
-            contents = json.loads(file.read(header_bytes).decode("ascii"))
-            _check_kind(contents, name, kind, version)
-            _check_entries(contents["arrays"], size - _DIGEST_BYTES - start)
-            mapped = np.asarray(np.memmap(file, np.uint8, "r")) if mmap else None
-            arrays: list[np.ndarray] = []
-            weights = index_of_weights(contents) if kind == "model" else None
-            for index, entry in enumerate(contents["arrays"]):
-                begin, count = start + entry["offset"], entry["bytes"]
-                if index == weights:
-                    arrays.append(read_weight_rows(partial(_read, file, begin), entry))
-                    continue
-                block = _read(file, begin, 0, count) if mapped is None else mapped[begin:][:count]
-                arrays.append(_expanded(block, entry))
-            state = decode(contents["state"], arrays, code or {})
-            if contents["version"] > 1:
+            self._contents = json.loads(fetch(_PREFIX.size, header_bytes).tobytes().decode("ascii"))
+            _check_kind(self._contents, name, kind, version)
+            _check_entries(self._contents["arrays"], size - _DIGEST_BYTES - self._start)
+            self._weights = index_of_weights(self._contents) if kind == "model" else None
+
+    @classmethod
+    def in_memory(cls, path: PathLike, *, kind: str, version: int) -> Self:
+        """The file as it is now, whatever becomes of it later."""
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            _read_prefix(file.read(_PREFIX.size), size, repr(os.fspath(path)), kind)
+            with refusing(path, kind):
+                fetch = partial(_slice, _read(file, 0, size))
+        return cls(path, size, fetch, fetch, kind, version)
+
+    def state(self, code: dict[str, Any] | None = None) -> Any:
+        with refusing(self.path, self._kind):
+            arrays = [self[index] for index in range(len(self._contents["arrays"]))]
+            state = decode(self._contents["state"], arrays, code or {})
+            if self._contents["version"] > 1:
                 return state
             builders = format1.Builders(build, label_array, partial(given_code, code or {}))
-            return format1.upgraded(kind, state, builders)
+            return format1.upgraded(self._kind, state, builders)
+
+    def entry(self, key: str) -> Any:
+        """One entry of the state, or None. No other is unpacked."""
+        with refusing(self.path, self._kind):
+            return decode(self._contents["state"].get(key), self, {})
+
+    def part_names(self) -> set[str]:
+        """Those of all the parts that the state holds."""
+        with refusing(self.path, self._kind):
+            return part_names(self._contents["state"])
+
+    def weights(self) -> WeightRows:
+        """Those of a model, if they are a matrix."""
+        with refusing(self.path, self._kind):
+            require(self._weights is not None, "the weights")
+            return cast(WeightRows, self[cast(int, self._weights)])
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        entry = self._contents["arrays"][index]
+        begin = self._start + entry["offset"]
+        if index == self._weights:
+            return read_weight_rows(lambda at, count: self._fetch(begin + at, count), entry)
+        return _expanded(self._fetch(begin, entry["bytes"]), entry)
 
 
 @contextlib.contextmanager
@@ -183,11 +235,10 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.close(descriptor)
 
 
-def _read_prefix(file: BinaryIO, name: str, kind: str) -> tuple[int, int]:
-    prefix = file.read(_PREFIX.size)
+def _read_prefix(prefix: bytes, actual: int, name: str, kind: str) -> int:
+    """The length of the header, in a file of ``actual`` bytes."""
     if not prefix or not MAGIC.startswith(prefix[: len(MAGIC)]):
         raise ArchiveError(f"{name} is not a pslearn {kind} file: it starts with {prefix[:8]!r}")
-    actual = os.fstat(file.fileno()).st_size
     if len(prefix) < _PREFIX.size:
         raise ArchiveError(f"{name} is cut short after {actual} bytes; copy or make it again")
     _, layout, header_bytes, size = _PREFIX.unpack(prefix)
@@ -203,7 +254,7 @@ def _read_prefix(file: BinaryIO, name: str, kind: str) -> tuple[int, int]:
             f"{name} is damaged: it declares a header of {header_bytes:,} bytes, more than the "
             f"file or the limit of {MAX_HEADER_BYTES:,}"
         )
-    return header_bytes, size
+    return header_bytes
 
 
 def _too_new(name: str, found: int, known: int) -> ArchiveError:
@@ -213,13 +264,11 @@ def _too_new(name: str, found: int, known: int) -> ArchiveError:
     )
 
 
-def _verify(file: BinaryIO, size: int, name: str) -> None:
-    digest, left = hashlib.sha256(), size - _DIGEST_BYTES
-    file.seek(0)
-    while left and (chunk := file.read(min(left, 1 << 20))):
-        digest.update(chunk)
-        left -= len(chunk)
-    if file.read(_DIGEST_BYTES) != digest.digest():
+def _verify(fetch: Fetch, size: int, name: str) -> None:
+    digest, end = hashlib.sha256(), size - _DIGEST_BYTES
+    for start in range(0, end, _HASHED_TOGETHER):
+        digest.update(fetch(start, min(end - start, _HASHED_TOGETHER)).data)
+    if fetch(end, _DIGEST_BYTES).tobytes() != digest.digest():
         raise ArchiveError(f"{name} is damaged: its checksum does not match; copy or make it again")
 
 
@@ -261,9 +310,13 @@ def _check_entries(entries: Any, room: int) -> None:
         raise ValueError(f"its arrays take {total:,} bytes, over the limit of {MAX_ARRAY_BYTES:,}")
 
 
-def _read(file: BinaryIO, start: int, offset: int, count: int) -> np.ndarray:
+def _slice(whole: np.ndarray, start: int, count: int) -> np.ndarray:
+    return whole[start : start + count]
+
+
+def _read(file: BinaryIO, start: int, count: int) -> np.ndarray:
     block = np.empty(count, np.uint8)
-    file.seek(start + offset)
+    file.seek(start)
     if file.readinto(block) != count:  # type: ignore[attr-defined]
         raise ValueError("it shrank while it was read")
     return block

@@ -30,6 +30,7 @@ class ModelFile:
     fitted: dict[str, Any]
     notes: dict[str, Any]  # the command line's reading flags
     written_by: str = pslearn.__version__
+    words: dict[str, Any] | None = None  # from which `pslearn.runtime` tags at once
 
     @property
     def model(self) -> Any:
@@ -41,14 +42,22 @@ class ModelFile:
     @classmethod
     def read(cls, path: PathLike, **code: Any) -> "ModelFile":
         """``code`` has the user's objects that the file cannot hold: see `Code`."""
-        with open(path, "rb") as file:
-            if (magic := file.read(len(CRFSUITE_MAGIC))) == CRFSUITE_MAGIC:
-                with container.refusing(path, "model"):
-                    return cls(**tagger_state(CRFsuiteModel.from_bytes(magic + file.read())))
-        state = container.read(path, kind="model", version=MODEL_VERSION, code=code)
+        if is_crfsuite(path):
+            with open(path, "rb") as file, container.refusing(path, "model"):
+                return cls(**tagger_state(CRFsuiteModel.from_bytes(file.read())))
+        return cls.of(container.read(path, kind="model", version=MODEL_VERSION, code=code), path)
+
+    @classmethod
+    def of(cls, state: Any, path: PathLike) -> "ModelFile":
+        """From the state that was read from ``path``."""
         with container.refusing(path, "model"):
             check_types(cls, state)
             require(name_of(state["fitted"]["_model"]) == "model", "the model")
             for name, note in state["notes"].items():
                 require(conforms(note, _NOTES.get(name, Any)), f"the note {name!r}")
             return cls(**state)
+
+
+def is_crfsuite(path: PathLike) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(CRFSUITE_MAGIC)) == CRFSUITE_MAGIC

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._core.oracle import padded_width
+from pslearn._core.sparse_rows import spread
 
 _PIECE = 1 << 16  # values that are expanded together, in the cache
 _CACHE_LINE = 64
@@ -37,26 +38,30 @@ def read_weight_rows(read: Callable[[int, int], np.ndarray], entry: dict[str, An
     size = 4 * n_rows * padded_width(n_columns)
     block = np.zeros(size + _CACHE_LINE, np.uint8)
     whole = block[-block.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(n_rows, -1)
-    is_sparse = entry["encoding"] == "sparse"
-    at = (n_rows * n_columns + 7) // 8 if is_sparse else 0  # where the values start
-    step = 8 * max(_PIECE // (8 * n_columns), 1)  # so that a piece's bits start on a byte
-    for first in range(0, n_rows, step):
-        rows = whole[first : first + step, :n_columns]
-        count = rows.size
-        if is_sparse:
-            bits = read(first * n_columns // 8, (count + 7) // 8)
-            present = np.flatnonzero(np.unpackbits(bits, count=count).view(bool))
-            count = len(present)
-        if at + 4 * count > entry["bytes"]:
-            raise ValueError("a sparse array has the wrong number of values")
-        values = read(at, 4 * count).view("<f4")
-        at += 4 * count
-        if is_sparse:
-            values, stored = np.zeros(rows.size, np.float32), values
-            values[present] = stored
-        rows[:] = values.reshape(rows.shape)
-    if at != entry["bytes"]:
-        raise ValueError("a sparse array has the wrong number of values")
+    if entry["encoding"] == "sparse":
+        cut = min((n_rows * n_columns + 7) // 8, entry["bytes"])
+        _read_sparse(read(0, cut), lambda at, count: read(cut + at, count), entry, whole)
+    else:
+        step = max(_PIECE // n_columns, 1)
+        for first in range(0, n_rows, step):
+            rows = whole[first : first + step, :n_columns]
+            rows[:] = read(4 * first * n_columns, 4 * rows.size).view("<f4").reshape(rows.shape)
     found = whole[:, :n_columns].view(WeightRows)
     found.whole = whole
     return found
+
+
+def _read_sparse(
+    bits: np.ndarray,
+    read: Callable[[int, int], np.ndarray],
+    entry: dict[str, Any],
+    whole: np.ndarray,
+) -> None:
+    n_columns, at, size = entry["shape"][1], 0, entry["bytes"] - len(bits)
+    step = 8 * max(_PIECE // (8 * n_columns), 1)  # so that a piece's bits start on a byte
+    for first in range(0, len(whole), step):
+        rows = whole[first : first + step]
+        values = read(at, max(min(4 * len(rows) * n_columns, size - at), 0))
+        at += 4 * spread(bits[first * n_columns // 8 :], values, rows, n_columns)
+    if at != size:
+        raise ValueError("a sparse array has the wrong number of values")

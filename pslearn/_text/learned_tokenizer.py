@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._core.tokens import MOST_PIECES, UNITS, Cutter
-from pslearn._text.tokens import UNSPACED, Offsets, cutter_of, tokenize
+from pslearn._core.features import Dictionary
+from pslearn._core.tokens import MOST_PIECES, PLACES, UNITS, Cutter
+from pslearn._text.tokens import UNSPACED, Offsets, tokenize
 
 # A corpus shows how it was cut within this many tokens, and counting them takes a few milliseconds.
 _SAMPLE_TOKENS = 50_000
@@ -81,7 +82,11 @@ class Tokenizer:
 
     @cached_property
     def cutter(self) -> Cutter:
-        return cutter_of(self.state())
+        joined = Dictionary()
+        for place in PLACES:
+            marks = (mark.encode(errors="surrogatepass") for mark in getattr(self, place))
+            joined.load(b"".join(b"%s\xff%s\xfe" % (place.encode(), mark) for mark in marks))
+        return Cutter(self.unit, joined, self.negation)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "cutter"}

@@ -1,9 +1,7 @@
 """The built-in way of cutting text into tokens."""
 
-from collections.abc import Mapping
 from itertools import chain
 from numbers import Integral
-from typing import Any
 
 from pslearn._core import tokens
 from pslearn._core.features import Dictionary
@@ -38,15 +36,6 @@ def tokenize(text: str) -> Offsets:
     ['Ada', "'s", 'flat', 'cost', '3.5', 'm', '.']
     """
     return _INTO_PIECES.offsets(text)
-
-
-def cutter_of(state: Mapping[str, Any]) -> tokens.Cutter:
-    """The compiled form of a `Tokenizer`, from its state."""
-    joined = Dictionary()
-    for place in tokens.PLACES:
-        marks = (mark.encode(errors="surrogatepass") for mark in state[place])
-        joined.load(b"".join(b"%s\xff%s\xfe" % (place.encode(), mark) for mark in marks))
-    return tokens.Cutter(state["unit"], joined, state["negation"])
 
 
 def are_offsets(offsets: list, length: int) -> bool:

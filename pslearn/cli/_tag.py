@@ -5,13 +5,15 @@ import heapq
 import sys
 from argparse import Namespace
 from dataclasses import replace
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
 
-from pslearn._common import as_cell, as_json, safe
-from pslearn._text import schemes
+from pslearn._common import as_cell, as_json, safe, thread_count, thread_map
+from pslearn._core.readout import as_columns
+from pslearn._model import Tagging
+from pslearn._text import Span, WordTagger, schemes
 from pslearn.cli import _convert
 from pslearn.cli._input import Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
@@ -20,6 +22,7 @@ from pslearn.cli._terminal import say
 from pslearn.io import Record, Source, Writer, text_of, word_of
 
 _CONTEXT = 4
+_BATCH_CHARACTERS = 1 << 16
 
 
 def run(arguments: Namespace) -> None:
@@ -33,9 +36,11 @@ def run(arguments: Namespace) -> None:
     if arguments.file == "-" and sys.stdin.isatty():
         say("type one sentence a line; Ctrl-D ends")
         arguments.format = arguments.format or "text"
-    tagger = _Tagger(model, arguments)
+    tagger: _Tagger | _TextTagger = _Tagger(model, arguments)
     classes = model.classes_.tolist()
-    file = Input(arguments.file, arguments, notes, classes, arguments.keep_labels, tagger.flush)
+    file = Input(
+        arguments.file, arguments, notes, classes, arguments.keep_labels, lambda: tagger.flush()
+    )
     with file, contextlib.ExitStack() as stack:
         check_file(model, file)
         if file.format == "arff":
@@ -43,6 +48,11 @@ def run(arguments: Namespace) -> None:
 
             _arff_commands.tag(model, file, arguments)
             return
+        if file.format == "text" and _wants_columns(arguments) and (words := model.word_tagger()):
+            tagger = _TextTagger(model, words, stack)
+            tagger.tag(file.source)
+            return
+        assert isinstance(tagger, _Tagger)
         file.options = replace(file.options, tokenizer=model.tokenize)
         if arguments.keep_labels and file.format == "text":
             file.source.note(None, "this is read as plain text, which has no labels to keep")
@@ -62,6 +72,46 @@ def _check_flags(arguments: Namespace) -> None:
         raise ValueError("--to does not go with --json, --confidence or --uncertain")
     if arguments.output and not arguments.to:
         raise ValueError("-o needs --to, as in --to conll")
+
+
+def _wants_columns(arguments: Namespace) -> bool:
+    flags = "to", "json", "confidence", "uncertain", "keep_labels"
+    return not any(getattr(arguments, flag) for flag in flags)
+
+
+class _TextTagger:
+    """From lines of plain text to words and labels, with no Python step for each token."""
+
+    def __init__(self, model: Tagging, words: WordTagger, stack: contextlib.ExitStack) -> None:
+        self._model, self._words = model, words
+        n_threads = thread_count(model.n_jobs)
+        self._each = stack.enter_context(thread_map(n_threads))
+        self._n_batches = 1 if n_threads == 1 else 4 * n_threads  # so that few wait for the last
+        self._labels = [safe("_" if label is None else label).encode() for label in words.labels]
+        self._batches: list[list[str]] = [[]]
+
+    def tag(self, source: Source) -> None:
+        size = 0
+        for _, line in source.lines():
+            self._batches[-1].append(line)
+            size += len(line) + 1
+            if size >= _BATCH_CHARACTERS:
+                size = 0
+                if len(self._batches) >= self._n_batches:
+                    self.flush()
+                else:
+                    self._batches.append([])
+        self.flush()
+
+    def flush(self) -> None:
+        batches, self._batches = self._batches, [[]]
+        sys.stdout.writelines(self._each(self._tagged, batches))
+        sys.stdout.flush()
+
+    def _tagged(self, lines: list[str]) -> str:
+        tokens = self._model.tokenizer.cutter.cut(lines, False)
+        states, _ = self._words.decide(tokens, None) or self._model.decide_words(tokens)
+        return as_columns(tokens, states, self._labels, safe)
 
 
 class _Tagger:
@@ -99,15 +149,15 @@ class _Tagger:
         if arguments.confidence or arguments.uncertain:
             tables = self._model.predict_marginals(X, pinned=pinned)
         for record, labels, table in zip(batch, predicted, tables, strict=True):
-            chances = None if table is None else self._confidence(labels, table)
+            probabilities = None if table is None else self._confidence(labels, table)
             if arguments.uncertain:
-                self._keep_doubts(record, labels, chances or [], table)
+                self._keep_doubts(record, labels, probabilities or [], table)
             elif self._writer is not None:
                 self._writer.add(record._replace(labels=labels, marked=None))
             elif arguments.json:
-                print(as_json(self._as_object(record, labels, chances)))
+                print(as_json(self._as_object(record, labels, probabilities)))
             else:
-                sys.stdout.write(_as_columns(record, labels, chances))
+                sys.stdout.write(_record_as_columns(record, labels, probabilities))
         sys.stdout.flush()
 
     def finish(self) -> None:
@@ -150,11 +200,11 @@ class _Tagger:
         return list(np.where(places < 0, 0, table[np.arange(len(places)), places]).tolist())
 
     def _keep_doubts(
-        self, record: Record, labels: list[Any], chances: list[float], table: np.ndarray
+        self, record: Record, labels: list[Any], probabilities: list[float], table: np.ndarray
     ) -> None:
         doubts, room = self._doubts, self._arguments.uncertain
-        for position, chance in enumerate(chances):
-            if len(doubts) == room and chance >= -doubts[0][0]:
+        for position, probability in enumerate(probabilities):
+            if len(doubts) == room and probability >= -doubts[0][0]:
                 continue
             if isinstance(record.labels[position], str | int):
                 continue
@@ -162,7 +212,7 @@ class _Tagger:
             near = range(max(position - _CONTEXT, 0), min(position + _CONTEXT + 1, len(labels)))
             form = {position: "[{}]"}
             doubt = {
-                "confidence": round(chance, 4),
+                "confidence": round(probability, 4),
                 "line": record.line,
                 "position": position,
                 "token": word_of(record.items[position]),
@@ -172,35 +222,44 @@ class _Tagger:
                     form.get(i, "{}").format(word_of(record.items[i])) for i in near
                 ),
             }
-            entry = (-chance, next(self._order), doubt)
+            entry = (-probability, next(self._order), doubt)
             (heapq.heapreplace if len(doubts) == room else heapq.heappush)(doubts, entry)
 
     def _as_object(
-        self, record: Record, labels: list[Any], chances: list[float] | None
+        self, record: Record, labels: list[Any], probabilities: list[float] | None
     ) -> dict[str, Any]:
         words = list(map(word_of, record.items))
         text, offsets = text_of(record)
         result = {"line": record.line, "text": text, "tokens": words, "labels": labels}
         result["offsets"] = offsets
-        if chances is not None:
-            result["confidence"] = [round(chance, 4) for chance in chances]
-        spans = [(i, i + 1, label) for i, label in enumerate(labels)]
+        if probabilities is not None:
+            result["confidence"] = [round(probability, 4) for probability in probabilities]
         found = []
-        for first, stop, label in schemes.to_spans(labels) if self.has_spans else spans:
+        for first, stop, label in (schemes.to_spans if self.has_spans else _runs)(labels):
             start, end = offsets[first][0], offsets[stop - 1][1]
             found.append({"start": start, "end": end, "label": label, "text": text[start:end]})
-            if chances is not None:
-                found[-1]["confidence"] = round(min(chances[first:stop]), 4)
+            if probabilities is not None:
+                found[-1]["confidence"] = round(min(probabilities[first:stop]), 4)
         return result | {"spans": found}
 
 
-def _as_columns(record: Record, labels: list[Any], chances: list[float] | None) -> str:
+def _runs(labels: list[Any]) -> list[Span]:
+    """As in `predict_spans`, each run of one label is a span, but for those of "O"."""
+    found, start = [], 0
+    for label, run in groupby(labels):
+        end = start + len(list(run))
+        found += [Span(start, end, label)] * (label != "O")
+        start = end
+    return found
+
+
+def _record_as_columns(record: Record, labels: list[Any], probabilities: list[float] | None) -> str:
     columns: list[Any] = []
     if record.items and isinstance(record.items[0], str | tuple):
         is_word = isinstance(record.items[0], str)
         columns = [record.items] if is_word else list(zip(*record.items, strict=True))
     columns.append(["_" if label is None else str(label) for label in labels])
     columns = [c if "".join(c).isprintable() else list(map(safe, c)) for c in columns]
-    if chances is not None:
-        columns.append([f"{chance:.4f}" for chance in chances])
+    if probabilities is not None:
+        columns.append([f"{probability:.4f}" for probability in probabilities])
     return "".join("\t".join(row) + "\n" for row in zip(*columns, strict=True)) + "\n"

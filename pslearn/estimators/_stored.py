@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import pslearn
+from pslearn._model import Tagging
 from pslearn._storage import (
     ABSENT,
     Code,
@@ -101,7 +102,8 @@ def write(estimator: Any, path: PathLike, notes: dict[str, Any] | None = None) -
     _check(estimator)  # so that what is saved can be loaded
     parameters = {key: _stored(key, v) for key, v in estimator._saved_parameters().items()}
     fitted = estimator._learned() | {"_model": replace(estimator._model, sgd_state=None)}
-    ModelFile(name, parameters, fitted, notes or {}).write(path)
+    words = Tagging(estimator._model).word_index() if name == "SequenceTagger" else None
+    ModelFile(name, parameters, fitted, notes or {}, words=words).write(path)
 
 
 def _stored(name: str, value: Any, key: Any = None) -> Any:

@@ -16,7 +16,7 @@ from pslearn._data import Packed
 from pslearn._features import Encoder, for_one_pass, read_templates
 from pslearn._model import Extras, Model, Query, Tagging
 from pslearn._storage import require
-from pslearn._text import schemes
+from pslearn._text import TextSpan, schemes
 from pslearn._training import OnShards, Problem, Settings, Trained
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
@@ -27,7 +27,6 @@ from pslearn.estimators._explaining import Explanation, explain
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._rule_training import fit_from_rules, refuse_with_rules
 from pslearn.estimators._shared_docs import document
-from pslearn.estimators._text_spans import Span, predict_spans
 from pslearn.structures import CompiledChain
 
 _SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
@@ -247,13 +246,25 @@ class SequenceTagger(FeatureEstimator):
             return best_paths(model, query, n)
 
     def predict_spans(
-        self, texts: Iterable[str], *, tokenizer: Callable | None = None
-    ) -> list[list[Span]]:
+        self,
+        texts: Iterable[str],
+        *,
+        tokenizer: Callable | None = None,
+        language: str | None = None,
+    ) -> list[list[TextSpan]]:
         """For each raw text, a list of the spans in it.
 
         A span has the character offsets ``start`` and ``end``, a ``label``, its ``text`` and a
-        ``confidence``. A line break ends a sentence. With the ``text`` extra, a long line is split
-        into sentences. ``tokenizer``, from a line to (start, end) pairs, replaces :meth:`tokenize`.
+        ``confidence``. Each line is tagged as one sequence.
+
+        Parameters
+        ----------
+        texts : iterable of str
+        tokenizer : callable, optional
+            From a line to (start, end) pairs, in place of :meth:`tokenize`.
+        language : str, optional
+            A code such as ``"de"``. Long lines are then cut into sentences by that language's
+            rules, which needs the ``text`` extra.
 
         Examples
         --------
@@ -261,21 +272,8 @@ class SequenceTagger(FeatureEstimator):
         >>> [(span.start, span.end, span.label) for span in tagger.predict_spans(["Ada left."])[0]]
         [(0, 3, 'PER')]
         """
-        model = self._fitted()
-        encoder = model.encoder
-        if encoder.kind != "words" and self._tagging(model).n_columns != 1:
-            raise ValueError(
-                "predict_spans needs a tagger that was fitted on plain words, since raw text has "
-                "no other columns or features. Make those yourself, and call predict."
-            )
-
-        def tag(X: list[list[str]]) -> tuple[list[Any], list[NDArray]]:
-            query = self._query(model, X)
-            with self._tagging(model).explained(query):
-                tags, marginals = self._decide(model, query), model.probabilities(query)
-            return query.data.cut(model.values(tags)), query.data.cut(marginals)
-
-        return predict_spans(texts, tokenizer or encoder.tokenizer, tag, self.classes_.tolist())
+        tagging = self._tagging(self._fitted())
+        return tagging.predict_spans(texts, tokenizer=tokenizer, language=language)
 
     def tokenize(self, text: str) -> list[tuple[int, int]]:
         """The (start, end) of each token, cut in the way that the training words seem to be."""

@@ -69,8 +69,8 @@ def test_a_malformed_state_is_refused(change):
         Tokenizer.from_state(Tokenizer().state() | change)
 
 
-def texts_of(text):
-    return [text[offsets[0][0] : offsets[-1][1]] for offsets in sentences(text, tokenize)]
+def texts_of(text, language=None):
+    return [text[own[0][0] : own[-1][1]] for own in sentences(text, tokenize, language)]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n \n", "\u2028"])
@@ -78,15 +78,36 @@ def test_a_line_break_ends_a_sentence(end):
     assert texts_of(f"{end} Ada left{end}Rome won. Yes.{end}") == ["Ada left", "Rome won. Yes."]
 
 
-def test_a_long_line_is_split_into_its_sentences():
+@pytest.mark.parametrize(
+    ("language", "lines"),
+    [
+        ("en", ["Then 😀 Dr. Núñez paid 3.5 \ud800 euros.", "Was it enough?"]),
+        ("es", ["Hoy vino la Sra. Ruiz a casa.", "Trajo pan."]),
+        ("de-AT", ["Am 3. Mai kam Dr. Weber.", "Er blieb."]),
+    ],
+)
+def test_a_long_line_is_split_by_the_rules_of_its_language(language, lines):
     pytest.importorskip("sentencex")
-    lines = ["Then 😀 Dr. Núñez paid 3.5 \ud800 euros.", "Was it enough?"] * 9
-    assert texts_of(" ".join(lines)) == lines
+    assert texts_of(" " + " ".join(lines * 9), language) == lines * 9
 
 
-def test_without_the_splitter_a_long_line_stays_whole_and_the_extra_is_named(monkeypatch):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Hoy vino la Sra. Ruiz con D. Gil a la Avda. Goya por la mañanita.",
+        "Am 3. Mai kam Prof. Dr. habil. Weber von Yahoo! Deutschland angereist!",
+        "Вчера А. С. Пушкин шёл по просп. Мира и ул. Ленина медленно.",
+        "他去了北京。",
+    ],
+)
+def test_without_a_language_no_name_is_cut_and_no_extra_is_needed(line, monkeypatch):
     monkeypatch.setitem(sys.modules, "sentencex", None)
-    text = "Ada left Rome. " * 50
-    with pytest.warns(UserWarning, match=r'pip install "\.\[text\]"'):
-        found = list(sentences(text, tokenize))
-    assert len(found) == 1 and list(chain(*found)) == tokenize(text)
+    assert texts_of(" ".join([line] * 9)) == [line] * 9
+
+
+def test_a_language_must_be_a_code_and_needs_its_extra(monkeypatch):
+    with pytest.raises(ValueError, match="code such as 'de'"):
+        texts_of("Hallo", "German")
+    monkeypatch.setitem(sys.modules, "sentencex", None)
+    with pytest.raises(ModuleNotFoundError, match=r"\[text\]"):
+        texts_of("Hallo", "de")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from slow_features import apply_templates, decode
 
 from pslearn._features.sequence_encoder import Encoder
-from pslearn._features.templates import Templates
+from pslearn._text.templates import Templates
 
 TEMPLATES = [
     "a[0]",

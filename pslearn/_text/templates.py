@@ -14,12 +14,11 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pslearn._features.crfpp import is_crfpp, translated
+from pslearn._text.crfpp import is_crfpp, translated
 
 # In the order of words.h.
 ATTRIBUTES = ("text", "lower", "prefix", "suffix", "shape", "pattern", "char", "outside")
@@ -100,7 +99,8 @@ def read_templates(source: Any) -> Any:
     if not (isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source))):
         return source
     try:
-        return Path(source).read_text("utf-8-sig")
+        with open(source, encoding="utf-8-sig") as file:
+            return file.read()
     except UnicodeDecodeError as error:
         raise ValueError(
             f"The encoding of the templates in {os.fspath(source)!r} is not UTF-8 ({error}). Save "
