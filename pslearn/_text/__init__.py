@@ -9,6 +9,7 @@ and `pslearn.runtime` waits for it, so keep it quick to import.
 from pslearn._text import schemes
 from pslearn._text.learned_tokenizer import Tokenizer
 from pslearn._text.normalization import normalize, normalized_pieces
+from pslearn._text.places import Finder, comparable, cut_for_values
 from pslearn._text.raw_text import Decided, TextSpan, find_spans, span_reader, text_cutter
 from pslearn._text.schemes import (
     SCHEMES,

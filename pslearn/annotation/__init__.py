@@ -3,6 +3,7 @@
 from pslearn._storage import publish
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_values
+from pslearn.annotation._constraints import Constraint, Contains, Fields, Order
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
@@ -17,6 +18,7 @@ from pslearn.annotation._matrices import (
     Superclasses,
 )
 from pslearn.annotation._noisy import Noisy
+from pslearn.annotation._reading_constraints import SplitLabels, has_constraints
 from pslearn.annotation._rule_votes import Rules
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources
@@ -29,7 +31,9 @@ from pslearn.annotation._unmarked import Specialist, Unmarked
 __all__ = [
     "Channel",
     "Complementary",
+    "Contains",
     "Crowd",
+    "Fields",
     "Independent",
     "LabelRows",
     "Lesson",
@@ -38,6 +42,7 @@ __all__ = [
     "MixingMatrix",
     "Noisy",
     "Not",
+    "Order",
     "PartLabels",
     "QuasiIndependent",
     "Rules",

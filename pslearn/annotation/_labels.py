@@ -73,14 +73,22 @@ class Not:
         return f"Not({names})" if len(self._excluded) == 1 else f"Not({{{names}}})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Not, (self._state(),)
+        return Not._from_state, (self._state(),)
 
     def _state(self) -> list[Any]:
         return in_order(self._excluded)
 
     @classmethod
     def _from_state(cls, state: Any) -> "Not":
-        return cls(state)
+        if state:
+            return cls(state)
+        label = cls.__new__(cls)
+        label._excluded = frozenset()
+        return label
+
+
+# Of an item whose sequence is labelled as a whole. It is not missing, yet it rules nothing out.
+ANY_CLASS = Not._from_state([])
 
 
 _SHORT = reprlib.Repr()
@@ -204,7 +212,7 @@ def unparse(key: Key) -> Any:
     """A label, as a user would write it, that has this key."""
     kind, payload = key
     if kind == NOT:
-        return Not(payload)
+        return Not._from_state(payload)
     if kind == SET:
         return set(payload)
     if kind == SOFT:

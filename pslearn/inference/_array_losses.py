@@ -10,9 +10,8 @@ from pslearn._core import arrays
 from pslearn._core.grid import CouplingOracle
 from pslearn._core.passes import Batch, NoPathError
 from pslearn._losses import Formula, evaluators
-from pslearn.annotation import Layout
 from pslearn.inference._array_checks import check_losses, example_weights, numbers, working_type
-from pslearn.inference._chain_arrays import Chains
+from pslearn.inference._chain_arrays import Automata, Chains, language_of
 from pslearn.inference._grid_arrays import (
     check_grid_values,
     count_axes,
@@ -34,6 +33,7 @@ def chain_loss(
     *,
     start: ArrayLike | None = None,
     end: ArrayLike | None = None,
+    grammar: str | None = None,
     loss: str = "likelihood",
     surrogate: str = "softmax",
     annotation: Any = None,
@@ -53,7 +53,10 @@ def chain_loss(
     labels : array or list
         (N,) class indices; (N, K) boolean or integer candidate masks; (N, K) float probabilities;
         or, for a crowd, (N, annotators) votes. A list, flat or one per sequence, may hold indices,
-        None, sets, `Not` and dicts.
+        None, sets, `Not` and dicts. A sequence's entry may be an `Order` or a `Contains`. Its cost
+        is then the one that these scores expect given it, and counts as a constant.
+    grammar : str, optional
+        As in `viterbi`. Both terms of the loss run over the labellings that match it.
     loss : {"likelihood", "ramp", "hinge", "additive"}
         The ramp learns nothing from a label that it gets wrong, so train with the likelihood first.
     surrogate : {"softmax", "square", "hinge"}
@@ -88,23 +91,18 @@ def chain_loss(
     ([1.386], [[-0.5, 0.5], [0.0, 0.0], [0.5, -0.5]])
     """
     chains = Chains(unary, transitions, lengths, start, end)
-    (n_items, n_columns), sizes = chains.unary.shape, np.diff(chains.offsets)
+    n_columns, sizes = chains.unary.shape[1], np.diff(chains.offsets)
     objective = objective_for(
         n_columns, loss, surrogate, annotation, cost, reject_cost, missing_label
     )
-    if hasattr(labels, "__array__") and np.ndim(labels) in (1, 2) and len(labels) == n_items:
-        labels = np.asanyarray(labels)
-    if not isinstance(labels, np.ndarray) or labels.dtype == object:
-        labels = Layout(sizes, "sequence").flatten(labels)
-    elif labels.ndim not in (1, 2) or len(labels) != n_items:
-        raise ValueError(
-            f"labels has shape {labels.shape}; give an entry or a row for each of the {n_items} "
-            "rows of unary"
-        )
-    codes, tables = objective.encode(labels, chains.place)
+    codes, tables, given = chains.encoded(objective, labels)
+    language = language_of(grammar, range(objective.n_classes))
+    automata = Automata.for_training(language, chains.offsets, codes, tables, given)
+    if objective.uses_cost:
+        codes, tables = chains.with_expected_costs(codes, tables, automata)
     formula = objective.formula(tables, temperature, cost_scale)
     weights = example_weights(sample_weight, len(sizes))
-    values, gradients = chains.evaluate(formula, codes, weights)
+    values, gradients = chains.evaluate(formula, codes, weights, automata)
     names = "unary", "transitions", "start", "end"
     return values if weights is None else values * weights, dict(zip(names, gradients, strict=True))
 

@@ -1,18 +1,25 @@
 """The best labellings and the marginals of stacked chains."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, overload
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn._automata import FREE, Constraints, Language
+from pslearn._common import warn
 from pslearn._core import arrays, nbest
+from pslearn._core.automaton import AutomatonEvaluator, AutomatonOracle
 from pslearn._core.chain import ChainOracle
+from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import padded_width
 from pslearn._core.passes import Batch, NoPathError
-from pslearn._losses import Formula, evaluators
+from pslearn._data import Tables
+from pslearn._losses import Formula, evaluators, widened
+from pslearn.annotation import Constraint, Layout, has_constraints
 from pslearn.inference._array_checks import (
     bad_score,
     check_losses,
@@ -23,8 +30,42 @@ from pslearn.inference._array_checks import (
     positive,
     working_type,
 )
+from pslearn.inference._objective import Codes, Objective
 
 _CHUNK_ENTRIES = 1 << 16  # scores padded at a time for n-best
+
+
+class Automata(NamedTuple):
+    """A grammar, which restricts every term, and what labels say of whole sequences."""
+
+    allowed: Constraints | None = None
+    given: Constraints | None = None
+
+    @classmethod
+    def for_training(
+        cls,
+        language: Language | None,
+        offsets: NDArray[np.int64],
+        codes: Codes,
+        tables: Tables,
+        given: Constraints | None,
+    ) -> "Automata":
+        if language is None:
+            return cls(None, given)
+        language.transition_mask(tables.cost.shape[1])  # refuses decisions that are no labels
+        allowed, given, broken = language.for_training(offsets, codes, tables.evidence, given)
+        if len(broken):
+            warn("The labels of some sequences break the grammar, so their loss goes without it.")
+        return cls(allowed, given)
+
+
+_language = lru_cache(16)(Language.of)
+
+
+def language_of(grammar: str | None, labels: Sequence[Any]) -> Language | None:
+    """Of a grammar over a range or tuple of labels. A training loop compiles it once."""
+    compiled = _language if isinstance(grammar, str) else Language.of
+    return None if grammar is None else compiled(labels, None, grammar)
 
 
 class Chains:
@@ -48,6 +89,61 @@ class Chains:
         self.offsets = _offsets(lengths, len(scores))
         self.pairwise = _pairwise(transitions, start, end, self.unary)
         self.oracle = ChainOracle(scores.shape[1], self.unary.dtype)
+        self.restricted_by = ""
+
+    def restricted(self, language: Language | None, pinned: Any = None) -> Self:
+        """Allow only the labellings that are in the language, and agree with the pins."""
+        k, lengths, allowed = self.unary.shape[1], np.diff(self.offsets), None
+        if language is not None:
+            language.check_lengths(lengths)
+            self.pairwise[:, :k] += language.transition_mask(k)
+            allowed = None if language.is_local else language.constraints(self.offsets)
+        if pinned is not None:
+            codes, tables, given = self.encoded(Objective(k, "likelihood"), pinned)
+            self.unary = self.unary + tables.evidence.astype(self.unary.dtype)[codes]
+            if given is not None:
+                allowed = given.intersect(allowed, self.offsets) if allowed else given
+        if allowed is not None:
+            self.oracle = AutomatonOracle(k, self.unary.dtype, allowed.trellis(Batch(self.offsets)))
+            self.restricted_by = "the grammar or the pinned labels"
+        return self
+
+    def encoded(
+        self, objective: Objective, labels: Any
+    ) -> tuple[Codes, Tables, Constraints | None]:
+        """Labels in any form that `chain_loss` takes."""
+        n_items, lengths = len(self.unary), np.diff(self.offsets)
+        labels = [labels] if isinstance(labels, Constraint) else labels
+        if has_constraints(labels):
+            return objective.encode_sequences(labels, lengths)
+        if hasattr(labels, "__array__") and np.ndim(labels) in (1, 2) and len(labels) == n_items:
+            labels = np.asanyarray(labels)
+        if not isinstance(labels, np.ndarray) or labels.dtype == object:
+            labels = Layout(lengths, "sequence").flatten(labels)
+        elif labels.ndim not in (1, 2) or len(labels) != n_items:
+            raise ValueError(
+                f"labels has shape {labels.shape}; give an entry or a row for each of the "
+                f"{n_items} rows of unary"
+            )
+        return *objective.encode(labels, self.place), None
+
+    def with_expected_costs(
+        self, codes: Codes, tables: Tables, automata: Automata
+    ) -> tuple[Codes, Tables]:
+        """Each constrained part gets the cost that these scores expect, given the labels."""
+        if automata.given is None:
+            return codes, tables
+        k, batch = self.unary.shape[1], Batch(self.offsets)
+        oracle = AutomatonOracle(k, self.unary.dtype, automata.given.trellis(batch))
+        unary = self.unary + widened(tables.evidence, k).astype(self.unary.dtype)[codes]
+        with self._explained((widened(tables.evidence, k), codes), "the labels"):
+            found = arrays.marginalize(oracle, batch, unary, self.pairwise, 1.0)[0]
+        parts = np.flatnonzero(automata.given.switches != FREE)
+        own = tables.take(np.append(0, codes[parts]))
+        own.virtual[1:] = found[parts, : own.virtual.shape[1]]
+        codes = codes.copy()
+        codes[parts] = len(tables.cost) + np.arange(len(parts))
+        return codes, Tables.stacked([tables, own.with_task_cost(tables.task_cost)])
 
     def place(self, item: int) -> str:
         sequence = np.searchsorted(self.offsets, item, side="right") - 1
@@ -82,32 +178,45 @@ class Chains:
         return labels, scores
 
     def evaluate(
-        self, loss: Formula, codes: NDArray[np.int32], weights: NDArray[np.float64] | None
+        self,
+        loss: Formula,
+        codes: Codes,
+        weights: NDArray[np.float64] | None,
+        automata: Automata | None = None,
     ) -> tuple[NDArray[np.float64], list[NDArray]]:
         """Each sequence's loss, and the weighted gradients for unary, transitions, start, end."""
-        (evaluator,), batch = evaluators(loss, [self.oracle]), Batch(self.offsets, codes, weights)
+        batch = Batch(self.offsets, codes, weights)
+        allowed, given = (own and own.trellis(batch) for own in automata or Automata())
+        given = given if loss.minus is not None and loss.minus.is_evidence else None
+        oracle = self.oracle
+        if allowed or given:
+            oracle = AutomatonOracle(oracle.n_states, self.unary.dtype, allowed, given)
+        (evaluator,) = evaluators(loss, [oracle], AutomatonEvaluator if given else Evaluator)
         residual = np.zeros(self.unary.shape, self.unary.dtype)
         evidence = None if loss.minus is None else loss.minus.table
-        with self._explained(None if evidence is None else (evidence, codes)):
+        limit = "the labels or the grammar" if allowed or given else ""
+        with self._explained(None if evidence is None else (evidence, codes), limit):
             values, padded = arrays.evaluate(evaluator, batch, self.unary, self.pairwise, residual)
         check_losses(values, "sequence")
         rows = padded[:, : self.oracle.n_states].astype(self.unary.dtype)
         return values, [residual, rows[:-2], rows[-2], rows[-1]]
 
     @contextmanager
-    def _explained(self, evidence: tuple[NDArray, NDArray] | None = None) -> Iterator[None]:
+    def _explained(
+        self, evidence: tuple[NDArray, NDArray] | None = None, limit: str = ""
+    ) -> Iterator[None]:
         """Look for the cause of a kernel's refusal. ``evidence`` is a table and its codes."""
         try:
             yield
         except NoPathError as error:
-            raise ValueError(self._no_path(error.example, evidence)) from None
+            raise ValueError(self._no_path(error.example, evidence, limit)) from None
         except ValueError:
             if (at := first(~(self.unary < np.inf))) is None:
                 raise
             place = f"the score of label {at[1]} at {self.place(at[0])}"
             raise bad_score(place, self.unary[at]) from None
 
-    def _no_path(self, sequence: int, evidence: tuple[NDArray, NDArray] | None) -> str:
+    def _no_path(self, sequence: int, evidence: tuple[NDArray, NDArray] | None, limit: str) -> str:
         items = slice(*self.offsets[sequence : sequence + 2])
         allowed = np.isfinite(self.unary[items])
         if (t := self._dead_end(allowed)) is not None:
@@ -122,6 +231,8 @@ class Chains:
                     f"no allowed path fits the labels up to {self.place(items.start + t)}: they "
                     "need a score that is -inf. Mend the labels, or forbid only when decoding"
                 )
+        if limit := limit or self.restricted_by:
+            return f"no labelling of sequence {sequence} with a finite score agrees with {limit}"
         return f"the scores of sequence {sequence} overflow; scale them down"
 
     def _dead_end(self, allowed: NDArray[np.bool_]) -> int | None:
@@ -190,6 +301,8 @@ def viterbi(
     *,
     start: ArrayLike | None = None,
     end: ArrayLike | None = None,
+    grammar: str | None = None,
+    pinned: Any = None,
 ) -> NDArray[np.int32]:
     """Find the best labelling of each sequence. Ties go to the lowest label.
 
@@ -205,6 +318,12 @@ def viterbi(
         The sequences' lengths, which add up to N. By default there is one sequence.
     start, end : (K,) arrays, optional
         Scores for the first and for the last label of each sequence.
+    grammar : str, optional
+        A regular expression over the labels' indices, such as ``"0+ (1{3,} 0+)*"``, which each
+        labelling must match.
+    pinned : optional
+        Labels that it must agree with, in the forms of `chain_loss`. An `Order` for each sequence
+        gives its forced alignment.
 
     Returns
     -------
@@ -216,8 +335,11 @@ def viterbi(
     >>> unary = [[2, 0], [0, 1], [2, 0], [0, 1]]
     >>> viterbi(unary, [[1, 0], [0, 1]], lengths=[3, 1]).tolist()
     [0, 0, 0, 1]
+    >>> viterbi(unary, [[1, 0], [0, 1]], grammar="0+ 1{3,}").tolist()
+    [0, 1, 1, 1]
     """
-    return Chains(unary, transitions, lengths, start, end).argmax()
+    chains = Chains(unary, transitions, lengths, start, end)
+    return chains.restricted(language_of(grammar, range(chains.unary.shape[1])), pinned).argmax()
 
 
 def chain_nbest(
@@ -264,6 +386,8 @@ def chain_marginals(
     *,
     start: ArrayLike | None = ...,
     end: ArrayLike | None = ...,
+    grammar: str | None = ...,
+    pinned: Any = ...,
     temperature: float = ...,
     return_log_z: Literal[False] = ...,
 ) -> NDArray: ...
@@ -275,6 +399,8 @@ def chain_marginals(
     *,
     start: ArrayLike | None = ...,
     end: ArrayLike | None = ...,
+    grammar: str | None = ...,
+    pinned: Any = ...,
     temperature: float = ...,
     return_log_z: Literal[True],
 ) -> tuple[NDArray, NDArray[np.float64]]: ...
@@ -285,6 +411,8 @@ def chain_marginals(
     *,
     start: ArrayLike | None = None,
     end: ArrayLike | None = None,
+    grammar: str | None = None,
+    pinned: Any = None,
     temperature: float = 1.0,
     return_log_z: bool = False,
 ) -> NDArray | tuple[NDArray, NDArray[np.float64]]:
@@ -292,7 +420,7 @@ def chain_marginals(
 
     Parameters
     ----------
-    unary, transitions, lengths, start, end
+    unary, transitions, lengths, start, end, grammar, pinned
         As in `viterbi`.
     temperature : float
         A labelling's probability is ``exp(score / temperature) / Z``.
@@ -310,5 +438,7 @@ def chain_marginals(
     >>> chain_marginals([[0, 2], [0, 0]], [[1, 0], [0, 1]]).round(2).tolist()
     [[0.12, 0.88], [0.32, 0.68]]
     """
-    found = Chains(unary, transitions, lengths, start, end).marginals(temperature)
+    chains = Chains(unary, transitions, lengths, start, end)
+    chains.restricted(language_of(grammar, range(chains.unary.shape[1])), pinned)
+    found = chains.marginals(temperature)
     return found if return_log_z else found[0]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._automata import Constraints
 from pslearn._data import Tables
 from pslearn._losses import Formula, loss_named
 from pslearn.annotation import (
@@ -16,6 +17,7 @@ from pslearn.annotation import (
     Channel,
     Codebook,
     Not,
+    SplitLabels,
     read_matrix,
     show,
 )
@@ -81,6 +83,11 @@ class Objective:
             objective._fixed, objective.learns = state["fixed"], False
         return objective
 
+    @property
+    def uses_cost(self) -> bool:
+        """Whether the loss reads more of the labels than their evidence."""
+        return not self.loss.needs_marginals
+
     def refuse_marginals(self, temperature: float = 0.0) -> None:
         if self.loss.needs_marginals or temperature:
             raise ValueError(
@@ -121,6 +128,14 @@ class Objective:
         if not codes.any():
             return codes, self._plain_tables
         return codes, book.tables(np.bincount(codes), fitted=self._fixed, **self._costs)
+
+    def encode_sequences(
+        self, labels: Any, lengths: NDArray[np.int64]
+    ) -> tuple[Codes, Tables, Constraints]:
+        """``labels`` has an entry for each sequence, and some of them are constraints."""
+        book = self._book.copy(codes=False)
+        codes, constraints = SplitLabels.of(labels, lengths, None).encode(book)
+        return codes, book.tables(np.bincount(codes), **self._costs), constraints
 
     def _read(self, labels: NDArray | list[Any], place: Place) -> tuple[Codebook, Codes]:
         book = self._book.copy(codes=False)

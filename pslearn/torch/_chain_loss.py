@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pslearn._automata import Language
+from pslearn._data import offsets_of
 from pslearn._losses import Formula
-from pslearn._text import transition_mask
-from pslearn.annotation import Layout
-from pslearn.inference import Chains, Codes, Objective
+from pslearn.annotation import Layout, has_constraints
+from pslearn.inference import Automata, Chains, Codes, Objective, language_of
 from pslearn.torch._bridge import as_array, check_scores, kept_parts, on_host
 from pslearn.torch._module import MISSING_LABEL, StructuredLoss
 
@@ -47,6 +48,9 @@ class ChainLoss(StructuredLoss):
         The labels' names, such as ``["O", "B-PER", "I-PER"]``. Then `decode` and `marginals` allow
         only what is valid under ``scheme``. Training is not constrained.
     scheme : {"IOB2", "IOB1", "BIOES", "BILOU"}
+    grammar : str, optional
+        A regular expression over the ``tags``, or without them over the indices. The loss, `decode`
+        and `marginals` run over the labellings that match it.
 
     Attributes
     ----------
@@ -69,6 +73,7 @@ class ChainLoss(StructuredLoss):
     """
 
     _has_marginals = True
+    _grammar: tuple[str | None, tuple[Any, ...]] = None, ()  # and the labels that it names
 
     def __init__(
         self,
@@ -83,6 +88,7 @@ class ChainLoss(StructuredLoss):
         reject_cost: float | None = None,
         tags: Sequence[str] | None = None,
         scheme: str = "IOB2",
+        grammar: str | None = None,
     ) -> None:
         cost = as_array(cost) if isinstance(cost, Tensor) else cost
         objective = Objective(n_labels, loss, surrogate, annotation, cost, reject_cost)
@@ -93,7 +99,11 @@ class ChainLoss(StructuredLoss):
         self.end_transitions = torch.nn.Parameter(torch.zeros(k))
         if tags is not None and (isinstance(tags, str) or len(tags) != n_labels):
             raise ValueError(f"tags must be a list of {n_labels} names, one for each label")
-        self._barriers = transition_mask(tags, scheme, k)
+        names = tuple(range(n_labels) if tags is None else tags)
+        self._barriers = Language.of(
+            names, None if tags is None else scheme, grammar
+        ).transition_mask(k)
+        self._grammar = grammar, names
 
     @torch.compiler.disable
     def forward(self, emissions: Tensor, labels: Any, mask: Tensor | None = None) -> Tensor:
@@ -105,17 +115,30 @@ class ChainLoss(StructuredLoss):
         labels : tensor or list
             (B, T) class indices, with -100 where one is missing; (B, T, K) boolean candidate masks
             or float probabilities; or, for a crowd, (B, T, annotators) votes. A list per sequence,
-            with one entry for each kept token, may also hold None, sets, `Not` and dicts.
+            with one entry for each kept token, may also hold None, sets, `Not` and dicts. In its
+            place may stand an `Order` or a `Contains` of class indices.
         mask : (B, T) tensor, optional
             False leaves a token out, and the chain joins its neighbours. Use it for padding and for
             the later pieces of a word. A token whose label is missing stays in the chain.
         """
         scores, kept = self._scores(emissions, mask)
-        flat = _kept_labels(labels, kept)
-        codes, tables = self._encode(flat, lambda item: _place(kept, item))
+        lengths, given = kept.sum(axis=1), None
+        if isinstance(labels, list | tuple) and has_constraints(labels):
+            codes, tables, given = self._objective.encode_sequences(
+                _kept_rows(labels, kept), lengths
+            )
+        else:
+            codes, tables = self._encode(
+                _kept_labels(labels, kept), lambda item: _place(kept, item)
+            )
+        language = language_of(*self._grammar)
+        automata = Automata.for_training(language, offsets_of(lengths), codes, tables, given)
+        if given is not None and self._objective.uses_cost:
+            chains = _MaskedChains([as_array(table) for table in scores], kept)
+            codes, tables = chains.with_expected_costs(codes, tables, automata)
 
         def evaluate(arrays: list[NDArray], loss: Formula, codes: Codes, weights: Any) -> Any:
-            return _MaskedChains(arrays, kept).evaluate(loss, codes, weights)
+            return _MaskedChains(arrays, kept).evaluate(loss, codes, weights, automata)
 
         return self._loss(evaluate, len(kept), scores, codes, tables).to(emissions.device)
 
@@ -169,7 +192,8 @@ class ChainLoss(StructuredLoss):
             scores, kept = self._scores(emissions, mask)
         unary, transitions, start, end = map(as_array, scores)
         steps, first, last = self._barriers[:-2], *self._barriers[-2:]
-        return _MaskedChains([unary, transitions + steps, start + first, end + last], kept)
+        chains = _MaskedChains([unary, transitions + steps, start + first, end + last], kept)
+        return chains.restricted(language_of(*self._grammar))
 
 
 def _place(kept: NDArray[np.bool_], item: int) -> str:
@@ -177,19 +201,23 @@ def _place(kept: NDArray[np.bool_], item: int) -> str:
     return f"sequence {sequence}, position {position}"
 
 
+def _kept_rows(labels: Sequence[Any], kept: NDArray[np.bool_]) -> list[Any]:
+    rows = [row.tolist() if isinstance(row, Tensor) else row for row in labels]
+    if len(rows) == len(kept):  # a row may cover the skipped tokens too
+        rows = [
+            [row[t] for t in np.flatnonzero(keep)]
+            if isinstance(row, list | tuple) and len(row) == len(keep)
+            else row
+            for row, keep in zip(rows, kept, strict=True)
+        ]
+    return rows
+
+
 def _kept_labels(labels: Any, kept: NDArray[np.bool_]) -> NDArray | list[Any]:
     if not isinstance(labels, Tensor | np.ndarray):
         if not isinstance(labels, list | tuple):
             raise ValueError(f"labels must be a tensor or a list, got {type(labels).__name__}")
-        rows = [row.tolist() if isinstance(row, Tensor) else row for row in labels]
-        if len(rows) == len(kept):  # a row may cover the skipped tokens too
-            rows = [
-                [row[t] for t in np.flatnonzero(keep)]
-                if isinstance(row, list | tuple) and len(row) == len(keep)
-                else row
-                for row, keep in zip(rows, kept, strict=True)
-            ]
-        return Layout(kept.sum(axis=1), "sequence").flatten(rows)
+        return Layout(kept.sum(axis=1), "sequence").flatten(_kept_rows(labels, kept))
     array = as_array(labels)
     if kept.shape not in (array.shape, array.shape[:-1]):
         raise ValueError(

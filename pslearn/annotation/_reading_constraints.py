@@ -1,0 +1,220 @@
+"""From a y that holds `Order`, `Contains` or `Fields` to codes, and the examples' automata."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._automata import FREE, Automaton, ConstraintBuilder, Constraints
+from pslearn._text import from_spans, look_like_tags, split_tag
+from pslearn.annotation._codebook import Codebook, Codes
+from pslearn.annotation._constraints import Constraint, Contains, Fields, Order
+from pslearn.annotation._labels import ANY_CLASS, show
+from pslearn.annotation._records import Edges, Record, Tags
+
+Words = Callable[[int], Sequence[str]]  # those of an example
+
+
+def has_constraints(y: Any) -> bool:
+    if isinstance(y, Constraint):
+        raise ValueError(f"y is {show(y)}. Give a list, with one entry for each sequence.")
+    if getattr(y, "dtype", None) not in (None, object) or not hasattr(y, "__len__"):
+        return False
+    return getattr(y, "ndim", 1) == 1 and any(issubclass(t, Constraint) for t in set(map(type, y)))
+
+
+@dataclass(frozen=True, eq=False)
+class SplitLabels:
+    """A y, parted into the labels of single items and what speaks of whole sequences."""
+
+    lengths: list[int]
+    first: int  # the number of the first sequence, in messages
+    labels: list[Any]  # a list or None for each sequence
+    orders: dict[int, list[Order]]
+    stretches: dict[int, list[Contains]]
+    records: dict[int, Record]
+
+    @classmethod
+    def of(
+        cls, y: Any, lengths: NDArray[np.int64], words: Words | None, first: int = 0
+    ) -> "SplitLabels":
+        split = cls(lengths.tolist(), first, list(y), {}, {}, {})
+        if len(split.labels) != len(lengths):
+            raise ValueError(f"X has {len(lengths)} sequences, but y has labels for {len(y)}.")
+        for i, entry in enumerate(split.labels):
+            if not isinstance(entry, Constraint):
+                continue
+            constraints, split.labels[i] = entry._parts()
+            for constraint in constraints:
+                if isinstance(constraint, Order):
+                    split.orders.setdefault(i, []).append(constraint)
+                elif isinstance(constraint, Contains):
+                    split.stretches.setdefault(i, []).append(constraint)
+            if records := [record for record in constraints if isinstance(record, Fields)]:
+                if words is None:
+                    raise ValueError(
+                        f"The label of sequence {first + i} is a Fields, whose values are looked "
+                        "for among words. Give X as texts, lists of words, or Pages."
+                    )
+                split.records[i] = Record.of(records, words(i))
+        return split
+
+    @property
+    def constrained(self) -> list[int]:
+        return sorted({*self.orders, *self.stretches, *self.records})
+
+    def encode(
+        self, codebook: Codebook, scheme: str | None = None, spare: bool = False
+    ) -> tuple[Codes, Constraints]:
+        """The book gains their classes, which the automata read in its order.
+
+        With ``spare`` they read one more label, which stands for any class that is yet to come.
+        """
+        if codebook.annotation is not None:
+            raise ValueError(
+                "Order, Contains and Fields say what is true, so they take no annotation. Set "
+                "annotation=None; to add single labels to one of them, join them with &."
+            )
+        codes = codebook.encode(self.labels, self.lengths, first=self.first)
+        tags = self._tags(codebook.classes.tolist(), scheme)
+        self._declare(codebook, tags)
+        column = {label: k for k, label in enumerate(codebook.classes.tolist())}
+        column |= {None: len(column)} if spare else {}
+        offsets = np.append(0, np.cumsum(self.lengths, dtype=np.int64))
+        builder, switches = ConstraintBuilder(), np.full(len(codes), FREE, np.int32)
+        implied: list[Any] = [None] * len(codes)
+        stretch_layers = cache(partial(_stretch_layers, builder, column))
+        for i in self.constrained:
+            own, n = slice(*offsets[i : i + 2]), self.lengths[i]
+            automata = [self._order(i, o, builder, column) for o in self.orders.get(i, ())]
+            automata += [self._stretch(i, c, stretch_layers) for c in self.stretches.get(i, ())]
+            implied[own] = [ANY_CLASS] * n
+            if i in self.records:
+                layers = _record_layers(self.records[i], tags, codes[own] > 0, frozenset(column))
+                implied[own] = [_label_of(edges) for edges in layers]
+                if codes[own].any() or any(target for edges in layers for _, _, target in edges):
+                    rows = [[(a, column[x], b) for a, x, b in edges] for edges in layers]
+                    automata.append(np.array([builder.layer(row) for row in rows], np.int32))
+            if automata and n:
+                switches[own] = reduce(builder.product, automata)
+        for part in np.flatnonzero(codes).tolist():
+            implied[part] = None
+        codes = codes + codebook.encode(implied)
+        constraints = builder.build(switches)
+        self._check(constraints, offsets, codes, codebook, len(column))
+        return codes, constraints
+
+    def _tags(self, classes: list[Any], scheme: str | None) -> Tags:
+        """Records are spelled as the other labels are."""
+        fields = {field for record in self.records.values() for field in record.fields}
+        if fields & set(classes) and not look_like_tags(classes):
+            return lambda field, length: [field] * length
+        if scheme is None:
+            closing = [tag[0] for tag in classes if split_tag(tag)[0] in "ES" and len(tag) > 1]
+            scheme = "BILOU" if {"L", "U"} & set(closing) else "BIOES" if closing else "IOB2"
+        return cache(lambda field, length: from_spans([(0, length, field)], length, scheme))
+
+    def _declare(self, codebook: Codebook, tags: Tags) -> None:
+        named: dict[Any, int] = {}  # with a sequence that names it
+        for i, orders in self.orders.items():
+            named |= {x: i for order in orders for x in (*order.labels, order.background)}
+        for i, record in self.records.items():
+            named |= dict.fromkeys(record.other_labels(tags), i)
+            for field, places, _ in record.values:
+                named |= {tag: i for start, end in places for tag in tags(field, end - start)}
+        types = {split_tag(label)[1] for label in (*codebook.classes.tolist(), *named)} - {""}
+        for i, stretches in self.stretches.items():
+            named |= {x: i for stretch in stretches for x in stretch._labels() if x not in types}
+        named.pop(None, None)
+        for label, i in named.items():
+            if codebook._closed and label not in codebook.classes.tolist():
+                problem = f"is not among the classes {show(codebook.classes.tolist())}"
+            elif label in codebook.missing:
+                problem = "means that a label is missing"
+            else:
+                continue
+            raise ValueError(f"Sequence {self.first + i} names {show(label)}, which {problem}.")
+        codebook.add_classes(list(named))
+
+    def _order(
+        self, i: int, order: Order, builder: ConstraintBuilder, column: dict[Any, int]
+    ) -> NDArray[np.int32]:
+        labels = [column[label] for label in order.labels]
+        n_repeats = int((np.diff(labels) == 0).sum())
+        needed = len(labels) + (-n_repeats if order.background is None else n_repeats)
+        if needed > self.lengths[i]:
+            raise ValueError(
+                f"The Order of sequence {self.first + i} needs at least {needed} items, but the "
+                f"sequence has {self.lengths[i]}."
+            )
+        background = None if order.background is None else column[order.background]
+        automaton = Automaton.of_order(labels, background, len(column))
+        return builder.unrolled(automaton, self.lengths[i])
+
+    def _stretch(
+        self, i: int, stretch: Contains, layers_for: Callable[[tuple], NDArray[np.int32]]
+    ) -> NDArray[np.int32]:
+        n = self.lengths[i]
+        if stretch.start >= n:
+            raise ValueError(f"Sequence {self.first + i} has {n} items, too few for {stretch}.")
+        start, end = stretch.start, min(stretch.end or n, n)
+        layers = layers_for(tuple(stretch._labels()))
+        switches = np.full(n, layers[-1])
+        switches[start:end] = layers[3]
+        switches[start], switches[end - 1] = layers[2], layers[int(end - start > 1)]
+        return switches
+
+    def _check(
+        self,
+        constraints: Constraints,
+        offsets: NDArray[np.int64],
+        codes: Codes,
+        codebook: Codebook,
+        n_labels: int,
+    ) -> None:
+        likelihood = codebook.unique_labels().at_face_value().likelihood
+        allows = np.ones((len(likelihood) + 1, n_labels), bool)
+        allows[1:, : likelihood.shape[1]] = likelihood > 0
+        dead_ends = constraints.dead_ends(offsets, codes, allows)
+        if len(stuck := np.flatnonzero(dead_ends >= 0)):
+            raise ValueError(
+                f"The labels of sequence {self.first + stuck[0]} contradict one another: no "
+                f"labelling agrees with them all as far as position {dead_ends[stuck[0]]}."
+            )
+
+
+def labels_meant(stretch_labels: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
+    """The classes that a `Contains` names, by themselves or by their type."""
+    types = set(stretch_labels) - {*classes, ""}
+    return [x for x in classes if x in stretch_labels or split_tag(x)[1] in types]
+
+
+def _stretch_layers(
+    builder: ConstraintBuilder, column: dict[Any, int], labels: tuple[Any, ...]
+) -> NDArray[np.int32]:
+    """For a stretch's only item, its last, its first, its others, and for the items outside it.
+
+    State 1 has seen the label. The stretch ends in state 0, so that stretches can be joined freely.
+    """
+    wanted = {column[label] for label in labels_meant(labels, list(column))}
+    every = range(len(column))
+    only, opening = [(0, k, 0) for k in wanted], [(0, k, int(k in wanted)) for k in every]
+    layers = only, only + [(1, k, 0) for k in every], opening, opening + [(1, k, 1) for k in every]
+    outside = [(0, k, 0) for k in every]
+    return np.array([builder.layer(edges) for edges in (*layers, outside)], np.int32)
+
+
+def _record_layers(
+    record: Record, tags: Tags, labelled: NDArray[np.bool_], classes: frozenset[Any]
+) -> list[Edges]:
+    """A word with a label of its own need not be ``O``."""
+    others = record.other_labels(tags)
+    return record.layers(tags, [classes if own else others for own in labelled.tolist()])
+
+
+def _label_of(edges: Edges) -> Any:
+    labels = frozenset(label for _, label, _ in edges)
+    return edges[0][1] if len(labels) == 1 else labels
