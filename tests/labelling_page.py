@@ -49,6 +49,6 @@ class Served:
 
 def answer(state, action="label", label="O", **span):
     """What the page sends."""
-    question = state["question"] or {"start": 0, "end": 1}
-    shown = {"start": question["start"], "end": question["end"]}
+    position = (state["question"] or {"position": 0})["position"]
+    shown = {"start": position, "end": position + 1}
     return {"turn": state["turn"], "action": action, "label": label} | shown | span

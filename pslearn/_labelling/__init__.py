@@ -4,6 +4,6 @@ from pslearn._labelling.answers import AnswersFile, Sentence
 from pslearn._labelling.learner import Learner
 from pslearn._labelling.server import Server
 from pslearn._labelling.session import Session
-from pslearn._labelling.teaching import Teacher
+from pslearn._labelling.teaching import Teacher, WeakLabels
 
-__all__ = ["AnswersFile", "Learner", "Sentence", "Server", "Session", "Teacher"]
+__all__ = ["AnswersFile", "Learner", "Sentence", "Server", "Session", "Teacher", "WeakLabels"]

@@ -12,10 +12,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from pslearn._common import require, warn
+from pslearn._legacy import answers1
 from pslearn._text import locate
 
-VERSION = 1
-ACTIONS = ("label", "not", "skip")
+VERSION = 2
+ACTIONS = ("accept", "label", "not", "skip")
 _OPENING = b'{"pslearn_id": '
 _LINE_ENDS = (b"\n", b"\r")
 
@@ -29,27 +30,21 @@ class Sentence(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    """About the token at `position`, shown within the span that the model put it in."""
+    """How a sentence was put to the user."""
 
-    position: int
-    start: int
-    end: int
-    guess: str | None  # a span type or "O"; None before there is a model
-    random: bool
+    position: int  # of the word that is marked at first
+    random: bool  # whether the sentence was drawn at random, and so may count in the score
 
 
 @dataclass(frozen=True)
 class Answer:
+    """About the words from `start` to `end`. For "accept", those are the whole sentence."""
+
     question: Question
     action: str  # one of ACTIONS
     start: int
     end: int
     label: str  # a span type or "O"
-
-    @property
-    def settles(self) -> bool:
-        """Whether it is about the token that was asked for, and not about another span."""
-        return self.start <= self.question.position < self.end
 
 
 class Step(NamedTuple):
@@ -184,7 +179,7 @@ def _is_label(label: Any) -> bool:
 
 
 def _parse_answer(stored: Any, length: int) -> Answer | None:
-    match stored:
+    match answers1.upgraded(stored):
         case {"action": "undo"}:
             return None
         case {
@@ -192,17 +187,9 @@ def _parse_answer(stored: Any, length: int) -> Answer | None:
             "start": int(start),
             "end": int(end),
             "label": str(label),
-            "question": {
-                "position": int(position),
-                "start": int(first),
-                "end": int(stop),
-                "guess": str() | None as guess,
-                "random": bool(random),
-            },
-        } if action in ACTIONS and 0 <= start < end <= length:
-            if 0 <= first <= position < stop <= length:
-                question = Question(position, first, stop, guess, random)
-                return Answer(question, action, start, end, label)
+            "question": {"position": int(position), "random": bool(random)},
+        } if action in ACTIONS and 0 <= start < end <= length and 0 <= position < length:
+            return Answer(Question(position, random), action, start, end, label)
     raise ValueError("its pslearn_answer is missing or damaged")
 
 

@@ -1,42 +1,43 @@
 """The model behind the page, refitted on a thread of its own so that no answer waits for it."""
 
 import threading
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from pslearn._labelling.answers import Label, Sentence
-from pslearn._labelling.teaching import Teacher, as_y
-from pslearn._text import schemes
-from pslearn.active import RANDOM_SHARE, suggest
+from pslearn._labelling.answers import Sentence
+from pslearn._labelling.questions import ranked
+from pslearn._labelling.score import Score, held_out_score
+from pslearn._labelling.teaching import Answers, Teacher
+from pslearn.encoders import Transformer
+from pslearn.estimators import SequenceTagger
 
-# More questions than anyone answers during one refit.
-_QUEUE = 50
-# A refit looks for doubts in a fresh sample of about this many tokens, so that it stays quick.
-_SEARCHED_TOKENS = 300_000
+# A refit looks for questions in this many tokens. A transformer reads only hundreds in a second.
+_SEARCHED_TOKENS, _SEARCHED_BY_TRANSFORMER = 50_000, 3000
+_RENEWED = 10  # One in this many of those is new each time, and an encoder's cache has the rest.
 
 
 class Learner:
-    """Holds the newest model, and the tokens that it would ask for."""
+    """Holds the newest model, its score, and the sentences that it would ask for."""
 
     def __init__(self, pool: list[Sentence], teacher: Teacher, path: str, seed: int) -> None:
         self.scheme = teacher.scheme
-        self.suggestions: list[tuple[int, int]] = []
+        self.model = teacher.start
+        self.questions: list[tuple[Sentence, int]] = []
+        self.score: Score | None = None
         self.error: str | None = None
         self.is_saved = False
-        self._pool, self._teacher, self._path = pool, teacher, path
-        self._model = teacher.start
-        self._rng = np.random.default_rng(seed)
-        self._n_tokens = sum(len(sentence.words) for sentence in pool)
+        self._teacher, self._path = teacher, path
+        self._queue = [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))]
         self._changed = threading.Condition()
-        self._waiting: dict[Sentence, list[Label]] | None = None
-        self._is_busy = False
+        self._waiting: Answers | None = None
+        self._scored: Answers | None = None
+        self._is_busy = self._is_ending = False
 
-    def catch_up(self, labels: Mapping[Sentence, list[Label]]) -> None:
-        """Refit on these labels as soon as the refit that is running has ended."""
+    def catch_up(self, answers: Answers) -> None:
+        """Refit on these as soon as the refit that is running has ended."""
         with self._changed:
-            self._waiting = dict(labels)
+            self._waiting = answers
             if not self._is_busy:
                 self._is_busy = True
                 threading.Thread(target=self._work, daemon=True).start()
@@ -45,10 +46,10 @@ class Learner:
         with self._changed:
             self._changed.wait_for(lambda: not self._is_busy)
 
-    def spans(self, sentence: Sentence) -> list[schemes.Span] | None:
-        if (model := self._model) is None:
-            return None
-        return schemes.to_spans(model.predict([list(sentence.words)])[0])
+    def finish(self) -> None:
+        """Wait for the model of all the answers to be saved, and for nothing else."""
+        self._is_ending = True
+        self.wait()
 
     def status(self) -> dict[str, Any]:
         return {
@@ -57,33 +58,53 @@ class Learner:
             "error": self.error,
         }
 
+    def refit(self, answers: Answers) -> None:
+        self.is_saved = False
+        model = self._teacher.fit(answers.labels, answers.were_asked)
+        if model is None or len(model.classes_) < 2 or self._is_ending:
+            self.questions = []
+        else:
+            self.questions = ranked(model, self._searched(model, answers))
+        self.model = model
+        if model is not None:
+            model.save(self._path)
+            self.is_saved = True
+
+    def rescore(self, answers: Answers) -> None:
+        self.score = held_out_score(self._teacher.fit, answers.labels, answers.sample)
+        self._scored = answers
+
     def _work(self) -> None:
         while True:
             with self._changed:
-                labels, self._waiting = self._waiting, None
-                if labels is None:
+                answers, self._waiting = self._waiting, None
+                if answers is None:
                     self._is_busy = False
                     self._changed.notify_all()
                     return
             try:
-                self._refit(labels)
+                self.refit(answers)
+                if not self._is_ending and self._is_score_due(answers):
+                    self.rescore(answers)
                 self.error = None
             except Exception as error:  # Whatever it is, the answers must go on being taken.
                 self.error = str(error) or type(error).__name__
 
-    def _refit(self, labels: dict[Sentence, list[Label]]) -> None:
-        self.is_saved = False
-        model = self._teacher.fit(labels)
-        chance = _SEARCHED_TOKENS / self._n_tokens
-        searched = np.flatnonzero(self._rng.random(len(self._pool)) < chance).tolist()
-        sentences = [self._pool[i] for i in searched]
-        X = [list(sentence.words) for sentence in sentences]
-        y = [as_y(labels.get(sentence), sentence) for sentence in sentences]
-        found: Any = suggest(model, X, y, _QUEUE, self._rng)
-        # The session draws its own random share.
-        found = found[: _QUEUE - round(_QUEUE * RANDOM_SHARE)]
-        self._model = model
-        self.suggestions = [(searched[example], position) for example, position in found]
-        if model is not None:
-            model.save(self._path)
-            self.is_saved = True
+    def _is_score_due(self, answers: Answers) -> bool:
+        """A score takes two more fits, so it waits for the next sentence of its sample."""
+        old = self._scored
+        return old is None or [old.labels[each] for each in old.sample] != [
+            answers.labels[each] for each in answers.sample
+        ]
+
+    def _searched(self, model: SequenceTagger, answers: Answers) -> list[Sentence]:
+        is_slow = isinstance(model.encoder, Transformer)
+        room, found = _SEARCHED_BY_TRANSFORMER if is_slow else _SEARCHED_TOKENS, []
+        for sentence in self._queue:
+            if sentence not in answers.labels and (room := room - len(sentence.words)) > 0:
+                found.append(sentence)
+            if room <= 0:
+                break
+        passed = 1 + len(found) // _RENEWED
+        self._queue = self._queue[passed:] + self._queue[:passed]
+        return found

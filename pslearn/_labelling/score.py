@@ -1,43 +1,56 @@
-"""How often the model's guess was right, on the questions that were drawn at random.
+"""Span F1 on the sentences that were drawn at random and labelled whole."""
 
-Each guess was made before its answer was known, so nothing has to be held back from training.
-"""
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from collections.abc import Sequence
-from itertools import islice
-from typing import Any
+import numpy as np
 
-from scipy.stats import binomtest
+from pslearn._labelling.answers import Label, Sentence
+from pslearn._text import schemes
+from pslearn.estimators import SequenceTagger
 
-from pslearn._labelling.answers import Answer, Step
-
-# Older guesses came from a weaker model. This many give an interval of a few points.
-_RECENT = 100
+_FEWEST_SENTENCES, _FEWEST_SPANS = 5, 10
+_FOLDS, _DRAWS = 2, 2000
 
 
-def score(steps: Sequence[Step]) -> dict[str, Any] | None:
-    """Counts over the latest random tokens, and over those that were in a span or guessed to be."""
-    answers = list(islice(filter(_counts, (step.answer for step in reversed(steps))), _RECENT))
-    if not answers:
+class Score(NamedTuple):
+    f1: float
+    low: float
+    high: float
+    sentences: int
+    spans: int
+
+
+def held_out_score(
+    fit: Callable[[dict[Sentence, list[Label]]], SequenceTagger | None],
+    labels: Mapping[Sentence, list[Label]],
+    sample: Sequence[Sentence],
+) -> Score | None:
+    """Each half of the sample is tagged by a model of all the other answers."""
+    n_spans = sum(len(schemes.to_spans(labels[each])) for each in sample)
+    if len(sample) < _FEWEST_SENTENCES or n_spans < _FEWEST_SPANS:
         return None
-    in_spans = [a for a in answers if not (_is_right(a) and a.label == "O")]
-    right = sum(map(_is_right, answers))
-    interval = binomtest(right, len(answers)).proportion_ci(method="wilson")
-    return {
-        "right": right,
-        "asked": len(answers),
-        "low": float(interval.low),
-        "high": float(interval.high),
-        "right_in_spans": sum(map(_is_right, in_spans)),
-        "asked_in_spans": len(in_spans),
-    }
+    counts = []
+    for fold in range(_FOLDS):
+        held_out = dict.fromkeys(sample[fold::_FOLDS])
+        model = fit({each: tags for each, tags in labels.items() if each not in held_out})
+        if model is None:
+            return None
+        predicted = model.predict([list(each.words) for each in held_out])
+        for sentence, tags in zip(held_out, predicted, strict=True):
+            true, found = set(schemes.to_spans(labels[sentence])), set(schemes.to_spans(tags))
+            counts.append((len(true & found), len(true), len(found)))
+    return with_interval(counts)
 
 
-def _counts(answer: Answer) -> bool:
-    question = answer.question
-    is_judged = answer.settles and answer.action != "skip"
-    return question.random and question.guess is not None and is_judged
+def with_interval(counts: Sequence[tuple[int, int, int]]) -> Score:
+    """F1 and its 95% interval, from the right, true and found spans of each sentence.
 
-
-def _is_right(answer: Answer) -> bool:
-    return answer.action == "label" and answer.label == answer.question.guess
+    It is Rubin's Bayesian bootstrap over sentences, since the spans of one stand or fall together.
+    One made-up sentence that is right and one that is wrong keep a small sample from seeming sure.
+    """
+    right, true, found = np.array([*counts, (1, 1, 1), (0, 1, 1)]).T
+    weights = np.random.default_rng(0).standard_exponential((_DRAWS, len(right)))
+    low, high = np.quantile(2 * (weights @ right) / (weights @ (true + found)), [0.025, 0.975])
+    f1 = float(2 * right[:-2].sum() / (true + found)[:-2].sum())
+    return Score(f1, min(float(low), f1), max(float(high), f1), len(counts), int(true[:-2].sum()))

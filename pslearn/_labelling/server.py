@@ -95,7 +95,7 @@ class Server:
         try:
             session.act(json.loads(body))
         except StaleError:
-            problem = "That question had been answered already, perhaps in another tab."
+            problem = "The sentence had changed since it was shown, perhaps in another tab."
             return self._json(409, problem=problem, state=session.state())
         except (ValueError, RecursionError) as error:
             return self._json(400, problem=f"The answer was refused: {error}")

@@ -63,7 +63,7 @@ def parser() -> argparse.ArgumentParser:
     _evaluate(command("evaluate", "score a model against a labelled file"))
     _convert(command("convert", "write a labelled file in another format"))
     _inspect(command("inspect", "describe a model, or what is read from a file"))
-    _label(command("label", "label texts in a browser, a few doubtful tokens at a time"))
+    _label(command("label", "label texts in a browser, by correcting a model's guesses"))
     _suspects(command("suspects", "list the labels in files that are likeliest to be wrong"))
     return top
 
@@ -113,14 +113,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
     classifiers = _Names("cli._scorer_flags", "ESTIMATORS")
     _choice(add, "--estimator", classifiers, "take the scores from a scikit-learn classifier: {}")
-    add(
-        "--encoder",
-        metavar="SOURCE",
-        help="add pretrained vectors: a transformer's name on the Hugging Face hub or its folder; "
-        "vectors:NAME for only its input embeddings; or a word2vec, GloVe or fastText text file",
-    )
-    add("--device", metavar="NAME", help="for the transformer (default: a CUDA GPU, or the CPU)")
-    add("--encoder-cache", metavar="FOLDER", help="keeps the transformer's vectors for later runs")
+    _encoder(add)
     add = command.add_argument_group("recordings", "Each FILE is a table of samples.").add_argument
     add("--intervals", nargs="+", metavar="FILE", help="a table of start, end and label for each")
     add("--interval-columns", metavar="NAMES", help="those three, if their names are unusual")
@@ -206,11 +199,13 @@ def _label(command: argparse.ArgumentParser) -> None:
     add("--save-model", metavar="MODEL", help="default: ANSWERS with the suffix .psl")
     add("--port", type=_port, default=0, metavar="N", help="default: any free one")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--language", metavar="CODE", help="such as en or de, to find the ends of sentences")
+    _encoder(add)
     add = command.add_mutually_exclusive_group().add_argument
     add("--start-from", metavar="MODEL", help="a tagger to improve; its file is not changed")
     add("--names", action="append", metavar="TYPE=FILE", help="one name a line; may be repeated")
     _reading(command, arff=False)
-    command.set_defaults(labels=None)
+    command.set_defaults(labels=None, quiet=False, weak=None)
 
 
 def _suspects(command: argparse.ArgumentParser) -> None:
@@ -222,6 +217,17 @@ def _suspects(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
     _reading(command)
+
+
+def _encoder(add: Any) -> None:
+    add(
+        "--encoder",
+        metavar="SOURCE",
+        help="add pretrained vectors: a transformer's name on the Hugging Face hub or its folder; "
+        "vectors:NAME for only its input embeddings; or a word2vec, GloVe or fastText text file",
+    )
+    add("--device", metavar="NAME", help="for the transformer (default: a CUDA GPU, or the CPU)")
+    add("--encoder-cache", metavar="FOLDER", help="keeps the transformer's vectors for later runs")
 
 
 def _threads(add: Any) -> None:

@@ -70,22 +70,45 @@ def test_the_keyboard_alone_accepts_corrects_denies_skips_and_undoes(page, tmp_p
     SequenceTagger().fit(X, y).save(tmp_path / "start.psl")
     with serve(tmp_path, "Ada Stone", "--labels", "LOC", "--start-from", "start.psl") as served:
         visit(page, served)
-        expect(page.locator("#prompt")).to_have_text("The model guesses PER for Ada Stone")
+        expect(page.locator(".word.guess")).to_have_text(["Ada", "Stone"])
         for keys, labels in [
             ("Enter", ["B-PER", "I-PER"]),
-            ("1", ["B-LOC", "I-LOC"]),
-            ("0", ["O", "O"]),
-            ("n", [{"O", "B-LOC", "I-LOC"}] * 2),
+            ("Escape 1", ["B-LOC", "I-LOC"]),
+            ("Escape 0", ["O", "O"]),
+            ("Escape n", [{"O", "B-LOC", "I-LOC"}] * 2),
             ("s", [None, None]),
-            ("Shift+ArrowLeft 1", ["B-LOC", None]),
-            ("ArrowRight 2", [None, "B-PER"]),
-            ("ArrowRight Escape Space", ["B-PER", "I-PER"]),
-            ("Tab Enter", ["B-LOC", "I-LOC"]),
+            ("Escape Shift+ArrowLeft 1", ["B-LOC", {"O", "B-LOC", "B-PER", "I-PER"}]),
+            ("Escape Shift+ArrowLeft ?", [None, None]),
+            ("Escape Space", ["B-PER", "I-PER"]),
+            ("Tab Enter", ["B-PER", "I-PER"]),
         ]:
             press(page, keys, 1)
             assert labels_in(tmp_path) == [labels]
             press(page, "u", 0)
         assert labels_in(tmp_path) == [[None, None]]
+
+
+def drag(page, first, last):
+    start, end = (page.locator(".word").nth(i).bounding_box() for i in (first, last))
+    page.mouse.move(start["x"] + 3, start["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(end["x"] + end["width"] / 2, end["y"] + 9, steps=3)
+    page.mouse.up()
+
+
+def test_each_error_takes_one_key_or_one_drag(page, tmp_path):
+    words = ["Ada", "Stone", "Met", "bo", "in", "Rome"]
+    y = [["B-PER", "O", "B-PER", "O", "O", "B-PER"], ["B-PER", "I-PER", "O"]]
+    SequenceTagger().fit([words, ["Al", "Li", "in"]] * 9, y * 9).save(tmp_path / "start.psl")
+    with serve(tmp_path, " ".join(words), "--labels", "LOC", "--start-from", "start.psl") as served:
+        visit(page, served)
+        drag(page, 0, 1)
+        expect(page.locator(".word.guess")).to_have_text(["Ada", "Stone", "Met", "Rome"])
+        for answers, (word, key) in enumerate([(2, "0"), (3, "2"), (5, "1")], 1):
+            page.locator(".word").nth(word).hover()
+            press(page, key, answers)
+        press(page, "Enter", 4)
+    assert labels_in(tmp_path) == [["B-PER", "I-PER", "O", "B-PER", "O", "B-LOC"]]
 
 
 def test_markup_and_emoji_stay_text_and_a_selection_marks_whole_tokens(page, tmp_path):
@@ -98,7 +121,7 @@ def test_markup_and_emoji_stay_text_and_a_selection_marks_whole_tokens(page, tmp
         page.mouse.down()
         page.mouse.move(after["x"] + 1, after["y"] + 9, steps=3)
         page.mouse.up()
-        assert marked(page) == "New York"
+        expect(page.locator(".word.guess")).to_have_text(["New", "York"])
         page.get_by_role("button", name=label).click()
         press(page, "", 1)
         page.locator(".word").nth(1).click()
@@ -106,7 +129,7 @@ def test_markup_and_emoji_stay_text_and_a_selection_marks_whole_tokens(page, tmp
         assert page.locator("#sentence").text_content() == text
         assert page.locator("img, b, i").count() == 0
     (words,), (labels,) = read_sequences(tmp_path / "answers.jsonl")
-    given = {word: tag for word, tag in zip(words, labels, strict=True) if tag}
+    given = {word: tag for word, tag in zip(words, labels, strict=True) if isinstance(tag, str)}
     assert given == {"🇵🇪": "O", "New": f"B-{label}", "York": f"I-{label}"}
 
 
@@ -118,7 +141,7 @@ def test_right_to_left_text_reads_and_moves_from_the_right(page, tmp_path):
         press(page, "ArrowRight " * 8 + "ArrowLeft Shift+ArrowLeft", 0)
         assert marked(page) == "ليلى حسن"
         press(page, "1", 1)
-    assert labels_in(tmp_path)[0][:4] == [None, "B-PER", "I-PER", None]
+    assert labels_in(tmp_path)[0][:3] == [None, "B-PER", "I-PER"]
 
 
 def test_two_tabs_follow_each_other_and_a_kill_loses_nothing(page, tmp_path):
@@ -127,10 +150,10 @@ def test_two_tabs_follow_each_other_and_a_kill_loses_nothing(page, tmp_path):
         visit(page, served)
         visit(other, served)
         other.route("**/state?*", lambda route: route.abort())  # so that it lags for certain
-        press(page, "0", 1)
+        press(page, "ArrowLeft " * 7 + "0", 1)
         press(other, "1", 1)
         expect(other.locator("#refusal")).to_contain_text("another tab")
-        press(other, "2", 2)
+        press(other, "ArrowRight " * 7 + "2", 2)
         press(page, "", 2)
         served.kill()
         expect(page.locator("#connection")).to_contain_text("connection is lost")
@@ -141,7 +164,8 @@ def test_two_tabs_follow_each_other_and_a_kill_loses_nothing(page, tmp_path):
         expect(page.locator("#connection")).to_contain_text("last printed")
         visit(page, again)
         press(page, "0", 3)
-        expect(page.locator("#progress")).to_contain_text("3 of 7 tokens")
+        press(page, "Enter", 4)
+        expect(page.locator("#progress")).to_contain_text("1 of 1 sentence labelled")
 
 
 def test_a_full_disk_shows_for_the_model_and_for_an_answer(page, tmp_path):
@@ -150,8 +174,8 @@ def test_a_full_disk_shows_for_the_model_and_for_an_answer(page, tmp_path):
 
     with serve(tmp_path, "Ada left Rome today.", preexec_fn=allow_two_answers) as served:
         visit(page, served)
-        press(page, "1", 1)
-        press(page, "0", 2)
+        press(page, "ArrowRight " * 5 + "1", 1)
+        press(page, "ArrowLeft 0", 2)
         expect(page.locator("#refit")).to_contain_text("could not be refitted and saved")
         press(page, "0", 2)
         expect(page.locator("#refusal")).to_contain_text("not saved")

@@ -65,6 +65,8 @@ def test_a_large_or_malformed_request_is_refused(served, body, status):
         ("-o new.jsonl --labels PER --save-model texts.txt", "give --save-model another name"),
         ("-o no/new.jsonl --labels PER", "no folder"),
         ("-o new.jsonl", "--labels PER,LOC"),
+        ("-o new.jsonl --labels PER --language German", "language"),
+        ("-o new.jsonl --labels PER --encoder texts.txt", "texts.txt"),
         ("-o new.jsonl --labels B-PER,O", "not tags"),
         ("-o new.jsonl --labels PER,per", "only in case"),
         ("-o new.jsonl --labels PER --port {port}", "cannot listen"),
