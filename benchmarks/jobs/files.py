@@ -1,11 +1,10 @@
 """Model files and readers."""
 
-import gzip
 import os
 import time
 
-from benchmarks import crfsuite, data
-from benchmarks.harness import Row, at_most, best_time, job
+from benchmarks import crfsuite, data, formats
+from benchmarks.harness import Row, at_most, best_time, job, times_more
 
 
 def _chunking(split, quick):
@@ -60,34 +59,25 @@ def file_times(quick):
         return {"load": time.perf_counter() - start, "save": save}
 
 
-def reading_rate(name):
-    from pslearn.io import read_sequences
-
-    path = data.path(name)
-    n_tokens = sum(map(len, read_sequences(path)[0]))
-    megabytes = len(gzip.decompress(path.read_bytes())) / 1e6
-    seconds = best_time(lambda: read_sequences(path), 2)
-    return {"tokens": n_tokens / seconds, "mb": megabytes / seconds}
-
-
 @job(
     "Files",
-    "Saving, loading and reading",
+    "Saving, loading, reading and writing",
     timing=True,
-    data=["conll2000", "ud-english-ewt", "prodigy"],
+    data=["conll2000", "ud-english-ewt", "yeast"],
 )
 def file_speed(bench):
     """The chunking model above, not pruned. Loading is the first call in its process, after the
     imports, with the file in the page cache; it includes the checksum. Saving includes `fsync`.
-    The readers get gzipped files and detect the format."""
+
+    The readers get CoNLL-2000's training set in each format, not compressed; detect the format;
+    and return words and labels. CoNLL-U is the English Web Treebank, and ARFF is Yeast. A baseline
+    only parses the file, and for the tools' exports cuts no words and makes no tags. The writers
+    write to memory. Their baselines join the columns, or dump the finished objects."""
     times = bench.run(file_times, quick=bench.quick)
     yield Row("Load", times["load"], unit="s", target=at_most(1))
     yield Row("Save", times["save"], unit="s")
-    for title, name in {
-        "CoNLL": "conll2000/train.txt.gz",
-        "CoNLL-U": "ud-english-ewt/en_ewt-ud-dev.conllu.gz",
-        "Prodigy": "prodigy/fashion_brands_training.jsonl.gz",
-    }.items():
-        rate = bench.run(reading_rate, name=name)
-        note = f"{rate['mb']:.0f} MB/s of text"
-        yield Row(f"Read {title}", rate["tokens"], unit="tokens/s", note=note)
+    rates = bench.run(formats.rates, quick=bench.quick)
+    for name, (ours, peer, theirs) in rates["formats"].items():
+        target = times_more(1 if name == "Read CoNLL" else 0.33) if "Read" in name else None
+        unit = "values/s" if "ARFF" in name else "tokens/s"
+        yield Row(name, ours, {peer: theirs}, unit=unit, target=target)
