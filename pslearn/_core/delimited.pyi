@@ -12,6 +12,7 @@ class Run:
         closes: bool = ...,
         key: tuple[str, ...] = ...,
     ) -> None: ...
+    def cut(self, places: list[int]) -> list[Run]: ...
 
 class Splitter:
     def __init__(

@@ -29,6 +29,24 @@ cdef class Run:
     def __init__(self, lines, dict cells, bint closes=False, tuple key=()):
         self.lines, self.cells, self.closes, self.key = lines, cells, closes, key
 
+    def cut(self, list places):
+        """The stretches in which these columns do not change, each with their cells as its key."""
+        cdef list columns = [self.cells[place] for place in places], parts = [], column
+        cdef Py_ssize_t i, start = 0, n = len(self.lines)
+        cdef bint changes
+        if {len(column) for column in columns} != {n}:
+            raise ValueError("each column needs a cell for each line")
+        for i in range(1, n + 1):
+            changes = i == n
+            for column in columns:
+                changes = changes or column[i] != column[start]
+            if changes:
+                cells = {place: own[start:i] for place, own in self.cells.items()}
+                key = tuple([column[start] for column in columns])
+                parts.append(Run(self.lines[start:i], cells, False, key))
+                start = i
+        return parts
+
 
 cdef class Splitter:
     """Yields a `Run` for each stretch of regular lines, and `(number, line)` for any other.

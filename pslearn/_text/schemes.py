@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pslearn._core.standoff import spans_of
 from pslearn._text.spans import Span
 
 SCHEMES = ("IOB1", "IOB2", "BIOES", "BILOU")
@@ -19,6 +20,8 @@ Mask = NDArray[np.bool_]
 
 _ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
 _OUTSIDE = ("O", "")
+_PARTS: dict[str, tuple[str, str]] = {}  # The role and type of the tags that have been split.
+_MAX_PARTS = 1 << 16
 # Share of the observed span borders and interiors that may break a scheme. Crowd workers and
 # name lists stay near 1%; labels drawn at random from B, I and O reach 12%.
 _TOLERANCE = 0.05
@@ -130,20 +133,9 @@ def to_spans(tags: Iterable[Any]) -> list[Span]:
 
     As in the CoNLL scorer, a tag that continues nothing opens a span.
     """
-    spans = []
-    start, previous, position = 0, _OUTSIDE, -1
-    for position, tag in enumerate(tags):
-        if previous is _OUTSIDE and type(tag) is str and tag == "O":
-            continue
-        current = split_tag(tag)
-        if not continues(previous, current):
-            if previous[0] != "O":
-                spans.append(Span(start, position, previous[1]))
-            start = position
-        previous = current
-    if previous[0] != "O":
-        spans.append(Span(start, position + 1, previous[1]))
-    return spans
+    if len(_PARTS) > _MAX_PARTS:
+        _PARTS.clear()
+    return spans_of(tags, split_tag, _PARTS, Span)
 
 
 def is_whole(span: Span, tags: Sequence[Any]) -> bool:

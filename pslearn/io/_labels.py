@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pslearn._common import param
+from pslearn._core.standoff import looked_up
 from pslearn._text import split_tag
 from pslearn.io._diagnostics import show
 from pslearn.io._record import ReadOptions
@@ -53,11 +54,10 @@ class LabelParser:
         self._first_line: dict[Any, int] = {}
         self.span_types: set[Any] = set()
 
-    def __call__(self, cells: Sequence[Any], lines: Sequence[int] | int) -> list[Any]:
+    def __call__(self, cells: list[Any], lines: Sequence[int] | int) -> list[Any]:
         """Convert strings, integers and None. `lines` has the line of each, or of all."""
-        known = self._known
         try:
-            labels = list(map(known.__getitem__, cells))
+            labels = looked_up(cells, self._known)
         except KeyError:
             each = [lines] * len(cells) if isinstance(lines, int) else lines
             labels = [self.one(cell, line) for cell, line in zip(cells, each, strict=True)]

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from pslearn._core.standoff import in_characters
 from pslearn._text import Offsets, Span, from_spans, to_spans
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import Diagnostics, show
@@ -125,16 +126,12 @@ def in_tokens(
     return sorted(dict.fromkeys(found), key=lambda span: (span[0], -span[1]))
 
 
-def in_characters(spans: list[Span], offsets: Offsets) -> list[Span]:
-    return [Span(offsets[start][0], offsets[end - 1][1], label) for start, end, label in spans]
-
-
 def with_spans(record: Record, nested: list[Span]) -> Record:
     """The record with further spans of tokens, beside those that its plain tags mark."""
     if not nested or not set(map(type, record.labels)) <= {str, type(None)}:
         return record
     unknown = [Span(i, i + 1, None) for i, label in enumerate(record.labels) if label is None]
-    spans = in_characters([*to_spans(record.labels), *nested, *unknown], text_of(record)[1])
+    spans = in_characters([*to_spans(record.labels), *nested, *unknown], text_of(record)[1], Span)
     return record._replace(marked={None: Annotation(sorted(spans, key=itemgetter(0)))})
 
 

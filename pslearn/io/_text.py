@@ -1,8 +1,8 @@
 """Running text: where a record's tokens lie in it."""
 
-from itertools import accumulate
 from typing import Any
 
+from pslearn._core.standoff import are_strings, joined
 from pslearn._text import Offsets, are_offsets, locate, tokenize
 from pslearn.io._diagnostics import show
 from pslearn.io._record import ReadOptions, Record
@@ -21,12 +21,6 @@ def offsets_of(text: str, options: ReadOptions) -> Offsets:
     return [(int(start), int(end)) for start, end in offsets]
 
 
-def joined(words: list[str]) -> tuple[str, Offsets]:
-    """The words with spaces between them, and where each lies."""
-    ends = accumulate(len(word) + 1 for word in words)
-    return " ".join(words), [(e - len(w) - 1, e - 1) for w, e in zip(words, ends, strict=True)]
-
-
 def word_of(item: Any) -> str:
     """The word of an item. One that is made of columns or features goes by its first."""
     return item if isinstance(item, str) else str(next(iter(item), ""))
@@ -36,7 +30,8 @@ def text_of(record: Record) -> tuple[str, Offsets]:
     """The record's own text and where its words lie in it, or else the words joined."""
     if record.text is not None and record.offsets is not None:
         return record.text, record.offsets
-    words = list(map(word_of, record.items))
+    are_words = are_strings(record.items)
+    words = record.items if are_words else list(map(word_of, record.items))
     if record.text is not None and (offsets := locate(words, record.text)) is not None:
         return record.text, offsets
     return joined(words)

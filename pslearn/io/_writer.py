@@ -7,11 +7,12 @@ from operator import itemgetter
 from typing import IO, Any
 
 from pslearn._common import wording
+from pslearn._core.standoff import are_strings, in_characters, plain_tags, words_at
 from pslearn._text import Offsets, Span, schemes, tokenize
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._record import Annotation, Record
-from pslearn.io._standoff import in_characters, layers, overlap, to_tags
+from pslearn.io._standoff import layers, overlap, to_tags
 from pslearn.io._text import word_of
 
 _BARE = "SPAN"  # The type of a span whose tags are B and I alone.
@@ -67,11 +68,9 @@ class Writer:
 
     def words(self, record: Record) -> list[str]:
         """The record's words. They are its own list of items if those are all words."""
-        kinds = set(map(type, record.items))
-        if kinds <= {str}:
+        if are_strings(record.items):
             return record.items
-        if not all(issubclass(kind, str | tuple) for kind in kinds):
-            item = next(item for item in record.items if not isinstance(item, str | tuple))
+        for item in (item for item in record.items if not isinstance(item, str | tuple)):
             raise self.losses.error(
                 self.count,
                 f"{show(item)} is no word; only "
@@ -104,7 +103,7 @@ class Writer:
 
     def own_tokens(self, text: str, offsets: Offsets) -> dict[str, Any]:
         """A field for tokens that `tokenize` would not give back, in a format that has none."""
-        return {} if tokenize(text) == offsets else {"tokens": [text[a:b] for a, b in offsets]}
+        return {} if tokenize(text) == offsets else {"tokens": words_at(text, offsets)}
 
     def marked(self, record: Record, text: str, offsets: Offsets) -> Mapping[Any, Annotation[Span]]:
         """Each annotator's spans: the file's own if it had them, and else those of the labels."""
@@ -114,12 +113,11 @@ class Writer:
             self.lose("only the first column of each item is written")
         if record.marked is not None:
             return record.marked
-        if set(map(type, record.labels)) <= {str} and self.span_tags:
-            spans = schemes.to_spans(record.labels)
-            if schemes.from_spans(spans, len(offsets)) == record.labels and all(
-                s[2] for s in spans
-            ):
-                return {None: Annotation(in_characters(spans, offsets))}
+        if are_strings(record.labels) and self.span_tags:
+            spans = in_characters(schemes.to_spans(record.labels), offsets, Span)
+            plain = plain_tags([(*span, None) for span in spans], text, offsets, Span)
+            if plain and plain[1] == record.labels:  # They read back as they are.
+                return {None: Annotation(spans)}
         return {
             name: self._annotation(labels, text, offsets)
             for name, labels in by_annotator(record.labels).items()
@@ -133,7 +131,7 @@ class Writer:
         else:
             spans = [Span(i, i + 1, str(x)) for i, x in enumerate(known) if x is not None]
         spans += [Span(i, i + 1, None) for i, label in enumerate(known) if label is None]
-        annotation = Annotation(in_characters(sorted(spans, key=itemgetter(0)), offsets))
+        annotation = Annotation(in_characters(sorted(spans, key=itemgetter(0)), offsets, Span))
         for (start, end), label in zip(offsets, labels, strict=True):
             if isinstance(label, Not) and self.span_tags:
                 excluded = label.label if isinstance(label.label, frozenset) else [label.label]

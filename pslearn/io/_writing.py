@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._common import param
+from pslearn._core.standoff import are_strings
 from pslearn._storage import replacing
 from pslearn._text import locate, schemes
 from pslearn.annotation import Not
@@ -26,7 +27,6 @@ from pslearn.io._tools.label_studio_writer import controls_of
 from pslearn.io._writer import Writer, is_crowd
 
 _COMPRESSED: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-_PLAIN = {str, int, type(None)}
 
 
 def write_sequences(
@@ -121,7 +121,7 @@ def are_span_tags(records: Iterable[Record]) -> bool:
     """Whether the labels of these records are tags such as B-PER."""
     classes: set[Any] = set()
     for record in records:
-        if set(map(type, record.labels)) <= _PLAIN:
+        if are_strings(record.labels):
             classes.update(record.labels)
             continue
         for label in record.labels:
@@ -143,7 +143,7 @@ def _record(number: int, items: list[Any], labels: Any, text: Any, meta: Any) ->
     if not isinstance(meta, Mapping | None):
         raise ValueError(f"the metadata of sequence {number} must be a dict, not {show(meta)}")
     meta = meta and {str(key): value for key, value in meta.items()}
-    if not set(map(type, labels)) <= _PLAIN:
+    if not are_strings(labels):
         labels = list(map(_plain, labels))
     return Record(items, labels, number, text, None, None, meta)
 

@@ -207,7 +207,7 @@ def test_every_line_for_doccano_has_the_same_keys_and_counts_as_its_page_does():
     y = [["B-PER", "O"], ["O", "B-PER"], [None]]
     file, _ = written("doccano", X, y, metadata=[{"page": 3}, {"tags": ["a"]}, {"page": None}])
     lines = list(map(json.loads, file.getvalue().splitlines()))
-    assert len({tuple(line) for line in lines}) == 1
+    assert len({frozenset(line) for line in lines}) == 1
     assert [key for line in lines for key in line if line[key] is None] == ["label"]
     assert lines[1]["label"] == [[3, 6, "PER"]] and file.getvalue().isascii()
     assert [(r.items, r.labels) for r in records(file)] == list(zip(X, y, strict=True))

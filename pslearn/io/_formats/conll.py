@@ -8,16 +8,8 @@ from typing import Any
 
 from pslearn._common import as_cell
 from pslearn._core.delimited import Run
+from pslearn._core.standoff import are_strings
 from pslearn._text import tokenize
-from pslearn.io._formats.comments import (
-    CANDIDATES,
-    MISSING,
-    NESTED,
-    WORDS,
-    Comments,
-    comment_lines,
-    stand_in,
-)
 from pslearn.io._labels import are_labels, is_tag
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
@@ -32,6 +24,15 @@ from pslearn.io._table.cells import (
     used,
 )
 from pslearn.io._table.columns import Columns
+from pslearn.io._table.comments import (
+    CANDIDATES,
+    MISSING,
+    NESTED,
+    WORDS,
+    Comments,
+    comment_lines,
+    stand_in,
+)
 from pslearn.io._table.layout import Layout, misfit
 from pslearn.io._table.names import is_header
 from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
@@ -104,6 +105,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
 class _ColumnTable(Table):
     """If it is `tabbed`, tabs alone separate the columns, and a space is part of its token."""
 
+    comments: Comments
     has_ids = False
 
     def head(self) -> list[Row]:
@@ -120,7 +122,7 @@ class _ColumnTable(Table):
         return [(number, self._split(line)) for number, line in lines]
 
     def body(self, columns: Columns) -> Iterator[Row | Run]:
-        self._comments = Comments(self.source, columns.labels)
+        self.comments = Comments(self.source, columns.labels)
         is_inside = False  # Whether a sentence has begun.
         for part in self.splitter(columns, "\t" if self.tabbed else " "):
             if isinstance(part, Run):
@@ -130,7 +132,7 @@ class _ColumnTable(Table):
             number, line = part
             cells = self._cells(number, line, columns.layout)
             if line[:1] != "#" or not (
-                self._comments.take(number, line) or _is_comment(line, cells, columns, is_inside)
+                self.comments.take(number, line) or _is_comment(line, cells, columns, is_inside)
             ):
                 is_inside = bool(used(cells))
                 yield number, cells
@@ -148,9 +150,6 @@ class _ColumnTable(Table):
             self.source.note(number, kind, token)
             return [*cells[:word], token, *cells[word + extra + 1 :]]
         return super().fit(number, cells, columns)
-
-    def finished(self, record: Record) -> Record:
-        return self._comments.applied(record)
 
     def _split(self, line: str) -> list[str]:
         return stripped(line.split("\t")) if self.tabbed else split_blanks(line)
@@ -265,10 +264,10 @@ class ConllWriter(Writer):
         labels, nested = self.layers(record)
         if nested:
             pairs[NESTED] = list(map(list, nested))
-        if not set(map(type, labels)) <= {str} or not self._as_they_are.issuperset(labels):
+        if not are_strings(labels) or not self._as_they_are.issuperset(labels):
             labels = [self._label(agreed(label, self)) for label in labels]
         lines = map("\t".join, zip(cells, labels, strict=True))
-        self.print("\n".join([*comment_lines(pairs), *lines, ""]))
+        self.print("\n".join([*(comment_lines(pairs) if pairs else ()), *lines, ""]))
 
     def _cell(self, word: str) -> str:
         # Inside a token, a space stays: the tabs show that it is no separator.

@@ -6,11 +6,11 @@ from itertools import compress, dropwhile
 
 from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
-from pslearn.io._formats.comments import Comments
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table.cells import Row, split_blanks, stripped
 from pslearn.io._table.columns import Columns
+from pslearn.io._table.comments import Comments
 from pslearn.io._table.layout import note_titles
 from pslearn.io._table.reader import Table, read_table
 
@@ -39,6 +39,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
 
 
 class _UniversalTable(Table):
+    comments: Comments
     has_ids, label = False, "UPOS"
     names: list[str]
 
@@ -55,7 +56,7 @@ class _UniversalTable(Table):
         return data
 
     def body(self, columns: Columns) -> Iterator[Row | Run]:
-        self._comments = Comments(self.source, columns.labels)
+        self.comments = Comments(self.source, columns.labels)
         chosen = [
             place for place in (columns.label, *columns.annotators.values()) if place is not None
         ]
@@ -76,16 +77,13 @@ class _UniversalTable(Table):
             if run.lines or run.closes:
                 yield run
 
-    def finished(self, record: Record) -> Record:
-        return self._comments.applied(record)
-
     def _has_id(self, cells: list[str]) -> bool:
         return self._id is None or any(map(_ID.fullmatch, cells[self._id : self._id + 1]))
 
     def _run(self, number: int, line: str, wanted: list[int]) -> Run:
         if line[:1] == "#" and (self._id == 0 or "\t" not in line):
             if number > 3 or not _DECLARATION.match(line):
-                self._comments.take(number, line)
+                self.comments.take(number, line)
             return Run((), {})
         if number <= self._top or not line.strip(" \t"):
             return Run((), {}, True)

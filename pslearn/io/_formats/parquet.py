@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from pslearn._common import param, require
 from pslearn._core.delimited import Run
+from pslearn._core.standoff import are_strings, looked_up
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table.cells import DOCUMENT_MARK, Row, as_text
@@ -15,7 +16,7 @@ from pslearn.io._table.columns import Columns
 from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
 from pslearn.io._tools.schemas import read_objects
 
-_BATCH_ROWS = 1024
+_BATCH_ROWS = 4096
 _VALUE_BYTES = 8  # What a value takes once unpacked, however well it was packed.
 _UNLABELLED = -1  # A ClassLabel of Hugging Face that is not known.
 
@@ -89,8 +90,9 @@ class ParquetTable(Table):
 
 
 def _as_texts(values: list[Any]) -> list[str]:
-    kinds = set(map(type, values))
-    return values if kinds == {str} else list(map(str if kinds == {int} else as_text, values))
+    if are_strings(values):
+        return values
+    return looked_up(values, {value: as_text(value) for value in set(values)})
 
 
 def _check_size(source: Source, packed: Any) -> None:

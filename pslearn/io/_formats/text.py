@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pslearn._core.standoff import words_at
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._text import offsets_of
@@ -16,5 +17,5 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
     for number, line in source.lines():
         offsets = offsets_of(line, options)
         if offsets:
-            words = [line[start:end] for start, end in offsets]
+            words = words_at(line, offsets)
             yield Record(words, [None] * len(words), number, line, offsets)

@@ -73,7 +73,7 @@ class Columns:
         if options.columns is None:
             self._check_words()
 
-    def record(self, run: Run) -> Record:
+    def record(self, run: Run, meta: dict[str, str] | None = None) -> Record:
         cells, lines = run.cells, run.lines
         items: list[str] | list[tuple[str, ...]] = cells[self.items[0]]
         if self._tuples:
@@ -90,7 +90,7 @@ class Columns:
                 {name: each[i] for name, each in said.items() if each[i] is not None} or None
                 for i in range(len(lines))
             ]
-        return Record(items, labels, lines[0], None, None, lines)
+        return Record(items, labels, lines[0], None, None, lines, meta)
 
     def with_inner_layers(self, record: Record, run: Run) -> Record:
         layers = (run.cells[place] for place in self.inner)
@@ -199,6 +199,8 @@ def starts_with_ids(rows: list[list[str]]) -> bool:
 
 def as_id(cell: str) -> str:
     """Spreadsheets respell 12 as 12.0 or 1.2E+01, but 1.1 and 1.10 may be two sentences."""
+    if cell.isascii() and cell.isdigit():
+        return cell
     cell = unicodedata.normalize("NFKC", cell).strip()
     return f"{float(cell):.15g}" if _RESPELLED.fullmatch(cell) else cell
 

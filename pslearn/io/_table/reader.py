@@ -1,7 +1,6 @@
 """From a table's rows to records: a token a row, a vote a row, or a sentence a row."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
 from pslearn._common import param
 from pslearn._core.delimited import Run, Splitter
@@ -10,6 +9,7 @@ from pslearn.io._source import Source
 from pslearn.io._table import sentence_rows, vote_rows
 from pslearn.io._table.cells import DOCUMENT_MARK, ELEMENT, Row, used
 from pslearn.io._table.columns import Columns, as_id
+from pslearn.io._table.comments import Comments
 from pslearn.io._table.layout import Layout, misfit, note_titles
 
 HEAD_ROWS = 1000
@@ -38,6 +38,8 @@ class Table:
     # The names of the columns, if the format declares them, and that of its usual label.
     names: list[str] | None = None
     label = ""
+    # What the lines between the rows have said of the next sentence.
+    comments: Comments | None = None
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self.options = source, options
@@ -61,10 +63,6 @@ class Table:
         if len(cells) == width - 1 and is_label_last and layout.lacks_only_label(cells):
             return [*cells, ""]
         raise misfit(self.source, number, cells, width)
-
-    def finished(self, record: Record) -> Record:
-        """Add what the format keeps outside the rows."""
-        return record
 
     def splitter(self, columns: Columns, separator: str, quoted: bool = False) -> Splitter:
         layout = columns.layout
@@ -94,22 +92,18 @@ def read_table(table: Table) -> Iterator[Record]:
     if columns.voter is not None:
         yield from vote_rows.read(source, sentences, columns)
     else:
-        titles = [layout.names[place] for place in columns.keys]
+        titles = {i: layout.names[place] for i, place in enumerate(columns.keys)}
+        titles = {i: title for i, title in titles.items() if title}
+        may_lack_ids = table.has_ids and not columns.keys
         for run in sentences:
-            record = table.finished(columns.record(run))
-            if columns.inner:
-                record = columns.with_inner_layers(record, run)
-            if any(titles):
-                meta = {title: key for title, key in zip(titles, run.key, strict=True) if title}
-                record = Record(*record[:6], meta, record.marked)
-            elif table.has_ids and not titles and len(run.lines) >= _LONG_SENTENCE:
-                kind = (
-                    f"a sentence has over {_LONG_SENTENCE:,} rows; is "
-                    + param("sentence_column")
-                    + " needed?"
-                )
-                source.note(record.line, kind)
-            yield record
+            meta = {title: run.key[i] for i, title in titles.items()} if titles else None
+            record = columns.record(run, meta)
+            if table.comments is not None and table.comments.pairs:
+                record = table.comments.applied(record)
+            if may_lack_ids and len(run.lines) >= _LONG_SENTENCE:
+                kind = f"a sentence has over {_LONG_SENTENCE:,} rows; is "
+                source.note(record.line, kind + param("sentence_column") + " needed?")
+            yield columns.with_inner_layers(record, run) if columns.inner else record
     columns.labels.finish()
 
 
@@ -120,7 +114,6 @@ def _runs(table: Table, columns: Columns) -> Iterator[Run]:
     has_markup = layout.width > 1 or any(line.startswith("</") for line in source.sample)
     for part in table.body(columns):
         if isinstance(part, Run):
-            part.closes &= not columns.keys
             yield part
             continue
         number, cells = part
@@ -152,31 +145,31 @@ def _keyed(runs: Iterator[Run], source: Source, columns: Columns) -> Iterator[Ru
         if not run.lines:
             yield run
             continue
-        start = 0
-        for cells, rows in groupby(zip(*map(run.cells.__getitem__, columns.keys), strict=True)):
-            key = tuple([as_id(cell) or old for cell, old in zip(cells, current, strict=True)])
-            if key != current:
-                if key in seen and columns.voter is None:
-                    kind = "a sentence id comes back after others and starts a new sentence"
-                    source.note(run.lines[start], kind, key[-1])
-                if len(seen) < _MAX_REMEMBERED_IDS:
-                    seen.add(key)
-                current = key
-                yield Run((), {}, True)
-            part = slice(start, start + len(list(rows)))
-            yield Run(run.lines[part], {k: v[part] for k, v in run.cells.items()}, False, key)
-            start = part.stop
+        for part in run.cut(columns.keys):  # None of them closes: an empty row ends no sentence.
+            part.key = tuple(
+                [as_id(new) or old for new, old in zip(part.key, current, strict=True)]
+            )
+            if part.key != current and part.key in seen and columns.voter is None:
+                kind = "a sentence id comes back after others and starts a new sentence"
+                source.note(part.lines[0], kind, part.key[-1])
+            if len(seen) < _MAX_REMEMBERED_IDS:
+                seen.add(part.key)
+            current = part.key
+            yield part
 
 
 def _joined(runs: Iterator[Run]) -> Iterator[Run]:
     """One run for each sentence."""
     held: list[Run] = []
     for run in runs:
-        if run.lines:
-            held.append(run)
-        if run.closes and held:
+        if held and (run.key != held[0].key if run.lines else run.closes):
             yield _concatenated(held)
             held = []
+        if run.lines and run.closes:
+            yield _concatenated([*held, run]) if held else run
+            held = []
+        elif run.lines:
+            held.append(run)
     if held:
         yield _concatenated(held)
 

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from pslearn._common import as_json, param
+from pslearn._core.standoff import are_strings
 from pslearn._text import locate
 from pslearn.io._offsets import UTF16, in_utf16, recounted
 from pslearn.io._record import Annotation, Evidence, Record
@@ -18,6 +19,7 @@ _UNIT = "pslearn_offsets"  # What the offsets count, where our writer has had to
 _OWN = ("relations", "annotation_approver", "annotator", _UNIT)
 # The import takes the last three for its own.
 _RESERVED = ("annotator", _UNIT, "filename", "upload_name", "example_uuid")
+KEYS = {"id", "Comments", "annotations", "annotation_approver", _UNIT}
 
 
 def evidence(record: dict[str, Any]) -> Evidence:
@@ -100,7 +102,7 @@ def _span_key(record: dict[str, Any], parser: RecordParser) -> Any:
 
 def _tokens_fit(record: dict[str, Any], parser: RecordParser) -> bool:
     key, text = parser.token_key(record), record.get("text", record.get("data"))
-    if key is None or not isinstance(text, str) or set(map(type, record[key])) != {str}:
+    if key is None or not isinstance(text, str) or not are_strings(record[key]):
         return True
     return locate(record[key], text) is not None
 
@@ -114,13 +116,13 @@ class DoccanoWriter(Writer):
     """
 
     def start(self) -> None:
-        self._lines: list[dict[str, Any]] = []
+        self._lines: list[tuple[tuple[str, ...], str]] = []
 
     def write(self, record: Record) -> None:
         text, offsets = text_of(record)
         if record.marked is None or len(record.marked) > 1:
             labels = self.layers(record)[0]
-            if set(map(type, labels)) != {str}:
+            if not are_strings(labels):
                 labels = [agreed(label, self) for label in labels]
             record = record._replace(labels=labels, marked=None)
         own: dict[str, Any] = {"text": text, **self.own_tokens(text, offsets), "label": None}
@@ -131,7 +133,7 @@ class DoccanoWriter(Writer):
                 own[_UNIT] = "utf-16"
             if not annotation.complete or len(spans) < len(annotation.spans):
                 self.lose("doccano has no missing labels, so those tokens will read as O")
-            if overlap(spans):
+            if record.marked and overlap(spans):
                 self.lose("doccano drops spans that overlap, unless the project allows them")
         if not text:
             self.lose("doccano refuses an empty text, and imports the others")
@@ -139,11 +141,16 @@ class DoccanoWriter(Writer):
         # Other spans among the metadata are only told from these by the tool's own key.
         if meta.keys() - {"id"}:
             meta.setdefault("Comments", [])
-        self._lines.append({k: v for k, v in meta.items() if v is not None and v == v} | own)
+        line = {k: v for k, v in meta.items() if v is not None and v == v} | own
+        line = {key: line[key] for key in ("id", "text") if key in line} | line
+        self._lines.append((tuple(line), as_json(line, in_ascii=True)))
 
     def finish(self) -> None:
-        keys = dict.fromkeys(chain.from_iterable(self._lines), "")
-        first = {key: "" for key in ("id", "text") if key in keys}
-        blank = first | keys | dict.fromkeys(keys.keys() & {"Comments"}, ())
-        for line in self._lines:
-            self.print(as_json(blank | line, in_ascii=True))
+        shapes = dict.fromkeys(keys for keys, _ in self._lines)
+        blank = {key: [] if key == "Comments" else "" for key in chain.from_iterable(shapes)}
+        ends = {}
+        for keys in shapes:
+            absent = {key: value for key, value in blank.items() if key not in keys}
+            ends[keys] = ", " * bool(absent) + as_json(absent, in_ascii=True)[1:]
+        for keys, line in self._lines:
+            self.print(line[:-1] + ends[keys])

@@ -27,7 +27,7 @@ def _records(
     value: dict[str, Any], keys: tuple[str, ...], options: ReadOptions
 ) -> list[Any] | None:
     key = next(filter(value.__contains__, keys), None)
-    members = list(value.values())
+    members = value.values()
     if key is not None and isinstance(value[key], dict):  # pandas, orient="columns"
         if all(isinstance(column, dict) for column in members):
             return [{name: column.get(row) for name, column in value.items()} for row in value[key]]

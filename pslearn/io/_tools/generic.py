@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from pslearn._common import as_json, param
+from pslearn._core.standoff import are_strings
 from pslearn._text import Span, locate, schemes
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import show
@@ -120,7 +121,7 @@ def _check_agreement(
     tagged: Record, spans: list[Region], keys: tuple[str, str], parser: RecordParser
 ) -> None:
     words = tagged.items
-    offsets = locate(words, tagged.text or "") if set(map(type, words)) <= {str} else None
+    offsets = locate(words, tagged.text or "") if are_strings(words) else None
     if offsets is None or not all(isinstance(label, str) for label in tagged.labels):
         return
     marked = Annotation([Span(*span[:3]) for span in spans])
@@ -180,9 +181,9 @@ class JsonWriter(Writer):
     def write(self, record: Record) -> None:
         own: dict[str, Any] = {} if record.text is None else {"text": record.text}
         labels, nested = self.layers(record)
-        if not set(map(type, labels)) <= {str, int, type(None)}:
+        if not are_strings(labels):
             labels = list(map(self._spelled, labels))
-        for kind in set(map(type, record.items)):
+        for kind in () if are_strings(record.items) else set(map(type, record.items)):
             if not issubclass(kind, str | Collection):
                 raise self.losses.error(
                     self.count, f"an item is a {kind.__name__}; give words or features"

@@ -9,6 +9,7 @@ from itertools import chain, takewhile
 from typing import Any
 
 from pslearn._common import param
+from pslearn._core.standoff import are_strings
 from pslearn._text import locate
 from pslearn.io._diagnostics import show
 from pslearn.io._offsets import COUNTINGS, recounted
@@ -48,7 +49,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     meta |= {"id": own["id"]} if "id" in own else {}
     task = Document(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
     words = data.get("tokens")
-    if isinstance(words, list) and set(map(type, words)) <= {str}:
+    if isinstance(words, list) and are_strings(words):
         task.offsets = locate(words, task.text)
         if task.offsets is not None:
             meta.pop("tokens", None)

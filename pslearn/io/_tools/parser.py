@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from pslearn._common import param
+from pslearn._core.standoff import are_strings, joined, plain_regions
 from pslearn._text import Offsets, are_offsets, locate
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import FormatError, Place, show
@@ -15,12 +16,10 @@ from pslearn.io._labels import LabelParser
 from pslearn.io._record import Annotation, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._standoff import Region
-from pslearn.io._text import joined
 
 TOKEN_KEYS = ("tokens", "str_words", "words", "tokenized_text", "sentence", "token", "text")
 TAG_KEYS = ("labels", "tags", "ner_tags", "ner", "label", "tag", "ner_labels")
 _LOOK_AHEAD = 1000
-_STRINGS = {str}
 
 
 @dataclass(slots=True)
@@ -60,6 +59,7 @@ class RecordParser:
         self.settled: dict[str, Any] = {}
         self._objects = iter(objects)
         self._ahead: deque[tuple[int, Any]] = deque()
+        self._span_labels: dict[object, str] = {}
         self._offered: dict[str, None] = {}
         for name in ("columns", "label_column"):
             if not isinstance(getattr(options, name), str | None):
@@ -138,7 +138,7 @@ class RecordParser:
 
     def tagged(self, tokens: list[Any], tags: Any, text: str | None = None) -> Record:
         """A record of tokens with a label each, or with none if `tags` is None."""
-        if set(map(type, tokens)) != _STRINGS:
+        if not are_strings(tokens):
             for token in tokens:
                 self.expect(token, str | list | dict, "a token (a string, or features)")
         if "" in tokens:
@@ -151,7 +151,7 @@ class RecordParser:
                 f"there are {len(tokens)} tokens and {len(tags)} labels in {show(tokens)}; write "
                 "null for a label that is not known"
             )
-        if set(map(type, tags)) <= {str, int}:
+        if are_strings(tags) or set(map(type, tags)) <= {str, int}:
             return Record(tokens, self.labels(tags, self.line), self.line, text)
         return Record(tokens, [self.label(tag, True) for tag in tags], self.line, text)
 
@@ -182,6 +182,8 @@ class RecordParser:
     def spans(self, spans: Any) -> list[Region]:
         """Read a list of ``[start, end, label]``, or of objects with such keys."""
         self.expect(spans, list, "the spans")
+        if (found := plain_regions(spans, self._span_labels, Region)) is not None:
+            return found
         found = []
         for span in spans:
             start = end = labels = quote = None
@@ -207,6 +209,7 @@ class RecordParser:
         quote = quote if isinstance(quote, str) else None
         self.labels.span_types.update(labels)
         if len(labels) == 1 and type(name := self.labels.one(labels[0], self.line)) is str:
+            self._span_labels[labels[0]] = name
             return [Region(start, end, name, quote)]
         return [
             Region(start, end, None if name is None else str(name), quote)
@@ -264,7 +267,12 @@ class RecordParser:
 
     def _offsets(self, tokens: list[Any], text: str) -> Offsets:
         offsets: Any = None
-        if set(map(type, tokens)) == {dict}:
+        if are_strings(tokens):
+            words, offsets = joined(tokens)
+            offsets = offsets if words == text else locate(tokens, text)
+            if offsets is not None:
+                return offsets
+        elif set(map(type, tokens)) == {dict}:
             with contextlib.suppress(KeyError):
                 offsets = list(map(itemgetter("start", "end"), tokens))
             if offsets and type(offsets[0][1]) is float:
@@ -272,8 +280,6 @@ class RecordParser:
             # If they were counted in another way, that has shifted the last token at least.
             if offsets and not _is_at(tokens[-1].get("text"), offsets[-1], text):
                 offsets = locate([str(token.get("text")) for token in tokens], text)
-        elif set(map(type, tokens)) <= {str}:
-            offsets = locate(tokens, text)
         if offsets is None or not are_offsets(offsets, len(text)):
             raise self.error(f"the tokens {show(tokens)} do not lie in the text in order")
         return offsets

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 
 from pslearn._common import param
+from pslearn._core.standoff import plain_tags, words_at
 from pslearn._text import Span
 from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, recounted_by_quote
 from pslearn.io._record import Annotation, Record
@@ -147,13 +148,20 @@ class _Prescan:
             raise source.error(
                 line, f"annotators times characters is over the limit of {MAX_VOTES:,}; split it"
             )
-        marked = {
-            "unnamed" if name is None and self._crowd else name: Annotation(
-                self._placed(each.spans, task), each.complete, self._placed(each.rejected, task)
+        marked, said = {}, {}
+        for name, each in task.said.items():
+            name = "unnamed" if name is None and self._crowd else name
+            regions, rejected = (
+                self._recounted(each.spans, task),
+                self._recounted(each.rejected, task),
             )
-            for name, each in task.said.items()
-        }
-        said = {name: to_tags(each, text, offsets, source, line) for name, each in marked.items()}
+            plain = each.complete and not rejected and plain_tags(regions, text, offsets, Span)
+            if plain:
+                marked[name], said[name] = Annotation(plain[0]), plain[1]
+                continue
+            spans, ruled_out = (placed(own, text, source, line) for own in (regions, rejected))
+            marked[name] = Annotation(spans, each.complete, ruled_out)
+            said[name] = to_tags(marked[name], text, offsets, source, line)
         labels: list[Any] = next(iter(said.values()), []) or [None] * len(offsets)
         if self._crowd:
             labels = [
@@ -162,7 +170,7 @@ class _Prescan:
             ]
         if not said and self._parser.options.labelled:
             source.note(line, _SKIPPED)
-        words = [text[start:end] for start, end in offsets]
+        words = words_at(text, offsets)
         return Record(words, labels, line, text, offsets, None, task.meta, marked, task.controls)
 
     def _offsets(self, task: Document) -> list[tuple[int, int]]:
@@ -170,7 +178,8 @@ class _Prescan:
             task.offsets = offsets_of(task.text, self._parser.options)
         return task.offsets
 
-    def _placed(self, spans: list[Region], task: Document) -> list[Span]:
+    def _recounted(self, spans: list[Region], task: Document) -> list[Region]:
+        """The regions with offsets that count characters."""
         if not spans:
             return []
         if task.unit == "unsure tokens":
@@ -190,7 +199,7 @@ class _Prescan:
             if spans != given:
                 how = "in another way" if self._counting is CHARACTERS else self._counting.name
                 self.source.note(task.line, f"offsets count {how} and are corrected", task.text)
-        return placed(spans, task.text, self.source, task.line)
+        return spans
 
     def _find_aliases(self, groups: set[frozenset[Any]], types: dict[str, set[Any]]) -> None:
         """Sessions with one name are one annotator if they never give the same type of span."""

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from pslearn._common import as_json
@@ -27,6 +28,7 @@ _OWN = ("spans", "answer", "_view_id", "view_id", "versions", "sessions", "_time
 # A session that was given no name is called after the time at which the server started.
 _UNNAMED = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d$")
 _HASH_BYTES = 6  # The page holds numbers as floats, which have 53 bits.
+KEYS = {"_view_id", "answer", "spans", *_NAME_KEYS}
 
 
 def evidence(record: dict[str, Any]) -> Evidence:
@@ -75,7 +77,11 @@ def _add_answer(task: Document, record: dict[str, Any], spans: Any, parser: Reco
         return
     parser.expect(spans or [], list, "the spans")
     annotation = task.said[name] = Annotation(complete=not binary)
-    for span in spans or []:
+    is_plain = answer == "accept" and all(
+        type(span) is dict and "start" in span and "answer" not in span for span in spans or []
+    )
+    annotation.spans = parser.spans(spans or []) if is_plain else []
+    for span in [] if is_plain else spans or []:
         verdict = answer or "accept"
         if isinstance(span, dict) and "answer" in span:  # Binary answers that Prodigy has merged.
             verdict, annotation.complete = span["answer"], False
@@ -142,7 +148,7 @@ class ProdigyWriter(Writer):
         def answer(spans: list[Span], view: str, verdict: str) -> dict[str, Any]:
             objects = as_objects(spans, text)
             for each in objects:
-                each["token_start"] = bisect_right(offsets, each["start"], key=lambda pair: pair[1])
+                each["token_start"] = bisect_right(offsets, each["start"], key=itemgetter(1))
                 each["token_end"] = bisect_left(offsets, (each["end"],)) - 1
             return {"spans": objects, "_view_id": view, "answer": verdict}
 

@@ -3,8 +3,8 @@
 Each record is recognised by its keys, since the first of a file may have no span to go by.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pslearn._common import param
@@ -30,17 +30,25 @@ Objects = Callable[[Source], Iterable[tuple[int, Any]]]
 class Schema(NamedTuple):
     evidence: Callable[[dict[str, Any]], Evidence]
     parse: Callable[[dict[str, Any], RecordParser], Iterable[Record | Document]]
+    # A record that has none of these has no evidence, and need not be looked at.
+    keys: Set[str] = frozenset()
 
 
 SCHEMAS = {
-    "argilla": Schema(argilla.evidence, argilla.parse),
-    "dataturks": Schema(dataturks.evidence, dataturks.parse),
-    "doccano": Schema(doccano.evidence, doccano.parse),
-    "gliner": Schema(token_spans.gliner_evidence, partial(token_spans.parse, inclusive=True)),
+    "argilla": Schema(
+        argilla.evidence, argilla.parse, {"annotation", "annotation_agent", "prediction_agent"}
+    ),
+    "dataturks": Schema(dataturks.evidence, dataturks.parse, {"content"}),
+    "doccano": Schema(doccano.evidence, doccano.parse, doccano.KEYS),
+    "gliner": Schema(
+        token_spans.gliner_evidence, partial(token_spans.parse, inclusive=True), {"tokenized_text"}
+    ),
     "label-studio": Schema(label_studio.evidence, label_studio.parse),
-    "prodigy": Schema(prodigy.evidence, prodigy.parse),
-    "spacy-json": Schema(spacy_json.evidence, spacy_json.parse),
-    "spert": Schema(token_spans.spert_evidence, partial(token_spans.parse, inclusive=False)),
+    "prodigy": Schema(prodigy.evidence, prodigy.parse, prodigy.KEYS),
+    "spacy-json": Schema(spacy_json.evidence, spacy_json.parse, spacy_json.KEYS),
+    "spert": Schema(
+        token_spans.spert_evidence, partial(token_spans.parse, inclusive=False), {"entities"}
+    ),
 }
 
 
@@ -64,14 +72,19 @@ def _entries(parser: RecordParser) -> Iterator[Record | Document]:
         yield from named.parse(record, parser) if named else _recognised(record, parser)
 
 
+@lru_cache(maxsize=256)
+def _possible(keys: tuple[str, ...]) -> list[str]:
+    return [
+        name for name, each in SCHEMAS.items() if not each.keys or not each.keys.isdisjoint(keys)
+    ]
+
+
 def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record | Document]:
-    claims = [schema.evidence(record) for schema in SCHEMAS.values()]
-    most = max(claims)
+    claims = {name: SCHEMAS[name].evidence(record) for name in _possible(tuple(record))}
+    most = max(claims.values())
     if not most:
         return generic.parse(record, parser)
-    if claims.count(most) == 1:
-        return list(SCHEMAS.values())[claims.index(most)].parse(record, parser)
-    tools = [name for name, evidence in zip(SCHEMAS, claims, strict=True) if evidence == most]
+    tools = [name for name, evidence in claims.items() if evidence == most]
     first, *others = (list(SCHEMAS[name].parse(record, parser)) for name in tools)
     if any(list(map(_said, other)) != list(map(_said, first)) for other in others):
         raise parser.error(

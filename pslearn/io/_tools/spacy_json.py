@@ -8,6 +8,7 @@ from pslearn.io._text import offsets_of
 from pslearn.io._tools.parser import Document, RecordParser, is_span_list
 
 _PAIR = "spacy_pair"
+KEYS = {_PAIR, "paragraphs", "ents"}
 
 
 def from_pair(value: list[Any]) -> Any:

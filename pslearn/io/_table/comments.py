@@ -28,7 +28,7 @@ class Comments:
 
     def __init__(self, file: Diagnostics, labels: LabelParser) -> None:
         self._file, self._labels = file, labels
-        self._pairs: dict[str, Any] = {}
+        self.pairs: dict[str, Any] = {}
 
     def take(self, number: int, line: str) -> bool:
         """Keep the line if it has a key and a value, and say whether it had."""
@@ -41,19 +41,17 @@ class Comments:
         elif key == CANDIDATES:
             self._labels.declare(separator=value)
         elif key == "text":
-            self._pairs[key] = value
+            self.pairs[key] = value
         elif key in (WORDS, META) and not isinstance(_parsed(value), dict):
             raise self._file.error(number, f"{show(line)} must hold a JSON object")
         elif key == META:
-            self._pairs.update(_parsed(value))
+            self.pairs.update(_parsed(value))
         else:
-            self._pairs[key] = _parsed(value)
+            self.pairs[key] = _parsed(value)
         return True
 
     def applied(self, record: Record) -> Record:
-        if not self._pairs:
-            return record
-        meta, self._pairs = self._pairs, {}
+        meta, self.pairs = self.pairs, {}
         spelled, text = meta.pop(WORDS, None), meta.pop("text", None)
         if isinstance(spelled, dict):
             for place, item in enumerate(record.items):

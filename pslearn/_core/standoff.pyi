@@ -1,0 +1,26 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+_Offsets = list[tuple[int, int]]
+
+def spans_of(
+    tags: Iterable[object],
+    split_tag: Callable[[object], tuple[str, str]],
+    parts: dict[str, tuple[str, str]],
+    kind: type[_T],
+) -> list[_T]: ...
+def are_strings(values: list[Any]) -> bool: ...
+def looked_up(keys: list[Any], values: dict[Any, _T]) -> list[_T]: ...
+def joined(words: list[str]) -> tuple[str, _Offsets]: ...
+def words_at(text: str, offsets: _Offsets) -> list[str]: ...
+def in_characters(
+    spans: Sequence[tuple[int, int, object]], offsets: _Offsets, kind: type[_T]
+) -> list[_T]: ...
+def plain_regions(given: list[Any], known: dict[Any, Any], kind: type[_T]) -> list[_T] | None: ...
+def plain_tags(
+    regions: Sequence[tuple[int, int, str | None, str | None]],
+    text: str,
+    offsets: _Offsets,
+    kind: type[_T],
+) -> tuple[list[_T], list[str]] | None: ...
