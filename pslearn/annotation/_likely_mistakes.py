@@ -36,7 +36,7 @@ def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: n
     """Labels on whole entities with gaps around them, and next to no "O", teach that all is one.
 
     Labels that are missing at random leave gaps inside entities too, and unlabelled sentences
-    leave none beside them.
+    leave none beside them. Where every word has a field, most spans border on another.
     """
     tags = [split_tag(value) for value in unique.classes]
     if not all(kind or value == "O" for value, (_, kind) in zip(unique.classes, tags, strict=True)):
@@ -54,7 +54,10 @@ def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: n
         > after_gap[opens].sum() * exact[inside].sum() / 2
     ):
         return
-    if (after_gap + before_gap)[is_entity].any() and n_outside < _FEWEST_OUTSIDE * counts.sum():
+    types = np.array([kind for _, kind in tags])
+    n_shared_borders = neighbours[:-2][(types[:, None] != types) | opens].sum()
+    n_gap_borders = (after_gap + before_gap)[is_entity].sum()
+    if n_gap_borders > n_shared_borders and n_outside < _FEWEST_OUTSIDE * counts.sum():
         raise ValueError(
             f"Only entities seem to be labelled: {n_outside:.0f} of the {counts.sum():.0f} labels "
             "can be 'O', and the tokens between entities have none. A model trained so would call "

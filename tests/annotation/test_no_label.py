@@ -166,7 +166,8 @@ def test_labels_on_entities_only_are_refused(text, n_outside, tmp_path):
 
 def test_fields_without_an_outside_may_be_labelled_in_part():
     X, y = [list("abcde")] * 30, [["B-X", "I-X", "I-X", "B-Y", "I-Y"]] * 30
-    for partial in (datasets.hide_labels(y, 0.5), y[:10] + [None] * 20):
+    begun = [*y[1:], ["B-X", "I-X", "I-X", None, None]]
+    for partial in (datasets.hide_labels(y, 0.5), y[:10] + [None] * 20, begun):
         assert SequenceTagger(alpha=0.01).fit(X, partial).predict(X[:1]) == y[:1]
 
 
