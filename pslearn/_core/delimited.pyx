@@ -89,7 +89,7 @@ cdef class Splitter:
         cdef Py_ssize_t k, first = self.number, end = self.cut() if first > self.top else -1
         if end < 0:
             return first, self.line()
-        cdef list columns = [[] for k in range(self.wanted.shape[0])]
+        cdef list columns = [[] for _ in range(self.wanted.shape[0])]
         while end >= 0:
             for k in range(self.wanted.shape[0]):
                 (<list>columns[k]).append(self.cell(self.wanted[k]))

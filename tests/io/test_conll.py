@@ -250,6 +250,16 @@ def test_a_broken_conllu_line_is_an_error(line):
         read(UD + line)
 
 
+@pytest.mark.parametrize("cell", ['"{}"', "no. {}"])
+def test_conllu_with_spoilt_ids_is_not_read_as_other_columns(cell):
+    rows = [
+        (cell.format(1), "a"),
+        *((cell.format(i) if '"' in cell else str(i), "b") for i in (2, 3)),
+    ]
+    with pytest.raises(FormatError, match=r"no CoNLL-U line|should follow"):
+        read(conllu(*rows))
+
+
 def test_crfsuite_weights_and_escapes_follow_its_manual():
     text = "B\tw=a\\:b\tw|p=\\\\\nO\tx:0.5\tx:-2\tbias\n\n\tw=c\n"
     items = [[["w=a:b", "w|p=\\"], {"x": -1.5, "bias": 1.0}], [["w=c"]]]

@@ -190,6 +190,12 @@ def test_a_repeated_key_is_found_among_records_of_many_tokens(twice):
         read(line * 2 + line.replace(twice.split()[-1], twice, 1))
 
 
+@pytest.mark.parametrize("above", ["// exported today", "```json"])
+def test_a_line_that_is_no_json_is_named(above):
+    with pytest.raises(FormatError, match=f"line 1: this is not valid JSON.*{above}"):
+        read(f"{above}\n" + lines(SAME["tokens and labels"]))
+
+
 def test_a_list_cut_short_is_an_error():
     with pytest.raises(FormatError, match="no closing"):
         read(json.dumps([SAME["doccano"]] * 2)[:-1])

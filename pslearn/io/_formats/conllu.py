@@ -27,8 +27,9 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
     if any(_DECLARATION.match(line) for line in sample[:3]):
         return Evidence.SIGNATURE
     rows = [_split(line[:2000]) for line in sample[:100] if line.strip() and line[0] != "#"]
-    ids = [row[0] for row in rows if len(row) == len(_NAMES) and _ID.fullmatch(row[0])]
-    if 2 * len(ids) > len(rows) and re.split("[-.]", ids[0])[0] in ("0", "1"):
+    ids = [row[0].strip('"') for row in rows if len(row) == len(_NAMES)]
+    ids = list(filter(_ID.fullmatch, ids))
+    if 2 * len(ids) > len(rows) and not {"1", "2"}.isdisjoint(ids):
         return Evidence.SYNTAX
     is_named = source.suffix in (".conllu", ".conllup")
     return Evidence.SYNTAX if is_named and ids else Evidence(is_named)

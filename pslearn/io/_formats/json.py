@@ -19,6 +19,7 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _OPENING = re.compile(
     r'\s*+(?:\{\s*+["}]|\[{9}|\[\s*+(?:\{\s*+["}]|\[\s*+"|"(?:[^"\\]|\\.)*+"\s*+,\s*+\{))'
 )
+_RECORD = re.compile(r'\[?\{"\w+": ?["\[{0-9].*\}[],]?$')
 _decode = json.JSONDecoder(object_pairs_hook=unique_keys).raw_decode
 
 
@@ -26,8 +27,12 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
     text = "\n".join(source.sample[:10]).lstrip() or "".join(source.sample)
     if _OPENING.match(text):
         return Evidence.SIGNATURE
+    # Records below a line that is no JSON get this format's error, and not another reading.
+    has_records = any(map(_RECORD.match, source.sample[:10]))
     is_named = source.suffix in (".json", ".jsonl", ".ndjson") and text.lstrip()[:1] in "[{"
-    return Evidence.SYNTAX if is_named and "\t" not in text[:100] else Evidence.NONE
+    return (
+        Evidence.SYNTAX if has_records or (is_named and "\t" not in text[:100]) else Evidence.NONE
+    )
 
 
 def values(source: Source) -> Iterator[tuple[int, Any]]:

@@ -216,9 +216,9 @@ def _other_than_words(
         reader = wording("labels_from_intervals", "train --intervals")
         times = "numbers or times (" + reader + " reads a table of intervals)"
         return times if rise or not are_symbols else None
-    if layout.last.has_tags:
+    if layout.last.has_tags and not any(" " in label for label in layout.last.seen):
         return None
-    if not is_named and Profile(words[:100], options).has_tags:
+    if not is_named and not layout.last.has_tags and Profile(words[:100], options).has_tags:
         return "tags"
     if sum(bool(_MARKUP.match(word)) for word in words) > MOSTLY * len(words):
         return "XML or HTML"
