@@ -81,7 +81,7 @@ class Tagger:
             self.classes_ = index["classes"]
             require(self.classes_.ndim == 1, "the classes")
             labels = self.classes_.astype(object).tolist()
-            self._words = WordTagger.from_index(index, archive.weights().whole, labels)
+            self._words = WordTagger.from_index(index, archive.weight_rows, labels)
             self._tokenizer = Tokenizer.from_state(index["tokenizer"])
             self._reader = span_reader(labels, len(labels))
 

@@ -133,7 +133,7 @@ def test_a_damaged_file_is_refused(saved, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "key", ["templates", "n_features", "pairwise", "temperature", "used", "keys", "classes"]
+    "key", ["templates", "n_rows", "pairwise", "temperature", "used", "keys", "classes"]
 )
 @pytest.mark.parametrize("wrong", [None, -1, "x", np.zeros(0, np.uint8), np.zeros(1, np.uint64)])
 def test_an_index_that_does_not_fit_is_refused(saved, tmp_path, key, wrong):

@@ -136,18 +136,13 @@ int table_load(Table *table, const uint8_t *names, size_t length) {
     return 0;
 }
 
-int table_load_keys(Table *table, const uint64_t *keys, size_t count, const uint8_t *used,
-                    int32_t size) {
-    size_t k = 0;
+int table_load_keys(Table *table, const uint64_t *keys, size_t count) {
     if (table_reserve(table, count)) return NO_MEMORY;
-    table->size = size;
-    for (int32_t id = 0; id < size; id++) {
-        if (!(used[id / 8] >> (7 - id % 8) & 1)) continue;
-        if (k == count) return MALFORMED;
+    for (size_t k = 0; k < count; k++) {
         if (k + LOADED_TOGETHER < count) table_prefetch(table, keys[k + LOADED_TOGETHER]);
-        place(table->slots, table->mask, keys[k++], id);
+        place(table->slots, table->mask, keys[k], table->size++);
     }
-    return k == count ? 0 : MALFORMED;
+    return 0;
 }
 
 /* Walks back from the end, so that the cost follows the number of new names. */

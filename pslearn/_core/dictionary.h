@@ -56,10 +56,8 @@ int table_copy(Table *to, const Table *from);
 int32_t table_add(Table *table, uint64_t key, const uint8_t *name, size_t length);
 /* Add names as `Table.names` holds them. MALFORMED if one repeats or is cut short. */
 int table_load(Table *table, const uint8_t *names, size_t length);
-/* Fill an empty table with `size` ids and no names, only to look keys up. The ids whose bit is set
- * in `used`, most significant first, have these keys. MALFORMED if they are not as many. */
-int table_load_keys(Table *table, const uint64_t *keys, size_t count, const uint8_t *used,
-                    int32_t size);
+/* Fill an empty table with keys that have no names. */
+int table_load_keys(Table *table, const uint64_t *keys, size_t count);
 /* Renumber the names from id `first` on, dropping those whose `keep[id - first]` is zero. */
 void table_prune(Table *table, int32_t first, const uint8_t *keep);
 void table_keys(const Table *table, int32_t first, uint64_t *keys);

@@ -55,7 +55,7 @@ cdef extern from "extract.h":
     int32_t table_find(const Table *, uint64_t) noexcept nogil
     int32_t table_add(Table *, uint64_t, const uint8_t *, size_t)
     int table_load(Table *, const uint8_t *, size_t)
-    int table_load_keys(Table *, const uint64_t *, size_t, const uint8_t *, int32_t)
+    int table_load_keys(Table *, const uint64_t *, size_t)
     void table_prune(Table *, int32_t, const uint8_t *)
     void table_keys(const Table *, int32_t, uint64_t *)
     void table_free(Table *)

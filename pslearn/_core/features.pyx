@@ -116,14 +116,11 @@ cdef class Dictionary:
         if status == MALFORMED:
             raise ValueError("the feature names are cut short or repeat")
 
-    def load_keys(self, const uint64_t[::1] keys, const uint8_t[::1] used, int32_t size):
-        """Take ``size`` ids and no names. Those whose bit is set in ``used`` have these keys."""
-        if len(self) or not 0 <= size <= 8 * used.shape[0]:
-            raise ValueError("the keys need an empty dictionary, and a bit for each id")
-        cdef int status = table_load_keys(&self.table, &keys[0], len(keys), &used[0], size)
-        check(status)
-        if status == MALFORMED:
-            raise ValueError("the features' keys are too few or too many")
+    def load_keys(self, const uint64_t[::1] keys not None):
+        """Give these keys the ids from 0 on, and keep no names. It is only to look features up."""
+        if len(self):
+            raise ValueError("the dictionary must be empty")
+        check(table_load_keys(&self.table, &keys[0], len(keys)))
 
     @property
     def is_hashed(self):

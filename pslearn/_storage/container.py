@@ -13,13 +13,13 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
 from pslearn._legacy import format1
 from pslearn._storage.codec import DTYPES, decode, encode, given_code, label_array, part_names
-from pslearn._storage.parts import build, require
+from pslearn._storage.parts import build
 from pslearn._storage.weight_rows import WeightRows, index_of_weights, read_weight_rows
 
 MAGIC = b"\x89PSL\r\n\x1a\n"
@@ -167,18 +167,22 @@ class Archive:
         with refusing(self.path, self._kind):
             return part_names(self._contents["state"])
 
-    def weights(self) -> WeightRows:
-        """Those of a model, if they are a matrix."""
+    def weight_rows(self, kept: np.ndarray) -> np.ndarray:
+        """Of a model's matrix of weights, the padded rows for which ``kept`` is true."""
         with refusing(self.path, self._kind):
-            require(self._weights is not None, "the weights")
-            return cast(WeightRows, self[cast(int, self._weights)])
+            if self._weights is None:
+                raise ValueError("its weights are no matrix")
+            return self._weight_rows(self._contents["arrays"][self._weights], kept).whole
+
+    def _weight_rows(self, entry: dict[str, Any], kept: np.ndarray | None = None) -> WeightRows:
+        begin = self._start + entry["offset"]
+        return read_weight_rows(lambda at, count: self._fetch(begin + at, count), entry, kept)
 
     def __getitem__(self, index: int) -> np.ndarray:
         entry = self._contents["arrays"][index]
-        begin = self._start + entry["offset"]
         if index == self._weights:
-            return read_weight_rows(lambda at, count: self._fetch(begin + at, count), entry)
-        return _expanded(self._fetch(begin, entry["bytes"]), entry)
+            return self._weight_rows(entry)
+        return _expanded(self._fetch(self._start + entry["offset"], entry["bytes"]), entry)
 
 
 @contextlib.contextmanager

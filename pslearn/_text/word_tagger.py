@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pslearn._common import thread_map
 from pslearn._core.chain import ChainOracle
 from pslearn._core.features import Dictionary
-from pslearn._core.oracle import Oracle
+from pslearn._core.oracle import Oracle, padded_width
 from pslearn._core.tokens import Tokens
 from pslearn._core.word_decoder import WordDecoder
 from pslearn._text.raw_text import Decided
@@ -104,27 +104,31 @@ class WordTagger:
         """
         if not self._is_plain or len(self.labels) > self.n_classes:
             return None
-        n_features = len(self._dictionary)
-        state = {"templates": self._templates.lines, "n_features": n_features}
-        state |= {"pairwise": self._pairwise[:, : self.n_classes], "temperature": self._temperature}
-        if self._dictionary.is_hashed:
-            return state
-        is_used = self._weights[1:].any(axis=1)
-        return state | {"used": np.packbits(is_used), "keys": self._dictionary.keys(0)[is_used]}
+        used = np.ones(len(self._weights), bool)
+        state = {"templates": self._templates.lines, "temperature": self._temperature}
+        if not self._dictionary.is_hashed:
+            used[1:] = self._weights[1:].any(axis=1)
+            state["keys"] = self._dictionary.keys(0)[used[1:]]
+        pairwise = self._pairwise[:, : self.n_classes]
+        return state | {"pairwise": pairwise, "n_rows": len(used), "used": np.packbits(used)}
 
     @classmethod
-    def from_index(cls, index: dict[str, Any], rows: Table, labels: list[Any]) -> Self:
-        """``rows`` are all the model's weights, padded. They end with the bias and the features."""
-        n_features, k = index["n_features"], len(labels)
-        if not (rows.shape[0] == k + 3 + n_features and 0 < index["temperature"] < np.inf):
-            raise ValueError("the index of its words does not fit its weights")
-        dictionary = Dictionary(0 if "keys" in index else n_features)
+    def from_index(
+        cls, index: dict[str, Any], rows_of: Callable[[NDArray[np.bool_]], Table], labels: list[Any]
+    ) -> Self:
+        """``rows_of`` gives marked rows of the model's weights, which start with the chain's."""
+        k, used = len(labels), np.unpackbits(index["used"]).view(bool)[: index["n_rows"]]
+        rows = rows_of(np.append(np.zeros(k + 2, bool), used))
+        dictionary = Dictionary(0 if "keys" in index else len(rows) - 1)
         if "keys" in index:
-            dictionary.load_keys(index["keys"], index["used"], n_features)
-        transitions = np.zeros((k + 2, rows.shape[1]), np.float32)
-        transitions[:, :k] = index["pairwise"].reshape(k + 2, k)
-        templates, temperature = Templates(index["templates"]), index["temperature"]
-        return cls(dictionary, templates, rows[k + 2 :], transitions, temperature, labels, k)
+            dictionary.load_keys(index["keys"])
+        fits = rows.shape == (1 + len(dictionary), padded_width(k))
+        if not (fits and 0 < index["temperature"] < np.inf):
+            raise ValueError("the index of its words does not fit its weights")
+        pairwise = np.zeros((k + 2, padded_width(k)), np.float32)
+        pairwise[:, :k] = index["pairwise"].reshape(k + 2, k)
+        templates = Templates(index["templates"])
+        return cls(dictionary, templates, rows, pairwise, index["temperature"], labels, k)
 
 
 def _plain_oracles(n_states: int) -> tuple[Oracle, Oracle]:
