@@ -51,13 +51,14 @@ def from_raw_text(corpus, quick):
     from pslearn.io import tokenize
 
     X, y, X_test, y_test = load(corpus, quick, strings=False)
-    tagger = SequenceTagger().fit(X, y)
+    tagger, corpus_code = SequenceTagger().fit(X, y), {"English": "en", "Spanish": "es"}[corpus]
     remembered, calibration = span_scores(tagger, X_test, y_test)
     return {
         "tokens": f1(y_test, tagger.predict(X_test)),
         "remembered": remembered,
         "built-in": span_scores(tagger, X_test, y_test, tokenizer=tokenize)[0],
         "paragraphs": span_scores(tagger, X_test, y_test, per_line=10)[0],
+        "split": span_scores(tagger, X_test, y_test, per_line=10, language=corpus_code)[0],
         "calibration": calibration,
     }
 
@@ -74,11 +75,12 @@ def raw_text(bench):
         "`predict_spans`": "remembered",
         "with the built-in tokenizer": "built-in",
         "with ten sentences a line": "paragraphs",
+        "and `language=`": "split",
         "Calibration error, %": "calibration",
     }
     rows = []
     for corpus in ["English"] if bench.quick else ["English", "Spanish"]:
-        result = bench.run(from_raw_text, corpus=corpus, quick=bench.quick)
+        result = bench.run(from_raw_text, needs="sentencex", corpus=corpus, quick=bench.quick)
         rows.append([corpus, *(result[key] for key in columns.values())])
     yield Table(["Corpus", *columns], rows)
 

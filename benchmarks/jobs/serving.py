@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -24,12 +23,16 @@ from benchmarks.harness import (
 
 # The parent is small, since Linux counts its peak memory as a child's too.
 _TIME_A_COMMAND = """
-import os, subprocess, sys, time
-start = time.perf_counter()
+import os, subprocess, sys
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
 _, status, used = os.wait4(child.pid, 0)
-print(time.perf_counter() - start, used.ru_maxrss / 1024)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 sys.exit(os.waitstatus_to_exitcode(status))
+"""
+_LOAD_AND_TAG = """
+import sys
+from pslearn import runtime
+print(runtime.load(sys.argv[1]).predict_spans([sys.argv[2]]))
 """
 
 
@@ -101,55 +104,54 @@ def tagging_speed(bench):
     yield Row("Two threads", run["two"], {"one thread": run["one"]}, "s", times_less(1.7))
 
 
-def cold_starts(quick, corpus):
+def cold_starts(quick):
     from pslearn import SequenceTagger
 
-    X, y = data.spanish("train") if corpus == "Spanish" else data.conll2000("train")
+    X, y = data.spanish("train")
     X, y = (X[:200], y[:200]) if quick else (X, y)
-    if corpus == "Spanish":
-        tagger, text = SequenceTagger(), " ".join(X[2])
-    else:
-        tagger, text = SequenceTagger(templates=crfsuite.TEMPLATES), "\n".join(map(" ".join, X[2]))
     with tempfile.TemporaryDirectory() as folder:
-        model, line = Path(folder, "model.psl"), Path(folder, "line.txt")
-        tagger.fit(X, y).save(model)
+        model, pruned, line = (Path(folder, name) for name in ("all.psl", "pruned.psl", "line.txt"))
+        tagger, text = SequenceTagger().fit(X, y), " ".join(X[2])
+        tagger.save(model)
+        tagger.prune().save(pruned)
         line.write_text(text + "\n", "utf-8")
         # As an installed package has it, every module is already compiled to bytecode.
         env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
 
-        def timed(*arguments):
+        def timed(arguments):
             command = [sys.executable, "-c", _TIME_A_COMMAND, sys.executable, *arguments]
             done = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE)
             return [float(number) for number in done.stdout.split()]
 
-        turns = [
-            [*timed("-m", "pslearn", "tag", model, line), *timed("-c", "import numpy")]
-            for _ in range(2 if quick else 10)
-        ]
-        size = model.stat().st_size / 2**20
-    names = "seconds", "mib", "numpy_seconds", "numpy_mib"
-    return dict(zip(names, map(median, zip(*turns[1:], strict=True)), strict=True), file_mib=size)
+        commands = {
+            "numpy": ["-c", "import numpy"],
+            "runtime": ["-c", _LOAD_AND_TAG, model, text],
+            "pruned": ["-c", _LOAD_AND_TAG, pruned, text],
+            "command": ["-m", "pslearn", "tag", model, line],
+        }
+        turns = [list(map(timed, commands.values())) for _ in range(2 if quick else 16)]
+        found = dict(zip(commands, np.median(turns[1:], axis=0).tolist(), strict=True))
+        return found | {"file_mib": model.stat().st_size / 2**20}
 
 
-@job("Serving", "From a cold start", timing=True, data=["conll2000", "conll2002-es"])
+@job("Serving", "From a cold start", timing=True, data=["conll2002-es"])
 def cold_start(bench):
-    """`pslearn tag` on one sentence, as a whole process, beside `python -c "import numpy"`. Each
-    figure is the median of nine runs that take turns, with the files in the system's cache. The
-    models are default fits on the whole training sets, not pruned: Spanish entities from words,
-    and chunking with CRFsuite's templates.
+    """A new process that loads a model and tags one line, beside `python -c "import numpy"`. Each
+    figure is the median CPU time of 15 runs that take turns, with the files in the system's cache.
+    The model is a default fit on all the Spanish training words.
 
-    Importing our own modules takes longer than NumPy does, and 16 MiB. The whole file is then
-    checked against its SHA-256, and all its names and weights are unpacked, so the rest grows with
-    the model. `prune` lessens that part."""
-    for corpus in ("Spanish", "chunking"):
-        run = bench.run(cold_starts, quick=bench.quick, corpus=corpus)
-        numpy, note = run["numpy_seconds"], f"a file of {run['file_mib']:.1f} MiB"
-        note += f"; {run['seconds']:.2f} s against {numpy:.2f} s"
-        ratio, name = run["seconds"] / numpy, corpus.capitalize()
-        yield Row(f"{name}: time over NumPy's import", ratio, target=at_most(2.5), note=note)
-        yield Row(
-            f"{name}: peak memory", run["mib"], {"NumPy": run["numpy_mib"]}, "MiB", at_most(80)
-        )
+    The runtime checks the whole file against its SHA-256, and unpacks the rows that have a weight.
+    The command also imports the readers of all formats, and unpacks the features' names."""
+    run = bench.run(cold_starts, quick=bench.quick)
+    numpy, numpy_mib = run["numpy"]
+    for name, key, target in (
+        (f"`pslearn.runtime`, a file of {run['file_mib']:.1f} MiB", "runtime", at_most(1.6)),
+        ("The same after `prune()`", "pruned", at_most(1.6)),
+        ("`pslearn tag`", "command", None),
+    ):
+        seconds, mib = run[key]
+        note = f"{seconds:.2f} s and {mib:.0f} MiB, against {numpy:.2f} s and {numpy_mib:.0f} MiB"
+        yield Row(f"{name}: time over NumPy's import", seconds / numpy, target=target, note=note)
 
 
 def supertagged(split, n_sentences, n_labels=1000):

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -13,8 +12,8 @@ def total_memory() -> float:
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     for path in _CONTAINER_LIMITS:
-        with suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
+        with suppress(ValueError, OSError), open(path) as file:
+            limits.append(int(file.read()))
     with suppress(ImportError):
         import resource
 
