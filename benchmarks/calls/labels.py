@@ -210,6 +210,21 @@ def recordings(n):
         "listing the runs",
         lambda: _runs(labels),
     )
+    samples = rng.normal(size=(n, 3))
+    features = signals.window_features(samples)
+    yield (
+        "signals.window_features",
+        lambda: signals.window_features(samples),
+        "summing down its result",
+        lambda: features.cumsum(axis=0),
+    )
+    windows = signals.WindowStream(3)
+    yield (
+        "signals.WindowStream",
+        lambda: windows.push(samples),
+        "summing down its result",
+        lambda: features[:, :51].cumsum(axis=0),
+    )
     noise = "drawing normal features", lambda: rng.normal(size=(n, 8)).tolist()
     yield "datasets.make_recordings", lambda: datasets.make_recordings(n // 100, 100), *noise
     yield "datasets.make_chain", lambda: datasets.make_chain(n // 10), *noise

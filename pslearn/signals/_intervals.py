@@ -160,9 +160,11 @@ def intervals_on(
 ) -> list[Interval]:
     by_class = _marginals_by_class(marginals, classes, len(frames))
     intervals, stop = [], 0
-    for label, run in groupby(None if is_blank(label) else label for label in frames):
+    if not set(map(type, frames)) <= {int, str, type(None)}:
+        frames = [None if is_blank(label) else label for label in frames]
+    for label, run in groupby(frames):
         first, stop = stop, stop + len(list(run))
-        if label is None or label == background:
+        if is_blank(label) or label == background:
             continue
         known = by_class and label in by_class  # a reject is no class
         confidence = float(by_class[label][first:stop].mean()) if known else None

@@ -66,7 +66,7 @@ def read_recording(
 ) -> Recording:
     """Without ``channels``, every column of numbers is one, but times, labels and a row count."""
     name = str(getattr(file, "name", file))
-    stripped = ((n, [cell.strip() for cell in cells]) for n, cells in table_rows(file, **reading))
+    stripped = ((n, list(map(str.strip, cells))) for n, cells in table_rows(file, **reading))
     rows: Iterator[_Row] = ((line, cells) for line, cells in stripped if any(cells))
     names, top = _split_header(name, list(islice(rows, _TOP_ROWS)), header)
     clock = _time_place(name, names, top[0][1], time_column)

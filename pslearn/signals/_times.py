@@ -26,6 +26,7 @@ _Time = tuple[Kind, float, tzinfo | None]
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d))?(?:[.,](\d+))?(?:\s*([ap])\.?m\.?)?"
 _DURATION = re.compile(rf"(?:(\d+) days?,? )?{_CLOCK}", re.IGNORECASE)
 _DATED = re.compile(rf"(.+?)(?:,?[ T]+({_CLOCK})\s*(Z|UTC|[-+]\d\d:?\d\d)?)?", re.IGNORECASE)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d{1,9})?")
 _TYPESET = str.maketrans("−", "-", "\xa0\u202f")
 _POINT_GROUPED = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+,\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -50,6 +51,8 @@ def readings(column: Any, place: Callable[[int], str]) -> list[Times]:
     if (typed := _typed(column)) is not None:
         return [typed]
     values, failures = list(column), []
+    if (typed := _typed(_as_array(values))) is not None:
+        return [typed]
     found: list[list[_Time]] = []
     for swapped in (False, True)[: 1 + any(isinstance(value, str) for value in values)]:
         read: list[_Time] = []
@@ -91,6 +94,20 @@ def number(text: str, swapped: bool = False) -> float:
 def is_doubtful(text: str) -> bool:
     """Whether this is a number such as 1,250."""
     return text.count(",") == 1 and "." not in text and bool(_GROUPED.fullmatch(text))
+
+
+def _as_array(values: list[Any]) -> NDArray[Any] | None:
+    """NumPy reads the commonest columns, of plain numbers or ISO datetimes, ten times as fast."""
+    kinds = set(map(type, values))
+    if kinds <= {int, float}:
+        return np.array(values)
+    if kinds == {str}:
+        for kind in (int, float):
+            with suppress(ValueError):
+                return np.array(list(map(kind, values)))
+        with suppress(ValueError):
+            return np.array(values, "datetime64") if all(map(_ISO.fullmatch, values)) else None
+    return None
 
 
 def _typed(column: Any) -> Times | None:
