@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._core.standoff import spans_of
+from pslearn._core.standoff import are_strings, spans_of
 from pslearn._text.spans import Span
 
 SCHEMES = ("IOB1", "IOB2", "BIOES", "BILOU")
@@ -179,6 +179,10 @@ def convert(tags: Sequence[Any], scheme: str, source: str = "IOB2") -> list[Any]
     """
     _check_scheme(scheme)
     _check_scheme(source)
+    if are_strings(tags := list(tags)):
+        spans = to_spans(tags)
+        if sum(end - start for start, end, _ in spans) + tags.count("O") == len(tags):
+            return list(from_spans(spans, len(tags), scheme))
     known = [_OUTSIDE, *(split_tag(t) if isinstance(t, str) else None for t in tags), _OUTSIDE]
     converted: list[Any] = []
     for position, label in enumerate(tags):

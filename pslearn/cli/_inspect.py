@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from pslearn._storage import ABSENT, CRFSUITE_MAGIC, MAGIC
-from pslearn.cli import _arff_commands
 from pslearn.cli._input import Input
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import aligned, as_json, safe
-from pslearn.estimators import CODE, read
 
 
 def run(arguments: Namespace) -> None:
@@ -29,6 +27,8 @@ def _is_model(path: str) -> bool:
 def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
     with Input(arguments.file, arguments) as file:
         if file.format == "arff":
+            from pslearn.cli import _arff_commands
+
             facts = _arff_commands.facts(file, *file.table())
             return facts, _arff_commands.lines(facts)
         summary = Summary()
@@ -39,6 +39,8 @@ def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
 
 def _model(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
+    from pslearn.estimators import CODE, read  # which a file of examples need not wait for
+
     estimator, notes = read(arguments.file, **dict.fromkeys(CODE, ABSENT))
     model, takes_structure = estimator._model, hasattr(estimator, "structure")
     weights = model.weights

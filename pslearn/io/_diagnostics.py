@@ -3,10 +3,9 @@
 import contextlib
 import reprlib
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from pslearn._common import warn
+from pslearn._common import param, warn
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
@@ -45,11 +44,15 @@ class Diagnostics:
         self.name = name if name.isprintable() else repr(name)
         self.unit = unit
         self._first: dict[str, str] = {}
+        self._options: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
 
-    def error(self, line: int | None, message: str) -> FormatError:
+    def error(
+        self, line: int | None, message: str, option: str = "", choices: Iterable[object] = ()
+    ) -> FormatError:
+        """`option` is the parameter that settles it, and `choices` are values that it can take."""
         place = "" if line is None else f", {self.unit} {line}"
-        return FormatError(f"{self.name}{place}: " + message)
+        return FormatError(f"{self.name}{place}: " + message + _remedy(option, list(choices)))
 
     @contextlib.contextmanager
     def damaged(self, what: str) -> Iterator[None]:
@@ -61,14 +64,14 @@ class Diagnostics:
         except Exception as error:
             raise self.error(None, f"this is no whole {what} ({show(str(error))})") from None
 
-    def note(self, line: int | None, kind: str, example: Any = None) -> None:
+    def note(self, line: int | None, kind: str, example: object = None, option: str = "") -> None:
         """Count one doubtful thing. Each kind becomes one warning, which shows its first case."""
         self._counts[kind] += 1
         if kind not in self._first:
             parts = [] if line is None else [f"{self.unit} {line}"]
             if example is not None:
                 parts.append(show(example))
-            self._first[kind] = ": ".join(parts)
+            self._first[kind], self._options[kind] = ": ".join(parts), option
 
     def dismiss(self, *kinds: str) -> None:
         """Forget doubts that do not apply to what was done with the file."""
@@ -78,6 +81,7 @@ class Diagnostics:
     def adopt(self, other: "Diagnostics") -> None:
         """Take over the doubts of a file that is part of this one."""
         self._counts.update(other._counts)
+        self._options |= other._options
         for kind, first in other._first.items():
             self._first.setdefault(kind, f"{other.name}, {first}".removesuffix(", "))
 
@@ -85,6 +89,12 @@ class Diagnostics:
         for kind, first in self._first.items():
             count = self._counts[kind]
             cases = first if count == 1 else f"{count:,} times, first at {first}"
-            warn(f"{self.name}: " + kind + f" ({cases})" * bool(first), FormatWarning)
+            message = f"{self.name}: " + kind + _remedy(self._options[kind], [])
+            warn(message + f" ({cases})" * bool(first), FormatWarning)
         self._first.clear()
         self._counts.clear()
+
+
+def _remedy(option: str, choices: list[object]) -> str:
+    among = f" to one of {show(choices)}" * bool(choices)
+    return option and "; set " + param(option) + among

@@ -14,6 +14,7 @@ from pslearn.io._source import Source
 
 MAX_LABELS = 1 << 16
 MAX_LABEL_LENGTH = 1000
+_NAMES = param("label_names", python="label_names")
 # How tools spell "no label". They are only missing where the user or the format says so.
 BLANKS = frozenset(["", "_", "-", "?", "-1", "-100", "*"])
 
@@ -68,11 +69,8 @@ class LabelParser:
     def one(self, cell: Any, line: int) -> Any:
         if cell not in self._known:
             if len(self._known) > MAX_LABELS:
-                raise self._source.error(
-                    line,
-                    f"the file is over the limit of {MAX_LABELS:,} different labels at "
-                    f"{show(cell)}; check that " + param("label_column") + " points at the labels",
-                )
+                message = f"the file is over the limit of {MAX_LABELS:,} different labels"
+                raise self._source.error(line, message, "label_column")
             self._known[cell] = self._convert(cell, line)
         return self._known[cell]
 
@@ -88,23 +86,15 @@ class LabelParser:
         """Return one label, stripped and renamed."""
         if isinstance(cell, str):
             if len(cell) > MAX_LABEL_LENGTH:
-                raise self._source.error(
-                    line,
-                    f"the label {show(cell)} is over the limit of {MAX_LABEL_LENGTH:,}"
-                    " characters; check that " + param("label_column") + " points at the labels",
-                )
+                message = f"{show(cell)} is over a label's limit of {MAX_LABEL_LENGTH:,} characters"
+                raise self._source.error(line, message, "label_column")
             cell = unicodedata.normalize("NFC", cell.strip())
         if self._names is None or str(cell) in self.missing:
             return cell
         if str(cell) in self._names:
             return self._names[str(cell)]
         if cell not in self._names.values():
-            raise self._source.error(
-                line,
-                f"the label {show(cell)} is not in "
-                + param("label_names", python="label_names")
-                + "; add it there",
-            )
+            raise self._source.error(line, f"the label {show(cell)} is not in " + _NAMES)
         return cell
 
     def finish(self) -> None:
@@ -122,14 +112,10 @@ class LabelParser:
             if twin != label:
                 kind = "labels that differ only in case or spelling are kept apart"
                 self._source.note(line, kind, (twin, label))
-            elif len(parts) > 1 and all(is_tag(part) or part in texts for part in parts):
-                if not any("=" in part for part in parts):
-                    kind = (
-                        "labels with | are kept whole; set "
-                        + param("candidates", "|")
-                        + " to split them"
-                    )
-                    self._source.note(line, kind, label)
+            elif (
+                len(parts) > 1 and "=" not in label and all(is_tag(x) or x in texts for x in parts)
+            ):
+                self._source.note(line, "labels with | are kept whole", label, "candidates")
             elif " " in label and all(map(is_tag, label.split())):
                 self._source.note(line, "a label is several tags, and is kept whole", label)
             elif mostly_tags and not is_tag(label) and label not in expected:
@@ -137,12 +123,8 @@ class LabelParser:
 
     def _convert(self, cell: Any, line: int) -> Any:
         if (spelled := str(cell).strip()) in self._unscored and spelled not in self.missing:
-            kind = (
-                "a label that the model lacks is read as missing; set "
-                + param("missing_label")
-                + " to say so"
-            )
-            self._source.note(line, kind, cell)
+            kind = "a label that the model lacks is read as missing"
+            self._source.note(line, kind, cell, "missing_label")
             return None
         parts = [cell]
         if self._separator and isinstance(cell, str) and cell.strip() not in self.missing:
@@ -163,10 +145,7 @@ def _names_by_number(names: Any) -> dict[str, Any] | None:
     if not isinstance(names, Mapping) or not all(
         isinstance(name, str | int) for name in names.values()
     ):
-        raise ValueError(
-            param("label_names", python="label_names")
-            + f" is a list or a dict of names, not {show(names)}"
-        )
+        raise ValueError(_NAMES + f" is a list or a dict of names, not {show(names)}")
     if all(isinstance(key, str) and isinstance(value, int) for key, value in names.items()):
         return {str(number): name for name, number in names.items()}
     return {str(key): name for key, name in names.items()}

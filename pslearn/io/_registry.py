@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pslearn._common import param
 from pslearn.io import _literals
 from pslearn.io._diagnostics import show
 from pslearn.io._formats import (
@@ -15,6 +14,7 @@ from pslearn.io._formats import (
     arff,
     brat,
     conll,
+    conll_writer,
     conllu,
     crfsuite,
     csv,
@@ -36,8 +36,9 @@ from pslearn.io._writer import Writer
 
 
 class Format(NamedTuple):
-    evidence: Callable[[Source, ReadOptions], Evidence]
     read: Callable[[Source, ReadOptions], Iterator[Record]]
+    # Without any, a file is only read so when asked for, or when its first bytes say so.
+    evidence: Callable[[Source, ReadOptions], Evidence] = lambda source, options: Evidence.NONE
     at_most: Evidence = Evidence.SIGNATURE
     # Both files, of a format that has two.
     pair: Callable[[Source], Sequence[Any] | None] = lambda source: None
@@ -49,25 +50,25 @@ def read_records(source: Source, options: ReadOptions) -> Iterator[Record]:
 
 # In order of the most evidence that each can find, so that the surest are asked first.
 FORMATS = {
-    "excel": Format(excel.evidence, partial(archive.read, read_any=read_records)),
-    "zip": Format(archive.evidence, partial(archive.read, read_any=read_records)),
-    "parquet": Format(parquet.evidence, parquet.read),
-    "spacy": Format(docbin.evidence, docbin.read),
-    "json": Format(json.evidence, partial(read_objects, objects=json.values)),
-    "python": Format(_literals.evidence, partial(read_objects, objects=_literals.values)),
-    "arff": Format(arff.evidence, arff.refuse),
-    "webanno": Format(webanno.evidence, webanno.read),
-    "conllu": Format(conllu.evidence, conllu.read),
-    "brat": Format(brat.evidence, brat.read, pair=brat.pair),
-    "line-pairs": Format(line_pairs.evidence, line_pairs.read, pair=line_pairs.pair),
-    "word-tag": Format(word_tag.evidence, word_tag.read, Evidence.SYNTAX),
-    "csv": Format(csv.evidence, csv.read, Evidence.LAYOUT),
-    "crfsuite": Format(crfsuite.evidence, crfsuite.read, Evidence.LAYOUT),
-    "conll": Format(conll.evidence, conll.read, Evidence.LABELS),
-    "text": Format(text.evidence, text.read, Evidence.NONE),
+    "excel": Format(partial(archive.read, read_any=read_records)),
+    "zip": Format(partial(archive.read, read_any=read_records)),
+    "parquet": Format(parquet.read),
+    "spacy": Format(docbin.read),
+    "json": Format(partial(read_objects, objects=json.values), json.evidence),
+    "python": Format(partial(read_objects, objects=_literals.values), _literals.evidence),
+    "arff": Format(arff.refuse, arff.evidence),
+    "webanno": Format(webanno.read, webanno.evidence),
+    "conllu": Format(conllu.read, conllu.evidence),
+    "brat": Format(brat.read, brat.evidence, pair=brat.pair),
+    "line-pairs": Format(line_pairs.read, line_pairs.evidence, pair=line_pairs.pair),
+    "word-tag": Format(word_tag.read, word_tag.evidence, Evidence.SYNTAX),
+    "csv": Format(csv.read, csv.evidence, Evidence.LAYOUT),
+    "crfsuite": Format(crfsuite.read, crfsuite.evidence, Evidence.LAYOUT),
+    "conll": Format(conll.read, conll.evidence),
+    "text": Format(text.read),
 }
 WRITERS: dict[str, type[Writer]] = {
-    "conll": conll.ConllWriter,
+    "conll": conll_writer.ConllWriter,
     "doccano": doccano.DoccanoWriter,
     "json": generic.JsonWriter,
     "label-studio": label_studio_writer.LabelStudioWriter,
@@ -88,7 +89,11 @@ def choose_format(source: Source, options: ReadOptions) -> str:
             f"unknown format {named!r}; use one of {', '.join(sorted([*FORMATS, *SCHEMAS]))}"
         )
     if source.binary:
-        return next(name for name, each in FORMATS.items() if each.evidence(source, options))
+        is_workbook = source.binary == "zip" and source.suffix in (".xlsx", ".xlsm")
+        return "excel" if is_workbook else source.binary
+    if named in ("excel", "zip", "parquet", "spacy"):
+        hint = " (for spaCy's JSON, the format is spacy-json)" * (named == "spacy")
+        raise source.error(None, f"this does not start like a file of {named}{hint}", "format")
     if named in FORMATS:
         return named
     claims, most = {}, Evidence.NONE
@@ -105,12 +110,8 @@ def choose_format(source: Source, options: ReadOptions) -> str:
     if len(best) > 1 and options.default in best:
         return str(options.default)
     if len(best) > 1:
-        raise source.error(
-            None,
-            f"this looks like {' and like '.join(best)}, which read it differently; set "
-            + param("format")
-            + " to one of them",
-        )
+        message = f"this looks like {' and like '.join(best)}, which read it differently"
+        raise source.error(None, message, "format", best)
     return best[0]
 
 
@@ -141,21 +142,11 @@ def files_read(source: Source, format: str) -> list[Path]:
 
 def _unclaimed(source: Source) -> Exception:
     number, line = next(((n, x) for n, x in enumerate(source.sample, 1) if x.strip()), (1, ""))
+    look, formats = "plain text without labels, or columns of unusual labels", ["text", "conll"]
     if _MARKUP.match(line):
         look = "XML or HTML, which is not read"
     elif line.lstrip()[:1] in ("[", "{"):
-        look = "JSON, but not like records (" + param("format", "json") + ")"
+        look, formats = "JSON, but not like records", ["json", "text"]
     elif any(mark in line for mark in ",;|\t") and line.count(" ") < 3:
-        look = "a table, but no column has labels or a known name (" + param("format", "csv") + ")"
-    else:
-        look = (
-            "plain text without labels ("
-            + param("format", "text")
-            + "), or columns of unusual labels ("
-            + param("format", "conll")
-            + ")"
-        )
-    return source.error(
-        number,
-        f"{show(line)} looks like " + look + ". Set " + param("format") + " to say what it is",
-    )
+        look, formats = "a table, but no column has labels or a known name", ["csv", "text"]
+    return source.error(number, f"{show(line)} looks like {look}", "format", formats)

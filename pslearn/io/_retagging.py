@@ -36,10 +36,10 @@ def convert_scheme(
     source = source or schemes.scheme_of(tags for view in views for tags in view.values())
     converted = []
     for tags, view in zip(sequences, views, strict=True):
-        said = {name: _respelled(each, scheme, source or "IOB2") for name, each in view.items()}
+        given = {name: _respelled(each, scheme, source or "IOB2") for name, each in view.items()}
         converted.append(
             [
-                {name: said[name][i] for name in tag} if isinstance(tag, dict) else said[...][i]
+                {name: given[name][i] for name in tag} if isinstance(tag, dict) else given[...][i]
                 for i, tag in enumerate(tags)
             ]
         )

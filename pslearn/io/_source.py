@@ -31,7 +31,7 @@ _PATIENCE = 0.25  # Seconds of silence on a live pipe that end the sample.
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma}
 _COMPRESSED |= {b"BZh%d1AY" % level: bz2 for level in range(1, 10)}
-_BINARY = {b"PK\x03\x04": "zip", b"PAR1\x15": "parquet", b"x\x9c": "zlib"}
+_BINARY = {b"PK\x03\x04": "zip", b"PAR1\x15": "parquet", b"x\x9c": "spacy"}  # A DocBin is zlib.
 _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook; save it as .xlsx or CSV",
     b"\x89PSL": "a pslearn model, not a file of text",

@@ -135,18 +135,16 @@ def with_spans(record: Record, nested: list[Span]) -> Record:
     return record._replace(marked={None: Annotation(sorted(spans, key=itemgetter(0)))})
 
 
-def token_spans(given: object, length: int, file: Diagnostics, line: int) -> list[Span]:
-    """Read the triples of tokens in which our writers keep nested spans."""
-    spans = []
+def with_nested(record: Record, given: object, file: Diagnostics) -> Record:
+    """Add the triples of tokens in which our writers keep nested spans."""
+    spans, size = [], len(record.items)
     for each in given if isinstance(given, list) else [given]:
         match each:
-            case [int(start), int(end), str(label)] if 0 <= start < end <= length:
+            case [int(start), int(end), str(label)] if 0 <= start < end <= size:
                 spans.append(Span(start, end, label))
             case _:
-                raise file.error(
-                    line, f'{show(each)} is no span of {length} tokens, such as [0, 1, "PER"]'
-                )
-    return spans
+                raise file.error(record.line, f"{show(each)} is no span of {size} tokens")
+    return with_spans(record, spans)
 
 
 def layers(record: Record) -> tuple[list[Any], list[Span]]:
@@ -173,7 +171,7 @@ def layers(record: Record) -> tuple[list[Any], list[Span]]:
 
     def flat(label: object, name: object, place: int) -> object:
         if isinstance(label, dict):
-            return {who: flat(said, who, place) for who, said in label.items()}
+            return {who: flat(vote, who, place) for who, vote in label.items()}
         return tags[name][place] if isinstance(label, str | set) else label
 
     if {set, dict}.isdisjoint(map(type, record.labels)):  # They are one layer already.

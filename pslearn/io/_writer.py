@@ -148,23 +148,23 @@ class Writer:
 
 def is_crowd(label: Any) -> bool:
     """Whether a label is a dict from annotator to label, and not from class to probability."""
-    return isinstance(label, dict) and not any(isinstance(said, float) for said in label.values())
+    return isinstance(label, dict) and not any(isinstance(vote, float) for vote in label.values())
 
 
 def by_annotator(labels: list[Any]) -> dict[Any, list[Any]]:
     """Each annotator's own sequence, under None if not named. Without labels there is none."""
     names = dict.fromkeys(name for label in labels if is_crowd(label) for name in label)
-    said = {name: [x.get(name) if is_crowd(x) else None for x in labels] for name in names}
+    sequences = {name: [x.get(name) if is_crowd(x) else None for x in labels] for name in names}
     if not labels or any(label is not None and not is_crowd(label) for label in labels):
-        said[None] = [None if is_crowd(label) else label for label in labels]
-    return said
+        sequences[None] = [None if is_crowd(label) else label for label in labels]
+    return sequences
 
 
 def agreed(label: Any, writer: Writer) -> Any:
     """A label, a set of candidates or None, for a format with one column of labels."""
     if is_crowd(label):
         writer.lose("annotators are merged, and their labels become candidates", label)
-        given = [agreed(said, writer) for said in label.values()]
+        given = [agreed(vote, writer) for vote in label.values()]
         label = set().union(*(x if isinstance(x, set) else [x] for x in given)) - {None}
     elif isinstance(label, dict | Not):
         writer.lose("this partial label cannot be held, and is written as missing", label)

@@ -125,9 +125,9 @@ def are_span_tags(records: Iterable[Record]) -> bool:
             classes.update(record.labels)
             continue
         for label in record.labels:
-            for said in label.values() if is_crowd(label) else [label]:
-                said = said.label if isinstance(said, Not) else said
-                classes.update(said if isinstance(said, Set | dict) else [said])
+            for vote in label.values() if is_crowd(label) else [label]:
+                vote = vote.label if isinstance(vote, Not) else vote
+                classes.update(vote if isinstance(vote, Set | dict) else [vote])
     classes -= {None, *BLANKS}
     return schemes.look_like_tags(classes)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set, Sized
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,14 @@ def aligned(y_true: Any, y_pred: Any, missing_label: Any) -> tuple[Coded, Coded]
     for label in prediction.labels[1:]:
         if not is_exact(label):
             raise ValueError(f"y_pred holds {show(label)}. Partial labels belong in y_true.")
-    return read_truth(y_true, lengths, len(y_pred), missing_label, "y_pred"), prediction
+    truth = read_truth(y_true, lengths, len(y_pred), missing_label, "y_pred")
+    # A label is the same in either Unicode form.
+    spelled = {normalize("NFC", label): label for label in truth.labels if isinstance(label, str)}
+    prediction.labels[:] = [
+        spelled.get(normalize("NFC", label), label) if isinstance(label, str) else label
+        for label in prediction.labels
+    ]
+    return truth, prediction
 
 
 def read_truth(

@@ -83,7 +83,7 @@ def test_data_frames(orient):
     [
         ({"text": TEXT, "label": SPANS, "entities": SPANS[:1]}, "disagree.*label_column="),
         ({"text": TEXT, "guesses": objects(SPANS)}, "label_column=.*guesses"),
-        ({"tokens": WORDS, "spans": [[0, 1, "PER"]]}, "format='spert'.*format='gliner'"),
+        ({"tokens": WORDS, "spans": [[0, 1, "PER"]]}, "format=.*spert.*gliner"),
         (answer(SPANS[:1], label=SPANS, Comments=[]), "doccano and of prodigy.*format="),
     ],
 )

@@ -189,7 +189,7 @@ def test_a_webanno_document_lists_only_the_layers_that_it_uses():
     top = "#FORMAT=WebAnno TSV 3.3\n#T_SP=a.pos.POS|PosValue\n"
     plain = top + "\n#Text=C:\\\\new\n1-1\t0-6\tC:\\new\tNN\n"
     named = top + "#T_SP=a.NamedEntity|value\n\n#Text=Ada\n1-1\t0-3\tAda\tNNP\tPER\n"
-    with pytest.raises(FormatError, match=r"label_column=.*POS.*NamedEntity"):
+    with pytest.raises(FormatError, match=r"NamedEntity.*label_column=.*POS"):
         read(plain)
     assert read(plain, label_column="NamedEntity") == ([["C:\\new"]], [["O"]])
     assert read(plain, label_column="POS")[1] == [["NN"]]

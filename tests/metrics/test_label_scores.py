@@ -134,3 +134,7 @@ def test_scorers_drive_a_grid_search_on_partial_labels():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_label_is_the_same_in_either_unicode_form():
+    assert metrics.accuracy(["arr\u00eat", "marche"], ["arre\u0302t", "marche"]) == 1

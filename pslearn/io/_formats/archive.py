@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from pslearn._common import param
 from pslearn.io._diagnostics import show
 from pslearn.io._formats import excel, json, line_pairs, webanno
-from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._tools import doccano
 from pslearn.io._tools.schemas import read_objects
@@ -20,19 +19,11 @@ _NO_DATA = ("readme", "license", "licence")
 _ENCRYPTED = 1  # A bit of a member's flags.
 
 
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    return Evidence.SIGNATURE if source.binary == "zip" else Evidence.NONE
-
-
 def read(
     source: Source,
     options: ReadOptions,
     read_any: Callable[[Source, ReadOptions], Iterator[Record]],
 ) -> Iterator[Record]:
-    if source.binary != "zip":
-        raise source.error(
-            None, "this is no zip archive or Excel workbook; check " + param("format")
-        )
     if isinstance(source.path, zipfile.Path):
         raise source.error(None, "an archive inside an archive is not read; unpack the outer one")
     with source.seekable() as file:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._common import param, wording
+from pslearn._common import wording
 from pslearn.io._diagnostics import show
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import File, Source
@@ -180,18 +180,13 @@ def _label_places(
     if labels is None and not meka:
         if total > 2 and all(set(each.codes or ()) == {"0", "1"} for each in attributes[-2:]):
             source.note(
-                None,
-                "only the last attribute is the label; set "
-                + param("labels")
-                + " if there are more",
+                None, "only the last attribute is the label, of several like it", None, "labels"
             )
         return [total - 1], False
     if labels is None or isinstance(labels, int | np.integer):
         count = -int(meka[1]) if labels is None and meka else int(labels or 0)
         if not 0 < abs(count) <= total or (labels is not None and count < 0):
-            raise source.error(
-                None, f"{count} labels do not fit {total} attributes; set " + param("labels")
-            )
+            raise source.error(None, f"{count} labels do not fit {total} attributes", "labels")
         return list(range(total - count, total) if count > 0 else range(-count)), abs(count) > 1
     places = {attribute.name: place for place, attribute in enumerate(attributes)}
     if isinstance(labels, str) and labels in places:
@@ -199,9 +194,7 @@ def _label_places(
     names = list(labels) if isinstance(labels, list | tuple | set) else _mulan_names(labels)
     unknown = [name for name in names if name not in places]
     if unknown or not names:
-        raise source.error(
-            None, param("labels") + f" must name attributes of the file, not {show(unknown)}"
-        )
+        raise source.error(None, f"the file lacks the attributes {show(unknown)}", "labels")
     return sorted({places[name] for name in names}), True
 
 
@@ -290,9 +283,7 @@ def _indicators(source: Source, codes: np.ndarray, attributes: list[_Attribute])
         elif values not in ([], ["0"], ["0", "1"], ["false", "true"], ["no", "yes"]) or not (
             np.isin(column[~np.isnan(column)], (0, 1)).all()
         ):
-            raise source.error(
-                None, f"the label {show(attribute.name)} is not 0 or 1; check " + param("labels")
-            )
+            raise source.error(None, f"the label {show(attribute.name)} is not 0 or 1", "labels")
     return codes
 
 

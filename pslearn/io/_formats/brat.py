@@ -72,7 +72,7 @@ def _records(source: Source, options: ReadOptions, task: Document) -> Iterator[R
         elif line.strip():
             raise parser.error(f"{show(line)} is no line of brat, such as 'T1<tab>PER 0 3<tab>Ada'")
     if options.labelled:
-        task.said[None] = annotation
+        task.annotations[None] = annotation
     yield from records_of(iter([task]), parser, lambda file: iter([task]))
     parser.labels.finish()
 

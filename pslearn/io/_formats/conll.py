@@ -4,11 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import Any
 
-from pslearn._common import as_cell
 from pslearn._core.delimited import Run
-from pslearn._core.standoff import are_strings
 from pslearn._text import tokenize
 from pslearn.io._labels import are_labels, is_tag
 from pslearn.io._record import Evidence, ReadOptions, Record
@@ -25,18 +22,11 @@ from pslearn.io._table.cells import (
 )
 from pslearn.io._table.columns import Columns
 from pslearn.io._table.comments import (
-    CANDIDATES,
-    MISSING,
-    NESTED,
-    WORDS,
     Comments,
-    comment_lines,
-    stand_in,
 )
 from pslearn.io._table.layout import Layout, misfit
 from pslearn.io._table.names import is_header
 from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
-from pslearn.io._writer import Writer, agreed
 
 _SUFFIXES = (".conll", ".conll03", ".conll2003", ".iob", ".iob2", ".bio", ".bmes", ".tsv")
 _END_OF_PROSE = re.compile(r"[^\W\d_]{2}[.!?]$")
@@ -131,8 +121,10 @@ class _ColumnTable(Table):
                 continue
             number, line = part
             cells = self._cells(number, line, columns.layout)
-            if line[:1] != "#" or not (
-                self.comments.take(number, line) or _is_comment(line, cells, columns, is_inside)
+            if line[:1] == "#" and self.comments.take(number, line):
+                continue
+            if line[:1] != "#" or (
+                not columns.is_numbered and _is_token(line, cells, columns.layout, is_inside)
             ):
                 is_inside = bool(used(cells))
                 yield number, cells
@@ -164,39 +156,26 @@ class _ColumnTable(Table):
         other = split_blanks(line) if self.tabbed else stripped(line.rstrip(" \t").split("\t"))
         if len(other) == width > 1 and (not self.tabbed or layout.last.surely(other[-1])):
             return other
-        # A lone cell that is indented, or that has spaces, may be a label or hold one.
-        is_unsure = (
-            len(other) == width
-            if self.tabbed
-            else line[:1] in " \t" and layout.last.surely(line.strip())
-        )
-        if (
-            is_unsure
-            and len(cells) == 1
-            and line[0] != "#"
-            and not (self.tabbed and layout.last.has_tags)
-        ):
+        # An indented label has lost its word, and a lone cell with spaces may end in a label.
+        is_label = line[:1] == " " and layout.last.surely(line.strip())
+        may_hold_label = len(other) == width and not layout.last.has_tags and line[:1] not in "#"
+        if len(cells) == 1 and (is_label or may_hold_label):
             raise misfit(self.source, number, cells, width)
         return cells
 
 
-def _is_comment(line: str, cells: list[str], columns: Columns, is_inside: bool) -> bool:
-    """A line that starts with # is a token if it has the file's columns and a label."""
-    layout, last = columns.layout, columns.layout.last
-    if columns.is_numbered or (len(line) > 2 and not line.strip("#") and not is_inside):
-        return True
-    if used(cells) <= layout.width <= len(cells):
-        label = cells[layout.width - 1]
-        is_label = (
-            label == "#" or last.surely(label) or (last.kind is not Kind.TEXT and last.maybe(label))
-        )
-        is_placed = (is_inside or "\t" in line) and not (last.has_tags and cells[0] == "#")
-        return (layout.width > 1 and not (is_label or is_placed)) or cells[0].startswith("# ")
-    lacks_label = len(cells) == layout.width - 1 and (is_inside or layout.has_short_rows)
-    is_token = " " not in cells[0] and (
-        layout.width == 2 or cells[-1] in {"#", *layout.values[-2:][0]}
-    )
-    return not (lacks_label and is_token)
+def _is_token(line: str, cells: list[str], layout: Layout, is_inside: bool) -> bool:
+    """Whether a line that starts with # has the file's columns and a label, or lacks just that."""
+    last, is_bare = layout.last, cells[0] == "#"
+    if " " in cells[0] or (line.startswith("###") and not line.strip("#")):
+        return False
+    if not used(cells) <= layout.width <= len(cells):
+        may_lack_label = len(cells) == layout.width - 1 and (is_inside or layout.has_short_rows)
+        return may_lack_label and (len(cells) == 1 or cells[-1] in {"#", *layout.values[-2]})
+    label = cells[layout.width - 1]
+    is_label = last.surely(label) if last.kind is Kind.TEXT else last.maybe(label)
+    is_placed = (is_inside or "\t" in line) and not (last.has_tags and is_bare)
+    return layout.width == 1 or label == "#" or is_label or is_placed
 
 
 def _has_spaced_word(cells: list[str], word: int, layout: Layout) -> bool:
@@ -233,70 +212,3 @@ def _is_tabbed(lines: list[str]) -> bool:
     tabs, blanks = commonest(map(len, rows))[1], commonest(by_blanks)[1]
     spaced = sum(any(" " in cell.strip() for cell in row) for row in rows)
     return tabs > blanks or (tabs == blanks and not (len(rows) > 2 and spaced > 0.9 * len(rows)))
-
-
-class ConllWriter(Writer):
-    """Tab-separated columns. Comments hold the text and metadata, and declare _ and | if used."""
-
-    def start(self) -> None:
-        self._declared: set[str] = set()
-        self._plain: set[str] = set()
-        self._as_they_are: set[str] = set()  # The labels that have needed no care.
-
-    def write(self, record: Record) -> None:
-        if not record.items:
-            self.lose("an empty sequence is left out")
-            return
-        pairs = dict(record.meta or {})
-        cells = words = self.words(record)
-        text = " ".join(words)
-        if record.text is not None and record.text != text:
-            pairs["text"] = record.text
-        is_plain = text.isprintable() and text.count(" ") < len(words) and "-D" not in text
-        if self.for_spreadsheet or not is_plain or "" in words:
-            cells = [self._cell(word) for word in words]
-        if cells != words:
-            pairs[WORDS] = {str(i): word for i, word in enumerate(words) if word != cells[i]}
-        if words is not record.items:
-            rests = (item[1:] * isinstance(item, tuple) for item in record.items)
-            pairs_of = zip(cells, rests, strict=True)
-            cells = ["\t".join([cell, *map(self._changed, rest)]) for cell, rest in pairs_of]
-        labels, nested = self.layers(record)
-        if nested:
-            pairs[NESTED] = list(map(list, nested))
-        if not are_strings(labels) or not self._as_they_are.issuperset(labels):
-            labels = [self._label(agreed(label, self)) for label in labels]
-        lines = map("\t".join, zip(cells, labels, strict=True))
-        self.print("\n".join([*(comment_lines(pairs) if pairs else ()), *lines, ""]))
-
-    def _cell(self, word: str) -> str:
-        # Inside a token, a space stays: the tabs show that it is no separator.
-        is_plain = word.isprintable() and word == word.strip() and not word.startswith(("# ", "-D"))
-        cell = word if word and is_plain else stand_in(word)
-        return as_cell(cell) if self.for_spreadsheet else cell
-
-    def _changed(self, value: Any) -> str:
-        cell = self._cell(str(value))
-        if cell != value:
-            self.lose("a label or column that is no plain text is respelled", value)
-        return cell
-
-    def _label(self, label: Any) -> str:
-        if isinstance(label, set | frozenset):
-            self._declare(CANDIDATES, "|")
-            return "|".join(sorted(map(self._label, label)))
-        if label is None:
-            self._declare(MISSING, "_")
-            return "_"
-        cell = self._changed(label)
-        self._plain.update({"_"} & {cell}, {"|"} & set(cell))
-        if self._plain & self._declared:
-            self.lose("_ or | is both in a label and the mark of a partial label", label)
-        if cell == label and cell != "_" and "|" not in cell:
-            self._as_they_are.add(cell)
-        return cell
-
-    def _declare(self, key: str, mark: str) -> None:
-        if mark not in self._declared:
-            self._declared.add(mark)
-            self.print(f"# {key} = {mark}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import compress, dropwhile
+from itertools import compress
 
 from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
@@ -11,7 +11,6 @@ from pslearn.io._source import Source
 from pslearn.io._table.cells import Row, split_blanks, stripped
 from pslearn.io._table.columns import Columns
 from pslearn.io._table.comments import Comments
-from pslearn.io._table.layout import note_titles
 from pslearn.io._table.reader import Table, read_table
 
 _NAMES = ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"]
@@ -49,12 +48,7 @@ class _UniversalTable(Table):
         self.names = declared[1].split() if declared else _NAMES
         self._id = self.names.index("ID") if "ID" in self.names else None
         lines = enumerate(self.source.sample[:100], 1)
-        rows = [(n, _split(line)) for n, line in lines if line.strip() and line[0] != "#"]
-        data = list(dropwhile(lambda row: not self._has_id(row[1]), rows))
-        above = rows[: len(rows) - len(data)] if data else []
-        self._top = max((number for number, _ in above), default=0)
-        note_titles(self.source, [r for r in above if list(map(str.upper, r[1])) != self.names])
-        return data
+        return [(n, _split(line)) for n, line in lines if line.strip() and line[0] != "#"]
 
     def body(self, columns: Columns) -> Iterator[Row | Run]:
         self.comments = Comments(self.source, columns.labels)
@@ -78,15 +72,11 @@ class _UniversalTable(Table):
             if run.lines or run.closes:
                 yield run
 
-    def _has_id(self, cells: list[str]) -> bool:
-        return self._id is None or any(map(_ID.fullmatch, cells[self._id : self._id + 1]))
-
     def _run(self, number: int, line: str, wanted: list[int]) -> Run:
         if line[:1] == "#" and (self._id == 0 or "\t" not in line):
-            if number > 3 or not _DECLARATION.match(line):
-                self.comments.take(number, line)
+            self.comments.take(number, line)
             return Run((), {})
-        if number <= self._top or not line.strip(" \t"):
+        if not line.strip(" \t"):
             return Run((), {}, True)
         cells = _split(line)
         if len(cells) != len(self.names):
@@ -94,16 +84,14 @@ class _UniversalTable(Table):
         return Run((number,), {place: [cells[place]] for place in wanted})
 
     def _keep_words(self, run: Run, ids: list[str], count: int) -> None:
-        """Leave out multiword tokens, empty nodes and a header, and check the words' numbers."""
+        """Leave out multiword tokens and empty nodes, and check the words' numbers."""
         kept = []
         for number, cell in zip(run.lines, ids, strict=True):
             kept.append(cell == str(count + 1))
             count += kept[-1]
-            if kept[-1] or number <= self._top:
-                continue
             if not _ID.fullmatch(cell):
                 raise self._bad_line(number, cell)
-            if cell.isdigit():
+            if cell.isdigit() and not kept[-1]:
                 raise self.source.error(
                     number,
                     f"the ID is {cell} where {count + 1} should follow; restore the lost word, or "

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._common import param, wording
+from pslearn._common import wording
 from pslearn.io._diagnostics import show
 from pslearn.io._labels import LabelParser, is_tag
 from pslearn.io._record import Evidence, ReadOptions, Record
@@ -60,13 +60,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
             )
             continue
         if not attributes and " " in label.strip():
-            if label[0] == "#":
-                continue
-            raise source.error(
-                number,
-                f"{show(line)} has no tab; put one before each attribute, or set "
-                + param("format"),
-            )
+            raise source.error(number, f"{show(line)} has no tab before an attribute", "format")
         if "" in attributes:
             attributes = list(filter(None, attributes))
         plain = ":" not in line and "\\" not in line

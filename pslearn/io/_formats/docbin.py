@@ -5,11 +5,11 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._common import as_json, param, require
+from pslearn._common import as_json, require
 from pslearn._text import Offsets, Span, is_whole, to_spans
 from pslearn.io._diagnostics import show
 from pslearn.io._labels import LabelParser
-from pslearn.io._record import Annotation, Evidence, ReadOptions, Record
+from pslearn.io._record import Annotation, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._standoff import in_tokens, to_tags
 from pslearn.io._text import text_of
@@ -22,15 +22,7 @@ _META, _FILLERS = "pslearn_meta", "pslearn_fillers"
 _ALL = "sc"  # The group of spaCy's span categorizer.
 
 
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    return Evidence.SIGNATURE if source.binary == "zlib" else Evidence.NONE
-
-
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    if source.binary != "zlib":
-        raise source.error(
-            None, "this is no spaCy DocBin; for spaCy's JSON, set " + param("format", "spacy-json")
-        )
     source.unit = "document"
     documents = _documents(source)
     with source.damaged("spaCy DocBin"):  # Its strings are only looked up when they are used.
@@ -93,22 +85,14 @@ def _layer(source: Source, options: ReadOptions, documents: list[Any]) -> Any:
     if options.label_column is not None:
         if options.label_column in layers:
             return options.label_column
-        raise source.error(
-            None,
-            f"no document has {show(options.label_column)}. Set "
-            + param("label_column")
-            + f" to one of {show(layers)}",
-        )
+        message = f"no document has {show(options.label_column)}"
+        raise source.error(None, message, "label_column", layers)
     filled = [name for name in spans if spans[name]]
     if spans.get(_ALL, set()) > spans["ents"]:  # The entities, and those that overlap them.
         filled.insert(0, _ALL)
     chosen = next(iter(filled + layers), None)
     if unread := [name for name in filled if not spans[name] <= spans[filled[0]]]:
-        source.note(
-            None,
-            f"only the spans of {chosen!r} are read; " + param("label_column") + " chooses",
-            unread,
-        )
+        source.note(None, f"only the spans of {chosen!r} are read", unread, "label_column")
     return chosen
 
 

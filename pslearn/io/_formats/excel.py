@@ -7,7 +7,7 @@ from itertools import compress, count, islice
 from typing import IO, Any
 
 from pslearn._common import require
-from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table.cells import Row, as_text, is_list, stripped
 from pslearn.io._table.columns import Columns
@@ -17,12 +17,6 @@ from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
 
 MAX_ROWS = 1 << 20  # As in Excel.
 MAX_COLUMNS = 1 << 10
-
-
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    """A workbook is a zip archive. One with another name is known once that has been opened."""
-    named = source.binary == "zip" and source.suffix in (".xlsx", ".xlsm")
-    return Evidence.SIGNATURE if named else Evidence.NONE
 
 
 def read(source: Source, options: ReadOptions, file: IO[bytes]) -> Iterator[Record]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
-from pslearn._common import param, require
+from pslearn._common import require
 from pslearn._core.delimited import Run
 from pslearn._core.standoff import are_strings, looked_up
-from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table.cells import DOCUMENT_MARK, Row, as_text
 from pslearn.io._table.columns import Columns
@@ -24,15 +24,7 @@ _UNLABELLED = -1  # A ClassLabel of Hugging Face that is not known.
 ClassNames = list[str] | dict[str, "ClassNames"]
 
 
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    return Evidence.SIGNATURE if source.binary == "parquet" else Evidence.NONE
-
-
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    if source.binary != "parquet":
-        raise source.error(
-            None, "this does not start like a Parquet file; check " + param("format")
-        )
     with source.seekable() as file:
         table = ParquetTable(source, options, file)
         yield from (

@@ -3,14 +3,9 @@
 from collections.abc import Iterator
 
 from pslearn._core.standoff import words_at
-from pslearn.io._record import Evidence, ReadOptions, Record
+from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._text import offsets_of
-
-
-def evidence(source: Source, options: ReadOptions) -> Evidence:
-    """Nothing shows that a file is plain text, so it is only read when asked for."""
-    return Evidence.NONE
 
 
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:

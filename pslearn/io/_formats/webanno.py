@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pslearn._common import param
 from pslearn.io._diagnostics import show
 from pslearn.io._labels import LabelParser
 from pslearn.io._record import Annotation, Evidence, ReadOptions, Record
@@ -106,13 +105,8 @@ def _feature(source: Source, options: ReadOptions, names: list[str]) -> str:
     # Parts of speech alone may well be a document without entities.
     is_sure = asked is not None or options.layers or layers.isdisjoint(_TOKEN_LAYERS)
     if len(layers) != 1 or len(main or fitting) != 1 or not is_sure:
-        raise source.error(
-            None,
-            "set "
-            + param("label_column")
-            + f" to the feature to read, one of {show(known)}, or NamedEntity if the "
-            "document has no entities",
-        )
+        message = "which feature holds the labels is not clear; NamedEntity reads no entities as O"
+        raise source.error(None, message, "label_column", known)
     return (main or fitting)[0]
 
 

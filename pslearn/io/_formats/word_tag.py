@@ -1,7 +1,6 @@
 """One sentence a line, of ``word/tag`` as in the Brown corpus, ``word|tag`` or ``word_TAG``."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pslearn._core.delimited import Run
 from pslearn.io._diagnostics import show
@@ -10,7 +9,6 @@ from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table.cells import Row, split_blanks
 from pslearn.io._table.columns import Columns
-from pslearn.io._table.layout import note_titles
 from pslearn.io._table.reader import Table, read_table
 
 _SEPARATORS = "/|_"
@@ -39,7 +37,7 @@ def evidence(source: Source, options: ReadOptions) -> Evidence:
 
 
 def read(source: Source, options: ReadOptions) -> Iterator[Record]:
-    return read_table(_WordTagTable(source, replace(options, header=False)))
+    return read_table(_WordTagTable(source, options))
 
 
 class _WordTagTable(Table):
@@ -58,13 +56,9 @@ class _WordTagTable(Table):
         return [(1, token.rsplit(mark, self._cuts)) for token in tokens]
 
     def body(self, columns: Columns) -> Iterator[Run]:
-        mark, cuts, top = self._separator, self._cuts, _title_lines(self.source)
+        mark, cuts = self._separator, self._cuts
         for number, line in self.source.lines():
-            tokens = [] if _is_comment(line) else split_blanks(line)
-            if tokens and number <= top and mark not in line:
-                note_titles(self.source, [(number, tokens)])
-                continue
-            rows = [token.rsplit(mark, cuts) for token in tokens]
+            rows = [token.rsplit(mark, cuts) for token in split_blanks(line)]
             cells = list(zip(*rows, strict=False)) or [()] * (cuts + 1)
             if len(cells) <= cuts or not all(cells[0]):
                 token = next(mark.join(row) for row in rows if len(row) <= cuts or not row[0])
@@ -77,21 +71,8 @@ class _WordTagTable(Table):
             yield Run([number] * len(rows), wanted, self._has_sentences or not rows)
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("# ")
-
-
-def _title_lines(source: Source) -> int:
-    """The number of lines, up to five, above the first that has a tag on every word."""
-    for count, line in enumerate(source.sample[:6]):
-        if _separator([split_blanks(line)[:50]]):
-            return count
-    return 0
-
-
 def _sample(source: Source) -> list[list[str]]:
-    lines = source.sample[_title_lines(source) :][:50]
-    return [split_blanks(x)[:20] for x in lines if x.strip(" \t") and not _is_comment(x)]
+    return [split_blanks(line)[:20] for line in source.sample[:50] if line.strip(" \t")]
 
 
 def _separator(rows: list[list[str]]) -> str | None:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pslearn._common import param, wording
+from pslearn._common import wording
 from pslearn._core.delimited import Run
 from pslearn._text import split_tag, to_spans
 from pslearn.io._diagnostics import show
@@ -81,13 +81,13 @@ class Columns:
         if self.label is not None:
             labels = self.labels(cells[self.label], lines)
         else:
-            said = {
+            votes = {
                 name: self.labels(cells[place], lines)
                 for name, place in self.annotators.items()
                 if not self.labels.missing.issuperset(cells[place])
             }
             labels = [
-                {name: each[i] for name, each in said.items() if each[i] is not None} or None
+                {name: each[i] for name, each in votes.items() if each[i] is not None} or None
                 for i in range(len(lines))
             ]
         return Record(items, labels, lines[0], None, None, lines, meta)
@@ -141,18 +141,14 @@ class Columns:
             others = [place for place in entities if place != outer]
             if all(_lies_inside(layout.columns[i], layout.columns[outer]) for i in others):
                 label, self.inner = outer, others
-        rivals = [
-            place
-            for place in entities
-            if place not in (label, *self.inner) and layout.values[place] != {"O"}
-        ]
-        if rivals and not (len(titled) == 1 and label not in entities):
-            doubt = (
-                "several columns hold tags, and one is read; choose one, or a range of annotators"
-            )
-            if label not in entities:
-                doubt = f"column {rivals[0]} looks more like the labels; choose them"
-            self._source.note(None, f"{doubt}, with " + param("label_column"))
+        others = set(entities).difference([label, *self.inner])
+        rivals = sorted(place for place in others if layout.values[place] != {"O"})
+        if rivals and label in entities:
+            kind = "several columns hold tags, perhaps of annotators, and one is read"
+            self._source.note(None, kind, option="label_column")
+        elif rivals and len(titled) != 1:
+            kind = f"column {rivals[0]} looks more like the labels"
+            self._source.note(None, kind, option="label_column")
         return label
 
     def _check_words(self) -> None:
@@ -161,8 +157,8 @@ class Columns:
         words = [word for word in layout.columns[place] if word]
         is_named = find([layout.names[place]], known.WORD) is not None
         if self.is_numbered and not layout.header and len(layout.values[0]) == len(layout.rows):
-            kind = "the first column is all numbers that count the lines, and is not read; set "
-            self._source.note(None, kind + param("columns", 0) + " if they are the words")
+            kind = "the first column is all numbers that count the lines, and is not read"
+            self._source.note(None, kind, option="columns")
         if not words or (len(words) < 3 and layout.width <= 2 and not layout.header):
             return
         holds = _other_than_words(words, layout, is_named, self._options)
@@ -170,12 +166,8 @@ class Columns:
             raise self._no_words(f"column {place} holds {show(words[:3])}, which are " + holds)
 
     def _no_words(self, finding: str) -> Exception:
-        return self._source.error(
-            self.layout.rows[0][0] if self.layout.rows else None,
-            "the table has no words: "
-            + finding
-            + (". If a column has them, set " + param("columns") + " to it"),
-        )
+        line = next((number for number, _ in self.layout.rows), None)
+        return self._source.error(line, "the table has no words: " + finding, "columns")
 
     def _indices(self, columns: object, option: str) -> list[int]:
         width = self.layout.width
@@ -183,9 +175,7 @@ class Columns:
             columns = range(width)[columns]
         given = columns if isinstance(columns, list | tuple | range) else [columns]
         if not given:
-            raise self._source.error(
-                None, param(option) + f" selects none of the file's {width} columns"
-            )
+            raise self._source.error(None, f"none of the file's {width} columns is chosen", option)
         return [column_index(self._source, each, option, self.layout.names) for each in given]
 
 
@@ -218,7 +208,7 @@ def _other_than_words(
         return times if rise or not are_symbols else None
     if layout.last.has_tags and not any(" " in label for label in layout.last.seen):
         return None
-    if not is_named and not layout.last.has_tags and Profile(words[:100], options).has_tags:
+    if not (is_named or layout.last.has_tags) and Profile(words[:100], options).has_tags:
         return "tags"
     if sum(bool(_MARKUP.match(word)) for word in words) > MOSTLY * len(words):
         return "XML or HTML"

@@ -8,7 +8,7 @@ from pslearn._common import as_json, safe
 from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._labels import LabelParser
 from pslearn.io._record import Record
-from pslearn.io._standoff import token_spans, with_spans
+from pslearn.io._standoff import with_nested
 from pslearn.io._table.cells import DOCUMENT_MARK
 from pslearn.io._text import word_of
 
@@ -46,7 +46,7 @@ class Comments:
             raise self._file.error(number, f"{show(line)} must hold a JSON object")
         elif key == META:
             self.pairs.update(_parsed(value))
-        else:
+        elif key != "global.columns":
             self.pairs[key] = _parsed(value)
         return True
 
@@ -62,9 +62,9 @@ class Comments:
                 ):
                     record.items[place] = word if isinstance(item, str) else (word, *item[1:])
         text = text if isinstance(text, str) else None
-        nested = token_spans(meta.pop(NESTED, []), len(record.items), self._file, record.line)
+        nested = meta.pop(NESTED, None)
         record = Record(record.items, record.labels, record.line, text, None, record.lines, meta)
-        return with_spans(record, nested)
+        return with_nested(record, nested, self._file) if nested else record
 
 
 def stand_in(word: str) -> str:

@@ -113,30 +113,17 @@ class Layout:
 
 
 def note_titles(file: Diagnostics, rows: list[Row]) -> None:
+    kind = "a line above the data is skipped as a title; to keep it, set " + param("header", False)
     for number, cells in rows:
-        kind = (
-            "a line above the data is skipped as a title; set "
-            + param("header", False)
-            + " to keep it"
-        )
         file.note(number, kind, " ".join(filter(None, cells)))
 
 
 def misfit(file: Diagnostics, number: int, cells: list[str], width: int) -> Exception:
-    found = f"{show(' '.join(cells))} has {len(cells)} column{'s' * (len(cells) != 1)}"
+    found = f"{show(' '.join(cells))} has {len(cells)} where the file has {width} columns. "
     remedy = "Put a token that holds the separator in double quotes, or use tabs"
     if len(cells) < width:
-        remedy = (
-            "Add what is absent, with _ for a label that is not known ("
-            + param("missing_label", "_")
-            + ")"
-        )
-    return file.error(
-        number,
-        f"{found} where the file has {width}. "
-        + remedy
-        + ("; if this is no table, set " + param("format")),
-    )
+        remedy = "Add what is absent; _ is no label under " + param("missing_label", "_")
+    return file.error(number, found + remedy + ". Or it is no table", "format")
 
 
 def _width(rows: list[list[str]], header: list[str], options: ReadOptions) -> int:
@@ -146,8 +133,6 @@ def _width(rows: list[list[str]], header: list[str], options: ReadOptions) -> in
     def ends(size: int) -> list[str]:
         return [row[-1] for row in rows if len(row) == size]
 
-    if width > 2 and len(ends(width - 1)) == len(ends(width)):
-        width -= Profile(ends(width - 1), options).has_tags
     last, longer = Profile(ends(width), options), ends(width + 1)
     if longer and (width == 1 or not last.has_tags):
         width += width == 1 or 2 * sum(map(last.surely, longer)) < len(longer)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from numbers import Integral
 
-from pslearn._common import param
 from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._record import ReadOptions
 
@@ -79,11 +78,5 @@ def column_index(file: Diagnostics, column: object, option: str, names: Sequence
         found = names.index(column) if column in names else find(names, [plain(column) or column])
         if found is not None:
             return found
-    choice = ", ".join(show(name) for name in names[:20] if name)
-    raise file.error(
-        None,
-        f"there is no column {show(column)}. Set "
-        + param(option)
-        + f" to a number from 0 to {width - 1}"
-        + f" or to one of {choice}" * bool(choice),
-    )
+    choices = [name for name in names[:20] if name] or [f"0 to {width - 1}"]
+    raise file.error(None, f"there is no column {show(column)}", option, choices)

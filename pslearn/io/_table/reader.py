@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pslearn._common import param
 from pslearn._core.delimited import Run, Splitter
 from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
@@ -101,8 +100,8 @@ def read_table(table: Table) -> Iterator[Record]:
             if table.comments is not None and table.comments.pairs:
                 record = table.comments.applied(record)
             if may_lack_ids and len(run.lines) >= _LONG_SENTENCE:
-                kind = f"a sentence has over {_LONG_SENTENCE:,} rows; is "
-                source.note(record.line, kind + param("sentence_column") + " needed?")
+                kind = f"a sentence has over {_LONG_SENTENCE:,} rows"
+                source.note(record.line, kind, option="sentence_column")
             yield columns.with_inner_layers(record, run) if columns.inner else record
     columns.labels.finish()
 

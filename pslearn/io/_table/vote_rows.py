@@ -14,7 +14,7 @@ from pslearn.io._table.columns import Columns
 class _Token(NamedTuple):
     item: object
     line: int
-    said: dict[str, object]
+    votes: dict[str, object]
 
 
 def read(source: Source, runs: Iterable[Run], columns: Columns) -> Iterator[Record]:
@@ -37,14 +37,14 @@ def read(source: Source, runs: Iterable[Run], columns: Columns) -> Iterator[Reco
                     f"the word {show(item)} is {show(token.item)} in {source.unit} {token.line}. "
                     "Give every annotator the same words, or number them in a column token_id",
                 )
-            if who in token.said:
+            if who in token.votes:
                 source.note(line, "an annotator's later label replaces their first", item)
             if label is not None:
-                token.said[who] = label
-    crowd = any(len(token.said) > 1 for tokens in sentences.values() for token in tokens.values())
+                token.votes[who] = label
+    crowd = any(len(token.votes) > 1 for tokens in sentences.values() for token in tokens.values())
     for tokens in sentences.values():
         ordered = _in_order(tokens)
-        labels = [t.said or None if crowd else next(iter(t.said.values()), None) for t in ordered]
+        labels = [t.votes or None if crowd else next(iter(t.votes.values()), None) for t in ordered]
         lines = [token.line for token in ordered]
         yield Record([token.item for token in ordered], labels, min(lines), lines=lines)
 

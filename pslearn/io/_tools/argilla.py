@@ -22,7 +22,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     spans = record.get(parser.label_key or "annotation")
     if parser.options.labelled and spans is not None and record.get("status") != "Discarded":
         parser.expect(spans, list, "the spans")
-        task.said[None] = Annotation(parser.spans(list(map(_label_last, spans))))
+        task.annotations[None] = Annotation(parser.spans(list(map(_label_last, spans))))
     yield task
 
 

@@ -21,7 +21,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     parser.offer(name for name, value in record.items() if isinstance(value, list))
     if parser.options.labelled and record.get(key) is not None:
         parser.expect(record[key], list, "'annotation'")
-        annotation = task.said[None] = Annotation()
+        annotation = task.annotations[None] = Annotation()
         for entry in record[key]:
             parser.expect(entry, dict, "an annotation")
             parser.expect(entry.get("points"), list, "'points'")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from pslearn._common import as_json, param
+from pslearn._common import as_json
 from pslearn._core.standoff import are_strings
 from pslearn._text import locate
 from pslearn.io._offsets import UTF16, in_utf16, recounted
@@ -47,7 +47,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
         task.shared = key == "annotations"
     if record.get(_UNIT) == "utf-16":
         task.unit = "characters"
-        for annotation in task.said.values():
+        for annotation in task.annotations.values():
             annotation.spans = recounted(annotation.spans, task.text, UTF16)
     yield task
 
@@ -63,9 +63,9 @@ def _add_spans(task: Document, record: dict[str, Any], spans: Any, parser: Recor
     if spans and isinstance(spans[0], dict) and "user" in spans[0]:  # Before version 1.3.
         for span in spans:
             user = parser.annotator(span.get("user") if isinstance(span, dict) else None)
-            task.said.setdefault(user, Annotation()).spans += parser.spans([span])
+            task.annotations.setdefault(user, Annotation()).spans += parser.spans([span])
     else:
-        task.said[name] = Annotation(parser.spans(spans))
+        task.annotations[name] = Annotation(parser.spans(spans))
     if record.get("relations"):
         parser.note("relations between spans are not read")
     parser.note_unread(task.meta)
@@ -92,9 +92,7 @@ def _span_key(record: dict[str, Any], parser: RecordParser) -> Any:
     keys = _span_keys(record)
     if len(keys) > 1:
         if next(iter(record)) != "id":
-            raise parser.error(
-                "'label' and 'entities' may both be doccano's; set " + param("label_column")
-            )
+            raise parser.error("'label' and 'entities' may both be doccano's", "label_column")
         return max(keys, key=list(record).index)
     older = ("annotations", "labels", "entities", "label", "spans")
     return keys[0] if keys else next((k for k in older if isinstance(record.get(k), list)), None)

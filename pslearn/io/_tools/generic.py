@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from pslearn._common import as_json, param
+from pslearn._common import as_json
 from pslearn._core.standoff import are_strings
 from pslearn._text import Span, locate, schemes
 from pslearn.annotation import Not
 from pslearn.io._diagnostics import show
 from pslearn.io._labels import is_tag
 from pslearn.io._record import Annotation, Record
-from pslearn.io._standoff import Region, to_tags, token_spans, with_spans
+from pslearn.io._standoff import Region, to_tags, with_nested
 from pslearn.io._tools.parser import TAG_KEYS, Document, RecordParser, is_span_list, may_be_spans
 from pslearn.io._writer import Writer, is_crowd
 
@@ -24,11 +24,10 @@ _DERIVED = ("offsets", "confidence")
 
 
 def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | Document]:
-    if parser.text_key is not None and parser.text_key not in record:
-        raise parser.lacks(record, f"the key {parser.text_key!r}", "columns")
     token_key = parser.token_key(record)
-    texts = [text for text in map(record.get, (parser.text_key, *_TEXT_KEYS)) if type(text) is str]
-    text = texts[0] if texts else None
+    text = next(
+        (x for x in map(record.get, (parser.text_key, *_TEXT_KEYS)) if type(x) is str), None
+    )
     if token_key is None and text is None:
         raise parser.lacks(record, "a text or a list of tokens", "columns")
     tags, spans = _label_keys(record, token_key, text, parser)
@@ -44,8 +43,7 @@ def _label_keys(
 ) -> tuple[list[str], list[str]]:
     """The keys that hold a label for each token, and those that hold spans."""
     asked = parser.label_key
-    if asked is not None:
-        parser.offer(k for k, v in record.items() if k != token_key and isinstance(v, list | None))
+    parser.offer(k for k, v in record.items() if k != token_key and isinstance(v, list | None))
     tags: list[str] = []
     spans: list[str] = []
     for key in filter(record.__contains__, _LABEL_KEYS if asked is None else [asked]):
@@ -77,7 +75,7 @@ def _refuse_unread(record: dict[str, Any], token_key: str | None, parser: Record
     others = {k: v for k, v in record.items() if isinstance(v, list | dict) and k != token_key}
     for key, value in others.items():
         if may_be_spans(value) and key not in _DERIVED:
-            raise parser.lacks({key: value}, "its spans", "label_column")
+            raise parser.lacks([key], "its spans", "label_column")
         if token_key and isinstance(value, list) and len(value) == len(record[token_key]):
             raise parser.lacks(record, "one label for each token", "label_column")
         if isinstance(value, list) and value:
@@ -100,21 +98,14 @@ def _tagged(
     if parser.options.labelled and tags:
         for key in tags[1:]:
             if record[key] != record[tags[0]]:
-                parser.note(
-                    f"{tags[0]!r} is read, and {key!r} is not; "
-                    + param("label_column")
-                    + " chooses"
-                )
+                parser.note(f"{tags[0]!r} is read, and {key!r} is not", option="label_column")
         for key in spans if text is not None else ():
             _check_agreement(result, parser.spans(record[key]), (tags[0], key), parser)
     used = {token_key, *tags[:1], *spans, *_DERIVED, parser.text_key, "text", _NESTED}
     meta = {key: value for key, value in record.items() if key not in used}
     result = Record(tokens, result.labels, result.line, text, None, None, meta)
-    if _NESTED in record and parser.options.labelled:
-        return with_spans(
-            result, token_spans(record[_NESTED], len(tokens), parser.source, result.line)
-        )
-    return result
+    nested = record.get(_NESTED) if parser.options.labelled else None
+    return with_nested(result, nested, parser.source) if nested else result
 
 
 def _check_agreement(
@@ -130,11 +121,7 @@ def _check_agreement(
     is_same = schemes.to_spans(spelled) in (schemes.to_spans(tagged.labels), each_token)
     # No spans at all say nothing against labels of another kind, such as parts of speech.
     if not is_same and (spans or any(len(x) > 2 and is_tag(x) for x in tagged.labels)):
-        raise parser.error(
-            f"{keys[0]!r} and {keys[1]!r} disagree. Set "
-            + param("label_column")
-            + " to the one that is right"
-        )
+        raise parser.error(f"{keys[0]!r} and {keys[1]!r} disagree", "label_column", keys)
 
 
 def _with_spans(
@@ -151,13 +138,9 @@ def _with_spans(
     first, *others = (parser.spans(record[key]) for key in keys)
     for key, other in zip(keys[1:], others, strict=True):
         if {span[:3] for span in other} != {span[:3] for span in first}:
-            raise parser.error(
-                f"{keys[0]!r} and {key!r} disagree. Set "
-                + param("label_column")
-                + " to the one that is right"
-            )
+            raise parser.error(f"{keys[0]!r} and {key!r} disagree", "label_column", keys)
     name = parser.annotator(record.get(_ANNOTATOR))
-    task.said[name] = Annotation(first)
+    task.annotations[name] = Annotation(first)
     task.scattered = name is not None
     if text is None:
         task.unit = "unsure tokens"
@@ -183,11 +166,10 @@ class JsonWriter(Writer):
         labels, nested = self.layers(record)
         if not are_strings(labels):
             labels = list(map(self._spelled, labels))
-        for kind in () if are_strings(record.items) else set(map(type, record.items)):
-            if not issubclass(kind, str | Collection):
-                raise self.losses.error(
-                    self.count, f"an item is a {kind.__name__}; give words or features"
-                )
+        if not are_strings(record.items) and not all(
+            isinstance(x, Collection) for x in record.items
+        ):
+            raise self.losses.error(self.count, f"give words or features, not {show(record.items)}")
         own |= {"tokens": record.items, "labels": labels} | ({_NESTED: nested} if nested else {})
         self.print(
             as_json(self.with_meta(own, record, ["text", "spans", "entities", _NESTED]) | own)
@@ -200,7 +182,7 @@ class JsonWriter(Writer):
             case set() | frozenset():
                 return sorted(map(self._spelled, label), key=str)
             case dict() if is_crowd(label):
-                return {str(name): self._spelled(said) for name, said in label.items()}
+                return {str(name): self._spelled(vote) for name, vote in label.items()}
             case dict():
                 return {str(name): value for name, value in label.items()}
             case str() | int() | None if not isinstance(label, bool):

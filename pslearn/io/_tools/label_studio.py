@@ -22,6 +22,7 @@ OWN = "pslearn"
 _FLAT_KEYS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 # Regions whose offsets count within a node, a paragraph or a recording.
 _OTHER_REGIONS = ("hypertextlabels", "paragraphlabels", "timeserieslabels")
+_KINDS = {"labels", "taxonomy", *_OTHER_REGIONS}
 _ADDRESS = re.compile(r"(?:https?://|(?P<storage>/data/|s3://|gs://|azure-blob://))\S++")
 _REVIEWED = {"rejected": False, "accepted": True, "fixed_and_accepted": True, "updated": True}
 
@@ -31,10 +32,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
         return Evidence.SIGNATURE
     if "annotation_id" in record and "annotator" in record:
         return Evidence.SIGNATURE
-    for value in record.values():
-        if type(value) is list and value and type(value[0]) is dict and _are_regions(value):
-            return Evidence.LAYOUT
-    return Evidence.NONE
+    return Evidence.LAYOUT if any(map(_are_regions, record.values())) else Evidence.NONE
 
 
 def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
@@ -44,22 +42,20 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     controls = _flat_controls(record, parser) if is_flat else []
     meta = {name: record[name] for name in ("id", "meta") if record.get(name) not in (None, {})}
     meta |= {k: v for k, v in data.items() if k != key and k not in controls}
-    own = meta.pop(OWN, None)
-    own = own if isinstance(own, dict) else {}
-    meta |= {"id": own["id"]} if "id" in own else {}
+    names: list[Any] = []
+    if isinstance(own := meta.pop(OWN, None), dict):
+        meta |= {name: own[name] for name in own.keys() & {"id"}}
+        parser.expect(names := own.get("annotators", []), list, "the annotators")
     task = Document(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
     words = data.get("tokens")
     if isinstance(words, list) and are_strings(words):
         task.offsets = locate(words, task.text)
         if task.offsets is not None:
             meta.pop("tokens", None)
-    if parser.options.labelled:
-        names = own.get("annotators")
-        names = names if isinstance(names, list) else []
-        if is_flat:
-            _add_flat(task, record, controls, names, parser)
-        else:
-            _add_annotations(task, record, names, parser)
+    if parser.options.labelled and is_flat:
+        _add_flat(task, record, controls, names, parser)
+    elif parser.options.labelled:
+        _add_annotations(task, record, names, parser)
     _refuse_address(task, parser)
     task.controls = {"text": key, **_names(record, controls, parser)}
     yield task
@@ -71,18 +67,17 @@ def _data(record: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in record.items() if key not in _FLAT_KEYS}
 
 
-def _results(record: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Every result that has a start, whoever gave it; of a flat record, its regions as results."""
-    for key, entries in record.items():
-        if _are_regions(entries):
-            yield from ({"value": each} for each in entries if isinstance(each, dict))
-        elif key in ("annotations", "completions", "predictions") and isinstance(entries, list):
-            for entry in entries:
-                results = entry.get("result") if isinstance(entry, dict) else None
-                for result in results if isinstance(results, list) else ():
-                    match result:
-                        case {"value": {"start": _}}:
-                            yield result
+def _results(record: object) -> Iterator[dict[str, Any]]:
+    """Every result with a region, whoever gave it. A flat record's keys are their controls."""
+    for key, entries in record.items() if isinstance(record, dict) else ():
+        for entry in entries if isinstance(entries, list) else ():
+            match entry:
+                case {"result": list(results)}:
+                    yield from (
+                        x for x in results if type(x) is dict and _is_region(x.get("value"))
+                    )
+                case _ if _is_region(entry):
+                    yield {"from_name": key, "value": entry}
 
 
 def _text_key(record: dict[str, Any], parser: RecordParser) -> str:
@@ -102,23 +97,17 @@ def _text_key(record: dict[str, Any], parser: RecordParser) -> str:
 
 
 def _fitting(record: Any, keys: list[str], parser: RecordParser) -> str | None:
-    if not isinstance(record, dict):
-        return None
-    data = _data(record)
     for result in _results(record):
-        if parser.label_key not in (None, result.get("from_name", parser.label_key)):
+        if parser.label_key not in (None, result.get("from_name")):
             continue
-        match result["value"]:
-            case {"start": int(start), "end": int(end), "text": str(quote)}:
-                span = Region(start, end, None, quote)
-                texts = {key: data[key] for key in keys if isinstance(data.get(key), str)}
-                found = [
-                    key
-                    for key, text in texts.items()
-                    if any(fits(recounted([span], text, each)[0], text) for each in COUNTINGS)
-                ]
-            case _:
-                found = []
+        data, value = _data(record), result["value"]
+        regions = parser.span(value["start"], value["end"], [], value.get("text"), value)
+        found = [
+            key
+            for key in keys
+            if isinstance(text := data.get(key), str)
+            and any(fits(recounted(regions, text, each)[0], text) for each in COUNTINGS)
+        ]
         if len(found) == 1:
             return found[0]
         if result.get("to_name") in (found or keys):
@@ -127,16 +116,12 @@ def _fitting(record: Any, keys: list[str], parser: RecordParser) -> str | None:
 
 
 def _names(record: dict[str, Any], controls: list[str], parser: RecordParser) -> dict[str, str]:
-    """The names that the project's configuration gives its labels and its text."""
-    if "names" not in parser.settled:
-        for result in _results(record):
-            names = {"from_name": controls[0]} if controls else {}
-            names |= {
-                k: result[k] for k in ("from_name", "to_name") if isinstance(result.get(k), str)
-            }
-            if "labels" in result["value"] and parser.label_key in (None, names.get("from_name")):
-                parser.settled["names"] = names
-                break
+    """The names that the project's configuration gives its labels and its text, once known."""
+    for result in () if "names" in parser.settled else _results(record):
+        names = {k: result[k] for k in ("from_name", "to_name") if type(result.get(k)) is str}
+        wanted = [parser.label_key] if parser.label_key else controls or [names.get("from_name")]
+        if "labels" in result["value"] and names.get("from_name") in wanted:
+            parser.settled.setdefault("names", names)
     asked = {"from_name": parser.label_key} if parser.label_key else {}
     return dict(parser.settled.get("names", asked))
 
@@ -148,10 +133,9 @@ def _flat_controls(record: dict[str, Any], parser: RecordParser) -> list[str]:
         parser.offer(controls)
         return [parser.label_key] if isinstance(record.get(parser.label_key), list) else []
     imported = parser.settled.setdefault("imported", set())
-    if "id" in keys and "annotator" in keys[keys.index("id") :]:
-        before = keys[: keys.index("id")]
-        if set(controls).difference(before):
-            imported.update(set(controls).intersection(before))
+    before = set(takewhile("id".__ne__, keys))  # The data, if the tool's own keys follow it.
+    if "annotator" in record.keys() - before and not before.issuperset(controls):
+        imported |= before.intersection(controls)
     return [key for key in controls if key not in imported]
 
 
@@ -163,12 +147,13 @@ def _add_flat(
     parser: RecordParser,
 ) -> None:
     name = parser.annotator(record.get("annotator"))
-    if names and name is not None:
-        turn = _turn(record, parser)
-        name = parser.annotator(names[turn]) if turn < len(names) else name
+    if name is not None and names and (turn := _turn(record, parser)) < len(names):
+        name = parser.annotator(names[turn])
     task.scattered = task.shared = name is not None
     if controls or name is not None or record.get("annotation_id") not in (None, ""):
-        task.said[name] = Annotation(_spans([v for key in controls for v in record[key]], parser))
+        task.annotations[name] = Annotation(
+            _spans([v for key in controls for v in record[key]], parser)
+        )
     parser.note_unread(task.meta)
     task.meta = {k: v for k, v in (task.meta or {}).items() if v is not None}
 
@@ -201,9 +186,11 @@ def _add_annotations(
         is_imported = type(number) is int and 0 < number <= len(names)
         name = parser.annotator(names[number - 1] if is_imported else entry.get("completed_by"))
         name = place if name is None and len(entries) > 1 else name
-        if name in task.said:
+        if name in task.annotations:
             parser.note("an annotator's later annotation replaces their first")
-        task.said[name] = Annotation(_spans(_values(entry.get("result") or [], parser), parser))
+        task.annotations[name] = Annotation(
+            _spans(_values(entry.get("result") or [], parser), parser)
+        )
 
 
 def _is_rejected(entry: dict[str, Any]) -> bool:
@@ -226,19 +213,16 @@ def _values(results: Any, parser: RecordParser) -> list[Any]:
             parser.offer([control])
         if parser.label_key not in (None, control):
             continue
-        if _are_regions([value]):
+        if _is_region(value):
             values.append(value)
             targets.append(result.get("to_name"))
         else:
             parser.note("a result that is not a span of text is left out", result.get("type"))
     if any(target != targets[0] for target in targets):
-        raise parser.error(
-            f"the spans lie in several texts, {show(targets)}. Set "
-            + param("columns")
-            + " to one text's key and "
-            + param("label_column")
-            + " to the from_name of its spans"
+        message = f"the spans lie in several texts, {show(targets)}; name one with " + param(
+            "columns"
         )
+        raise parser.error(message + " and its control with " + param("label_column"))
     return values
 
 
@@ -257,19 +241,16 @@ def _spans(values: list[Any], parser: RecordParser) -> list[Region]:
         )
     places = {span[:2] for span in labelled if span.label is not None}
     if any(span[:2] in places for span in classified):
-        parser.note(
-            "the taxonomy of a region that has a label is not read; "
-            + param("label_column")
-            + " chooses"
-        )
+        parser.note("the taxonomy of a region that has a label is not read", option="label_column")
     return labelled + [span for span in classified if span[:2] not in places]
 
 
-def _are_regions(values: Any) -> bool:
-    match values:
-        case [{"start": _, "end": _} as value, *_]:
-            return not value.keys().isdisjoint(["labels", "taxonomy", *_OTHER_REGIONS])
-    return False
+def _is_region(value: object) -> bool:
+    return type(value) is dict and value.keys() >= {"start", "end"} and not _KINDS.isdisjoint(value)
+
+
+def _are_regions(values: object) -> bool:
+    return type(values) is list and bool(values) and _is_region(values[0])
 
 
 def _refuse_address(task: Document, parser: RecordParser) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
-from pslearn._common import param
 from pslearn._core.standoff import are_strings, joined, plain_regions
 from pslearn._text import Offsets, are_offsets, locate
 from pslearn.annotation import Not
@@ -29,7 +28,7 @@ class Document:
     line: int
     text: str
     offsets: Offsets | None = None
-    said: dict[Any, Annotation[Region]] = field(default_factory=dict)
+    annotations: dict[Any, Annotation[Region]] = field(default_factory=dict)
     meta: Mapping[str, Any] | None = None
     controls: Mapping[str, str] | None = None
     # The file may hold other annotators, in this record or, if `scattered`, in others.
@@ -44,7 +43,7 @@ class Document:
     unit: str = "unsure characters"
 
     def spans(self) -> list[Region]:
-        return [span for each in self.said.values() for span in each.spans + each.rejected]
+        return [span for each in self.annotations.values() for span in each.spans + each.rejected]
 
 
 class RecordParser:
@@ -63,12 +62,7 @@ class RecordParser:
         self._offered: dict[str, None] = {}
         for name in ("columns", "label_column"):
             if not isinstance(getattr(options, name), str | None):
-                raise source.error(
-                    None,
-                    "in a JSON file, "
-                    + param(name)
-                    + f" names one key, not {getattr(options, name)!r}",
-                )
+                raise source.error(None, "records have keys, and no numbered columns", name)
         self.text_key: Any = options.columns
         self.label_key: Any = options.label_column
 
@@ -94,20 +88,14 @@ class RecordParser:
 
     def finish(self) -> None:
         if self._offered and self.label_key not in self._offered and self.options.labelled:
-            raise self.source.error(
-                None,
-                f"no record has labels under {show(self.label_key)}. Set "
-                + param("label_column")
-                + f" to one of {show(list(self._offered))}",
-            )
+            message = f"no record has labels under {show(self.label_key)}"
+            raise self.source.error(None, message, "label_column", self._offered)
         self.labels.finish()
 
     def task(
         self, record: dict[str, Any], keys: Collection[str], used: Collection[Any]
     ) -> Document:
         """The text under one of `keys`, with its tokens. All but the `used` keys are metadata."""
-        if self.text_key is not None and self.text_key not in record:
-            raise self.lacks(record, f"the key {self.text_key!r}", "columns")
         key = next((k for k in (self.text_key, *keys) if isinstance(record.get(k), str)), None)
         if key is None:
             raise self.lacks(record, "a text", "columns")
@@ -118,11 +106,9 @@ class RecordParser:
         return Document(self.line, record[key], offsets, meta=meta)
 
     def token_key(self, record: dict[str, Any]) -> str | None:
-        if isinstance(record.get(self.text_key), list):
-            return str(self.text_key)
-        for key in () if self.text_key else TOKEN_KEYS:
-            if key in record and isinstance(record[key], list):
-                return key
+        for key in (self.text_key,) if self.text_key else TOKEN_KEYS:
+            if type(record.get(key)) is list:
+                return str(key)
         return None
 
     def token_task(self, record: dict[str, Any], used: Collection[Any]) -> Document:
@@ -155,25 +141,21 @@ class RecordParser:
             return Record(tokens, self.labels(tags, self.line), self.line, text)
         return Record(tokens, [self.label(tag, True) for tag in tags], self.line, text)
 
-    def label(self, tag: Any, outer: bool = False) -> Any:
-        if tag is None or type(tag) in (str, int):
-            label = self.labels.one(tag, self.line)
-            return set(label) if type(label) is set else label
-        if type(tag) is float and (tag != tag or tag.is_integer()):  # As pandas writes them.
-            return self.label(int(tag) if tag == tag else None)
-        if isinstance(tag, list) and all(type(each) in (str, int) for each in tag):
-            labels = self.labels(tag, self.line)
-            if None in labels:
-                return None
-            return set().union(*(each if type(each) is set else [each] for each in labels))
-        if isinstance(tag, dict) and list(tag) == ["not"] and type(tag["not"]) in (str, int, list):
-            excluded = self.label(tag["not"])
-            return None if excluded in (None, set()) else Not(excluded)
-        if isinstance(tag, dict) and outer:
-            if any(type(value) is float and 0 < value <= 1 for value in tag.values()):
-                return tag  # Probabilities.
-            said = {name: self.label(value) for name, value in tag.items()}
-            return {name: label for name, label in said.items() if label is not None} or None
+    def label(self, tag: object, outer: bool = False) -> Any:
+        match _whole(tag):
+            case None | str() | int() as cell if not isinstance(cell, bool):
+                return self.labels([cell], self.line)[0]
+            case list(cells) if all(type(each) in (str, int) for each in cells):
+                labels = [x if type(x) is set else {x} for x in self.labels(cells, self.line)]
+                return None if {None} in labels else set().union(*labels)
+            case {"not": str() | int() | list() as cells, **rest} if not rest:
+                excluded = self.label(cells)
+                return None if excluded in (None, set()) else Not(excluded)
+            case dict(votes) if outer:
+                if any(type(value) is float and 0 < value <= 1 for value in votes.values()):
+                    return votes  # Probabilities.
+                votes = {name: self.label(value) for name, value in votes.items()}
+                return {name: label for name, label in votes.items() if label is not None} or None
         raise self.error(
             f"{show(tag)} is no label. Give a string, an integer, null, a list of candidates, or "
             "an object from annotator to label"
@@ -203,8 +185,7 @@ class RecordParser:
         start, end = _whole(start), _whole(end)
         if not (type(start) is type(end) is int and all(type(x) in (str, int) for x in labels)):
             raise self.error(
-                f"{show(whole)} is no span, which has a start, an end and a label. If "
-                "another key holds the spans, set " + param("label_column")
+                f"{show(whole)} is no span, with a start, an end and a label", "label_column"
             )
         quote = quote if isinstance(quote, str) else None
         self.labels.span_types.update(labels)
@@ -223,10 +204,11 @@ class RecordParser:
         for start, end, label, _ in spans:
             last = end if inclusive else end - 1
             if not 0 <= start <= last < len(offsets):
+                message = (
+                    f"the span {start} to {end} does not fit {len(offsets)} tokens, with its end "
+                )
                 raise self.source.error(
-                    task.line,
-                    f"the span {start} to {end} does not fit {len(offsets)} tokens, with its "
-                    f"end {'included' if inclusive else 'left out'}; check " + param("format"),
+                    task.line, message + ("left out", "included")[inclusive], "format"
                 )
             found.append(Region(offsets[start][0], offsets[last][1], label))
         return found
@@ -234,17 +216,10 @@ class RecordParser:
     def note_unread(self, meta: Mapping[str, Any] | None) -> None:
         for key, value in (meta or {}).items():
             if type(value) in (list, dict) and self.label_key is None and may_be_spans(value):
-                self.note(
-                    f"the spans under {show(key)} are not read; "
-                    + param("label_column")
-                    + " chooses them"
-                )
+                self.note(f"the spans under {show(key)} are not read", option="label_column")
 
     def annotator(self, name: Any) -> Any:
-        if isinstance(name, dict):
-            name = name.get("id", name.get("email"))
-        if isinstance(name, float) and (name != name or name.is_integer()):  # As pandas writes ids.
-            name = int(name) if name == name else None
+        name = _whole(name.get("id", name.get("email")) if isinstance(name, dict) else name)
         self.expect(name, str | int | None, "an annotator")
         return None if name == "" else name
 
@@ -252,47 +227,38 @@ class RecordParser:
         if not isinstance(value, kind):
             raise self.error(f"{what} cannot be {show(value)}; check the export's format")
 
-    def lacks(self, record: dict[str, Any], what: str, option: str) -> FormatError:
-        return self.error(
-            f"the record does not have {what} under a known key. Set "
-            + param(option)
-            + f" to one of {show(list(record))}"
-        )
+    def lacks(self, keys: Iterable[str], what: str, option: str) -> FormatError:
+        return self.error(f"the record does not have {what} under a known key", option, keys)
 
-    def error(self, message: str) -> FormatError:
-        return self.source.error(self.line, message)
+    def error(self, message: str, option: str = "", choices: Iterable[str] = ()) -> FormatError:
+        return self.source.error(self.line, message, option, choices)
 
-    def note(self, kind: str, example: Any = None) -> None:
-        self.source.note(self.line, kind, example)
+    def note(self, kind: str, example: object = None, option: str = "") -> None:
+        self.source.note(self.line, kind, example, option)
 
     def _offsets(self, tokens: list[Any], text: str) -> Offsets:
-        offsets: Any = None
-        if are_strings(tokens):
-            words, offsets = joined(tokens)
-            offsets = offsets if words == text else locate(tokens, text)
-            if offsets is not None:
-                return offsets
-        elif set(map(type, tokens)) == {dict}:
-            with contextlib.suppress(KeyError):
-                offsets = list(map(itemgetter("start", "end"), tokens))
-            if offsets and type(offsets[0][1]) is float:
-                offsets = [(_whole(start), _whole(end)) for start, end in offsets]
-            # If they were counted in another way, that has shifted the last token at least.
-            if offsets and not _is_at(tokens[-1].get("text"), offsets[-1], text):
-                offsets = locate([str(token.get("text")) for token in tokens], text)
-        if offsets is None or not are_offsets(offsets, len(text)):
-            raise self.error(f"the tokens {show(tokens)} do not lie in the text in order")
-        return offsets
+        """The offsets that the tokens state, if those fit, and else those of their words."""
+        words = tokens
+        if set(map(type, tokens[:1])) == {dict}:
+            with contextlib.suppress(KeyError, TypeError):
+                own = list(map(itemgetter("start", "end"), tokens))
+                # If they were counted in another way, that has shifted the last token at least.
+                last = tokens[-1].get("text")
+                if are_offsets(own, len(text)) and last in (None, text[slice(*own[-1])]):
+                    return own
+                words = list(map(itemgetter("text"), tokens))
+        if are_strings(words):
+            spaced, offsets = joined(words)
+            if (found := offsets if spaced == text else locate(words, text)) is not None:
+                return found
+        raise self.error(f"the tokens {show(tokens)} do not lie in the text in order")
 
 
-def _whole(number: Any) -> Any:
-    """pandas writes 9 as 9.0 in a column that has a gap."""
-    return int(number) if type(number) is float and number.is_integer() else number
-
-
-def _is_at(word: Any, place: tuple[Any, Any], text: str) -> bool:
-    is_checked = isinstance(word, str) and type(place[0]) is type(place[1]) is int
-    return not is_checked or text[place[0] : place[1]] == word
+def _whole(value: Any) -> Any:
+    """In a column that has a gap, pandas writes 9 as 9.0, and the gap as NaN."""
+    if type(value) is float and (value.is_integer() or value != value):
+        return int(value) if value == value else None
+    return value
 
 
 def may_be_spans(value: object) -> bool:

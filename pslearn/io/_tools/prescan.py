@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from pslearn._common import param
 from pslearn._core.standoff import plain_tags, words_at
 from pslearn._text import Span
 from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, recounted_by_quote
@@ -99,12 +98,12 @@ class _Prescan:
         for key, task in _keyed(entries):
             if isinstance(task, Record):
                 continue
-            self._crowd |= len(task.said) > 1
+            self._crowd |= len(task.annotations) > 1
             if key is not None:
                 self._counts[key] += 1
-                names[key].update(task.said)
+                names[key].update(task.annotations)
             spans = task.spans()
-            for name in task.said if task.sessions else ():
+            for name in task.annotations if task.sessions else ():
                 types[name].update(span.label for span in spans)
             if task.unit == "unsure characters" and depends_on_counting(spans, task.text):
                 tally.add(spans, task.text, self._offsets(task))
@@ -128,10 +127,10 @@ class _Prescan:
             if isinstance(entry, Record):
                 yield entry
                 continue
-            said, entry.said = entry.said, {}
+            answers, entry.annotations = entry.annotations, {}
             task = entry if key is None else waiting.setdefault(key, entry)
-            for name, annotation in said.items():
-                earlier = task.said.setdefault(self._aliases.get(name, name), annotation)
+            for name, annotation in answers.items():
+                earlier = task.annotations.setdefault(self._aliases.get(name, name), annotation)
                 if earlier is not annotation:
                     earlier.spans += annotation.spans
                     earlier.rejected += annotation.rejected
@@ -144,12 +143,12 @@ class _Prescan:
 
     def record(self, task: Document) -> Record:
         source, text, line, offsets = self.source, task.text, task.line, self._offsets(task)
-        if len(task.said) * len(text) > MAX_VOTES:
+        if len(task.annotations) * len(text) > MAX_VOTES:
             raise source.error(
                 line, f"annotators times characters is over the limit of {MAX_VOTES:,}; split it"
             )
-        marked, said = {}, {}
-        for name, each in task.said.items():
+        marked, answers = {}, {}
+        for name, each in task.annotations.items():
             name = "unnamed" if name is None and self._crowd else name
             regions, rejected = (
                 self._recounted(each.spans, task),
@@ -157,18 +156,18 @@ class _Prescan:
             )
             plain = each.complete and not rejected and plain_tags(regions, text, offsets, Span)
             if plain:
-                marked[name], said[name] = Annotation(plain[0]), plain[1]
+                marked[name], answers[name] = Annotation(plain[0]), plain[1]
                 continue
             spans, ruled_out = (placed(own, text, source, line) for own in (regions, rejected))
             marked[name] = Annotation(spans, each.complete, ruled_out)
-            said[name] = to_tags(marked[name], text, offsets, source, line)
-        labels: list[Any] = next(iter(said.values()), []) or [None] * len(offsets)
+            answers[name] = to_tags(marked[name], text, offsets, source, line)
+        labels: list[Any] = next(iter(answers.values()), []) or [None] * len(offsets)
         if self._crowd:
             labels = [
-                {name: tags[i] for name, tags in said.items() if tags[i] is not None} or None
+                {name: tags[i] for name, tags in answers.items() if tags[i] is not None} or None
                 for i in range(len(offsets))
             ]
-        if not said and self._parser.options.labelled:
+        if not answers and self._parser.options.labelled:
             source.note(line, _SKIPPED)
         words = words_at(text, offsets)
         return Record(words, labels, line, text, offsets, None, task.meta, marked, task.controls)
@@ -184,15 +183,11 @@ class _Prescan:
             return []
         if task.unit == "unsure tokens":
             if len(self._inclusive) != 1:
-                raise self.source.error(
-                    task.line,
-                    "there are spans and tokens but no text, and the file does not show what "
-                    "the spans count. If tokens, set "
-                    + param("format", "spert")
-                    + " (the end is left out) or "
-                    + param("format", "gliner")
-                    + " (it is included); if characters, add the text",
+                message = (
+                    "there are spans and tokens but no text, and the file does not show whether a "
+                    "span's end is left out (spert) or included (gliner)"
                 )
+                raise self.source.error(task.line, message, "format", ["spert", "gliner"])
             spans = self._parser.in_tokens(spans, task, inclusive=True in self._inclusive)
         elif task.unit == "unsure characters" and depends_on_counting(spans, task.text):
             given, spans = spans, recounted_by_quote(spans, task.text, self._counting)
@@ -240,7 +235,7 @@ def _keyed(entries: Iterable[Entry]) -> Iterator[tuple[Any, Entry]]:
             continue
         digest = hashlib.blake2b(entry.text.encode(errors="surrogatepass"), digest_size=16).digest()
         turn = 0
-        for name, annotation in entry.said.items():
+        for name, annotation in entry.annotations.items():
             if annotation.complete and entry.identity is None:
                 turn = repeats[digest, name]
                 repeats[digest, name] += 1

@@ -48,8 +48,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     key = parser.label_key or "spans"
     task = parser.task(record, ["text"], (key, *_OWN))
     if parser.options.labelled:
-        if parser.label_key is not None:
-            parser.offer(k for k, v in record.items() if isinstance(v, list) and k != "tokens")
+        parser.offer(k for k, v in record.items() if isinstance(v, list) and k != "tokens")
         _add_answer(task, record, record.get(key), parser)
     yield task
 
@@ -71,39 +70,25 @@ def _add_answer(task: Document, record: dict[str, Any], spans: Any, parser: Reco
     answer = record.get("answer")
     if answer not in (None, *_ANSWERS):
         raise parser.error(f"the answer {show(answer)} is none of {', '.join(_ANSWERS)}")
-    if answer not in (None, "accept") and not (binary and answer == "reject"):
+    is_rejected = binary and answer == "reject"
+    if not (is_rejected or answer == "accept" or (answer is None and spans is not None)):
         return
-    if answer is None and spans is None:
-        return
-    parser.expect(spans or [], list, "the spans")
-    annotation = task.said[name] = Annotation(complete=not binary)
-    is_plain = answer == "accept" and all(
-        type(span) is dict and "start" in span and "answer" not in span for span in spans or []
-    )
-    annotation.spans = parser.spans(spans or []) if is_plain else []
-    for span in [] if is_plain else spans or []:
-        verdict = answer or "accept"
-        if isinstance(span, dict) and "answer" in span:  # Binary answers that Prodigy has merged.
-            verdict, annotation.complete = span["answer"], False
-        if verdict == "accept":
-            annotation.spans += _spans(span, task, parser)
-        elif verdict == "reject":
-            annotation.rejected += _spans(span, task, parser)
-    if len(annotation.rejected) > 1 and answer == "reject":
+    parser.expect(spans := spans or [], list, "the spans")
+    annotation = task.annotations[name] = Annotation(complete=not binary)
+    if any(type(span) is dict and "answer" in span for span in spans):  # Merged yes-or-no answers.
+        verdicts = [(x, x.get("answer", answer) if type(x) is dict else answer) for x in spans]
+        annotation.spans = parser.spans([x for x, vote in verdicts if vote in ("accept", None)])
+        annotation.rejected = parser.spans([x for x, vote in verdicts if vote == "reject"])
+        annotation.complete = False
+    elif not is_rejected:
+        annotation.spans = parser.spans(spans)
+    elif len(spans) == 1:
+        annotation.rejected = parser.spans(spans)
+    else:
         parser.note("rejecting several spans at once rules out none of them")
-        annotation.rejected = []
     marked = task.spans()
     if not depends_on_counting(marked, task.text) or _lie_on_tokens(marked, task.offsets):
         task.unit = "characters"
-
-
-def _spans(span: Any, task: Document, parser: RecordParser) -> list[Region]:
-    if isinstance(span, dict) and "start" not in span and "token_start" in span:
-        found = parser.span(
-            span["token_start"], span.get("token_end"), span.get("label"), None, span
-        )
-        return parser.in_tokens(found, task, inclusive=True)
-    return parser.spans([span])
 
 
 def _lie_on_tokens(spans: list[Region], offsets: Offsets | None) -> bool:

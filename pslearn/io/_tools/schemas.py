@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from pslearn._common import param
 from pslearn.io._record import Evidence, ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._tools import (
@@ -69,6 +68,9 @@ def _entries(parser: RecordParser) -> Iterator[Record | Document]:
         if isinstance(record, list):
             record = spacy_json.from_pair(record)
         parser.expect(record, dict, "a record")
+        is_nested = isinstance(record.get("data"), dict)  # As Label Studio's text is.
+        if parser.text_key is not None and parser.text_key not in record and not is_nested:
+            raise parser.lacks(record, f"the key {parser.text_key!r}", "columns")
         yield from named.parse(record, parser) if named else _recognised(record, parser)
 
 
@@ -86,15 +88,17 @@ def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record
         return generic.parse(record, parser)
     tools = [name for name, evidence in claims.items() if evidence == most]
     first, *others = (list(SCHEMAS[name].parse(record, parser)) for name in tools)
-    if any(list(map(_said, other)) != list(map(_said, first)) for other in others):
-        raise parser.error(
-            f"the record has the keys of {' and of '.join(tools)}, which give different "
-            "labels; set " + param("format") + " to the tool that wrote the file"
+    if any(list(map(_labels_of, other)) != list(map(_labels_of, first)) for other in others):
+        message = (
+            f"the record has the keys of {' and of '.join(tools)}, which give different labels"
         )
+        raise parser.error(message, "format", tools)
     return first
 
 
-def _said(entry: Record | Document) -> Any:
+def _labels_of(entry: Record | Document) -> Any:
     if isinstance(entry, Record):
         return entry.labels
-    return [({span[:3] for span in each.spans}, each.complete) for each in entry.said.values()]
+    return [
+        ({span[:3] for span in each.spans}, each.complete) for each in entry.annotations.values()
+    ]

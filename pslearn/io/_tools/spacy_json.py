@@ -46,7 +46,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | Doc
     if labels is not None:
         parser.expect(labels, list, "the spans")
         # After its label a span may have an id in a knowledge base.
-        task.said[None] = Annotation(
+        task.annotations[None] = Annotation(
             parser.spans([x[:3] if type(x) is list else x for x in labels])
         )
     elif key is None and parser.label_key is None and any(map(is_span_list, record.values())):

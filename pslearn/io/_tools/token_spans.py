@@ -34,7 +34,9 @@ def parse(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Iter
     task = parser.token_task(record, [key, "relations"])
     parser.offer(name for name, value in record.items() if isinstance(value, list))
     if parser.options.labelled and key is not None:
-        task.said[None] = Annotation(parser.in_tokens(parser.spans(record[key]), task, inclusive))
+        task.annotations[None] = Annotation(
+            parser.in_tokens(parser.spans(record[key]), task, inclusive)
+        )
         if record.get("relations"):
             parser.note("relations between spans are not read")
     yield task
