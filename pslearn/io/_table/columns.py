@@ -141,8 +141,8 @@ class Columns:
             others = [place for place in entities if place != outer]
             if all(_lies_inside(layout.columns[i], layout.columns[outer]) for i in others):
                 label, self.inner = outer, others
-        others = set(entities).difference([label, *self.inner])
-        rivals = sorted(place for place in others if layout.values[place] != {"O"})
+        unread = set(entities).difference([label, *self.inner])
+        rivals = sorted(place for place in unread if layout.values[place] != {"O"})
         if rivals and label in entities:
             kind = "several columns hold tags, perhaps of annotators, and one is read"
             self._source.note(None, kind, option="label_column")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from numbers import Integral
 
+from pslearn._common import param
 from pslearn.io._diagnostics import Diagnostics, show
 from pslearn.io._record import ReadOptions
 
@@ -78,5 +79,6 @@ def column_index(file: Diagnostics, column: object, option: str, names: Sequence
         found = names.index(column) if column in names else find(names, [plain(column) or column])
         if found is not None:
             return found
-    choices = [name for name in names[:20] if name] or [f"0 to {width - 1}"]
-    raise file.error(None, f"there is no column {show(column)}", option, choices)
+    titles = ", ".join(show(name) for name in names[:20] if name)
+    choices = f" to a number from 0 to {width - 1}" + f" or to one of {titles}" * bool(titles)
+    raise file.error(None, f"there is no column {show(column)}. Set " + param(option) + choices)

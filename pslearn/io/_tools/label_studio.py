@@ -119,8 +119,8 @@ def _names(record: dict[str, Any], controls: list[str], parser: RecordParser) ->
     """The names that the project's configuration gives its labels and its text, once known."""
     for result in () if "names" in parser.settled else _results(record):
         names = {k: result[k] for k in ("from_name", "to_name") if type(result.get(k)) is str}
-        wanted = [parser.label_key] if parser.label_key else controls or [names.get("from_name")]
-        if "labels" in result["value"] and names.get("from_name") in wanted:
+        wanted = [parser.label_key] if parser.label_key else controls
+        if "labels" in result["value"] and (not wanted or names.get("from_name") in wanted):
             parser.settled.setdefault("names", names)
     asked = {"from_name": parser.label_key} if parser.label_key else {}
     return dict(parser.settled.get("names", asked))
