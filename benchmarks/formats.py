@@ -2,16 +2,17 @@
 
 import contextlib
 import csv
+import gc
 import gzip
 import io
 import json
 import tempfile
+import time
 import warnings
 from functools import partial
 from pathlib import Path
 
 from benchmarks import data
-from benchmarks.harness import best_time
 
 
 def split_columns(path, word=0, label=-1, separator=None, comments=False):
@@ -150,6 +151,12 @@ def writers(X, y):
         yield name, lambda format=format: written(format), "json", dumped
 
 
+def cpu_time(call):
+    start = time.process_time()
+    call()
+    return max(time.process_time() - start, 1e-6)
+
+
 def rates(quick):
     from scipy.io.arff import loadarff
 
@@ -162,8 +169,9 @@ def rates(quick):
     found = {}
 
     def compare(name, count, ours, peer, theirs):
-        repeats = 1 if quick else 3
-        found[name] = count / best_time(ours, repeats), peer, count / best_time(theirs, repeats)
+        gc.freeze()  # Neither side is to pay for collecting the libraries and the corpus.
+        times = [[cpu_time(ours), cpu_time(theirs)] for _ in range(1 if quick else 3)]
+        found[name] = count / min(a for a, _ in times), peer, count / min(b for _, b in times)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

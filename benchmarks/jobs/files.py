@@ -72,7 +72,8 @@ def file_speed(bench):
     The readers get CoNLL-2000's training set in each format, not compressed; detect the format;
     and return words and labels. CoNLL-U is the English Web Treebank, and ARFF is Yeast. A baseline
     only parses the file, and for the tools' exports cuts no words and makes no tags. The writers
-    write to memory. Their baselines join the columns, or dump the finished objects."""
+    write to memory. Their baselines join the columns, or dump the finished objects. These rates
+    are the best of three, in CPU time."""
     times = bench.run(file_times, quick=bench.quick)
     yield Row("Load", times["load"], unit="s", target=at_most(1))
     yield Row("Save", times["save"], unit="s")

@@ -315,3 +315,8 @@ def test_whatever_is_written_is_read_back(sentences, separator, end):
     like_a_table = any(all(mark in w for rows in sentences for w, _ in rows) for mark in ",;|")
     words, labels = read(text, read_sequences, format="conll" if like_a_table else None)
     assert [list(zip(*pair, strict=True)) for pair in zip(words, labels, strict=True)] == sentences
+
+
+def test_a_title_without_a_tab_is_no_token_among_rows_with_empty_labels():
+    with pytest.warns(FormatWarning, match="title"):
+        assert read("My corpus\n" + "Ada\tnoun\nran\t\n" * 4)[0] == [["Ada", "ran"] * 4]

@@ -60,7 +60,7 @@ class ParquetTable(Table):
         for batch in self._batches():
             lines = range(lines.stop, lines.stop + len(batch[0]))
             cells = {place: _as_texts(batch[place]) for place in columns.wanted}
-            if {"", " ", DOCUMENT_MARK}.isdisjoint(cells[columns.items[0]]):
+            if all(words := cells[columns.items[0]]) and DOCUMENT_MARK not in words:
                 yield Run(lines, cells)
             else:
                 yield from zip(

@@ -189,8 +189,6 @@ def starts_with_ids(rows: list[list[str]]) -> bool:
 
 def as_id(cell: str) -> str:
     """Spreadsheets respell 12 as 12.0 or 1.2E+01, but 1.1 and 1.10 may be two sentences."""
-    if cell.isascii() and cell.isdigit():
-        return cell
     cell = unicodedata.normalize("NFKC", cell).strip()
     return f"{float(cell):.15g}" if _RESPELLED.fullmatch(cell) else cell
 

@@ -88,7 +88,8 @@ class Layout:
     ) -> bool:
         number, cells = head[place]
         count = used(cells)
-        if width == 1 or place >= len(head) - 2 or any(used(row) == count < width for row in body):
+        is_usual = any(used(row) == count < width and len(row) == len(cells) for row in body)
+        if width == 1 or place >= len(head) - 2 or is_usual:
             return True
         if count != width - 1:
             fits = all(profile.maybe(cell) for profile, cell in pairs if profile.is_telling)
@@ -119,7 +120,7 @@ def note_titles(file: Diagnostics, rows: list[Row]) -> None:
 
 
 def misfit(file: Diagnostics, number: int, cells: list[str], width: int) -> Exception:
-    found = f"{show(' '.join(cells))} has {len(cells)} where the file has {width} columns. "
+    found = f"{show(' '.join(cells))} is no row of {width} columns, but of {len(cells)}. "
     remedy = "Put a token that holds the separator in double quotes, or use tabs"
     if len(cells) < width:
         remedy = "Add what is absent; _ is no label under " + param("missing_label", "_")

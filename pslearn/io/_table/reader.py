@@ -1,6 +1,7 @@
 """From a table's rows to records: a token a row, a vote a row, or a sentence a row."""
 
 from collections.abc import Iterator
+from string import digits
 
 from pslearn._core.delimited import Run, Splitter
 from pslearn.io._record import ReadOptions, Record
@@ -145,9 +146,8 @@ def _keyed(runs: Iterator[Run], source: Source, columns: Columns) -> Iterator[Ru
             yield run
             continue
         for part in run.cut(columns.keys):  # None of them closes: an empty row ends no sentence.
-            part.key = tuple(
-                [as_id(new) or old for new, old in zip(part.key, current, strict=True)]
-            )
+            if "".join(part.key).strip(digits) or "" in part.key:
+                part.key = tuple(as_id(a) or b for a, b in zip(part.key, current, strict=True))
             if part.key != current and part.key in seen and columns.voter is None:
                 kind = "a sentence id comes back after others and starts a new sentence"
                 source.note(part.lines[0], kind, part.key[-1])
