@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -67,7 +67,7 @@ def read_sentences(X: Any, tokenizer: Callable[[str], Offsets]) -> Iterator[Sent
             yield as_sentence([entry[start:end] for start, end in offsets], "X", number)
 
 
-def distinct(stream: Iterable[Sentence]) -> Iterator[Sentence]:
+def distinct(stream: Iterable[Sentence]) -> Generator[Sentence, None, None]:
     """Without empty ones and repeats. The keys go to a temporary file once they are many."""
     with closing(sqlite3.connect("")) as seen:
         seen.execute("CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")

@@ -32,6 +32,9 @@ class _MaskedChains(Chains):
 class ChainLoss(StructuredLoss):
     """A linear-chain loss over an encoder's scores, for partial and weak labels.
 
+    For a raw signal with long labelled segments, cross-entropy and a fixed switching penalty in
+    `pslearn.inference.viterbi` do better.
+
     Parameters
     ----------
     n_labels : int

@@ -30,7 +30,8 @@ class GridLoss(StructuredLoss):
     """A Potts loss over a network's pixel scores, for scribbles and other weak labels.
 
     Neighbours that differ pay a learned coupling for their direction, times the edge's weight. The
-    oracle is exact for two labels, and alpha-expansion beyond.
+    oracle is exact for two labels, and alpha-expansion beyond. Predict with `decode`: the network
+    does not learn to smooth its own scores.
 
     Parameters
     ----------
