@@ -24,7 +24,7 @@ cdef extern from "word_table.h" nogil:
         const Table *features
         const float *bias
         const float *rows
-        Py_ssize_t n_states, stride
+        Py_ssize_t n_states, stride, width
         int32_t reach, capacity
         Table words
 
@@ -35,7 +35,7 @@ cdef extern from "word_table.h" nogil:
     int word_table_find(
         WordTable *, const Token *, Py_ssize_t, const uint64_t **, Token *, Py_ssize_t *
     )
-    int word_table_fill(WordTable *, int32_t, Token)
+    int word_table_fill(WordTable *, int32_t, const Token *, Py_ssize_t)
     float *word_table_rows(const WordTable *, int32_t)
     void word_table_score(
         WordTable *, const uint64_t **, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t, float *
@@ -84,30 +84,30 @@ cdef class _Worker:
         if needs_python and not status:
             with gil:
                 return self.fill_in_python(entry, n_fresh)
-        for k in range(n_fresh):
-            status = status or word_table_fill(&self.table, entry + k, self.fresh[k])
-        if status:
+        if status or word_table_fill(&self.table, entry, self.fresh, n_fresh):
             raise MemoryError
         return 0
 
     cdef int fill_in_python(self, int32_t entry, Py_ssize_t n) except -1:
-        cdef Py_ssize_t k, place, j, stride = self.table.stride
+        cdef Py_ssize_t k, place, j, n_states = self.table.n_states
         cdef list words = [normalize("NFC", string_of(self.fresh[k])) for k in range(n)]
         for k in range(n):
-            if word_table_fill(&self.table, entry + k, whole_string(words[k])):
-                raise MemoryError
+            self.fresh[k] = whole_string(words[k])
+        if word_table_fill(&self.table, entry, self.fresh, n):
+            raise MemoryError
         if self.vector_rows is None:
             return 0
         added = self.vector_rows(words)
-        if added.shape != (n, 3, stride):
-            raise TypeError(f"expected rows of the shape {(n, 3, stride)}, got {added.shape}")
+        if added.shape != (n, 3, n_states):
+            raise TypeError(f"expected rows of the shape {(n, 3, n_states)}, got {added.shape}")
         cdef const float[:, :, ::1] view = added
         cdef float *rows
         for k in range(n):
             rows = word_table_rows(&self.table, entry + k)
             for place in range(3):  # the table has the offset 0 first
-                for j in range(stride):
-                    rows[place * stride + j] += view[k, 1 - place if place < 2 else 2, j]
+                for j in range(n_states):
+                    rows[j] += view[k, 1 - place if place < 2 else 2, j]
+                rows += self.table.width
         return 0
 
     cdef int score(self, Tokens tokens, Sequence sequence, float *unary) except -1 nogil:
@@ -189,7 +189,7 @@ cdef class WordDecoder:
     labels : list
         What each state stands for.
     vector_rows : callable, optional
-        From words to (n_words, 3, stride) scores, which each adds to a token that has it at the
+        From words to (n_words, 3, n_states) scores, which each adds to a token that has it at the
         offset -1, 0 or 1.
     table_bytes : int
         The size of each thread's table of words.
@@ -329,7 +329,7 @@ cdef Tokens _tokens_of(X, Py_ssize_t first, Py_ssize_t most):
     if not (type(X) is list or type(X) is tuple):
         return None
     cdef Tokens tokens = Tokens.__new__(Tokens)
-    cdef Py_ssize_t k, start
+    cdef Py_ssize_t k, i, start
     tokens.strings = []  # of our own, which no other thread can change
     for k in range(first, len(X)):
         sequence = X[k]
@@ -339,7 +339,8 @@ cdef Tokens _tokens_of(X, Py_ssize_t first, Py_ssize_t most):
             break
         start = tokens.n_tokens
         tokens.strings.extend(sequence)
-        for word in tokens.strings[start:]:
+        for i in range(start, len(tokens.strings)):
+            word = tokens.strings[i]
             if not is_text(word):
                 return None
             if not tokens.add(whole_string(word)):

@@ -100,20 +100,27 @@ class EncodedWords:
             self._check_identity(self.function)
         return self.function
 
-    def word_rows(self, weights: NDArray[np.float32], words: list[str]) -> NDArray[np.float32]:
-        """What each word adds to the scores of a token that has it at the offset -1, 0 and 1.
+    def word_scorer(self, weights: NDArray[np.float32]) -> Callable[[list[str]], NDArray]:
+        """From words to what each adds to the scores of a token that has it at offset -1, 0 and 1.
 
         It is for vectors without context. ``weights`` has a row for each of their columns.
         """
-        assert self.function is not None and self.reach == 1
-        joined = Joined("words", words, np.array([0, len(words)]), 0)
-        width = self.probe_vectors.shape[1]
-        try:
-            block = _stacked(self.function, [words], joined, self.projection, width)
-        except ValueError as error:
-            raise UnusableWordError(error) from None
-        by_offset = (block - self.centre) * self.scale @ weights.reshape(3, len(self.centre), -1)
-        return np.ascontiguousarray(by_offset.transpose(1, 0, 2))
+        n_states, function = weights.shape[1], self.checked_function()
+        assert self.reach == 1 and _is_built_in(function)
+        by_offset = weights.reshape(3, -1, n_states).transpose(1, 0, 2).reshape(-1, 3 * n_states)
+        scaled = self.scale[:, None].astype(np.float64) * by_offset
+        folded = scaled if self.projection is None else self.projection @ scaled
+        project = function._projector(folded.astype(np.float32))
+        shift = (self.centre @ scaled).astype(np.float32)
+
+        def scores_of(words: list[str]) -> NDArray[np.float32]:
+            with np.errstate(all="ignore"):
+                scores = project(words) - shift
+            if not np.isfinite(scores).all():
+                raise UnusableWordError
+            return scores.reshape(len(words), 3, n_states)
+
+        return scores_of
 
     def using(self, function: Function) -> Self:
         """With another copy of the same encoder: in another place, say, or on another device."""

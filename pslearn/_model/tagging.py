@@ -1,6 +1,6 @@
 """What a fitted chain says of new sequences. The tagger and the command line both ask here."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -113,16 +113,14 @@ class Tagging:
         vectors = self.model.encoder.vectors
         if vectors is None and self.encoder is not None:
             return None  # which the general path refuses
-        function = None
-        if vectors is not None:
-            if not vectors.reach:
-                return None
-            vectors = self.model.encoder.vectors_with(self.encoder)
-            function = vectors.checked_function()
-        known = _derived(self.model).word_taggers
-        if function not in known:
-            known[function] = _word_tagger(self.model, vectors)
-        return known[function]
+        if vectors is not None and not vectors.reach:
+            return None
+        known, key = _derived(self.model).word_taggers, self.encoder
+        if key is not None and not isinstance(key, Hashable):
+            return None
+        if key not in known:
+            known[key] = _word_tagger(self.model, self.model.encoder.vectors_with(key))
+        return known[key]
 
     def predict(
         self, X: Any, *, lengths: Any = None, pinned: Any = None, posterior: bool = False
@@ -266,7 +264,7 @@ def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | Non
         model.values(np.arange(structure.n_states)),
         model.n_classes,
         None if type(new_oracles()[0]) is ChainOracle else new_oracles,
-        vectors and partial(vectors.word_rows, weights[1 : 1 + vectors.n_columns]),
+        vectors and vectors.word_scorer(weights[1 : 1 + vectors.n_columns, : structure.n_states]),
     )
 
 

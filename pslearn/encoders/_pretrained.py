@@ -1,7 +1,7 @@
 """What the built-in encoders share, and what the tagger's features ask of them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -55,6 +55,10 @@ class Pretrained:
     def _vocabulary(self) -> NDArray[np.float32] | None:
         """Vectors of common words, if a word's vector does not depend on its context."""
         return None
+
+    def _projector(self, matrix: NDArray[np.float32]) -> Callable[[list[str]], NDArray[np.float32]]:
+        """If there is a vocabulary: from words to their vectors times the matrix."""
+        raise NotImplementedError
 
     def _for_one_pass(self) -> Self:
         """For sentences that will not come again, and so should take no memory."""

@@ -3,7 +3,6 @@
 import reprlib
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -78,13 +77,17 @@ class PieceCutter:
 
     def cut_apart(self, words: list[str]) -> Pieces:
         """The same, with each word read alone, so that its neighbours cannot change its pieces."""
-        ids = [self._encode(" " + word).ids for word in words]
-        owners = np.repeat(np.arange(len(words)), list(map(len, ids)) or 0)
-        return Pieces(np.fromiter(chain.from_iterable(ids), np.int64), owners, len(words))
+        texts = [" " + _encodable(word) for word in words]
+        encoding = self._tokenizer.encode(texts, is_pretokenized=True, add_special_tokens=False)
+        owners = np.array(encoding.word_ids, np.intp)
+        return Pieces(np.array(encoding.ids, np.int64), owners, len(words))
 
     def _encode(self, text: str) -> Any:
-        text = text.encode("utf-8", "replace").decode()  # tokenizers refuse a lone surrogate
-        return self._tokenizer.encode(text, add_special_tokens=False)
+        return self._tokenizer.encode(_encodable(text), add_special_tokens=False)
+
+
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "replace").decode()  # tokenizers refuse a lone surrogate
 
 
 def _load_tokenizer(folder: ModelFolder, extra: str) -> Any:

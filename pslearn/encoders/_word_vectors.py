@@ -1,8 +1,8 @@
 """One fixed vector for each word, as an encoder."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,9 @@ class WordVectors(Pretrained):
     def _vocabulary(self) -> NDArray[np.float32]:
         return self._lexicon().table[:COMMON_WORDS]
 
+    def _projector(self, matrix: NDArray[np.float32]) -> Callable[[list[str]], NDArray[np.float32]]:
+        return partial(self._lexicon().look_up, matrix=matrix)
+
     def _lexicon(self) -> "_WholeWords | _WordPieces":
         if (file := Path(self.source).expanduser()).is_file():
             return _whole_words(file, digest_of((file,)))
@@ -89,9 +92,10 @@ class _WholeWords:
         self.digest = digest
         self._rows, self.table = read_vectors(file)
 
-    def look_up(self, words: list[str]) -> NDArray[np.float32]:
+    def look_up(self, words: list[str], matrix: NDArray | None = None) -> NDArray[np.float32]:
         rows = np.array([self._rows.get(w, self._rows.get(w.lower(), -1)) for w in words], np.intp)
-        return np.where(rows[:, None] >= 0, self.table[rows], np.float32(0))
+        vectors = self.table[rows] if matrix is None else self.table[rows] @ matrix
+        return np.where(rows[:, None] >= 0, vectors, np.float32(0))
 
 
 class _WordPieces:
@@ -100,9 +104,13 @@ class _WordPieces:
         self._cutter = PieceCutter(folder, "vectors")
         self.table = _input_embeddings(folder)
 
-    def look_up(self, words: list[str]) -> NDArray[np.float32]:
+    def look_up(self, words: list[str], matrix: NDArray | None = None) -> NDArray[np.float32]:
         pieces = self._cutter.cut_apart(words)
-        return pieces.by_word(self.table[pieces.ids])
+        if matrix is None:
+            return pieces.by_word(self.table[pieces.ids])
+        # A word's vector is linear in those of its pieces, which repeat.
+        distinct, which = np.unique(pieces.ids, return_inverse=True)
+        return pieces.by_word((self.table[distinct] @ matrix)[which])
 
 
 _whole_words = lru_cache(maxsize=2)(_WholeWords)

@@ -1,5 +1,6 @@
 """The compiled pass over words, fuzzed against the general path."""
 
+import pickle
 import random
 import warnings
 
@@ -93,9 +94,10 @@ def test_word_vectors_are_folded_into_the_rows(width, tmp_path, monkeypatch):
     (tmp_path / "vectors.txt").write_text("\n".join(lines), "utf-8")
     tagger = fitted(encoder=WordVectors(tmp_path / "vectors.txt"))
     check(tagger, sentences(200, 1), monkeypatch)
+    unused = pickle.loads(pickle.dumps(tagger))
     (tmp_path / "vectors.txt").write_text("other 1 2 3\n")
     with pytest.raises(ValueError, match="another one now"):
-        tagger.predict([["a"]])
+        unused.predict([["a"]])
 
 
 @pytest.mark.parametrize("templates", [TEMPLATES[0], TEMPLATES[2]])
