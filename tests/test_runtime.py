@@ -53,7 +53,7 @@ print(json.dumps(found))
 def saved(tmp_path_factory):
     folder, found = tmp_path_factory.mktemp("models"), {}
     for name, (options, X, y) in MODELS.items():
-        tagger = SequenceTagger(alpha=0.01, **options).fit(X, y)
+        tagger = SequenceTagger("likelihood", alpha=0.01, **options).fit(X, y)
         tagger.save(folder / name)
         found[name] = tagger, folder / name
     return found

@@ -9,6 +9,8 @@ import time
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import crfsuite, data
 from benchmarks.harness import Row, ahead_by, at_most, job, times_less, times_more
 from benchmarks.jobs.encoders import BERT
@@ -75,7 +77,8 @@ def tagging_rates(quick, vectors):
         tag = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
         some = words[::5]
         spaced = list(map(" ".join, some))
-        rates = {"spans": [], "command": [], "predict": [], "peer": []}
+        rates = {"spans": [], "command": [], "predict": [], "peer": [], "plain": []}
+        shapes = {"peer": cache(crfsuite._shape), "plain": crfsuite._shape}
         for _ in turns:
             seconds = cpu_time(partial(pslearn.load(model).predict_spans, lines))
             rates["spans"].append(n_tokens / seconds)
@@ -83,8 +86,10 @@ def tagging_rates(quick, vectors):
             rates["predict"].append(
                 n_tokens / cpu_time(partial(pslearn.load(model).predict, words))
             )
-            seconds = cpu_time(lambda: [peer.tag(quick_features(s.split())) for s in spaced])
-            rates["peer"].append(sum(map(len, some)) / seconds)
+            for name, shape in shapes.items():
+                features = (quick_features(line.split(), shape) for line in spaced)
+                seconds = cpu_time(partial(list, map(peer.tag, features)))
+                rates[name].append(sum(map(len, some)) / seconds)
         peer.close()
     return rates
 
@@ -95,16 +100,25 @@ def text_speed(bench):
     of words, and a default tagger. Each of five turns loads the model anew, so its table of words
     starts empty. `pslearn tag` reads ten copies of the text, and its time includes its start.
     `predict_spans` also gives each span a confidence. CRFsuite splits the text at spaces, makes 20
-    features of each word in Python, and tags. `WordVectors` are those of bert-base-cased, with a
-    tagger fitted on 1,000 sentences. All figures are of CPU time."""
+    features of each word in Python, and tags. That code keeps each word's shape in a cache. The
+    targets were set against code without one, and the notes give our lead over that. `WordVectors`
+    are those of bert-base-cased, with a tagger fitted on 1,000 sentences; most of their time goes
+    into the first sight of each word. All figures are of CPU time."""
     run = bench.run(tagging_rates, needs="pycrfsuite", quick=bench.quick, vectors=False)
-    peer = {"CRFsuite": run["peer"]}
-    yield Row("`predict_spans` on raw text", run["spans"], peer, "tokens/s", times_more(40))
-    yield Row("`pslearn tag` on a large text", run["command"], peer, "tokens/s", times_more(25))
-    yield Row("`predict` on lists of words", run["predict"], peer, "tokens/s", times_more(50))
     if not bench.quick:
-        run = bench.run(tagging_rates, needs="tokenizers", quick=False, vectors=True)
-        yield Row("The same with `WordVectors`", run["vectors"], peer, "tokens/s", times_more(15))
+        run |= bench.run(tagging_rates, needs="tokenizers", quick=False, vectors=True)
+    for name, key, ratio in (
+        ("`predict_spans` on raw text", "spans", 40),
+        ("`pslearn tag` on a large text", "command", 25),
+        ("`predict` on lists of words", "predict", 50),
+        ("The same with `WordVectors`", "vectors", 15),
+    ):
+        if run.get(key):
+            plain = np.mean(run["plain"])
+            note = f"{np.mean(run[key]) / plain:.0f}× the {plain:,.0f} tokens/s without the cache"
+            yield Row(
+                name, run[key], {"CRFsuite": run["peer"]}, "tokens/s", times_more(ratio), note
+            )
 
 
 def our_fit(quick, seed):

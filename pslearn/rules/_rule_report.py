@@ -1,10 +1,10 @@
 """What each rule does on some text."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from pslearn._text import Span, to_spans
 from pslearn.annotation import Codebook
@@ -96,56 +96,58 @@ def report(
     check_rules(rules)
     sentences = sentences_of(X)[1]
     marks = run_rules(rules, sentences)
-    distinct = [marks[j] for j in without_copies(marks)]
-    won, truth = winners(distinct), _truth(y, sentences, missing_label)
-    everyone, independent = _readings(marks), _readings(distinct)
-    n_words = sum(map(len, sentences))
-    found = Report()
-    for name, own in zip(rules, marks, strict=True):
-        counts = np.zeros(8)
-        for i, spans in enumerate(own):
-            winning = set(won[i]) if spans else ()
+    voters = without_copies(marks)
+    won, truth = winners([marks[j] for j in voters]), _truth(y, sentences, missing_label)
+    counts = [[0] * 8 for _ in marks]
+    for i, by_rule in enumerate(zip(*marks, strict=True)):
+        if not any(by_rule):
+            continue
+        everyone = votes = Counter(chain.from_iterable(by_rule))
+        if len(voters) < len(marks):
+            votes = Counter(span for j in voters for span in by_rule[j])
+        in_conflict = _in_conflict(everyone)
+        winning = set(won[i]) if in_conflict else everyone
+        for own, spans in zip(counts, by_rule, strict=True):
             for span in spans:
-                words = [(i, at) for at in range(span[0], span[1])]
-                contested = any(len(independent[word]) > 1 for word in words)
-                checked = truth is not None and all(truth[0][i][span[0] : span[1]])
-                counts += (
-                    1,
-                    len(words),
-                    any(len(everyone[word]) > 1 for word in words),
-                    any(other != span for word in words for other in everyone[word]),
-                    contested,
-                    contested and span in winning,
-                    checked,
-                    checked and truth is not None and span in truth[1][i],
-                )
-        found[name] = _summary(counts.tolist(), n_words)
-    return found
+                conflicts = span in in_conflict
+                own[0] += 1
+                own[1] += span[1] - span[0]
+                own[2] += conflicts or everyone[span] > 1
+                own[3] += conflicts
+                if conflicts or votes[span] > 1:
+                    own[4] += 1
+                    own[5] += span in winning
+                if truth is not None and all(truth[0][i][span[0] : span[1]]):
+                    own[6] += 1
+                    own[7] += span in truth[1][i]
+    n_words = sum(map(len, sentences))
+    return Report(zip(rules, (_summary(own, n_words) for own in counts), strict=True))
 
 
-def _summary(counts: list[float], n_words: int) -> RuleSummary:
+def _summary(counts: list[int], n_words: int) -> RuleSummary:
     spans, words, overlaps, conflicts, contested, won, checked, right = counts
     prior = _PRIOR_SPANS + _UNCHECKED_WEIGHT * (spans - contested)
     estimate = (won + _PRIOR_PRECISION * prior) / (contested + prior)
     return RuleSummary(
-        spans=int(spans),
+        spans=spans,
         coverage=words / max(n_words, 1),
         overlaps=overlaps / max(spans, 1),
         conflicts=conflicts / max(spans, 1),
         estimated_precision=estimate if spans else math.nan,
         precision=right / checked if checked else math.nan,
-        checked=int(checked),
+        checked=checked,
     )
 
 
-def _readings(marks: list[list[list[Span]]]) -> dict[tuple[int, int], list[Span]]:
-    """For each marked (sentence, position), the span of each rule that covers it."""
-    found: dict[tuple[int, int], list[Span]] = {}
-    for own in marks:
-        for i, spans in enumerate(own):
-            for span in spans:
-                for at in range(span[0], span[1]):
-                    found.setdefault((i, at), []).append(span)
+def _in_conflict(spans: Iterable[Span]) -> set[Span]:
+    """Those of some distinct spans that overlap another."""
+    furthest, *others = sorted(spans)
+    found = set()
+    for span in others:
+        if span[0] < furthest[1]:
+            found |= {span, furthest}
+        if span[1] > furthest[1]:
+            furthest = span
     return found
 
 
