@@ -70,6 +70,9 @@ def text_files(folder, X, y):
     )
     path = file("a.crf", "\n".join(lines).replace("\\", "\\\\").replace(":", "\\:"))
     yield "CRFsuite", path, "str.split", lambda path: parse_lines(path, str.split)
+    export = gzip.decompress(data.path("doccano/admin.jsonl.gz").read_bytes()).decode().strip()
+    path = file("export.jsonl", f"{export}\n" * (1 + len(X) // 500))
+    yield "doccano, few spans", path, "json", lambda path: parse_lines(path, json.loads)
     for name in ("JSON", "doccano", "Prodigy", "Label Studio"):
         path = folder / f"{name}.json"
         write_sequences(path, X, y, name.lower().replace(" ", "-"))

@@ -63,17 +63,18 @@ def file_times(quick):
     "Files",
     "Saving, loading, reading and writing",
     timing=True,
-    data=["conll2000", "ud-english-ewt", "yeast"],
+    data=["conll2000", "ud-english-ewt", "yeast", "doccano"],
 )
 def file_speed(bench):
     """The chunking model above, not pruned. Loading is the first call in its process, after the
     imports, with the file in the page cache; it includes the checksum. Saving includes `fsync`.
 
     The readers get CoNLL-2000's training set in each format, not compressed; detect the format;
-    and return words and labels. CoNLL-U is the English Web Treebank, and ARFF is Yeast. A baseline
-    only parses the file, and for the tools' exports cuts no words and makes no tags. The writers
-    write to memory. Their baselines join the columns, or dump the finished objects. These rates
-    are the best of three, in CPU time."""
+    and return words and labels. CoNLL-U is the English Web Treebank, ARFF is Yeast, and the file
+    with few spans is a real export, repeated. A baseline only parses the file, and for the
+    tools' exports cuts no words and makes no tags. The writers write to memory. Their baselines
+    join the columns, or dump the finished objects. These rates are the best of three, in CPU
+    time."""
     times = bench.run(file_times, quick=bench.quick)
     yield Row("Load", times["load"], unit="s", target=at_most(1))
     yield Row("Save", times["save"], unit="s")
