@@ -9,6 +9,8 @@ import numpy as np
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
+from .across import viterbi
+
 from .chain cimport ChainOracle
 from .evaluator cimport Evaluator, table_address
 from .kernels cimport Workspace
@@ -47,6 +49,10 @@ def decode(ChainOracle oracle not None, Batch batch not None, unary, pairwise):
     """The best labelling of each chain, stacked."""
     cdef const char* table = plain_address(unary, oracle, batch, False)
     bind(oracle, pairwise)
+    if type(oracle) is ChainOracle:
+        result = viterbi(unary, batch.offsets, pairwise, oracle.n_states)
+        if result is not None:
+            return result
     result = np.empty(batch.n_parts, np.int32)
     cdef int32_t[::1] labels = result
     cdef Py_ssize_t example = 0, start, n, size = 8 if oracle.wide else 4

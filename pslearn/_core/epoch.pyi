@@ -8,7 +8,7 @@ from .shrink import Shrinker
 
 class Stepper:
     def __init__(
-        self, descent: Any, alpha: float, nonnegative: NDArray, shrinker: Shrinker | None = None
+        self, sgd: Any, alpha: float, nonnegative: NDArray, shrinker: Shrinker | None = None
     ) -> None: ...
     def finish(self) -> float: ...
     def run(

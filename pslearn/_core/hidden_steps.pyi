@@ -9,7 +9,7 @@ from .passes import Batch
 class Stepper:
     def __init__(
         self,
-        descent: Any,
+        sgd: Any,
         alpha: float,
         nonnegative: NDArray,
         layer: Layer,

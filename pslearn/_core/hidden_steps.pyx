@@ -1,7 +1,7 @@
 """Stochastic steps for a hidden layer, each on a small batch of examples, without the GIL.
 
 As in `epoch`, each weight row has its own step, which shrinks with the gradients that the row has
-seen, the penalty is paid in sweeps, and the average is `weights - lag / clock`. A network's
+seen, the penalty is paid in sweeps, and the average is `weights - update_sum / mass`. A network's
 gradients change as it learns, so the rows that every step meets also forget the old ones.
 """
 
@@ -13,7 +13,7 @@ from libc.string cimport memcpy, memset
 
 from .evaluator cimport Evaluator, table_address
 from .hidden_layer cimport Layer
-from .kernels cimport Workspace, ps_descent, ps_kernels, ps_row_state, ps_rows, select
+from .kernels cimport Workspace, ps_kernels, ps_row_state, ps_rows, ps_sgd, select
 from .oracle cimport NO_MEMORY, OK, Status
 from .passes cimport Batch, raise_for
 
@@ -27,7 +27,7 @@ cdef double MOST_OWED = 0.5
 
 # Rows of one width, with one rate.
 ctypedef struct Block:
-    ps_descent descent
+    ps_sgd sgd
     const ps_kernels* kernels
     float* gradient
     Py_ssize_t n_rows
@@ -39,26 +39,26 @@ ctypedef struct Block:
 cdef class Stepper:
     """Works on the float32 arrays of an `SGDState`: pairwise rows, then the weights of a `Layer`.
 
-    `descent.accumulators` has the states of the pairwise, output and input rows, and at its end those of
-    the linear rows, which grow along a stream. `rates` is a `solvers._steps.NetworkRates`.
+    `sgd.accumulators` has the states of the pairwise, output and input rows, and at its end those
+    of the linear rows, which grow along a stream. `rates` is a `solvers._steps.NetworkRates`.
     """
 
-    cdef object descent, arrays
+    cdef object sgd, arrays
     cdef Block blocks[N_BLOCKS]
     cdef const int64_t[::1] nonnegative
     cdef const int32_t[::1] numbers
     cdef Py_ssize_t size, batch_size, work_done
-    cdef double alpha, least_squares, memory, warm_up, recency, clock, squared_norm
+    cdef double alpha, least_squares, memory, warm_up, recency, mass, squared_norm
     cdef int64_t n_steps, n_averaged, n_owed
     cdef Workspace tables
 
     def __init__(
-        self, descent, double alpha, const int64_t[::1] nonnegative not None,
+        self, sgd, double alpha, const int64_t[::1] nonnegative not None,
         Layer layer not None, Py_ssize_t n_pairwise, rates,
     ):
         cdef Py_ssize_t b, stride = layer.stride, at = 0
         cdef Py_ssize_t n_dense = layer.features.rows.n_dense
-        cdef float[:, ::1] state = descent.accumulators
+        cdef float[:, ::1] state = sgd.accumulators
         shapes = [
             (n_pairwise, stride, n_pairwise, rates.pairwise, False),
             (layer.features.n_weight_rows, stride, 1 + n_dense, rates.linear, False),
@@ -74,29 +74,30 @@ cdef class Stepper:
         ]
         if rates.batch_size < 1 or np.any(np.asarray(nonnegative) // stride >= n_pairwise):
             raise ValueError("a batch needs examples, and only pairwise weights can have a sign")
-        cdef float* weights = <float*> table_address(descent.weights, n_rows, stride, False, True)
-        cdef float* lag = NULL
-        if descent.update_sum is not None:
-            lag = <float*> table_address(descent.update_sum, n_rows, stride, False, True)
+        cdef float* weights = <float*> table_address(sgd.weights, n_rows, stride, False, True)
+        cdef float* update_sum = NULL
+        if sgd.update_sum is not None:
+            update_sum = <float*> table_address(sgd.update_sum, n_rows, stride, False, True)
         cdef float[::1] gradient = np.zeros(self.size, np.float32)
         cdef Block* block
         for b in range(N_BLOCKS):
             block = &self.blocks[b]
-            block.n_rows, block.descent.stride, block.n_shared, rate, block.forgets = shapes[b]
-            block.rate = rate * descent.learning_rate
-            block.kernels = select(False, block.descent.stride)
-            block.descent.weights = weights + at
-            block.descent.lag = NULL if lag == NULL else lag + at
-            block.descent.state = <ps_row_state*> &state[<Py_ssize_t> firsts[b], 0]
+            block.n_rows, block.sgd.stride, block.n_shared, rate, block.forgets = shapes[b]
+            block.rate = rate * sgd.learning_rate
+            block.kernels = select(False, block.sgd.stride)
+            block.sgd.weights = weights + at
+            block.sgd.update_sum = NULL if update_sum == NULL else update_sum + at
+            block.sgd.state = <ps_row_state*> &state[<Py_ssize_t> firsts[b], 0]
             block.gradient = &gradient[at]
-            at += block.n_rows * block.descent.stride
+            at += block.n_rows * block.sgd.stride
         self.numbers = np.arange(max([shape[2] for shape in shapes]), dtype=np.int32)
-        self.descent, self.arrays = descent, (descent.weights, descent.update_sum, state, gradient)
-        self.alpha, self.nonnegative, self.least_squares = alpha, nonnegative, descent.initial_accumulator
+        self.sgd, self.arrays = sgd, (sgd.weights, sgd.update_sum, state, gradient)
+        self.alpha, self.nonnegative = alpha, nonnegative
+        self.least_squares = sgd.initial_accumulator
         self.batch_size, self.memory = rates.batch_size, rates.memory
         self.warm_up, self.recency = rates.warm_up, rates.recency
-        self.clock = descent.average_mass
-        self.n_steps, self.n_averaged = descent.n_steps, descent.n_averaged
+        self.mass = sgd.average_mass
+        self.n_steps, self.n_averaged = sgd.n_steps, sgd.n_averaged
         self.tables = Workspace()
 
     def finish(self):
@@ -104,8 +105,8 @@ cdef class Stepper:
         with nogil:
             self.set_rates()
             self.decay()
-        self.descent.average_mass = self.clock
-        self.descent.n_steps, self.descent.n_averaged = self.n_steps, self.n_averaged
+        self.sgd.average_mass = self.mass
+        self.sgd.n_steps, self.sgd.n_averaged = self.n_steps, self.n_averaged
         return self.squared_norm
 
     def run(
@@ -120,7 +121,7 @@ cdef class Stepper:
         batch.check_codes(evaluator.n_codes)
         if (
             evaluator.wide or layer.wide or batch.n_parts > layer.features.n_parts
-            or not evaluator.stride == layer.stride == self.blocks[LINEAR].descent.stride
+            or not evaluator.stride == layer.stride == self.blocks[LINEAR].sgd.stride
             or evaluator.n_pairwise_rows != self.blocks[PAIRWISE].n_rows
             or layer.features.n_weight_rows != self.blocks[LINEAR].n_rows
             or layer.width != self.blocks[OUTPUT].n_rows
@@ -161,7 +162,7 @@ cdef class Stepper:
         cdef float* residual = unary + n_parts * stride
         cdef int64_t* parts = <int64_t*> (residual + n_parts * stride)
         cdef float* norms = <float*> (parts + n_parts)
-        cdef const char* weights = <char*> self.blocks[LINEAR].descent.weights
+        cdef const char* weights = <char*> self.blocks[LINEAR].sgd.weights
         for k in range(n_examples):
             for i in range(batch.offsets[examples[k]], batch.offsets[examples[k] + 1]):
                 parts[done] = i
@@ -170,7 +171,7 @@ cdef class Stepper:
 
         cdef double weight = 1
         cdef Status status
-        evaluator.oracle.bind(self.blocks[PAIRWISE].descent.weights)
+        evaluator.oracle.bind(self.blocks[PAIRWISE].sgd.weights)
         done = 0
         for k in range(n_examples):
             failed[0] = examples[k]
@@ -217,9 +218,9 @@ cdef class Stepper:
         cdef Block* block
         for b in range(N_BLOCKS):
             block = &self.blocks[b]
-            block.descent.rate = block.rate * warm * (filled if block.forgets else 1)
-            block.descent.damping = 0.5 * self.alpha * self.n_steps
-            block.descent.clock = self.clock
+            block.sgd.rate = block.rate * warm * (filled if block.forgets else 1)
+            block.sgd.damping = 0.5 * self.alpha * self.n_steps
+            block.sgd.mass = self.mass
 
     cdef void move_shared_rows(self) noexcept nogil:
         cdef Py_ssize_t b, row
@@ -228,10 +229,10 @@ cdef class Stepper:
         for b in range(N_BLOCKS):
             block = &self.blocks[b]
             for row in range(block.n_shared if block.forgets else 0):
-                squares = &block.descent.state[row].squares
+                squares = &block.sgd.state[row].squares
                 squares[0] -= <float> ((1 - self.memory) * (squares[0] - self.least_squares))
-            block.kernels.step(&block.descent, &self.numbers[0], block.n_shared, block.gradient)
-            self.work_done += block.n_shared * block.descent.stride
+            block.kernels.step(&block.sgd, &self.numbers[0], block.n_shared, block.gradient)
+            self.work_done += block.n_shared * block.sgd.stride
 
     cdef void move_sparse_rows(
         self, Layer layer, const int64_t* parts, Py_ssize_t n
@@ -253,29 +254,29 @@ cdef class Stepper:
             return
         cdef int32_t row = <int32_t> (block.n_shared + sparse)
         if not moving:
-            block.descent.state[row].slot = 1
-        elif block.descent.state[row].slot:
-            block.kernels.step(&block.descent, &row, 1, block.gradient + row * block.descent.stride)
-            self.work_done += block.descent.stride
+            block.sgd.state[row].slot = 1
+        elif block.sgd.state[row].slot:
+            block.kernels.step(&block.sgd, &row, 1, block.gradient + row * block.sgd.stride)
+            self.work_done += block.sgd.stride
 
     cdef void project(self) noexcept nogil:
-        cdef ps_descent* descent = &self.blocks[PAIRWISE].descent
-        cdef float* weights = <float*> descent.weights
+        cdef ps_sgd* sgd = &self.blocks[PAIRWISE].sgd
+        cdef float* weights = <float*> sgd.weights
         cdef Py_ssize_t k, i
         for k in range(self.nonnegative.shape[0]):
             i = self.nonnegative[k]
             if i >= 0 and weights[i] < 0:
-                if descent.lag != NULL:
-                    (<float*> descent.lag)[i] -= <float> self.clock * weights[i]
+                if sgd.update_sum != NULL:
+                    (<float*> sgd.update_sum)[i] -= <float> self.mass * weights[i]
                 weights[i] = 0
 
     cdef void count_step(self, Py_ssize_t n_examples) noexcept nogil:
         self.n_steps += n_examples
         self.n_owed += n_examples
-        if self.blocks[LINEAR].descent.lag != NULL:
+        if self.blocks[LINEAR].sgd.update_sum != NULL:
             self.n_averaged += 1
-            self.clock += pow(<double> self.n_averaged, self.recency)
-        cdef ps_descent* linear = &self.blocks[LINEAR].descent
+            self.mass += pow(<double> self.n_averaged, self.recency)
+        cdef ps_sgd* linear = &self.blocks[LINEAR].sgd
         cdef double slowest = sqrt(self.least_squares) / linear.rate + linear.damping
         if (
             self.work_done >= WORK_PER_SWEEP * self.size
@@ -289,6 +290,6 @@ cdef class Stepper:
         self.squared_norm = 0
         for b in range(N_BLOCKS):
             self.squared_norm += self.blocks[b].kernels.decay(
-                &self.blocks[b].descent, self.blocks[b].n_rows, self.alpha * self.n_owed
+                &self.blocks[b].sgd, self.blocks[b].n_rows, self.alpha * self.n_owed
             )
         self.n_owed = self.work_done = 0

@@ -25,12 +25,12 @@ cdef extern from "simd.h" nogil:
         float squares
         int32_t slot
 
-    ctypedef struct ps_descent:
+    ctypedef struct ps_sgd:
         void* weights
-        void* lag
+        void* update_sum
         ps_row_state* state
         Py_ssize_t stride
-        double rate, damping, clock
+        double rate, damping, mass
 
     enum:
         PS_SOFTMAX, PS_SQUARE, PS_HINGE
@@ -42,8 +42,10 @@ cdef extern from "simd.h" nogil:
                         Py_ssize_t, int, int, void*) noexcept nogil
         Py_ssize_t (*gather)(const ps_rows*, int64_t, Py_ssize_t, const void*, const float*, float,
                              Py_ssize_t, int32_t, ps_row_state*, int32_t*, void*) noexcept nogil
-        void (*step)(const ps_descent*, const int32_t*, Py_ssize_t, void*) noexcept nogil
-        double (*decay)(const ps_descent*, Py_ssize_t, double) noexcept nogil
+        void (*step)(const ps_sgd*, const int32_t*, Py_ssize_t, void*) noexcept nogil
+        void (*step_outer)(const ps_sgd*, const int32_t*, const float*, Py_ssize_t, const void*,
+                           float) noexcept nogil
+        double (*decay)(const ps_sgd*, Py_ssize_t, double) noexcept nogil
         void (*augment)(const void*, const void*, const int32_t*, Py_ssize_t, Py_ssize_t,
                         void*) noexcept nogil
         void (*subtract)(void*, const void*, double, Py_ssize_t, Py_ssize_t, float*) noexcept nogil

@@ -4,10 +4,10 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef class Shrinker:
-    cdef object descent
+    cdef object sgd
     cdef void* weights
-    cdef void* lag
-    cdef void* paid
+    cdef void* update_sum
+    cdef void* applied
     cdef tuple arrays
     cdef const float[:, ::1] rows
     cdef Py_ssize_t n_rows, width
@@ -19,5 +19,5 @@ cdef class Shrinker:
 
     # Charge these `n` rows, or the first `n` if `rows` is NULL, what they owe after `n_steps`.
     cdef void charge(
-        self, const int32_t* rows, Py_ssize_t n, int64_t n_steps, double clock
+        self, const int32_t* rows, Py_ssize_t n, int64_t n_steps, double mass
     ) noexcept nogil

@@ -38,11 +38,11 @@ typedef struct {
 /* A row's step is 1 / (sqrt(squares) / rate + damping). */
 typedef struct {
     void *weights;
-    void *lag; /* sum of clock * change, from which the average follows; NULL: no averaging */
+    void *update_sum; /* sum of mass * change, from which the average follows; NULL: no averaging */
     ps_row_state *state;
     ptrdiff_t stride;
-    double rate, damping, clock;
-} ps_descent;
+    double rate, damping, mass;
+} ps_sgd;
 
 enum { PS_SOFTMAX, PS_SQUARE, PS_HINGE };
 
@@ -59,9 +59,12 @@ typedef struct {
                         const float *norms, float threshold, ptrdiff_t stride, int32_t first_row,
                         ps_row_state *state, int32_t *touched, void *gradient);
     /* One adaptive step on each touched row. Clears the gradient. */
-    void (*step)(const ps_descent *descent, const int32_t *touched, ptrdiff_t n, void *gradient);
+    void (*step)(const ps_sgd *sgd, const int32_t *touched, ptrdiff_t n, void *gradient);
+    /* The same where row k's gradient is factors[k] * residual, whose squared norm is `norm`. */
+    void (*step_outer)(const ps_sgd *sgd, const int32_t *touched, const float *factors, ptrdiff_t n,
+                       const void *residual, float norm);
     /* Apply `penalty` (alpha times the examples since the last call). Returns |weights|^2. */
-    double (*decay)(const ps_descent *descent, ptrdiff_t n_rows, double penalty);
+    double (*decay)(const ps_sgd *sgd, ptrdiff_t n_rows, double penalty);
 
     /* out = unary + table[codes] */
     void (*augment)(const void *unary, const void *table, const int32_t *codes, ptrdiff_t n,

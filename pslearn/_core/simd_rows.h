@@ -182,19 +182,20 @@ KERNEL ptrdiff_t NAME(gather)(const ps_rows *rows, int64_t start, ptrdiff_t n, c
               first_row, state, touched, gradient)
 }
 
-INLINE void NAME(step_rows)(const ptrdiff_t stride, const ps_descent *descent,
+INLINE void NAME(step_rows)(const ptrdiff_t stride, const ps_sgd *sgd,
                             const int32_t *touched, ptrdiff_t n, void *gradient) {
-    const float slowness = (float)(1 / descent->rate), damping = (float)descent->damping;
-    const real clock = (real)descent->clock;
-    real *weights = descent->weights, *lag = descent->lag;
+    const float slowness = (float)(1 / sgd->rate), damping = (float)sgd->damping;
+    const real mass = (real)sgd->mass;
+    real *weights = sgd->weights, *update_sum = sgd->update_sum;
     /* The step sizes of a group first: their square roots and divisions then overlap. */
     for (ptrdiff_t first = 0; first < n; first += 32) {
         const ptrdiff_t m = n - first < 32 ? n - first : 32;
         real *group = (real *)gradient + first * stride;
         float sizes[32];
         for (ptrdiff_t k = 0; k < m; k++) {
-            ps_row_state *state = descent->state + touched[first + k];
-            if (lag) prefetch_row(lag + touched[first + k] * stride, stride * sizeof(real));
+            ps_row_state *state = sgd->state + touched[first + k];
+            if (update_sum)
+                prefetch_row(update_sum + touched[first + k] * stride, stride * sizeof(real));
             vec squares = {0};
             EACH(j) squares += AT(group + k * stride + j) * AT(group + k * stride + j);
             state->squares += (float)NAME(lane_sum)(squares);
@@ -207,26 +208,48 @@ INLINE void NAME(step_rows)(const ptrdiff_t stride, const ps_descent *descent,
                 const vec change = (real)sizes[k] * AT(group + k * stride + j);
                 AT(group + k * stride + j) = NAME(splat)(0);
                 AT(weights + at + j) += change;
-                if (lag) AT(lag + at + j) += clock * change;
+                if (update_sum) AT(update_sum + at + j) += mass * change;
             }
         }
     }
 }
 
-KERNEL void NAME(step)(const ps_descent *descent, const int32_t *touched, ptrdiff_t n,
+KERNEL void NAME(step)(const ps_sgd *sgd, const int32_t *touched, ptrdiff_t n,
                        void *gradient) {
-    BY_STRIDE(, descent->stride, NAME(step_rows), descent, touched, n, gradient)
+    BY_STRIDE(, sgd->stride, NAME(step_rows), sgd, touched, n, gradient)
 }
 
-KERNEL double NAME(decay)(const ps_descent *descent, ptrdiff_t n_rows, double penalty) {
-    const ptrdiff_t stride = descent->stride;
-    const float slowness = (float)(1 / descent->rate), damping = (float)descent->damping;
-    const real clock = (real)descent->clock;
-    real *weights = descent->weights, *lag = descent->lag;
+KERNEL void NAME(step_outer)(const ps_sgd *sgd, const int32_t *touched, const float *factors,
+                             ptrdiff_t n, const void *residual, float norm) {
+    const ptrdiff_t stride = sgd->stride;
+    const float slowness = (float)(1 / sgd->rate), damping = (float)sgd->damping;
+    const real mass = (real)sgd->mass, *r = residual;
+    real *weights = sgd->weights, *update_sum = sgd->update_sum;
+    for (ptrdiff_t k = 0; k < n; k++) {
+        ps_row_state *state = sgd->state + touched[k];
+        state->squares += factors[k] * factors[k] * norm;
+        state->slot = 0;
+        const real size = -factors[k] / (sqrtf(state->squares) * slowness + damping);
+        const ptrdiff_t at = touched[k] * stride, next = touched[k + (k + 1 < n)] * stride;
+        EACH(j) {
+            const vec change = size * AT(r + j);
+            AT(weights + at + j) += change;
+            if (!update_sum) continue;
+            PREFETCH(update_sum + next + j); /* scoring has just read the weights, but not these */
+            AT(update_sum + at + j) += mass * change;
+        }
+    }
+}
+
+KERNEL double NAME(decay)(const ps_sgd *sgd, ptrdiff_t n_rows, double penalty) {
+    const ptrdiff_t stride = sgd->stride;
+    const float slowness = (float)(1 / sgd->rate), damping = (float)sgd->damping;
+    const real mass = (real)sgd->mass;
+    real *weights = sgd->weights, *update_sum = sgd->update_sum;
     double total = 0;
     for (ptrdiff_t row = 0; row < n_rows; row++) {
         /* The midpoint rule: the weights between two decays then average to the right value. */
-        const float slow = sqrtf(descent->state[row].squares) * slowness + damping;
+        const float slow = sqrtf(sgd->state[row].squares) * slowness + damping;
         const real share = -(float)penalty / (slow + 0.5f * (float)penalty);
         vec squares = {0};
         EACH(j) {
@@ -234,7 +257,7 @@ KERNEL double NAME(decay)(const ps_descent *descent, ptrdiff_t n_rows, double pe
             /* A weight that nothing renews goes to zero, not into slow denormal numbers. */
             const vec next = KEEP(w + share * w, NAME(larger)(w, -w) > NAME(splat)(1e-15f));
             AT(weights + row * stride + j) = next;
-            if (lag) AT(lag + row * stride + j) += clock * (next - w);
+            if (update_sum) AT(update_sum + row * stride + j) += mass * (next - w);
             squares += next * next;
         }
         total += NAME(lane_sum)(squares);

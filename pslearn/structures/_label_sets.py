@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pslearn._core.across import BinaryEvaluator
 from pslearn._core.chain import IndependentOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.multilabel import MultiLabelEvaluator
 from pslearn._core.oracle import Oracle
-from pslearn._data import Packed
+from pslearn._data import MISSING, Packed
 from pslearn._losses import Formula, evaluators
 from pslearn.structures._base import CompiledStructure
 
@@ -61,6 +62,9 @@ class MultiLabel(CompiledStructure):
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         y = data.geometry
+        if self.n_decisions == 2 and loss.surrogate in (None, "softmax"):
+            arguments = *_binary_loss(loss), self._prior.astype(dtype), y.indptr, y.labels, y.codes
+            return [BinaryEvaluator(*arguments, y.default) for _ in range(n)]
         oracles: list[Oracle] = [IndependentOracle(self.n_decisions, dtype) for _ in range(n)]
         return [
             MultiLabelEvaluator(inner, self._prior, y.indptr, y.labels, y.codes, y.default)
@@ -85,3 +89,25 @@ class MultiLabel(CompiledStructure):
         return 1 / (
             1 + np.exp(np.minimum(self.margins(unary) * (-1 / temperature), _LARGEST_POWER))
         )
+
+
+def _binary_loss(loss: Formula) -> tuple[NDArray[np.float64], list[float]]:
+    """A loss between "no" and "yes" as a function of one score; see `BinaryEvaluator`."""
+    terms = [(sign, term) for sign, term in ((1, loss.plus), (-1, loss.minus)) if term]
+    n_codes = next(len(term.table) for _, term in terms if term.table is not None)
+    by_code, taus = np.zeros((n_codes, 6)), list[float]()
+    if loss.surrogate is not None:
+        assert loss.plus.table is not None
+        by_code[:, 0], by_code[:, 1] = -loss.plus.table[:, 1], loss.plus.table.sum(axis=1)
+        return by_code, [1.0]
+    for sign, term in terms:
+        no, yes = np.zeros((2, n_codes)) if term.table is None else term.table.T
+        is_open = np.isfinite(no) & np.isfinite(yes)
+        by_code[:, 0] += sign * np.isinf(no)
+        by_code[:, 5] += sign * np.where(np.isinf(no), yes, no)
+        if is_open[1:].any() or not taus:
+            by_code[is_open, 1 + 2 * len(taus)] = sign
+            by_code[is_open, 2 + 2 * len(taus)] = yes[is_open] - no[is_open]
+            taus.append(term.tau)
+    by_code[MISSING] = 0
+    return by_code, taus
