@@ -106,15 +106,14 @@ class Session:
                 raise ValueError("This is no answer to the open question.")
 
     def _draw(self, shown: _Open, start: int, end: int) -> None:
-        """Make these words one guess, of the type that they had, or else of the likeliest."""
-        spans = [*schemes.to_spans(self._labels_with_drawn(shown)), *self._guesses]
-        touched = {span.label for span in spans if overlap(span, start, end)}
-        if len(touched) == 1:
-            (kind,) = touched
-        elif shown.model is None:
-            kind = self._tagset.types[0]
+        """Make these words one guess, of the type that they were given, or else the likeliest."""
+        labels = self._labels_with_drawn(shown)
+        given = schemes.to_spans(self._file.labels_of(shown.sentence))
+        touched = [span.label for span in given if overlap(span, start, end)]
+        if touched or shown.model is None:
+            kind = [*touched, *self._tagset.types][0]
         else:
-            kind = self._tagset.likeliest_type(shown.model, shown.sentence, start, end)
+            kind = self._tagset.likeliest_type(shown.model, shown.sentence, labels, start, end)
         self._show(
             replace(shown, drawn=(*_beside(shown.drawn, start, end), Span(start, end, kind)))
         )

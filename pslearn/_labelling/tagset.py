@@ -1,8 +1,7 @@
 """What an answer says of a sentence's tags, and what a model guesses beside the answers."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -63,8 +62,8 @@ class Tagset:
         self, model: SequenceTagger, sentence: Sentence, labels: list[Label], skipped: set[int]
     ) -> list[Span]:
         """The best spans for the words that are still open, given the answers about the others."""
-        X, classes = [list(sentence.words)], set(model.classes_.tolist())
-        pins = [_pin(label, classes) for label in self.closed(labels)]
+        X = [list(sentence.words)]
+        pins = [_pin(label, model) for label in self.closed(labels)]
         try:
             (tags,) = model.predict(X, pinned=[pins])
         except ValueError:  # The model lacks a tag that the answers need.
@@ -74,9 +73,20 @@ class Tagset:
         return [s for s in spans if s.label in self.types and all(is_open[s.start : s.end])]
 
     def likeliest_type(
-        self, model: SequenceTagger, sentence: Sentence, start: int, end: int
+        self, model: SequenceTagger, sentence: Sentence, labels: list[Label], start: int, end: int
     ) -> str:
-        totals = model.predict_marginals([list(sentence.words)])[0][start:end].sum(axis=0)
+        """Of these words, given that they are one whole span."""
+        ways = [self.marked(labels, start, end, kind) for kind in self.types]
+        pins = [
+            _pin([tag for way in at for tag in _listed(way)], model)
+            for at in zip(*ways, strict=True)
+        ]
+        X = [list(sentence.words)]
+        try:
+            (marginals,) = model.predict_marginals(X, pinned=[pins])
+        except ValueError:
+            (marginals,) = model.predict_marginals(X)
+        totals = marginals[start:end].sum(axis=0)
         types = np.array([type_of(tag) for tag in model.classes_])
         return max(self.types, key=lambda kind: totals[types == kind].sum())
 
@@ -102,8 +112,10 @@ def _narrowed(label: Label, allowed: list[str]) -> Label:
     return left[0] if left == ["O"] else left
 
 
-def _pin(label: Label, classes: Collection[str]) -> Any:
+def _listed(label: Label) -> list[str]:
+    return [label] if isinstance(label, str) else label or []
+
+
+def _pin(label: Label, model: SequenceTagger) -> set[str] | None:
     """The part of a label that the model has tags for."""
-    return {
-        tag for tag in ([label] if isinstance(label, str) else label or ()) if tag in classes
-    } or None
+    return set(_listed(label)).intersection(model.classes_.tolist()) or None
