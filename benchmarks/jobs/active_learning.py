@@ -21,7 +21,7 @@ def suggested_tokens(tagger, X, y, gold, n, rng):
 
 
 def suggested_spans(tagger, X, y, gold, n, rng):
-    """As on the page: a token that lies in a span is answered with the whole span."""
+    """A token that lies in a span is answered with the whole span."""
     from pslearn.io import tags_to_spans
 
     tokens = suggested_tokens(tagger, X, y, gold, n, rng)

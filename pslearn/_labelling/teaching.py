@@ -12,7 +12,7 @@ from pslearn._labelling.tagset import is_whole
 from pslearn.annotation import Codebook, MissingAtRandom
 from pslearn.estimators import SequenceTagger
 
-# Passes over the answers from a starting model. More gained under half a point of F1.
+# Passes over the answers from a starting model: enough to learn them, too few to forget.
 _PASSES = 5
 # The text that name lists or weak labels bring to each refit, at most.
 _WEAK_TOKENS = 200_000

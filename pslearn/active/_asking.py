@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from pslearn.active._pool import Place, Pool, check_count
 from pslearn.active._variety import varied_order
 
-# Gives every part a chance of a label, and a fair sample to score on. It costs about 1 F1.
+# Any part may then get a label, and there is a fair sample to score on.
 RANDOM_SHARE = 1 / 5
-# The scale of the noise on margins, which keeps a round from going to one kind of doubt. From
-# 0.05 to 0.12 it gained 1 to 3 F1 on entities in the first rounds, and lost nothing on chunks.
+# The scale of the noise on margins, which keeps a round from going to one kind of doubt.
 _NOISE = 0.08
 # Without a model, varied parts are chosen from a random sample: this many for each, and more.
 _SAMPLE_FOR_EACH, _SMALLEST_SAMPLE = 4, 2000
