@@ -60,12 +60,11 @@ class Learner:
 
     def refit(self, answers: Answers) -> None:
         self.is_saved = False
-        model = self._teacher.fit(answers.labels, answers.were_asked)
+        self.model = model = self._teacher.fit(answers.labels, answers.were_asked)
         if model is None or len(model.classes_) < 2 or self._is_ending:
             self.questions = []
         else:
             self.questions = ranked(model, self._searched(model, answers))
-        self.model = model
         if model is not None:
             model.save(self._path)
             self.is_saved = True
