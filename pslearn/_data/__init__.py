@@ -1,6 +1,7 @@
 """Packed examples: what the kernels read."""
 
 from pslearn._data.alignment import aligned_zeros, nonnegative_indices, padded
+from pslearn._data.copies import example_hashes
 from pslearn._data.grid_geometry import Grids
 from pslearn._data.label_table import LabelTable
 from pslearn._data.lattice import (
@@ -13,7 +14,7 @@ from pslearn._data.lattice import (
     show_shape,
 )
 from pslearn._data.packed import Examples, Packed, Subset, offsets_of, with_unit_mean
-from pslearn._data.rows import Rows
+from pslearn._data.rows import Rows, ranges_of
 from pslearn._data.shards import FileShard, MemoryShard, Shard, concatenate, n_bytes, write_shard
 from pslearn._data.spool import Spool
 from pslearn._data.tables import MISSING, Tables

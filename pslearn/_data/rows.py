@@ -59,6 +59,17 @@ class Rows:
             values = None if values is None else values[present]
         return Rows(indptr, indices, values, self.dense, int(kept.sum()))
 
+    def with_indicators(self, columns: NDArray[np.integer]) -> "Rows":
+        """The rows with a value of 1 in these (parts, slots) sparse columns too; -1 is none."""
+        given = columns >= 0
+        places, counts = (
+            np.repeat(self.indptr[1:], given.sum(axis=1)),
+            offsets_of(given.sum(axis=1)),
+        )
+        indices = np.insert(self.indices, places, columns[given])
+        values = None if self.values is None else np.insert(self.values, places, 1)
+        return Rows(self.indptr + counts, indices, values, self.dense, self.n_sparse)
+
     @cached_property
     def mean_squared_norm(self) -> float:
         """The mean of |row|^2, estimated from at most about a million values of each block."""

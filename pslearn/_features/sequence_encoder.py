@@ -183,16 +183,6 @@ class Encoder:
         block = vectors.transform(joined, self._word_column(joined)) if vectors else None
         return _with_block(rows, block), joined.offsets
 
-    def word_ids(self, X: Any, lengths: Any = None) -> NDArray[np.intp] | None:
-        """For each item, a number that those with its word share, in any case. None if no words."""
-        if self.kind not in ("words", "columns"):
-            return None
-        joined = self._join(X, lengths, 0)
-        column = self._word_column(joined) or 0
-        words = (item if isinstance(item, str) else item[column] for item in joined.items)
-        ids: dict[str, int] = {}
-        return np.fromiter((ids.setdefault(word.lower(), len(ids)) for word in words), np.intp)
-
     def columns_named(self, names: list[str], grow: bool = False) -> NDArray[np.int64]:
         """The sparse column of each feature that is only a name, or -1 if there is none.
 

@@ -18,7 +18,7 @@ class Extras:
 
     scheme: str | None = None  # of a tagger's labels
     neighbours: NDArray[np.int64] | None = None  # the counts that the scheme was detected from
-    lengths: NDArray[np.int64] | None = None  # the counts of segments, by class and length
+    lengths: NDArray[np.int64] | None = None  # of segments, which version 0.1.0 counted; unused
     rules: "RuleUse | None" = None
     feature_names: list[str] | None = None  # of a data frame's columns
     sparse_output: bool | None = None  # whether multi-label predictions are a sparse matrix

@@ -7,65 +7,74 @@ from typing import Any
 import numpy as np
 
 from pslearn._common import warn
+from pslearn._data import Packed
+from pslearn._legacy import rule_columns
 from pslearn._model.fitted import Model, Query
 from pslearn._storage import require
-from pslearn._text import SCHEMES, from_spans, split_tag
-from pslearn.annotation import Span, show
-from pslearn.rules import RuleUse, check_rules, winners, with_columns
-
-# The model has learned where rules fire, so it is too sure of a span that all of them passed over.
-# It must also get the type right, so the log odds against such a token grow with the types.
-_LEAST_RELUCTANCE, _MOST_RELUCTANCE = 0.25, 2.0
+from pslearn._text import SCHEMES, Span, from_spans
+from pslearn.annotation import show, vote_features
+from pslearn.rules import Marks, RuleUse, check_rules, classes_of, pins, winners
 
 
 def query_with_rules(
     model: Model, rules: Any, X: Any, lengths: Any, query_of: Callable[[Any], Query]
 ) -> Query:
     """`query_of` makes the query that a tagger without rules would."""
-    use = model.extras.rules
+    use, tags = model.extras.rules, model.decisions[: model.n_classes].tolist()
     items, marks = use.run(rules, X, lengths)
     if use.as_features:
-        return query_of(with_columns(items, marks))
-    return with_spans_pinned(model, query_of(items), winners(marks))
+        sizes = list(map(len, items))
+        columns = [list(map(from_spans, own, sizes)) for own in (*marks, winners(marks))]
+        return query_of(rule_columns.with_columns(items, columns))
+    query = query_of(items)
+    if not use.as_indicators:
+        return _with_spans_pinned(query, winners(marks), tags, model.extras.scheme)
+    ids = model.encoder.columns_named(use.feature_names(tags))
+    return replace(
+        query, data=with_rule_features(query.data, marks, ids, tags, model.extras.scheme)
+    )
 
 
-def with_spans_pinned(model: Model, query: Query, spans: list[list[Span]]) -> Query:
+def with_rule_features(
+    data: Packed, marks: Marks, columns: np.ndarray, tags: list[str], scheme: str
+) -> Packed:
+    """`columns` has the sparse column of each of `RuleUse.feature_names`, or -1."""
+    votes = np.column_stack([classes_of(own, data.offsets, tags, scheme)[0] for own in marks])
+    merged = _known_classes(winners(marks), data, tags, scheme)
+    merged[merged < 0] = tags.index("O")
+    ids = vote_features(votes, [merged], data.offsets, len(tags)).ids
+    return replace(data, rows=data.rows.with_indicators(np.append(columns, -1)[ids]))
+
+
+def _with_spans_pinned(
+    query: Query, spans: list[list[Span]], tags: list[str], scheme: str
+) -> Query:
     """The query with these spans pinned too, but for those that touch the user's own pins."""
-    data, k, scheme = query.data, model.n_classes, model.extras.scheme
-    index = {value: at for at, value in enumerate(model.decisions[:k].tolist())}
-    given = np.zeros(data.offsets[-1], np.int32) if data.codes is None else data.codes
-    table = np.zeros((1, k)) if query.pins is None else query.pins
-    only, all_but = len(table), len(table) + k  # the first codes of "this class" and "any other"
-    codes, unknown = given.copy(), set()
-    for own, first, length in zip(
-        spans, data.offsets.tolist(), data.lengths.tolist(), strict=False
-    ):
-        tags = from_spans(own, length, scheme) if own else []
-        for start, end, kind in own:
-            near = slice(first + max(start - 1, 0), first + min(end + 1, length))
-            if not index.keys() >= set(tags[start:end]):
-                unknown.add(kind)
-            elif query.pins is None or not given[near].any():
-                codes[first + start : first + end] = [only + index[t] for t in tags[start:end]]
-                if end < length and scheme == "IOB2":  # nor may the span grow
-                    codes[first + end] = all_but + index[f"I-{kind}"]
+    data = query.data
+    if query.pins is not None:
+        spans = [
+            [span for span in own if not any(given[max(span[0] - 1, 0) : span[1] + 1])]
+            for own, given in zip(spans, data.cut(data.codes.tolist()), strict=True)
+        ]
+    targets = pins(_known_classes(spans, data, tags, scheme), data.offsets, tags, scheme)
+    with np.errstate(divide="ignore"):
+        table = np.vstack([np.zeros(len(tags)), np.log(targets.rows.likelihood)])
+    if query.pins is None:
+        return replace(query, data=replace(data, codes=targets.codes), pins=table)
+    codes = np.where(data.codes > 0, data.codes + len(table), targets.codes)
+    return replace(query, data=replace(data, codes=codes), pins=np.vstack([table, query.pins]))
+
+
+def _known_classes(
+    spans: list[list[Span]], data: Packed, tags: list[str], scheme: str
+) -> np.ndarray:
+    classes, unknown = classes_of(spans, data.offsets, tags, scheme)
     if unknown:
         warn(
             f"The rules marked spans of the types {show(sorted(unknown))}, which they never did in "
             "training, so the tagger cannot give them. Fit on text where they occur."
         )
-    silence, own_class = _silence(list(index)), np.eye(k, dtype=bool)
-    rows = np.where(own_class, 0.0, -np.inf), np.where(own_class, -np.inf, silence)
-    pins = np.vstack([silence, table[1:], *rows])
-    return replace(query, data=replace(data, codes=codes), pins=pins)
-
-
-def _silence(classes: list[str]) -> np.ndarray:
-    """What it says of each class that no rule spoke, as log odds."""
-    types = [split_tag(tag)[1] for tag in classes]
-    n_types = max(len(set(types) - {""}), 1)
-    reluctance = min(_LEAST_RELUCTANCE + np.log(n_types), _MOST_RELUCTANCE)
-    return np.array([-reluctance if kind else 0.0 for kind in types])
+    return classes
 
 
 def check_stored_rules(model: Model, rules: Any) -> None:

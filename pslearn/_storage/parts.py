@@ -69,6 +69,7 @@ PARTS = {
     "Specialist channel": "annotation:Specialist",
     "Superclasses channel": "annotation:Superclasses",
     "Timestamps channel": "annotation:Timestamps",
+    "WeakSources channel": "annotation:WeakSources",
     "Unmarked channel": "annotation:Unmarked",
 }
 _ALIKE: dict[type, Any] = {float: Real, int: Integral, bool: bool | np.bool_}

@@ -1,6 +1,6 @@
 """Train a scikit-learn classifier as the scorer, though it takes no gradient.
 
-The classifier is fitted to each labelled part's chances of being of each class, and those chances
+The classifier is fitted to each labelled part's probabilities of being of each class, and those
 are inferred anew from its scores, the part's label and the pairwise weights. A classifier is far
 too sure of the parts that it was fitted to, so all that follows from its scores uses cross-fitted
 ones: each fold of the parts is scored by a copy that never saw it. This is a heuristic.
@@ -17,81 +17,88 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from pslearn._data import MISSING, Rows
+from pslearn._data import Packed, Rows
 from pslearn._predictors import CompiledPredictor
 from pslearn._scorers import GAIN, Reweighted, SklearnScorer
-from pslearn._training.fitting import Labels, as_read, fit, trainer_for
+from pslearn._training.fitting import Trained, check_problem, fit
+from pslearn._training.folds import Folds
 from pslearn._training.in_memory import InMemory
+from pslearn._training.options import Options
 from pslearn._training.problem import Problem
-from pslearn._training.recipe import Trained
+from pslearn._training.relabelling import HelperTrainer
 from pslearn._training.settings import Settings
-from pslearn.annotation import Lesson, MissingAtRandom
+from pslearn.annotation import LabelRows, Relabeller, Targets
 from pslearn.solvers import Monitor
 
 # Cross-fitted scores that only set the gain and the pairwise weights can do with fewer folds than
 # those that correct labels, which gain from classifiers that have seen more.
 _PLAIN_FOLDS, _CORRECTING_FOLDS = 3, 5
-_GROUPS_PER_FOLD = 4  # with fewer examples than this to a fold, they are cut into runs of parts
 _MOST_ROUNDS = 3  # of cross-fitting; further ones gained nothing on wrong or candidate labels
 _SETTLED = 0.01  # the share of the labels' mass that may still move when the rounds stop
-_LEAST_SHARE = 0.3  # of a part's largest chance, for another class to be a target too
+_LEAST_SHARE = 0.3  # of a part's largest probability, for another class to be a target too
 _LEAST_GAIN = 0.1  # below it the cross-fitted scores said nothing, as on a handful of examples
 
 
 def fit_with_classifier(
     template: SklearnScorer,
     problem: Problem,
-    labels: Labels,
+    options: Options,
     settings: Settings,
     monitor: Monitor,
     rng: np.random.Generator,
     validation: Problem | None,
-) -> tuple[Problem, Trained, SklearnScorer]:
-    """As `fit`, but the problem comes back on the cross-fitted scores. The weights suit that, and
-    also the given problem with the fitted scorer."""
-    if not problem.n_examples:
-        raise ValueError("y has no label anywhere, or none whose sample_weight is above zero.")
-    if not isinstance(problem.backend, InMemory):
+) -> Trained:
+    """As `fit`. The trained predictor has the fitted classifier as its scorer."""
+    check_problem(problem, settings)
+    if (whole := problem.backend.whole()) is None:
         raise ValueError(
             "A scikit-learn estimator needs all the data in memory, and not in a Corpus or on a "
             "cluster. Pass lists, or use hidden= in its place."
         )
-    data, examples = next(problem.batches())
-    parts, trials = data.parts(examples), monitor._for_trials()
+    data, examples = whole
+    parts, relabeller = data.parts(examples), options.relabellers[0]
     weights = np.repeat(data.weights_of(examples), data.lengths[examples])
     teacher = _Teacher(template, data.rows, parts, weights, int(rng.integers(2**31)))
     if settings.tunes_alpha:
         settings = replace(settings, alpha=cast(float, Reweighted.strength) / problem.n_examples)
 
-    targets = _first_targets(as_read(problem, labels, settings, trials, rng), examples)
-    is_plain = labels.codebook.annotation is None and np.isin(targets, (0, 1)).all()
+    given = _as_given(problem, data, relabeller)
+    targets = _thinned(np.vstack([0 * given.rows.likelihood[:1], given.rows.likelihood]))
+    targets = targets[given.codes[parts]]
+    is_plain = relabeller is None and np.isin(targets, (0, 1)).all()
     n_folds = _PLAIN_FOLDS if is_plain else _CORRECTING_FOLDS
-    folds = _folds(data.lengths[examples], np.count_nonzero(targets, axis=1) > 0, n_folds, rng)
-    chances = teacher.cross_fitted(targets, folds)
+    folds = Folds.of(data, given.codes > 0, n_folds, rng, cuts=False).of_part[parts]
+    probabilities = teacher.cross_fitted(targets, np.maximum(folds, 0), monitor)
     for _ in range(0 if is_plain else _MOST_ROUNDS - 1):
-        scores = replace(template, logarithmic=True).scores_of(chances)
-        inferred = _inferred(_on_scores(problem, scores), labels, settings, trials, rng)
+        scores = replace(template, logarithmic=True).scores_of(probabilities)
+        inferred = _inferred(_on_scores(problem, scores), relabeller, monitor, rng)[parts]
         inferred[~targets.any(axis=1)] = 0
-        if trials.expired or np.abs(inferred - targets).sum() / 2 < _SETTLED * targets.sum():
+        if monitor.expired or np.abs(inferred - targets).sum() / 2 < _SETTLED * targets.sum():
             break
         targets = inferred
-        chances = teacher.cross_fitted(targets, folds)
+        probabilities = teacher.cross_fitted(targets, np.maximum(folds, 0), monitor)
 
+    has_scores = not monitor.expired
     scorer = teacher.fitted(targets, np.arange(len(parts)))
     if validation is not None:
         held, kept = next(validation.batches())
         validation = _on_scores(validation, scorer.given_scores(held, held.parts(kept)))
-    inner = _on_scores(problem, template.scores_of(chances))
-    inner, trained = fit(inner, labels, settings, monitor, rng, validation=validation)
-    rows = cast(CompiledPredictor, inner.predictor).split(trained.weights)[1]
-    if 1 + rows[GAIN, 0] < _LEAST_GAIN:
+    inner = _on_scores(problem, template.scores_of(probabilities))
+    options = replace(options, predictors={"": inner.predictor})
+    trained = fit(inner, options, settings, monitor, rng, validation=validation)
+    predictor = cast(CompiledPredictor, trained.problem.predictor)
+    rows = predictor.split(trained.weights)[1]
+    if not has_scores:
+        trained.weights[:] = 0
+    elif 1 + rows[GAIN, 0] < _LEAST_GAIN:
         rows[:, : template.n_classes] = 0
-    return inner, replace(trained, sgd_state=None), scorer
+    predictor = replace(predictor, n_features=len(template.scale), scorer=scorer)
+    return replace(trained, predictor=predictor, sgd_state=None)
 
 
 @dataclass(frozen=True, eq=False)
 class _Teacher:
-    """Fits copies of a classifier to ``targets``: each part's chances, or zeros for no label."""
+    """Fits clones to ``targets``: each part's probabilities, or zeros for no label."""
 
     template: SklearnScorer
     rows: Rows
@@ -99,17 +106,23 @@ class _Teacher:
     weights: NDArray[np.float64]  # of each part
     seed: int
 
-    def cross_fitted(self, targets: NDArray, folds: NDArray[np.int64]) -> NDArray[np.float32]:
-        chances = np.empty(targets.shape, np.float32)
+    def cross_fitted(
+        self, targets: NDArray, folds: NDArray[np.intp], monitor: Monitor
+    ) -> NDArray[np.float32]:
+        probabilities = np.zeros(targets.shape, np.float32)
         for fold in np.unique(folds):
+            if monitor.expired:
+                break
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the last fit gives those that matter
                 scorer = self.fitted(targets, np.flatnonzero(folds != fold))
-            chances[folds == fold] = scorer.probabilities(self.rows, self.parts[folds == fold])
-        return chances
+            probabilities[folds == fold] = scorer.probabilities(
+                self.rows, self.parts[folds == fold]
+            )
+        return probabilities
 
     def fitted(self, targets: NDArray, chosen: NDArray[np.int64]) -> SklearnScorer:
-        """A part that may be of several classes is given once for each, with its chance as its
+        """A part that may be of several classes is given once for each, with its probability as its
         weight. A classifier that takes no weights gets the likeliest."""
         classifier, targets = self._fresh(), targets[chosen]
         if keyword := _weight_keyword(classifier):
@@ -149,39 +162,30 @@ def _weight_keyword(classifier: Any) -> str:
     return "sample_weight" if has_fit_parameter(classifier, "sample_weight") else ""
 
 
-def _folds(
-    lengths: NDArray[np.int64], labelled: NDArray[np.bool_], n_folds: int, rng: np.random.Generator
-) -> NDArray[np.int64]:
-    """A fold for each part. Neighbours are alike, so they stay together: in their example, or in
-    a run of labelled parts if the examples are few."""
-    n_runs = n_folds * _GROUPS_PER_FOLD
-    if len(lengths) >= n_runs:
-        return np.repeat(rng.permutation(len(lengths)) % n_folds, lengths)
-    before = np.maximum(np.cumsum(labelled) - 1, 0)
-    runs = before * n_runs // (before[-1] + 1)
-    return np.unique(runs, return_inverse=True)[1] % n_folds
-
-
-def _first_targets(problem: Problem, examples: NDArray[np.int64]) -> NDArray[np.float32]:
-    """What each label says on its own, if all classes were equally common."""
-    by_code = _thinned(np.exp(problem.tables.evidence))
-    by_code[MISSING] = 0
-    return by_code[next(problem.batches()).data.codes_of(examples)]
+def _as_given(problem: Problem, data: Packed, relabeller: Relabeller | None) -> Targets:
+    if relabeller is not None:
+        return relabeller.targets(data)
+    tables = problem.tables_of(data)
+    return Targets(data.codes, LabelRows(tables.virtual[1:], np.exp(tables.evidence[1:])))
 
 
 def _inferred(
-    problem: Problem, labels: Labels, settings: Settings, monitor: Monitor, rng: np.random.Generator
+    problem: Problem, relabeller: Relabeller | None, monitor: Monitor, rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    """Each part's chances given the scores and all labels of its example."""
-    trainer = trainer_for(problem, labels, settings, monitor, rng)
-    channel = labels.codebook.fitted_annotation
-    lesson = Lesson(MissingAtRandom(1.0)) if channel is None else channel.learn_from_model(trainer)
-    return _thinned(trainer.probabilities(lesson, given_labels=True))
+    """Each part's probabilities given the scores and all labels of its example."""
+    data = next(problem.batches()).data
+    trainer = HelperTrainer(problem.predictor, len(problem.tables.task_cost), monitor, rng)
+    targets = _as_given(
+        problem, data, relabeller and relabeller.prefit(data, trainer).fit(data, trainer)
+    )
+    return _thinned(trainer.fit(data, targets).predict_proba(data, targets))
 
 
-def _thinned(chances: NDArray) -> NDArray[np.float32]:
+def _thinned(probabilities: NDArray) -> NDArray[np.float32]:
     """Without the unlikely classes, each of which would cost the classifier a row."""
-    kept = np.where(chances >= _LEAST_SHARE * chances.max(axis=1, keepdims=True), chances, 0)
+    kept = np.where(
+        probabilities >= _LEAST_SHARE * probabilities.max(axis=1, keepdims=True), probabilities, 0
+    )
     return (kept / np.maximum(kept.sum(axis=1, keepdims=True), 1e-30)).astype(np.float32)
 
 

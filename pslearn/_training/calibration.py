@@ -1,11 +1,10 @@
 """The temperature that turns scores into probabilities."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-
-from pslearn._training.problem import Problem
 
 _STEP = 0.25  # in the logarithm of the temperature; over two of them the loss is near a parabola
 _LONGEST_STRIDE = 2
@@ -15,16 +14,15 @@ _LEAST_GAIN = 2.0  # in log loss; a smaller one is what chance gives a fitted pa
 
 
 def fit_temperature(
-    fits: list[tuple[Problem, NDArray]], near: float = 1.0
+    log_losses: Callable[[float], NDArray[np.float64]], near: float = 1.0
 ) -> tuple[float, NDArray[np.float64]]:
-    """The temperature at which marginals best predict held-back labels, with each example's
-    log loss near it. The temperature stays 1 if that does about as well."""
+    """The temperature at which the held-out ``log_losses`` are least, with their values
+    there. The temperature stays 1 if that does about as well."""
     found: dict[int, NDArray[np.float64]] = {}
 
     def total(k: int) -> float:
         if k not in found:
-            temperature = math.exp(k * _STEP)
-            found[k] = np.concatenate([held.log_losses(w, temperature) for held, w in fits])
+            found[k] = log_losses(math.exp(k * _STEP))
         # On a few labels that are all predicted rightly, sharper would be better without end.
         return float(found[k].sum()) + _SHARPENING_PRICE * (min(k, 0) * _STEP) ** 2
 

@@ -1,116 +1,80 @@
-"""The table of candidates for a default fit. Each is there for its gain on development data."""
+"""The one table of candidates. In each of its rows the preferred option comes first.
 
-from dataclasses import dataclass, replace
+The job ``ablation`` of the benchmarks shows what each option gains.
+"""
 
+from dataclasses import dataclass, field, replace
+
+from pslearn._losses import Additive, LikelihoodOverDecisions, Loss
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Schedule
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Method:
     """A start, and the stages that follow it."""
 
-    strength: float | None = None  # of the start's penalty, over the default; None for the best
-    per_part: bool = False  # whether it starts from the additive loss where it need not
-    then_hinge: bool = False  # whether the latent hinge follows the start
+    name: str = field(compare=False)
+    start: Loss | None = None  # in place of the one that the asked loss starts from
+    then_hinge: bool = False  # whether the latent hinge teaches the start its pairwise weights
     schedule: Schedule | None = None  # to the ramp
-    share_of_epochs: float = 1.0  # of those that the start usually gets at full size
+    regularization: float | None = None  # the start's, over the default; None for the best start's
+
+    @property
+    def before(self) -> "Method | None":
+        """The method that this one goes on from."""
+        if self.schedule:
+            return replace(self, name="", schedule=None, regularization=None)
+        return replace(self, name="", then_hinge=False) if self.then_hinge else None
 
 
+START = Method("the start alone")
+PER_PART = Method("each part on its own", start=Additive())
+LIKELIHOOD = Method("the likelihood, with the cheapest decisions", start=LikelihoodOverDecisions())
+HINGE = Method("the hinge", then_hinge=True)
 # Where the start fits its labels, as on clean text, only a wider margin can change anything.
-WIDE_MARGIN = Schedule("wide margin", 3.5, (1.0, 1.0, 0.5), pace=0.7)
+WIDE_MARGIN = Method(
+    "the ramp", schedule=Schedule("wide margin", 3.5, (1.0, 1.0, 0.5), 0.7), regularization=1.0
+)
 # With a strong penalty the same margin makes it cheaper to give a wrong label up than to fit it.
-FORGIVING = Schedule("forgiving", 3.5, (1.0, 1.0, 0.5), pace=0.7, penalty=5.0)
-MIDDLE_MARGIN = Schedule("middle margin", 2.0, (1.0, 0.5), pace=0.7)
-UNIT_MARGIN = Schedule("unit margin", 1.0)
+ROBUST = Method(
+    "the ramp with a strong penalty",
+    schedule=Schedule("strong penalty", 3.5, (1.0, 1.0, 0.5), 0.7, regularization=5.0),
+    regularization=5.0,
+)
+NARROW_MARGIN = Method("the ramp", schedule=Schedule("narrow margin", 2.0, (1.0, 0.5), 0.7))
 # Nearly the expected cost. It is bounded, so wrong labels and a wrong model mislead it little.
 # Its values are small, so the penalty must be too.
-EXPECTED_COST = Schedule("expected cost", 0.3, (1.0,), penalty=0.04, by_batches=True)
+EXPECTED_COST = Method(
+    "the smoothed ramp",
+    schedule=Schedule("expected cost", 0.3, (1.0,), regularization=0.04, by_batches=True),
+)
 # On a grid one label can flip a whole region, so gradients dwarf those that set the start's steps.
-SMALL_STEPS = Schedule("small steps", 3.5, pace=0.04)
-# A start without pairwise weights leaves the ramp much to learn. So it goes on for longer, and from
-# scores that are soft enough to move.
-PATIENT = Schedule("unit margin", 1.0, tol=0.02, sharpening=3.0)
-
-# In each table an earlier row stays in the lead until a later one clearly beats it.
-_MANY_FEATURES = (
-    Candidate(1.0, schedule=WIDE_MARGIN),
-    Candidate(),
-    Candidate(5.0, schedule=FORGIVING),
-    Candidate(schedule=UNIT_MARGIN),
-    Candidate(per_part=True),
-)
-_FEW_FEATURES = (
-    Candidate(),
-    Candidate(schedule=EXPECTED_COST),
-    Candidate(schedule=MIDDLE_MARGIN),
-    Candidate(per_part=True),
-)
-# With a decision that is not a label, such as reject, the start is the additive loss.
-_REJECT_MANY_FEATURES = (
-    Candidate(schedule=PATIENT),
-    Candidate(1.0, schedule=WIDE_MARGIN),
-    Candidate(),
-)
-_REJECT_FEW_FEATURES = (
-    Candidate(schedule=PATIENT),
-    Candidate(schedule=replace(EXPECTED_COST, sharpening=PATIENT.sharpening)),
-    Candidate(),
-)
-_NO_MARGINALS = (
-    Candidate(then_hinge=True, schedule=SMALL_STEPS),
-    Candidate(schedule=SMALL_STEPS),
-    Candidate(then_hinge=True),
-    Candidate(),
-    Candidate(then_hinge=True, schedule=UNIT_MARGIN),
-)
-# A network learns the most in its start. What follows may only adjust it.
-_NETWORK = (Candidate(), Candidate(schedule=Schedule("slow margin", 3.5, (1.0,), pace=0.1)))
-# On a grid the ramp can wear away a network's thin objects, so it has to prove itself.
-_NETWORK_NO_MARGINALS = (
-    Candidate(then_hinge=True),
-    Candidate(),
-    Candidate(then_hinge=True, schedule=SMALL_STEPS),
-)
-# A loss under this share of the best constant's leaves little room for wrong labels, or for another
-# model to do better.
-NEARLY_SOLVED = 0.125
-# If even a sample gets there, all the data need only a short way to the wide margin.
-SHORT_WAY = Candidate(
-    1.0, schedule=Schedule("wide margin", 3.5, (1.0,), pace=0.7, tol=0.6), share_of_epochs=0.5
+SMALL_STEPS = Method(
+    "the ramp", then_hinge=True, schedule=Schedule("small steps", 3.5, learning_rate=0.04)
 )
 
 
-def shortcut(problem: Problem, settings: Settings, loss_on_sample: float) -> Candidate | None:
-    """A candidate that may stand for the whole table, given the first trial's held-back loss."""
-    if candidates(problem, settings) is not _MANY_FEATURES or not settings.first_choice.stochastic:
-        return None
-    if loss_on_sample > NEARLY_SOLVED * problem.constant_loss:
-        return None
-    # Missing labels are filled in by the model, which takes more epochs.
-    is_mostly_labelled = 2 * problem.n_labelled >= problem.summary.n_parts
-    return SHORT_WAY if is_mostly_labelled else _MANY_FEATURES[0]
+def methods(problem: Problem, settings: Settings) -> list[Method]:
+    """The ways to train the loss that was asked for, and its plain alternatives."""
 
-
-def candidates(problem: Problem, settings: Settings) -> tuple[Candidate, ...]:
-    """The table for this problem. Without trials, its first row is taken."""
-    structure, predictor = problem.structure, problem.predictor
+    structure, (n_classes, n_decisions) = problem.structure, problem.tables.task_cost.shape
     if not settings.target.annealed:
-        return (Candidate(),)
-    n_classes, n_decisions = problem.tables.task_cost.shape
+        return [START]
     if not structure.has_marginals:
-        # The hinge has no use for a decision that is not a label.
-        if n_classes != n_decisions:
-            return tuple(row for row in _NO_MARGINALS if not row.then_hinge)
-        return _NO_MARGINALS if predictor.scorer.convex else _NETWORK_NO_MARGINALS
-    if not predictor.scorer.convex:
-        return _NETWORK
-    if n_classes != n_decisions and structure.has_pairwise:
-        return _REJECT_FEW_FEATURES if problem.has_few_features else _REJECT_MANY_FEATURES
-    if not problem.has_few_features:
-        return _MANY_FEATURES
-    if settings.asked_solver is None:
-        return _FEW_FEATURES
-    # Whoever names a solver wants it run, so a ramp leads.
-    return (Candidate(schedule=MIDDLE_MARGIN), *_FEW_FEATURES[:2])
+        if n_classes < n_decisions:  # the hinge has no use for a decision that is not a label
+            return [replace(SMALL_STEPS, then_hinge=False), START]
+        return [HINGE, START, SMALL_STEPS]
+    if n_classes < n_decisions:
+        found = [LIKELIHOOD, NARROW_MARGIN, START]
+    elif not problem.predictor.scorer.convex:
+        found = [START, PER_PART]
+    elif problem.has_few_features:
+        found = [START, EXPECTED_COST, NARROW_MARGIN, PER_PART]
+    else:
+        found = [WIDE_MARGIN, START, ROBUST, PER_PART]
+    # Whoever names a solver wants it run, and it runs the ramp.
+    if settings.asked_solver is not None and not found[0].schedule:
+        found = list(dict.fromkeys([NARROW_MARGIN, *found]))
+    return found

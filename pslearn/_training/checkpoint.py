@@ -26,7 +26,7 @@ from pslearn.solvers import ElasticNet, Monitor, SGDState
 
 KIND, VERSION = "checkpoint", 1
 _INDEX = "checkpoint.index"
-_RECIPE = 2  # counts the changes to a fit's passes; the first checkpoints do not state it
+_RECIPE = 3  # counts the changes to a fit's passes; the first checkpoints do not state it
 
 
 def fingerprint(*values: Any) -> str:
@@ -76,7 +76,7 @@ class Journal:
         self.is_older = stored.get("recipe") != _RECIPE
         self._data = fit["data"]
         rows = next(problem.batches(with_unlabelled=True)).data.rows
-        if self.is_older and (rows.n_dense or rows.values is not None):
+        if "recipe" not in stored and (rows.n_dense or rows.values is not None):
             del fit["data"]  # numbers were scaled in another way then
         for name, value in fit.items():
             if stored[name] != value:

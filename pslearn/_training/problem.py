@@ -153,6 +153,12 @@ class Problem:
         ]
         return np.concatenate(found)
 
+    def under(self, predictor: Predictor) -> "Problem":
+        """The same examples for another predictor of their features."""
+        if predictor is self.predictor:
+            return self
+        return Problem.on(predictor, self.tables, self.backend, self.n_threads)
+
     def with_tables(self, tables: Tables) -> "Problem":
         """The same codes with another meaning. A batch's own tables take just the task's cost."""
         return replace(self, tables=tables)._within(self.backend)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Tables
 from pslearn._losses import Formula, Hinge, Likelihood, Loss, cost_unit
-from pslearn._training.class_prices import follow_prices, is_class_weighted
+from pslearn._predictors import Predictor
 from pslearn._training.couplings import fit_couplings
+from pslearn._training.logit_adjustment import adjustment, is_class_weighted
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn.solvers import (
@@ -28,6 +28,10 @@ from pslearn.solvers import (
     sgd,
 )
 
+_PRIOR = 0.007  # a Gaussian prior under which a part's scores have a deviation of about 12
+# The additive loss puts a reject's score within its cost of a sure class's. From so close a call
+# the ramp would slide to rejecting all of a rare class, so the scores are multiplied.
+_SHARPENING = 3.0
 _LAST_TAU = 0.1  # of the cost's scale, where a solver needs the ramp to stay smooth
 _BRIEF_EPOCHS = 4  # of a start on a large pass; further ones did not change accuracy on text
 _BRIEF_STEPS = 1000
@@ -40,13 +44,10 @@ class Schedule:
     name: str
     scale: float  # of the cost, which sets the margin
     taus: tuple[float, ...] = ()  # one smoothed epoch for each, before tau = 0
-    pace: float = 1.0  # of the stochastic steps
-    penalty: float = 1.0  # the factor on the start's alpha, where that is ours to choose
+    learning_rate: float = 1.0  # the factor on that of the start
+    regularization: float = 1.0  # the factor on the start's alpha, where that is ours to choose
     by_batches: bool = False  # whether L-BFGS takes each tau, in place of an epoch
     tol: float = 0.25  # of the ramp by SGD, which only refines its start; going on gained nothing
-    # The additive loss puts a reject's score within its cost of a sure class's. From so close a
-    # call the ramp would slide to rejecting all of a rare class, so the scores are multiplied.
-    sharpening: float = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,12 @@ class Stage:
     """What a stage left: its result, and the step sizes that the next one goes on with."""
 
     name: str
+    predictor: Predictor
     formula: Formula
     alpha: float
     solver: Solver
     result: Result
     sgd_state: SGDState | None = None
-    brief: bool = False  # whether it was cut short for the sake of a later stage
     cost_scale: float = 1.0
 
     @property
@@ -85,11 +86,10 @@ class Stages:
         weights: NDArray | None = None,
         loss: Loss | None = None,
         brief: bool = False,
-        share: float = 1.0,
     ) -> Stage:
         """The first stage: the loss asked for if it can begin anywhere, or else its start.
 
-        A start that another stage will follow may be ``brief``: a ``share`` of `brief_epochs`.
+        A start that another stage will follow may be ``brief``.
         """
         problem, settings, tables = self.problem, self.settings, self.problem.tables
         # On few features SGD gets nowhere near a hinge's minimum from zero.
@@ -98,14 +98,14 @@ class Stages:
         if loss.name == settings.loss:
             return self._final(loss, weights)
         formula = loss.formula(tables)
-        if not problem.structure.has_marginals and _may_be_wrong(tables):
-            # The additive loss would learn the chances of the noisy labels. They are too flat to
-            # weigh against a neighbour's pull.
+        if not problem.structure.has_marginals and _may_be_wrong(problem):
+            # The additive loss would learn the probabilities of the noisy labels. They are too flat
+            # to weigh against a neighbour's pull.
             formula = replace(Likelihood().formula(tables), independent=True)
-        epochs = brief_epochs(problem, share) if brief else None
-        stage = self._minimise(f"{loss.name} start", formula, None, weights, epochs)
-        if formula.surrogate is None:
-            stage = _shifted(stage, problem, follow_prices(problem, stage.weights, 1.0))
+        epochs = brief_epochs(problem) if brief else None
+        stage = self.minimise(f"{loss.name} start", formula, None, weights, epochs)
+        if formula.surrogate is None and problem.structure.n_states == len(tables.task_cost):
+            stage = _shifted(stage, problem, adjustment(problem, stage.weights, 1.0))
         if loss.per_part and weights is None and problem.structure.has_pairwise:
             fit_couplings(problem, stage.weights)
             return replace(stage, result=replace(stage.result, gap=None))
@@ -121,15 +121,15 @@ class Stages:
         """The latent hinge, which teaches a start of independent parts its pairwise weights."""
         formula = Hinge().formula(self.problem.tables)
         weights = self.problem.predictor.scaled(start.weights, formula.margin)
-        return self._minimise("hinge start", formula, None, weights)
+        return self.minimise("hinge start", formula, None, weights)
 
     def anneal(self, start: Stage, schedule: Schedule) -> Stage:
         """Lower tau from ``start``, then minimise the ramp. L-BFGS stops short of tau = 0."""
         n_classes, n_decisions = self.problem.tables.task_cost.shape
         if n_decisions > n_classes and start.formula.surrogate:
-            weights = self.problem.predictor.scaled(start.weights, schedule.sharpening)
+            weights = self.problem.predictor.scaled(start.weights, _SHARPENING)
             start = replace(start, result=replace(start.result, weights=weights))
-        factor = schedule.penalty if self.settings.tunes_alpha else 1.0
+        factor = schedule.regularization if self.settings.tunes_alpha else 1.0
         return replace(self, alpha=self.alpha * factor, guess=None)._anneal(start, schedule)
 
     def _anneal(self, start: Stage, schedule: Schedule) -> Stage:
@@ -145,7 +145,7 @@ class Stages:
         if solver.needs_smooth_loss or schedule.by_batches:
             batch = settings.asked_solver if solver.needs_smooth_loss else Polish()
             for tau in taus:
-                stage = self._minimise(
+                stage = self.minimise(
                     smoothed, loss.formula(tables, scale, tau), batch, start.weights
                 )
                 start = replace(stage, sgd_state=start.sgd_state, cost_scale=scale)
@@ -164,18 +164,18 @@ class Stages:
             )
             sgd_state.n_steps = start.sgd_state.n_steps
         rate = sgd_state.learning_rate
-        sgd_state.learning_rate = rate * schedule.pace
+        sgd_state.learning_rate = rate * schedule.learning_rate
         if taus:
             stage = self._smooth(smoothed, sgd_state, scale, taus[: settings.max_iter])
             if self.monitor.expired:
                 return replace(stage, result=replace(stage.result, weights=sgd_state.settle()))
-        sgd_state.learning_rate = rate * min(schedule.pace, 1)
+        sgd_state.learning_rate = rate * min(schedule.learning_rate, 1)
         begin = sgd_state if solver.stochastic else sgd_state.settle()
         stages = self
         if solver.stochastic and settings.tol is None:
             stages = replace(self, settings=replace(settings, tol=schedule.tol))
         return replace(
-            stages._minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
+            stages.minimise(loss.name, formula, settings.asked_solver, begin), cost_scale=scale
         )
 
     def _smooth(
@@ -192,14 +192,16 @@ class Stages:
                 )  # fmt: skip
                 if monitor.expired:
                     break
-        return Stage(name, formula, self.alpha, SGD(), result, cost_scale=scale)
+        return Stage(
+            name, self.problem.predictor, formula, self.alpha, SGD(), result, cost_scale=scale
+        )
 
     def _final(self, loss: Loss, weights: NDArray | None) -> Stage:
         formula = loss.formula(self.problem.tables)
-        stage = self._minimise(loss.name, formula, self.settings.asked_solver, weights)
+        stage = self.minimise(loss.name, formula, self.settings.asked_solver, weights)
         if loss.follows_prices or not is_class_weighted(self.problem.tables.task_cost):
             return stage
-        return _shifted(stage, self.problem, follow_prices(self.problem, stage.weights, 0.0))
+        return _shifted(stage, self.problem, adjustment(self.problem, stage.weights, 0.0))
 
     def _sgd_state(self, risk: Any, start: NDArray | None) -> SGDState:
         # A batch solver's result must not depend on n_jobs, so neither may its start.
@@ -207,12 +209,12 @@ class Stages:
         sgd_state.may_fork &= self.settings.first_choice.stochastic
         return sgd_state
 
-    def _minimise(
+    def minimise(
         self,
         name: str,
         formula: Formula,
-        solver: Solver | None,
-        start: Any,
+        solver: Solver | None = None,
+        start: Any = None,
         most_epochs: int | None = None,
     ) -> Stage:
         problem, settings = self.problem, self.settings
@@ -234,13 +236,22 @@ class Stages:
         validation = self.validation.partial_loss if self.validation else None
         with self.monitor.stage(name, validation=validation, patience=settings.n_iter_no_change):
             result = solver.minimise(task)
-        brief = most_epochs is not None and not result.converged
-        return Stage(name, formula, self.alpha, solver, result, sgd_state, brief)
+        return Stage(name, problem.predictor, formula, self.alpha, solver, result, sgd_state)
 
 
-def brief_epochs(problem: Problem, share: float = 1.0) -> int:
+def default_alpha(problem: Problem, settings: Settings | None = None) -> float:
+    """Its product with the number of examples changes little with that number."""
+    strength = problem.predictor.scorer.strength or _PRIOR * problem.squared_norm
+    if settings and not (
+        settings.first_choice.stochastic or settings.first_choice.needs_smooth_loss
+    ):
+        strength *= settings.target.strength_at_minimum
+    return strength / max(problem.n_examples, 1)
+
+
+def brief_epochs(problem: Problem) -> int:
     """The epochs of a start: more where they are cheap or have few steps."""
-    by_work = share * _BRIEF_EPOCHS * (LARGE_PASS / problem.work) ** 0.5
+    by_work = _BRIEF_EPOCHS * (LARGE_PASS / problem.work) ** 0.5
     by_work = np.clip(by_work, 2, 4 * _BRIEF_EPOCHS)
     return int(max(round(by_work), _BRIEF_STEPS // max(problem.n_steps, FEW_STEPS)))
 
@@ -251,10 +262,10 @@ def first_loss(problem: Problem, settings: Settings, from_zero: bool = True) -> 
     return settings.target.start(problem.tables, exact, problem.structure.has_marginals)
 
 
-def _may_be_wrong(tables: Tables) -> bool:
+def _may_be_wrong(problem: Problem) -> bool:
     """Whether a channel corrects the labels, and every decision is a class."""
-    n_classes, n_decisions = tables.task_cost.shape
-    return n_classes == n_decisions and tables.corrects
+    n_classes, n_decisions = problem.tables.task_cost.shape
+    return n_classes == n_decisions and problem.summary.corrects
 
 
 def _shifted(stage: Stage, problem: Problem, offsets: NDArray[np.float64]) -> Stage:

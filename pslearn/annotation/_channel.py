@@ -28,7 +28,7 @@ from pslearn.annotation._labels import (
     show,
 )
 from pslearn.annotation._layout import is_container
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
+from pslearn.annotation._relabelling import Relabeller, Targets
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, label_error
 
 _KIND_NAMES = {
@@ -51,7 +51,7 @@ class Channel(Stored):
 
     To write your own, subclass this and define `rows`, or subclass `MatrixChannel` and define
     `mixing`. The other hooks are optional: `validate`, `draw`, `read_examples`,
-    `learn_from_counts` and `learn_from_model`. The constructor keeps each argument under its own
+    `learn_from_counts` and `relabellers`. The constructor keeps each argument under its own
     name, as in scikit-learn. `pslearn.testing.check_channel` tests the result.
 
     Attributes
@@ -65,6 +65,7 @@ class Channel(Stored):
 
     kinds: ClassVar[tuple[str, ...]] = (LABEL,)
     expects: ClassVar[str] = "one label per part"
+    _reads_examples: ClassVar[bool] = False  # whether a label speaks of other parts too
     _reads_silence: ClassVar[bool] = False  # whether an empty dict differs from None
     _produces_all_classes: ClassVar[bool] = False  # whether the set of them all is a weak label
 
@@ -178,22 +179,25 @@ class Channel(Stored):
 
     def read_examples(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
-    ) -> PartLabels | None:
+    ) -> Targets | None:
         """Labels that depend on a part's neighbours, or None if `rows` says all.
 
-        `codes` and `offsets` are as in `Trainer`. Training, validation and scoring use the result.
+        `codes` and `offsets` are those of a batch; see `Relabeller`. Scoring uses the result too.
         """
         return None
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
-        """Learn what only a model can tell. `fit` calls this once, after `learn_from_counts`.
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
+        """The ways to turn the labels into targets, the preferred first. `fit` compares them.
 
-        Put what is learned in a copy, and leave this channel as it is.
+        It is called after `learn_from_counts`. `true_counts` has the number of each class in the
+        validation data, if there is any.
         """
-        return Lesson(self)
+        return [Relabeller(self, unique)]
 
     def stand_in(self) -> Self | None:
-        """A copy to read labels with until `learn_from_model` has run, if counts cannot do."""
+        """A copy to read labels with until a relabeller has learned, if counts cannot do."""
         return None
 
     def voters(self, n_columns: int) -> list[Any]:

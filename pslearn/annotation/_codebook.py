@@ -370,7 +370,7 @@ class Codebook:
         fresh = self.annotation and self.annotation.stand_in()
         return fresh and (self.fitted_annotation or fresh)
 
-    def forget_lesson(self) -> None:
+    def forget_learned(self) -> None:
         """Before such a channel learns anew, so that validation labels are not read through it."""
         if self.annotation is not None and (fresh := self.annotation.stand_in()) is not None:
             self.fitted_annotation = fresh

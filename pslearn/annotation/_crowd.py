@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pslearn._common import warn
+from pslearn._data import Packed
 from pslearn.annotation import _span_crowd
-from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import draw_rows
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES
-from pslearn.annotation._labels import LABEL, VOTES, show
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
+from pslearn.annotation._labels import VOTES, show
 from pslearn.annotation._likely_mistakes import like_rules
 from pslearn.annotation._missed import FEWEST_EXAMPLES
+from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._span_crowd import SpanVotes
 from pslearn.annotation._theory import stochastic
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
@@ -25,14 +26,14 @@ from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags
 _MAX_ROUNDS = 50
 
 
-def _likelihood(ballots: VoteMatrix, matrices: np.ndarray) -> np.ndarray:
+def _likelihood(votes: VoteMatrix, matrices: np.ndarray) -> np.ndarray:
     """P(votes | class), scaled to a maximum of 1 in each row."""
-    c = ballots.n_classes
+    c = votes.n_classes
     with np.errstate(divide="ignore", invalid="ignore"):
-        log = ballots.votes @ np.log(matrices.reshape(-1, c))
+        log = votes.votes @ np.log(matrices.reshape(-1, c))
         likelihood = np.nan_to_num(np.exp(log - log.max(axis=1, keepdims=True)))
-    bare = ballots.trusted >= 0
-    likelihood[bare] = ballots.trusted[bare, None] == np.arange(c)
+    bare = votes.trusted >= 0
+    likelihood[bare] = votes.trusted[bare, None] == np.arange(c)
     return likelihood
 
 
@@ -124,23 +125,42 @@ class Crowd(VotingChannel):
                 )
 
     def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
-        ballots, c = VoteMatrix(unique), len(unique.classes)
-        if (n_entries := len(ballots.voters) * c * c) > MAX_TABLE_ENTRIES:
+        votes, c = VoteMatrix(unique), len(unique.classes)
+        if (n_entries := len(votes.voters) * c * c) > MAX_TABLE_ENTRIES:
             raise ValueError(
-                f"A matrix for each of {len(ballots.voters)} annotators and {c} classes would take "
+                f"A matrix for each of {len(votes.voters)} annotators and {c} classes would take "
                 f"{n_entries / 2**27:.1f} GiB; the limit is 1 GiB. Give annotators with "
                 "few labels one shared name, or turn the votes into soft labels."
             )
         if not self._given:
-            for message in like_rules(ballots, unique.classes, counts):
+            for message in like_rules(votes, unique.classes, counts):
                 warn(message)
         self.span_matrices_, self.span_steps_ = {}, None
-        bare = ballots.trusted[:, None] == np.arange(len(unique.classes))
-        posterior = _normalised(ballots.tally() + bare)
+        bare = votes.trusted[:, None] == np.arange(c)
+        self._maximise(votes, unique, counts[:, None] * _normalised(votes.tally() + bare))
+        self._run_em(votes, unique, counts, np.empty(0, np.intp), np.empty((0, c)))
+
+    def _run_em(
+        self,
+        votes: VoteMatrix,
+        unique: UniqueLabels,
+        counts: np.ndarray,
+        rows: np.ndarray,
+        probabilities: np.ndarray,
+    ) -> None:
+        """EM for the matrices. Some parts, of the labels `rows`, have a model's `probabilities` in
+        place of the class prior. They are among those that `counts` counts."""
+        from scipy.sparse import csr_array
+
+        parts = np.arange(len(rows))
+        gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(unique), len(rows)))
+        others, mass = counts - np.bincount(rows, minlength=len(unique)), None
         for _ in range(_MAX_ROUNDS):
-            self._maximise(ballots, unique, counts[:, None] * posterior)
-            previous, posterior = posterior, self._expect(ballots, unique).virtual
-            if counts @ np.abs(posterior - previous).sum(axis=1) <= 1e-4 * counts.sum():
+            posterior, likelihood = self._expect(votes, unique)[:2]
+            previous, mass = mass, gather @ _normalised(likelihood[rows] * probabilities)
+            mass += others[:, None] * posterior
+            self._maximise(votes, unique, mass)
+            if previous is not None and np.abs(mass - previous).sum() <= 1e-4 * counts.sum():
                 break
 
     def _errs_by_spans(self, unique: UniqueLabels, offsets: np.ndarray) -> bool:
@@ -167,11 +187,11 @@ class Crowd(VotingChannel):
 
     def read_examples(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
-    ) -> PartLabels | None:
+    ) -> Targets | None:
         if not self._errs_by_spans(unique, offsets):
             return None
         votes = SpanVotes(unique, codes, offsets)
-        return PartLabels.of_chances(votes.posterior(*self._span_model(votes)), codes > 0)
+        return Targets.from_probabilities(votes.posterior(*self._span_model(votes)), codes > 0)
 
     def _merged(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
@@ -185,86 +205,25 @@ class Crowd(VotingChannel):
         best = votes.best_path(*model)
         return np.where(codes > 0, best, -1), votes.posterior(*model)[np.arange(len(best)), best]
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
-        useful = trainer.n_examples >= FEWEST_EXAMPLES and len(self.classes_) > 1
-        rounds = self.rounds if useful else 0
-        if trainer.has_parts and self._errs_by_spans(trainer.unique, trainer.offsets):
-            lesson = self._lesson_on_spans(trainer, with_model=rounds > 0)
-        else:
-            lesson = Lesson(self._refined(trainer, rounds))
-        return beside_clean(trainer, lesson, trainer.unique.are(LABEL))
+    def _relabeller(self, unique: UniqueLabels, counts: np.ndarray) -> Relabeller:
+        return _Refined(self, unique, counts)
 
-    def _lesson_on_spans(self, trainer: Trainer, with_model: bool) -> Lesson:
-        """One round only: a second model has learned the first one's errors, and confirms them."""
-        crowd, votes = copy.copy(self), SpanVotes(trainer.unique, trainer.codes, trainer.offsets)
-        model = votes.learn()
-        labels = PartLabels.of_chances(votes.posterior(*model), votes.labelled)
-        if with_model:
-            probabilities = trainer.cross_fit(Lesson(self, labels))
-            if not trainer.expired:
-                posterior = votes.posterior(*model, probabilities)
-                labels = PartLabels.of_chances(posterior, votes.labelled)
-                model = votes.maximise(posterior)
-                mass = np.zeros((len(trainer.unique) + 1, len(self.classes_)))
-                np.add.at(mass, trainer.codes, posterior)
-                crowd._maximise(VoteMatrix(trainer.unique), trainer.unique, mass[1:])
-        crowd.span_matrices_, crowd.span_steps_ = model
-        return Lesson(crowd, labels)
-
-    def _refined(self, trainer: Trainer, rounds: int) -> Self:
-        crowd = self
-        for _ in range(rounds):
-            sample = trainer.sample()
-            # A model that has seen a part repeats its votes, and would only confirm the matrices.
-            probabilities, known = sample.cross_fit(Lesson(crowd)), sample.codes > 0
-            if trainer.expired:
-                break
-            rows = sample.codes[known] - 1
-            crowd = crowd._with_model(trainer.unique, trainer.counts, rows, probabilities[known])
-        return crowd
-
-    def _with_model(
-        self, unique: UniqueLabels, counts: np.ndarray, rows: np.ndarray, probabilities: np.ndarray
-    ) -> Self:
-        """A copy after EM in which some parts have a model's `chances` as their class prior.
-
-        `rows` holds the statement of each such part. They are among those that `counts` counts.
-        """
-        from scipy.sparse import csr_array
-
-        fitted, ballots = copy.copy(self), VoteMatrix(unique)
-        parts = np.arange(len(rows))
-        gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(unique), len(rows)))
-        others = counts - np.bincount(rows, minlength=len(unique))
-        probabilities = probabilities + 1e-6  # no model may overrule every vote
-        # Blurred at first, since EM takes very long to leave a matrix that has zeros.
-        blurred = {name: 0.9 * m + 0.1 / len(m) for name, m in self.matrices_.items()}
-        fitted.matrices_, mass = {**blurred, **self._given}, None
-        for _ in range(_MAX_ROUNDS):
-            posterior, likelihood = fitted._expect(ballots, unique)[:2]
-            previous, mass = mass, gather @ _normalised(likelihood[rows] * probabilities)
-            mass += others[:, None] * posterior
-            fitted._maximise(ballots, unique, mass)
-            if previous is not None and np.abs(mass - previous).sum() <= 1e-4 * counts.sum():
-                break
-        return fitted
-
-    def _maximise(self, ballots: VoteMatrix, unique: UniqueLabels, mass: np.ndarray) -> None:
+    def _maximise(self, votes: VoteMatrix, unique: UniqueLabels, mass: np.ndarray) -> None:
         c = len(unique.classes)
         self._check_shapes(self._given, unique.classes)
-        confusions = (ballots.votes.T @ mass).reshape(-1, c, c)
+        confusions = (votes.votes.T @ mass).reshape(-1, c, c)
         # The pseudo-count leans to the diagonal, which settles which class is which.
         self.pooled_ = _normalised(confusions.sum(axis=0) + 0.7 * np.eye(c) + 0.3 / c, axis=0)
         learned = _normalised(confusions + self.smoothing * self.pooled_)
-        self.matrices_ = {**dict(zip(ballots.voters, learned, strict=True)), **self._given}
+        self.matrices_ = {**dict(zip(votes.voters, learned, strict=True)), **self._given}
         self.prior_ = _normalised(mass.sum(axis=0) + 1 / c, axis=0)
         self.accuracy_ = {a: float(m.diagonal() @ self.prior_) for a, m in self.matrices_.items()}
         self.classes_ = unique.classes
 
-    def _expect(self, ballots: VoteMatrix, unique: UniqueLabels) -> LabelRows:
-        matrices = {name: self.matrices_.get(name, self.pooled_) for name in ballots.voters}
+    def _expect(self, votes: VoteMatrix, unique: UniqueLabels) -> LabelRows:
+        matrices = {name: self.matrices_.get(name, self.pooled_) for name in votes.voters}
         self._check_shapes(matrices, unique.classes)
-        likelihood = _likelihood(ballots, np.array(list(matrices.values())))
+        likelihood = _likelihood(votes, np.array(list(matrices.values())))
         unique.refuse(~likelihood.any(axis=1), "cannot occur under the given matrices.")
         return LabelRows(_normalised(likelihood * self.prior_), likelihood)
 
@@ -284,3 +243,55 @@ class Crowd(VotingChannel):
         self._check_shapes(matrices, classes)
         drawn = np.transpose([draw_rows(matrix, truth, rng) for matrix in matrices.values()])
         return [{a: classes[z] for a, z in zip(matrices, row, strict=True)} for row in drawn]
+
+
+@dataclass(frozen=True, eq=False)
+class _Refined(Relabeller):
+    """Refines the annotators' matrices against a helper that has not seen the example.
+
+    One that has seen it repeats its votes, and would only confirm the matrices.
+    """
+
+    channel: Crowd
+    counts: np.ndarray
+    helper: Helper | None = None  # on span tags, one more opinion on each part
+
+    def fit(self, batch: Packed, trainer: Trainer) -> Self:
+        crowd = self.channel._with_examples(self.unique, batch.codes, batch.offsets)
+        fitted = replace(self, channel=crowd)
+        useful = len(batch.labelled()) >= FEWEST_EXAMPLES and len(crowd.classes_) > 1
+        by_spans = crowd._errs_by_spans(self.unique, batch.offsets)
+        # On spans a second helper has learned the first one's errors, and confirms them.
+        for _ in range(useful * (min(crowd.rounds, 1) if by_spans else crowd.rounds)):
+            helper = trainer.cross_fit(batch, fitted.targets(batch))
+            if trainer.expired:
+                break
+            fitted = (fitted._with_spans if by_spans else fitted._with_parts)(batch, helper)
+        return fitted
+
+    def transform(self, batch: Packed) -> Targets | None:
+        if self.helper is None:
+            return super().transform(batch)
+        votes = SpanVotes(self.unique, batch.codes, batch.offsets)
+        model = self.channel._span_model(votes)
+        posterior = votes.posterior(*model, self.helper.predict_proba(batch))
+        return Targets.from_probabilities(posterior, votes.labelled)
+
+    def _with_spans(self, batch: Packed, helper: Helper) -> Self:
+        crowd, votes = copy.copy(self.channel), SpanVotes(self.unique, batch.codes, batch.offsets)
+        posterior = votes.posterior(*crowd._span_model(votes), helper.predict_proba(batch))
+        crowd.span_matrices_, crowd.span_steps_ = votes.maximise(posterior)
+        mass = np.zeros((len(self.unique) + 1, len(crowd.classes_)))
+        np.add.at(mass, batch.codes, posterior)
+        crowd._maximise(VoteMatrix(self.unique), self.unique, mass[1:])
+        return replace(self, channel=crowd, helper=helper)
+
+    def _with_parts(self, batch: Packed, helper: Helper) -> Self:
+        crowd, known = copy.copy(self.channel), batch.codes > 0
+        # Blurred at first, since EM takes very long to leave a matrix that has zeros.
+        blurred = {name: 0.9 * m + 0.1 / len(m) for name, m in crowd.matrices_.items()}
+        crowd.matrices_ = blurred | crowd._given
+        probabilities = helper.predict_proba(batch)[known] + 1e-6  # no model overrules every vote
+        votes, rows = VoteMatrix(self.unique), batch.codes[known] - 1
+        crowd._run_em(votes, self.unique, self.counts, rows, probabilities)
+        return replace(self, channel=crowd)

@@ -1,73 +1,94 @@
 """Find the entities that were left as background, where the same ones are missed every time.
 
-A model that knows the words learns a missed name as background. So the judge here knows only common
-features, such as shape and context, and has not seen the example. A model of all features then
-gives a second opinion, from labels that the judge has corrected. This is a heuristic.
+A model that knows the words learns a missed name as background. So the first helper here knows only
+common features, such as shape and context, and has not seen the example. One of all features then
+gives a second opinion, from labels that the first has corrected. This is a heuristic.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from pslearn.annotation._channel import Channel
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
+from pslearn._data import Packed
+from pslearn.annotation._relabelling import Helper, Targets, Trainer
 
 FEWEST_EXAMPLES = 20  # half of fewer give a model that knows less than the labels do
 
-_JUDGE_PENALTY, _SECOND_PENALTY = 25.0, 5.0  # a model that is too sure ranks the parts badly
-# Without a recall, a background part is doubted if the two models give an entity this chance on
-# average. Lower values gain more on rules that miss much, and lose on those that miss little.
-_DOUBTFUL = 0.35
-_HIDDEN_PER_MARK = 0.5  # background parts whose labels the second model is then spared
-# With a recall, this many parts are doubted for each that is expected to be missed. A missed name
-# left as background teaches its words wrongly; true background without its label costs little.
+# A model that is too sure ranks the parts badly.
+_FIRST_REGULARIZATION, _SECOND_REGULARIZATION = 25.0, 5.0
+# Where the recall is unknown: the probability of an entity from which a part is doubted, and the
+# misses for each mark that the helpers are spared.
+_THRESHOLD, _MISSES_PER_MARK = 0.35, 0.5
+# Where it is known, this many parts are doubted for each that is expected to be missed. A missed
+# name left as background teaches its words wrongly; true background without its label costs little.
 _DOUBTS_PER_MISS = 1.35
 
 
-def without_doubtful(
-    trainer: Trainer, channel: Channel, labels: np.ndarray, background: int, open_to: np.ndarray
-) -> np.ndarray:
-    """`labels` with -1 at those of the parts `open_to` doubt that look like entities.
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """Tells which background parts look like entities."""
 
-    `labels` are class indices, or -1. Parts that adjoin a mark keep theirs: where a rule fired, it
-    knows the border better than a model does.
-    """
-    if trainer.n_examples < FEWEST_EXAMPLES or not open_to.any():
-        return labels
-    marked = (labels >= 0) & (labels != background)
-    first = 1 - _judged(trainer, channel, labels)[:, background]
-    n_hidden = min(_HIDDEN_PER_MARK * marked.sum(), open_to.sum() / 2)
-    hidden = np.where(_highest(first, open_to, n_hidden), -1, labels)
-    second = 1 - _second_opinion(trainer, channel, hidden)[:, background]
-    if trainer.expired:
-        return labels
-    doubted = open_to & ((first + second) / 2 > _DOUBTFUL)
-    return np.where(apart_from(marked, doubted, trainer.offsets), -1, labels)
+    helpers: tuple[Helper, Helper]
+    background: int
+    threshold: float = _THRESHOLD
 
+    @classmethod
+    def learn(
+        cls,
+        batch: Packed,
+        trainer: Trainer,
+        marks: Targets,
+        background: int,
+        unmarked: np.ndarray,
+        n_missed: float | None = None,
+    ) -> "Doubts | None":
+        """`unmarked` are the parts open to doubt, of which `n_missed` are thought to be entities.
 
-def without_missed(
-    trainer: Trainer, channel: Channel, labels: np.ndarray, background: int, n_missed: float
-) -> np.ndarray:
-    """`labels` with -1 at the background parts most like entities, of which `n_missed` are."""
-    unmarked = labels == background
-    # Some background must stay, or nothing would speak for it.
-    n = unmarked.sum()
-    n_doubted = min(_DOUBTS_PER_MISS * n_missed, (n_missed + n) / 2, 0.9 * n)
-    if n_doubted < 1:
-        return labels
+        None if the sample is too small to tell, or time ran out.
+        """
+        classes, n_classes, n = marks.classes, marks.rows.virtual.shape[1], unmarked.sum()
+        n_hidden = n_missed
+        if n_hidden is None:
+            n_hidden = _MISSES_PER_MARK * np.count_nonzero((classes >= 0) & (classes != background))
+        # Some background must stay, or nothing would speak for it.
+        n_doubted = min(_DOUBTS_PER_MISS * n_hidden, (n_hidden + n) / 2, 0.9 * n)
+        if len(batch.labelled()) < FEWEST_EXAMPLES or n_doubted < 1:
+            return None
 
-    def without(probabilities: np.ndarray) -> np.ndarray:
-        return np.where(_highest(probabilities, unmarked, n_doubted), -1, labels)
+        def fit(classes: np.ndarray, first: bool) -> Helper:
+            regularization = _FIRST_REGULARIZATION if first else _SECOND_REGULARIZATION
+            targets = Targets.from_classes(classes, n_classes)
+            return trainer.cross_fit(
+                batch, targets, regularization=regularization, common_features=first
+            )
 
-    # The second judge no longer learns the missed names as background.
-    judged = _judged(trainer, channel, labels)
-    judged = _judged(trainer, channel, without(1 - judged[:, background]))
-    first = 1 - judged[:, background]
-    judged[:, background] = -1
-    missed = _highest(first, unmarked, min(n_missed, n_doubted))
-    guessed = np.where(missed, judged.argmax(axis=1), labels)
-    second = 1 - _second_opinion(trainer, channel, guessed)[:, background]
-    if trainer.expired:
-        return labels
-    return without(_pooled(first + second, unmarked, trainer.word_ids))
+        def likeliest(probabilities: np.ndarray, count: float) -> np.ndarray:
+            scores = 1 - probabilities[:, background]
+            return unmarked & (scores > _threshold(scores[unmarked], count))
+
+        first = fit(classes, True)
+        probabilities = first.predict_proba(batch)
+        if n_missed is None:
+            second = fit(
+                np.where(likeliest(probabilities, min(n_hidden, n / 2)), -1, classes), False
+            )
+            return None if trainer.expired else cls((first, second), background)
+        # With so many misses to expect, the first helper must unlearn them, and name their classes.
+        first = fit(np.where(likeliest(probabilities, n_doubted), -1, classes), True)
+        probabilities = first.predict_proba(batch)
+        missed = likeliest(probabilities, min(n_missed, n_doubted))
+        probabilities[:, background] = -1
+        second = fit(np.where(missed, probabilities.argmax(axis=1), classes), False)
+        scores = cls((first, second), background).scores(batch)[unmarked]
+        found = cls((first, second), background, _threshold(scores, n_doubted))
+        return None if trainer.expired else found
+
+    def scores(self, batch: Packed) -> np.ndarray:
+        """The helpers' mean probability that each part is an entity."""
+        return 1 - sum(h.predict_proba(batch)[:, self.background] for h in self.helpers) / 2
+
+    def of(self, batch: Packed, unmarked: np.ndarray) -> np.ndarray:
+        return unmarked & (self.scores(batch) > self.threshold)
 
 
 def apart_from(marked: np.ndarray, chosen: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -79,25 +100,6 @@ def apart_from(marked: np.ndarray, chosen: np.ndarray, offsets: np.ndarray) -> n
     return chosen & (np.bincount(run, marked)[run] == 0)
 
 
-def _judged(trainer: Trainer, channel: Channel, labels: np.ndarray) -> np.ndarray:
-    parts = PartLabels.of_classes(labels, len(trainer.unique.classes))
-    return trainer.cross_fit(Lesson(channel, parts, penalty=_JUDGE_PENALTY), common_features=True)
-
-
-def _second_opinion(trainer: Trainer, channel: Channel, labels: np.ndarray) -> np.ndarray:
-    parts = PartLabels.of_classes(labels, len(trainer.unique.classes))
-    return trainer.cross_fit(Lesson(channel, parts, penalty=_SECOND_PENALTY))
-
-
-def _highest(scores: np.ndarray, among: np.ndarray, n: float) -> np.ndarray:
-    chosen, places = np.zeros_like(among), np.flatnonzero(among)
-    chosen[places[np.argsort(-scores[places], kind="stable")[: int(n)]]] = True
-    return chosen
-
-
-def _pooled(scores: np.ndarray, among: np.ndarray, words: np.ndarray | None) -> np.ndarray:
-    """Each score, averaged with those of its word. "Police" can look like a name in one place."""
-    if words is None:
-        return scores
-    totals, counts = np.bincount(words, scores * among), np.bincount(words, among)
-    return (totals[words] + scores) / (counts[words] + 1)
+def _threshold(scores: np.ndarray, count: float) -> float:
+    """The value that so many of the scores exceed."""
+    return float(np.quantile(scores, 1 - count / len(scores)))

@@ -1,22 +1,24 @@
 """Labels that are wrong at a known rate, or by a mixing matrix that is estimated."""
 
 import copy
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from pslearn._data import Packed
 from pslearn._storage import require
 from pslearn.annotation._channel import check_probability
 from pslearn.annotation._labels import show
-from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel
+from pslearn.annotation._relabelling import Relabeller, Trainer
 from pslearn.annotation._theory import stochastic
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The model that finds the anchors is trained as if this share of the labels were drawn at random.
 # One that believes every label gives a whole class to the label that it is often mistaken for.
 _SUPPOSED_NOISE = 0.4
-_JUDGE_PENALTY = 5.0
+_HELPER_REGULARIZATION = 5.0
 _ANCHOR_SHARE = 0.3  # of the parts that a model gives to a class
 _FEWEST_ANCHORS = 20
 _LEAST_DIAGONAL = 0.51  # keeps the matrix invertible, and each class under its own name
@@ -78,22 +80,10 @@ class Noisy(MatrixChannel):
     def stand_in(self) -> Self | None:
         return self._with_matrix(np.zeros((0, 0)), []) if self._is_auto() else None
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
-        if not self._is_auto():
-            return Lesson(self)
-        unique, sample = trainer.unique, trainer.sample()
-        written, known = unique.mask().argmax(axis=1), sample.codes > 0
-        matrix = np.eye(len(unique.classes))
-        if known.sum() >= _FEWEST_ANCHORS and sample.n_examples > 1:
-            shares = (trainer.counts @ unique.mask() + 1) / (trainer.counts.sum() + len(matrix))
-            supposed = (1 - _SUPPOSED_NOISE) * matrix + _SUPPOSED_NOISE * shares[:, None]
-            wary = Lesson(self._with_matrix(supposed, unique.classes), penalty=_JUDGE_PENALTY)
-            probabilities = sample.cross_fit(wary)
-            if not trainer.expired:
-                matrix = estimate_matrix(written[sample.codes[known] - 1], probabilities[known])
-        fitted = self._with_matrix(matrix, unique.classes)._fitted(unique, trainer.counts)
-        fitted.rate_ = float(1 - matrix.diagonal() @ fitted.prior_)
-        return Lesson(fitted)
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
+        return [_Estimated(self, unique, counts) if self._is_auto() else Relabeller(self, unique)]
 
     def _estimate(self, classes: list[Any]) -> np.ndarray:
         """The estimated matrix, in which a class that the fit did not have is never wrong."""
@@ -145,6 +135,31 @@ class Noisy(MatrixChannel):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Estimated(Relabeller):
+    """Estimates the mixing matrix. The labels keep their codes."""
+
+    channel: Noisy
+    counts: np.ndarray
+
+    def fit(self, batch: Packed, trainer: Trainer) -> Self:
+        unique, known = self.unique, batch.codes > 0
+        matrix, mask = np.eye(len(unique.classes)), unique.mask()
+        if known.sum() >= _FEWEST_ANCHORS:
+            shares = (self.counts @ mask + 1) / (self.counts.sum() + len(matrix))
+            supposed = (1 - _SUPPOSED_NOISE) * matrix + _SUPPOSED_NOISE * shares[:, None]
+            wary = Relabeller(self.channel._with_matrix(supposed, unique.classes), unique)
+            helper = trainer.cross_fit(
+                batch, wary.targets(batch), regularization=_HELPER_REGULARIZATION
+            )
+            if not trainer.expired:
+                written = mask.argmax(axis=1)[batch.codes[known] - 1]
+                matrix = estimate_matrix(written, helper.predict_proba(batch)[known])
+        fitted = self.channel._with_matrix(matrix, unique.classes)._fitted(unique, self.counts)
+        fitted.rate_ = float(1 - matrix.diagonal() @ fitted.prior_)
+        return replace(self, channel=fitted)
+
+
 def estimate_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """``[z, y]``, from the labels of the parts that a model is surest have class y.
 
@@ -159,5 +174,5 @@ def estimate_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray
         wrong = np.bincount(labels[anchors], minlength=c) / n * (np.arange(c) != y)
         matrix[:, y] = wrong * min(1, (1 - _LEAST_DIAGONAL) / max(wrong.sum(), 1e-9))
         matrix[y, y] = 1 - matrix[:, y].sum()
-    # No label may be impossible, since held-back data has more of them than the anchors do.
+    # No label may be impossible, since held-out data has more of them than the anchors do.
     return 0.999 * matrix + 0.001 / c

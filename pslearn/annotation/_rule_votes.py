@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pslearn._common import warn
+from pslearn._data import Packed
 from pslearn._text import split_tag
-from pslearn.annotation._beside_clean import beside_clean
 from pslearn.annotation._channel import class_list
-from pslearn.annotation._labels import LABEL, Key, show
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
-from pslearn.annotation._missed import without_doubtful
+from pslearn.annotation._labels import LABEL, NOT, SET, VOTES, Key, show
+from pslearn.annotation._missed import Doubts, apart_from
+from pslearn.annotation._relabelling import Relabeller, Targets, Trainer
 from pslearn.annotation._span_vote import Span, joins, settle, span_starts
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags, is_span_tag
@@ -21,8 +22,7 @@ from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags, 
 # A row counts in full if its label leads by the vote of a rule that covers a twentieth of the rows,
 # and for no less than a twentieth of that.
 _FULL_LEAD, _LEAST_WEIGHT = float(np.log(20)), 0.05
-# Held-back votes reward a model that copies the rules' keywords, so they cannot choose the penalty.
-_ROW_PENALTY, _SPAN_PENALTY = 25.0, 1.0
+_ROW_REGULARIZATION = 25.0  # with less, a model of rows learns little but the rules' keywords
 _PRIOR_VOTES = 10  # a rule's agreement starts from so many votes that all agree
 
 
@@ -30,12 +30,13 @@ class Rules(VotingChannel):
     """Votes of rules that ran elsewhere. Each label is a dict from rule to class.
 
     A rule that abstains is left out of the dict. An empty dict says that every rule abstained, and
-    None that the rules did not run. A class given bare, without a dict, is taken as true.
+    None that the rules did not run. A label given bare, without a dict, is taken as true.
 
     On span tags, whole spans are voted on, and silence is weak evidence of ``"O"``: a silent token
     loses its label if a model of shape and context takes it for an entity. On other classes, a
-    narrow rule outweighs a broad one, rows count by the lead of their label, and each class gets
-    the same total weight. Rules that repeat one another count once. All of this is heuristic.
+    narrow rule outweighs a broad one, rows count by the lead of their label, and the classes are
+    made as even as the votes allow. Rules that repeat one another count once. All of this is
+    heuristic.
 
     Parameters
     ----------
@@ -60,6 +61,7 @@ class Rules(VotingChannel):
     [['B-PER', 'I-PER', 'O']]
     """
 
+    kinds: ClassVar = (VOTES, LABEL, SET, NOT)
     expects: ClassVar = "a dict from rules to classes"
     _voter: ClassVar = "rule"
     _reads_silence: ClassVar = True
@@ -93,16 +95,16 @@ class Rules(VotingChannel):
         return self._background(unique) >= 0 and are_span_tags(unique.classes)
 
     def learn_from_counts(self, unique: UniqueLabels, counts: np.ndarray) -> None:
-        ballots, background = VoteMatrix(unique), self._background(unique)
-        usage, n_parts = ballots.usage(counts), counts[ballots.trusted < 0].sum()
-        weights = np.ones(usage.shape) / _copies(ballots)[:, None]
+        matrix, background = VoteMatrix(unique), self._background(unique)
+        usage, n_parts = matrix.usage(counts), counts[matrix.trusted < 0].sum()
+        weights = np.ones(usage.shape) / _copies(matrix)[:, None]
         if not self._votes_on_spans(unique):
             weights *= np.log((n_parts + 1) / np.maximum(usage, 1))
-            weights *= _agreement(ballots, counts, weights)[:, None]
+            weights *= _agreement(matrix, counts, weights)[:, None]
         if background >= 0:  # a rule that says background nearly everywhere means to abstain
             weights[usage[:, background] > n_parts / 2, background] = 0
         self.weights_, self.classes_ = (
-            dict(zip(ballots.voters, weights, strict=True)),
+            dict(zip(matrix.voters, weights, strict=True)),
             unique.classes,
         )
         if len(unique.classes) == 1:
@@ -111,20 +113,20 @@ class Rules(VotingChannel):
                 "predicted. If silence means another class, name it with Rules(background=...)."
             )
 
-    def _weights(self, ballots: VoteMatrix) -> np.ndarray:
+    def _weights(self, matrix: VoteMatrix) -> np.ndarray:
         """By rule and class. A rule that training lacked counts as the average one."""
-        known = [*self.weights_.values()] or [np.ones(ballots.n_classes)]
-        usual = np.full(ballots.n_classes, np.mean(np.max(known, axis=1)))
-        weights = [self.weights_.get(name, usual) for name in ballots.voters]
-        return np.reshape(weights, (len(weights), ballots.n_classes))
+        known = [*self.weights_.values()] or [np.ones(matrix.n_classes)]
+        usual = np.full(matrix.n_classes, np.mean(np.max(known, axis=1)))
+        weights = [self.weights_.get(name, usual) for name in matrix.voters]
+        return np.reshape(weights, (len(weights), matrix.n_classes))
 
     def _tally(self, unique: UniqueLabels) -> np.ndarray:
-        """The weighted votes of each statement. A true label is a vote that leads in full."""
-        ballots = VoteMatrix(unique)
-        tally = ballots.tally(self._weights(ballots))
-        bare = np.flatnonzero(ballots.trusted >= 0)
-        tally[bare, ballots.trusted[bare]] = _FULL_LEAD
-        return tally
+        """The weighted votes of each label. A true label is a vote that leads in full."""
+        matrix = VoteMatrix(unique)
+        tally = matrix.tally(self._weights(matrix))
+        bare = np.flatnonzero(matrix.trusted >= 0)
+        tally[bare, matrix.trusted[bare]] = _FULL_LEAD
+        return tally * matrix.allowed
 
     def rows(self, unique: UniqueLabels) -> LabelRows:
         fitted = self._fitted(unique, np.ones(len(unique))) if self.has_unknowns() else self
@@ -133,17 +135,21 @@ class Rules(VotingChannel):
         silent = tally.sum(axis=1) == 0
         if (background := self._background(unique)) >= 0:
             best[silent] = np.arange(len(unique.classes)) == background
+        allowed = VoteMatrix(unique).allowed
+        best = np.where((best * allowed).any(axis=1, keepdims=True), best * allowed, allowed)
         virtual = best / best.sum(axis=1, keepdims=True)
-        return LabelRows(virtual * ~(silent & (background < 0))[:, None], best)
+        return LabelRows(
+            virtual * ~(silent & allowed.all(axis=1) & (background < 0))[:, None], best
+        )
 
     def _merged(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        ballots = VoteMatrix(unique)
+        matrix = VoteMatrix(unique)
         if self._votes_on_spans(unique):
             best = np.where(codes > 0, self._background(unique), -1)
             confidence = np.full(len(codes), 0.5)
-            votes, spelling = self._spans(ballots, unique, codes, offsets)
+            votes, spelling = self._spans(matrix, unique, codes, offsets)
             for span, share in settle(votes).items():
                 best[span[0] : span[1]], confidence[span[0] : span[1]] = spelling[span], share
         else:
@@ -151,16 +157,16 @@ class Rules(VotingChannel):
             winner = np.where(tally.any(axis=1), tally.argmax(axis=1), self._background(unique))
             share = (tally.max(axis=1) + 0.5) / (tally.sum(axis=1) + 1)
             best, confidence = np.append(-1, winner)[codes], np.append(0, share)[codes]
-        trusted = ballots.trusted_parts(codes)
+        trusted = matrix.trusted_parts(codes)
         return np.where(trusted >= 0, trusted, best), np.where(trusted >= 0, 1.0, confidence)
 
     def _spans(
-        self, ballots: VoteMatrix, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
+        self, matrix: VoteMatrix, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[dict[Span, float], dict[Span, np.ndarray]]:
         """The votes for each span, and its tags as the first rule to give it wrote them."""
-        weights, joined = self._weights(ballots), joins(unique.classes)
+        weights, joined = self._weights(matrix), joins(unique.classes)
         types = [split_tag(value)[1] or split_tag(value)[0] == "O" for value in unique.classes]
-        voters, parts, tags = ballots.by_part(codes)
+        voters, parts, tags = matrix.by_part(codes)
         heard = weights[voters, tags] > 0
         voters, parts, tags = voters[heard], parts[heard], tags[heard]
         votes: dict[Span, float] = {}
@@ -175,61 +181,122 @@ class Rules(VotingChannel):
 
     def read_examples(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
-    ) -> PartLabels:
+    ) -> Targets:
         if self._votes_on_spans(unique):
-            return PartLabels.of_classes(
+            return Targets.from_classes(
                 self._merged(unique, codes, offsets)[0], len(unique.classes)
             )
         rows = self.rows(unique)
-        return PartLabels(codes * np.append(False, rows.virtual.any(axis=1))[codes], rows)
+        return Targets(codes * np.append(False, rows.virtual.any(axis=1))[codes], rows)
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
-        unique, codes, offsets = trainer.unique, trainer.codes, trainer.offsets
-        if (background := self._background(unique)) >= 0:
-            best = self._merged(unique, codes, offsets)[0]
-            silent = np.append(False, ~self._tally(unique).any(axis=1))[codes]
-            best = without_doubtful(trainer, self, best, background, silent)
-            labels = PartLabels.of_classes(best, len(unique.classes))
-            penalty = _SPAN_PENALTY if self._votes_on_spans(unique) else _ROW_PENALTY
-            lesson = Lesson(self, labels, penalty=penalty)
-        else:
-            labels = self.read_examples(unique, codes, offsets)
-            weights = (
-                self._row_weights(unique, labels) if len(codes) == trainer.n_examples else None
-            )
-            lesson = Lesson(self, labels, weights, None if weights is None else _ROW_PENALTY)
-        return beside_clean(trainer, lesson, unique.are(LABEL))
+    def _relabeller(self, unique: UniqueLabels, counts: np.ndarray) -> Relabeller:
+        if self._background(unique) >= 0:
+            return _SilenceDoubted(self, unique)
+        return _Reweighted(self, unique, counts)
 
-    def _row_weights(self, unique: UniqueLabels, labels: PartLabels) -> np.ndarray:
-        """The classes' shares of the votes say how many rules each has, not how common it is."""
-        ranked = np.sort(np.pad(self._tally(unique), [(0, 0), (1, 0)]), axis=1)
+
+@dataclass(frozen=True, eq=False)
+class _Votes(Relabeller):
+    channel: Rules
+
+    @property
+    def name(self) -> str:
+        return "the rules' vote"
+
+    @property
+    def regularization(self) -> float:
+        return 1.0 if self.channel._votes_on_spans(self.unique) else _ROW_REGULARIZATION
+
+    def can_judge(self, batch: Packed) -> bool:
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class _SilenceDoubted(_Votes):
+    """A silent part is background, unless it looks like an entity."""
+
+    doubts: Doubts | None = None
+
+    def fit(self, batch: Packed, trainer: Trainer) -> Self:
+        background, vote = self.channel._background(self.unique), self._vote(batch)
+        doubts = Doubts.learn(batch, trainer, vote, background, self._silent(batch))
+        return replace(self, doubts=doubts)
+
+    def transform(self, batch: Packed) -> Targets:
+        vote = self._vote(batch)
+        if self.doubts is None:
+            return vote
+        marked = (vote.codes > 0) & (vote.classes != self.doubts.background)
+        # Where a rule fired, it knows the border better than a model does.
+        doubted = apart_from(marked, self.doubts.of(batch, self._silent(batch)), batch.offsets)
+        return vote._replace(codes=vote.codes * ~doubted)
+
+    def _vote(self, batch: Packed) -> Targets:
+        best = self.channel._merged(self.unique, batch.codes, batch.offsets)[0]
+        return Targets.from_classes(best, len(self.unique.classes))
+
+    def _silent(self, batch: Packed) -> np.ndarray:
+        return np.append(False, ~self.channel._tally(self.unique).any(axis=1))[batch.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reweighted(_Votes):
+    """A row counts by the lead of its label, and each class by the share that it may truly have."""
+
+    counts: np.ndarray
+
+    def transform(self, batch: Packed) -> Targets:
+        targets = self.channel.read_examples(self.unique, batch.codes, batch.offsets)
+        if len(batch) != len(batch.codes):
+            return targets
+        tally, virtual = self.channel._tally(self.unique), targets.rows.virtual
+        ranked = np.sort(np.pad(tally, [(0, 0), (1, 0)]), axis=1)
         weights = np.clip((ranked[:, -1] - ranked[:, -2]) / _FULL_LEAD, _LEAST_WEIGHT, 1)
-        counts = np.bincount(labels.codes, minlength=len(unique) + 1)[1:]
-        totals = (counts * weights) @ labels.rows.virtual + 1
-        return np.append(0, weights * (labels.rows.virtual @ (1 / totals)))[labels.codes]
+        totals = (self.counts * weights) @ virtual + 1
+        weights *= virtual @ (self._class_sizes(virtual) / totals)
+        weights *= (self.counts @ virtual).sum() / max(self.counts @ weights, 1e-9)
+        return targets._replace(weights=np.append(0, weights)[targets.codes])
+
+    def _class_sizes(self, virtual: np.ndarray) -> np.ndarray:
+        """The most even class sizes that the votes allow.
+
+        A class's share of the votes may only say how many rules it has. But the share means what
+        it says where a rule chooses among classes, or the other classes' rules keep away from its
+        rows. All other rows fill up the smallest classes.
+        """
+        matrix, counts = VoteMatrix(self.unique), self.counts
+        voted, c = matrix.tally() > 0, matrix.n_classes
+        rivals = voted.sum(axis=1, keepdims=True) > voted
+        by_chance = (counts @ voted) * (counts @ rivals) / counts.sum()
+        overlap = np.minimum((counts @ (voted & rivals) + 1) / (by_chance + 1), 1)
+        chooses = (matrix.usage(counts) > 0).sum(axis=1, keepdims=True) > 1
+        trust = np.where(matrix.tally(chooses) > 0, 1, (1 - overlap) ** 4)
+        sure = counts @ (virtual * trust)
+        levels = (self.counts.sum() - sure.sum() + np.cumsum(np.sort(sure))) / np.arange(1, c + 1)
+        return np.maximum(sure, levels.min())
 
 
-def _copies(ballots: VoteMatrix) -> np.ndarray:
+def _copies(matrix: VoteMatrix) -> np.ndarray:
     """For each rule, how many rules vote exactly as it does, itself included."""
-    votes, c = ballots.votes.tocsc(), ballots.n_classes
-    edges = [votes.indptr[a * c : (a + 1) * c + 1] for a in range(len(ballots.voters))]
+    votes, c = matrix.votes.tocsc(), matrix.n_classes
+    edges = [votes.indptr[a * c : (a + 1) * c + 1] for a in range(len(matrix.voters))]
     prints = [(np.diff(e).tobytes(), votes.indices[e[0] : e[-1]].tobytes()) for e in edges]
     seen = Counter(prints)
     return np.array([seen[key] for key in prints], dtype=np.float64)
 
 
-def _agreement(ballots: VoteMatrix, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _agreement(matrix: VoteMatrix, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How far each rule that names several classes agrees with the others, from 0 (chance) to 1.
 
     A rule that names one class gets 1. Disagreement with it would only measure which class has the
     broader rules, and weights from that end in a single class.
     """
-    c, votes, tally = ballots.n_classes, ballots.votes.tocoo(), ballots.tally(weights)
+    c, votes, tally = matrix.n_classes, matrix.votes.tocoo(), matrix.tally(weights)
     voters, own = votes.col // c, weights.ravel()[votes.col]
     others = tally.sum(axis=1)[votes.row] - own
     checked = counts[votes.row] * (others > 1e-9)
     agreed = checked * (tally[votes.row, votes.col % c] - own) / np.maximum(others, 1e-9)
     totals = [np.bincount(voters, v, len(weights)) + _PRIOR_VOTES for v in (agreed, checked)]
-    several = (ballots.usage(counts) > 0).sum(axis=1) > 1
+    several = (matrix.usage(counts) > 0).sum(axis=1) > 1
     above_chance = np.maximum(totals[0] / totals[1] - 1 / c, 0.01)
     return np.where(several, above_chance / above_chance[several].max(initial=0.01), 1.0)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pslearn.annotation._beside_clean import beside_clean
+from pslearn.annotation._beside_true import Pooled, beside_true
 from pslearn.annotation._channel import Channel, class_list, classes_in, draw_rows
 from pslearn.annotation._labels import (
     LABEL,
@@ -21,8 +21,8 @@ from pslearn.annotation._labels import (
     unparse,
 )
 from pslearn.annotation._layout import is_container
-from pslearn.annotation._lesson import Lesson, Trainer
 from pslearn.annotation._matrices import MatrixChannel, label_keys, prior_of
+from pslearn.annotation._relabelling import Relabeller
 from pslearn.annotation._theory import check_rank, confounded, least_variance
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, Votes, class_prior
 
@@ -100,7 +100,7 @@ class Sources(Channel):
                     "dicts themselves. List each annotator as a source; or use it alone, "
                     "which takes bare labels as true."
                 )
-            if type(channel).read_examples is not Channel.read_examples:
+            if channel._reads_examples or type(channel).read_examples is not Channel.read_examples:
                 raise ValueError(
                     f"The source {show(name)} has a {type(channel).__name__}, which reads whole "
                     "examples, while sources are joined part by part. Use that channel alone."
@@ -167,14 +167,32 @@ class Sources(Channel):
         self.channels_ = channels
         self.prior_ = class_prior(self.rows(unique).likelihood, counts)
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
         # Beside bare labels, even a source at face value is the less trusted one.
-        trusted = trainer.unique.are(LABEL)
-        if not trusted.any():
-            for name, votes in trainer.unique.by_source().items():
-                if self._channel(name) is None:
-                    trusted[votes.rows] |= votes.unique.are(LABEL)[votes.which]
-        return beside_clean(trainer, Lesson(self), trusted)
+        trusted = (
+            [] if unique.are(LABEL).any() else [n for n, c in self.channels.items() if c is None]
+        )
+
+        def true(key: Key) -> Key | None:
+            if key[0] != VOTES:
+                return key
+            return next(
+                (vote for name, vote in key[1] if name in trusted and vote[0] == LABEL), None
+            )
+
+        def weak(key: Key) -> Key | None:
+            votes = [vote for vote in key[1] if vote[0] not in trusted] if key[0] == VOTES else []
+            return ((VOTES, tuple(votes)) if votes else None) if true(key) else key
+
+        true_labels, weak_labels = unique.select(true), unique.select(weak)
+        if not (len(true_labels.unique) and len(weak_labels.unique)):
+            return [Relabeller(self, unique)]
+        if self._stack(unique):  # the sources mean nothing apart, so none can be corrected alone
+            return [Relabeller(self, unique)]
+        relabeller = Relabeller(self, weak_labels.unique)
+        return beside_true(Pooled(self, unique, relabeller, true_labels, weak_labels), counts)
 
     def _shares(self) -> dict[Any, float]:
         return getattr(self, "shares_", dict.fromkeys(self.channels, 1 / len(self.channels)))

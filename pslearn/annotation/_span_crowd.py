@@ -40,10 +40,10 @@ class SpanVotes:
     def __init__(self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> None:
         from scipy.sparse import csr_array
 
-        ballots, c = VoteMatrix(unique), len(unique.classes)
-        self.annotators, self.classes, self.offsets = ballots.voters, unique.classes, offsets
-        self.trusted, self.labelled = ballots.trusted_parts(codes), codes > 0
-        voters, parts, tags = ballots.by_part(codes)
+        matrix, c = VoteMatrix(unique), len(unique.classes)
+        self.annotators, self.classes, self.offsets = matrix.voters, unique.classes, offsets
+        self.trusted, self.labelled = matrix.trusted_parts(codes), codes > 0
+        voters, parts, tags = matrix.by_part(codes)
         example, outside = np.searchsorted(offsets, parts, "right") - 1, unique.column["O"]
         # A sheet is one annotator's work on one example.
         same_sheet = np.append(False, (np.diff(voters) == 0) & (np.diff(example) == 0))
@@ -55,7 +55,7 @@ class SpanVotes:
         at = parts, (voters * (c + 1) + context) * c + tags
         shape = len(codes), len(self.annotators) * (c + 1) * c
         self.votes = csr_array((np.ones(len(parts)), at), shape=shape)
-        tally = np.append(np.zeros((1, c)), ballots.tally(), axis=0)[codes]
+        tally = np.append(np.zeros((1, c)), matrix.tally(), axis=0)[codes]
         tally += self.trusted[:, None] == np.arange(c)
         self.shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1)
 

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from pslearn._data import Packed
 from pslearn.annotation._channel import Channel, check_probability
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
+from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
-# The likelihood alone may put a change wherever suits it. With few stamps it then shrinks a class
-# to its stamps. So a frame pays this many nats for leaving the label that a trial model gave it.
-# A tenth stopped that on generated recordings; four tenths began to cost accuracy on real ones.
-_LEAN = 0.1
-_FIRM_LEAN = 3.0  # so much keeps a change within a frame or two of its estimated place
-# Trials would be judged by labels that were estimated with the held-back recordings in view. Their
-# choice did no better than the default penalty, on generated recordings and on real ones.
-_PENALTY = 1.0
-_FRAME_ROUNDS = 3  # further rounds moved almost no change
-_LEVELS = 8  # a frame's chances are rounded to eighths, so that frames share rows
+# The likelihood alone may put a change wherever suits it, and so shrink a class to its stamps. So a
+# frame pays this many nats for leaving the label that the alignment gave it.
+_LEAN = 1.0
+_ROUNDS = 3  # of alignment; further ones move almost no change
 
 
 class Timestamps(Channel):
@@ -30,7 +26,7 @@ class Timestamps(Channel):
 
     Where each change lies is first estimated by trial models. Training leans a little towards that
     estimate, and the ramp, hinge and additive losses take their cost from it. That part is a
-    heuristic. ``score`` counts a frame as right if it has the label of a neighbouring stamp.
+    heuristic. The stamps are the only true labels, so they judge it, and ``score`` counts them.
 
     Parameters
     ----------
@@ -49,6 +45,7 @@ class Timestamps(Channel):
     """
 
     expects = "one label at each stamp, and None elsewhere"
+    _reads_examples: ClassVar = True
 
     def __init__(self, missed: float = 0.0) -> None:
         self.missed = missed
@@ -70,55 +67,58 @@ class Timestamps(Channel):
             labels[place] = classes[truth[place]]
         return labels
 
-    def read_examples(
-        self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
-    ) -> PartLabels:
-        gaps = _Gaps.of(unique, codes, offsets)
-        even = np.full(len(codes), _LEVELS // 2)
-        labels = gaps.labels(_Guess(gaps.before, gaps.after, even), self.missed, lean=0)
-        either = np.ones(len(labels.rows.virtual), bool)
-        return PartLabels(labels.codes, labels.rows._replace(candidates=either))
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
+        return [_Aligned(self, unique), _StampsAlone(self, unique)]
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
-        gaps = _Gaps.of(trainer.unique, trainer.codes, trainer.offsets)
-        # A model of single frames learns from all of them. A chain learns mostly near the changes,
-        # so trained on misplaced ones it would only repeat them.
-        guess = gaps.by_distance()
-        for _ in range(_FRAME_ROUNDS):
-            labels = _without_prior(gaps.labels(guess, self.missed, lean=0))
-            probabilities = trainer.probabilities(
-                Lesson(self, labels), given_labels=True, per_part=True
-            )
+
+@dataclass(frozen=True, eq=False)
+class _StampsAlone(Relabeller):
+    leaves_out: ClassVar[str] = "the frames between the stamps"
+
+    @property
+    def name(self) -> str:
+        return "the stamps alone"
+
+
+@dataclass(frozen=True, eq=False)
+class _Aligned(Relabeller):
+    """Places the changes between the stamps, by a model of single frames.
+
+    The first such model knows only the stamps. One that began from guessed changes would learn any
+    slow drift that explains them. Each further one learns from all frames, as the last placed them.
+    """
+
+    channel: Timestamps
+    helper: Helper | None = None
+    shares: np.ndarray | None = None  # of the classes, among the helper's labels
+
+    @property
+    def name(self) -> str:
+        return "the frames between the stamps"
+
+    def fit(self, batch: Packed, trainer: Trainer) -> Self:
+        fitted = self
+        for _ in range(_ROUNDS):
+            targets = fitted.transform(batch) if fitted.helper else self.reference(batch)
+            helper = trainer.fit(batch, targets, per_part=True)
             if trainer.expired:
                 break
-            guess = _Guess.of(probabilities)
-        # From zero, a chain that may move the changes can settle on wrong ones. So it first learns
-        # the guess as it stands, and every later model goes on from there.
-        trainer.probabilities(Lesson(self, gaps.labels(guess, self.missed, _FIRM_LEAN)))
-        probabilities = trainer.probabilities(self._leaning(gaps, guess), given_labels=True)
-        return self._leaning(gaps, guess if trainer.expired else _Guess.of(probabilities))
+            counts = np.bincount(targets.codes, minlength=len(targets.rows.virtual) + 1)[1:]
+            fitted = replace(self, helper=helper, shares=counts @ targets.rows.virtual + 1)
+        return fitted
 
-    def _leaning(self, gaps: _Gaps, guess: _Guess) -> Lesson:
-        labels = gaps.labels(guess, self.missed, _LEAN)
-        return Lesson(self, labels, penalty=_PENALTY, resumes=True)
-
-
-class _Guess(NamedTuple):
-    """Each frame's two likeliest classes, and the chance of the second in `_LEVELS`-ths."""
-
-    first: np.ndarray
-    second: np.ndarray
-    level: np.ndarray
-
-    @classmethod
-    def of(cls, probabilities: np.ndarray) -> _Guess:
-        frames, first = np.arange(len(probabilities)), probabilities.argmax(axis=1)
-        others = probabilities.copy()
-        others[frames, first] = 0
-        second = others.argmax(axis=1)
-        share = others[frames, second] / (others[frames, second] + probabilities[frames, first])
-        level = np.rint(_LEVELS * share).astype(np.intp)
-        return cls(first, np.where(level > 0, second, first), level)
+    def transform(self, batch: Packed) -> Targets:
+        gaps, missed = _Gaps.of(self.unique, batch.codes, batch.offsets), self.channel.missed
+        if self.helper is None or self.shares is None:
+            return gaps.targets(gaps.by_distance(), np.ones(gaps.n_classes), missed)
+        # Each frame's probabilities hold the class shares, so a common class would gain on all. And
+        # they know nothing of how seldom the label changes.
+        rate = gaps.stamped.sum() / max(gaps.known.sum(), 1)
+        given = gaps.targets(gaps.by_distance(), 1 / self.shares, missed, rate)
+        probabilities = self.helper.predict_proba(batch, given)
+        return gaps.targets(probabilities, np.exp(_LEAN * probabilities), missed)
 
 
 class _Gaps(NamedTuple):
@@ -148,36 +148,26 @@ class _Gaps(NamedTuple):
         before, after = classes[last], classes[coming]
         return cls(len(unique.classes), known, stamped, opening, before, after, progress)
 
-    def by_distance(self) -> _Guess:
-        """The chances if every place of a change were as likely as another."""
-        return _Guess(self.before, self.after, np.rint(_LEVELS * self.progress).astype(np.intp))
+    def by_distance(self) -> np.ndarray:
+        """The frames' probabilities if every place of a change were as likely as another."""
+        classes, share = np.eye(self.n_classes), self.progress[:, None]
+        return (1 - share) * classes[self.before] + share * classes[self.after]
 
-    def labels(self, guess: _Guess, missed: float, lean: float) -> PartLabels:
-        """A row for each distinct pair of stamps and guess."""
-        columns = [self.stamped, self.opening, self.before, self.after, *guess]
-        sizes = (2, 2, *[self.n_classes] * 4, _LEVELS + 1)
-        keys = np.ravel_multi_index([column[self.known] for column in columns], sizes)
-        distinct, index = np.unique(keys, return_inverse=True)
-        codes = np.zeros(len(self.known), np.int32)
-        codes[self.known] = index + 1
+    def targets(
+        self, probabilities: np.ndarray, evidence: np.ndarray, missed: float, rate: float = 1.0
+    ) -> Targets:
+        """Targets with these expected labels, and this evidence within what the stamps allow.
 
-        stamped, opening, before, after, first, second, level = np.unravel_index(distinct, sizes)
+        ``rate`` is a further factor on every change.
+        """
         classes = np.eye(self.n_classes, dtype=bool)
-        share = level[:, None] / _LEVELS
-        probabilities = (1 - share) * classes[first] + share * classes[second]
-        allowed = classes[before] | classes[after] | ((missed > 0) & (stamped[:, None] == 0))
+        allowed = (
+            classes[self.before] | classes[self.after] | ((missed > 0) & ~self.stamped[:, None])
+        )
         # Only the next stamp's segment may begin here, which leaves a gap one change at most.
-        onsets = np.where(classes[after], 1.0, missed)
-        # No change leads into the first segment, so its first frame bears that chance.
-        likelihood = allowed * np.exp(lean * probabilities) * np.where(opening[:, None], onsets, 1)
-        return PartLabels(codes, LabelRows(probabilities, likelihood, None, onsets))
-
-
-def _without_prior(labels: PartLabels) -> PartLabels:
-    """Evidence that takes the class shares out of a model of single frames.
-
-    Its chances each hold the shares, so a common class would otherwise gain on every frame.
-    """
-    rows = labels.rows
-    shares = np.bincount(labels.codes)[1:] @ rows.virtual + 1
-    return PartLabels(labels.codes, rows._replace(likelihood=rows.likelihood / shares))
+        onsets = np.where(classes[self.after], 1.0, missed)
+        # No change leads into the first segment, so its first frame bears that probability.
+        likelihood = allowed * evidence * np.where(self.opening[:, None], onsets, 1)
+        known = self.known
+        rows = LabelRows(probabilities[known], likelihood[known], None, rate * onsets[known])
+        return Targets((np.cumsum(known) * known).astype(np.int32), rows)

@@ -7,20 +7,22 @@ import numpy as np
 
 from pslearn.annotation._labels import LABEL, NOT, SET, SOFT, VOTES, Key, named, show, unparse
 
+TRUE = "true label"  # the voter under which a part has a true label beside its votes
+
 
 class LabelRows(NamedTuple):
-    """What a channel makes of some statements: a row for each, and a column for each class.
+    """What a channel makes of some labels: a row for each, and a column for each class.
 
     Attributes
     ----------
-    virtual : ndarray of shape (statements, classes)
+    virtual : ndarray of shape (labels, classes)
         The weight of each class in the cost. Given the true class, its mean should be that
         class's indicator, so weights may be negative. Or a posterior over the classes.
-    likelihood : ndarray of shape (statements, classes)
-        P(statement | class), up to a factor for each row.
-    candidates : boolean ndarray of shape (statements,), optional
+    likelihood : ndarray of shape (labels, classes)
+        P(label | class), up to a factor for each row.
+    candidates : boolean ndarray of shape (labels,), optional
         Marks the rows that cost as little as their best possible class does.
-    onsets : ndarray of shape (statements, classes), optional
+    onsets : ndarray of shape (labels, classes), optional
         For sequences: a factor from 0 to 1 on the likelihood, which applies only if the label
         changes to that class at this part. A zero forbids the change.
     """
@@ -34,9 +36,16 @@ class LabelRows(NamedTuple):
 class Votes(NamedTuple):
     """What one annotator or source said."""
 
-    rows: np.ndarray  # the statements that it took part in
+    rows: np.ndarray  # the labels that it took part in
     unique: "UniqueLabels"  # the distinct things that it said
     which: np.ndarray  # for each of `rows`, an index into `said`
+
+
+class Selection(NamedTuple):
+    """One side of each label, such as its true part or its votes."""
+
+    unique: "UniqueLabels"
+    codes: np.ndarray  # for each code of the whole labels, its code among these, or 0
 
 
 class UniqueLabels:
@@ -66,7 +75,7 @@ class UniqueLabels:
         return [unparse(key) for key in self.keys]
 
     def refuse(self, bad: Any, reason: str) -> None:
-        """If `bad` marks a statement, raise "The label ... at <its place> <reason>"."""
+        """If `bad` marks a label, raise "The label ... at <its place> <reason>"."""
         if np.any(bad):
             row = int(np.argmax(bad))
             raise label_error(self.place(row), unparse(self.keys[row]), reason)
@@ -75,7 +84,7 @@ class UniqueLabels:
         return np.fromiter((kind in kinds for kind, _ in self.keys), bool, len(self))
 
     def mask(self) -> np.ndarray:
-        """(statements, classes): which classes each label, set or `Not` leaves open."""
+        """(labels, classes): which classes each label, set or `Not` leaves open."""
         mask = np.zeros((len(self), len(self.classes)), dtype=bool)
         for row, key in enumerate(self.keys):
             if key[0] in (LABEL, SET, NOT):
@@ -93,6 +102,21 @@ class UniqueLabels:
         self.refuse(total[:, 0] == 0, f"rules out every class; they are {show(self.classes)}.")
         return LabelRows(weights / total, weights, self.are(SET, NOT))
 
+    def select(self, side: Callable[[Key], Key | None], *more: Key) -> Selection:
+        """What `side` keeps of each label. The keys `more` are there even if none comes to them."""
+        index, first = (
+            {key: i + 1 for i, key in enumerate(more)},
+            dict.fromkeys(range(len(more)), 0),
+        )
+        codes = np.zeros(len(self) + 1, np.int32)
+        for row, key in enumerate(map(side, self.keys)):
+            if key is not None:
+                codes[row + 1] = code = index.setdefault(key, len(index) + 1)
+                first.setdefault(code - 1, row)
+        return Selection(
+            UniqueLabels(list(index), self.classes, lambda i: self.place(first[i])), codes
+        )
+
     def by_source(self) -> dict[Any, Votes]:
         """Split dicts of votes by who gave them. Labels given bare come under None."""
         found: dict[Any, tuple[list[int], dict[Key, int], list[int]]] = {}
@@ -108,6 +132,15 @@ class UniqueLabels:
     def _votes(self, rows: list[int], index: dict[Key, int], which: list[int]) -> Votes:
         unique = UniqueLabels(list(index), self.classes, lambda i: self.place(rows[which.index(i)]))
         return Votes(np.array(rows), unique, np.array(which))
+
+
+def true_side(key: Key) -> Key | None:
+    """A label that is given bare is true, and so is the vote of `TRUE`."""
+    return dict(key[1]).get(TRUE) if key[0] == VOTES else key
+
+
+def weak_side(key: Key) -> Key | None:
+    return (VOTES, tuple(vote for vote in key[1] if vote[0] != TRUE)) if key[0] == VOTES else None
 
 
 def label_error(place: str, label: Any, reason: object) -> ValueError:

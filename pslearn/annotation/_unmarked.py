@@ -4,45 +4,26 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
-from pslearn._common import check_choice, warn
+from pslearn._common import check_choice, warn, wording
+from pslearn._data import Packed
 from pslearn._text import split_tag
 from pslearn.annotation._channel import check_probability, class_list
 from pslearn.annotation._labels import show
-from pslearn.annotation._lesson import Lesson, PartLabels, Trainer
 from pslearn.annotation._matrices import MatrixChannel
-from pslearn.annotation._missed import FEWEST_EXAMPLES, without_missed
+from pslearn.annotation._missed import Doubts
+from pslearn.annotation._relabelling import Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
-# The recalls that "auto" tries: these multiples of the one at which the training and validation
-# data would have the same share of entities, and 1.
-_RECALL_FACTORS = (2.0, 1.4, 1.0, 0.7, 0.5)
-# Wrong marks make that recall too high, so the search goes on below for as long as nothing is lost.
-_FURTHER_FACTORS = (0.35, 0.25)
-_PENALTIES = {"chance": (1.0, 5.0, 25.0), "name": (3.0,)}
-
-
-def _multiples(recall: float, factors: tuple[float, ...]) -> set[float]:
-    return {min(float(f"{recall * factor:.2g}"), 1.0) for factor in factors}
-
-
-def _steadiest(scores: np.ndarray, error: float) -> tuple[int, int]:
-    """The row and column to trust in a grid of scores by recall and penalty.
-
-    True labels are few, so a fit is judged together with its neighbours. Of the recalls that they
-    cannot tell from the best, the middle one is the furthest from those that fail.
-    """
-    edged = np.pad(scores, [(1, 1), (0, 0)], mode="edge")
-    neighbours = (edged[:-2] + edged[2:]) / 2
-    steady = (2 * scores + neighbours + np.median(scores, axis=1)[:, None]) / 4
-    by_recall = steady.max(axis=1)
-    near = np.flatnonzero(by_recall >= by_recall.max() - error)
-    row = max(near[(len(near) - 1) // 2 : len(near) // 2 + 1], key=by_recall.__getitem__)
-    return int(row), int(steady[row].argmax())
+# The recalls that "auto" tries, the preferred first: these multiples of the one at which the
+# training and validation data would have the same share of entities.
+_RECALL_FACTORS = (1.0, 0.7, 1.4, 0.5, 2.0, 0.35)
+# Where the recall is a guess or the misses are not by chance, the labels are fitted less closely.
+_REGULARIZATION = 3.0
 
 
 def _background_index(background: Any, classes: list[Any]) -> int:
@@ -88,7 +69,7 @@ class Unmarked(MatrixChannel):
         What decides that an entity is missed. With ``"name"`` the same names are missed every
         time, as by a name list, and no correction of the loss can undo that. A model of shape and
         context then ranks the background parts, and those most like entities lose their label.
-        This is a heuristic. It needs `fit` on examples in memory.
+        This is a heuristic.
 
     Attributes
     ----------
@@ -96,7 +77,7 @@ class Unmarked(MatrixChannel):
         The recall that was used.
     trials_ : dict
         With ``"auto"``, each recall tried and its score on the validation data: the F1 of the
-        spans, or else of the parts that are not background; with costs, one less the mean cost.
+        parts that are not background; or with costs, one less the mean cost.
 
     Examples
     --------
@@ -121,7 +102,7 @@ class Unmarked(MatrixChannel):
 
     def validate(self) -> None:
         class_list([self.background])
-        check_choice("by", self.by, tuple(_PENALTIES))
+        check_choice("by", self.by, ("chance", "name"))
         if (self.recall is None) == (self.share is None):
             raise ValueError(
                 "Unmarked needs either recall (a number, or 'auto' to choose it on validation "
@@ -163,54 +144,25 @@ class Unmarked(MatrixChannel):
     def stand_in(self) -> Self | None:
         return self._with_recall(1.0) if self._is_auto() else None
 
-    def learn_from_model(self, trainer: Trainer) -> Lesson:
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
         if not self._is_auto():
-            return self._lesson(trainer)
-        if not trainer.has_validation:
+            return [Relabeller(self, unique) if self.by == "chance" else _AtRecall(self, unique)]
+        if true_counts is None and getattr(self, "trials_", None):  # a stream goes on from a fit
+            return [Relabeller(self, unique)]
+        if true_counts is None:
             raise ValueError(
                 "Unmarked(recall='auto') chooses the recall on examples with true labels: pass "
-                "them as fit(X, y, validation=(X_dev, y_dev)). Without any, give a recall or share."
+                "them as "
+                + wording("fit(X, y, validation=(X_dev, y_dev))", "--validation FILE")
+                + ". Without any, give a recall or share."
             )
-        unique = trainer.unique
         background = unique.column[self.background]
-        marked = 1 - trainer.counts @ unique.mask()[:, background] / trainer.counts.sum()
-        counts = trainer.validation_counts()
-        n_entity_parts = counts.sum() - counts[background]
-        matching = marked / max(n_entity_parts / counts.sum(), 1e-9) or 1.0
-        error = 0.5 / np.sqrt(max(n_entity_parts, 1))  # of a score near one half
-        recalls = {1.0} | _multiples(matching, _RECALL_FACTORS)
-        recalls |= {min(recalls) / 2} if len(recalls) < 3 else set()
-        # The penalty is chosen here too. Where the recall is unknown the channel is seldom exact,
-        # so held-back weak labels are a poor guide to it.
-        lessons: dict[float, Lesson] = {}
-        rows: list[list[float]] = []
-        for recall in sorted(recalls | _multiples(matching, _FURTHER_FACTORS), reverse=True):
-            if recall < min(recalls) and max(rows[-1]) < np.max(rows) - error:
-                break
-            lessons[recall] = lesson = self._with_recall(recall)._lesson(trainer)
-            tried = [replace(lesson, penalty=penalty) for penalty in _PENALTIES[self.by]]
-            rows.append([trainer.score(lesson, background) for lesson in tried])
-            if trainer.expired:
-                break
-        best, which = _steadiest(np.array(rows), error)
-        recall = list(lessons)[best]
-        trials = {tried: row[which] for tried, row in zip(lessons, rows, strict=True)}
-        channel = self._with_recall(recall, trials)
-        return replace(lessons[recall], channel=channel, penalty=_PENALTIES[self.by][which])
-
-    def _lesson(self, trainer: Trainer) -> Lesson:
-        """How to train at this recall."""
-        if self.by == "chance":
-            return Lesson(self)
-        unique, background = trainer.unique, trainer.unique.column[self.background]
-        labels = np.append(-1, unique.mask().argmax(axis=1))[trainer.codes]
-        if trainer.n_examples < FEWEST_EXAMPLES:
-            return Lesson(self)
-        marked = np.bincount(labels[labels >= 0], minlength=len(unique.classes))
-        n_missed = marked @ (1 / self._recalls(unique.classes) - 1)
-        labels = without_missed(trainer, self, labels, background, n_missed)
-        parts = PartLabels.of_classes(labels, len(unique.classes))
-        return Lesson(self, parts, penalty=_PENALTIES[self.by][0])
+        marked = 1 - counts @ unique.mask()[:, background] / counts.sum()
+        matching = marked / max(1 - true_counts[background] / true_counts.sum(), 1e-9) or 1.0
+        recalls = [min(float(f"{matching * factor:.2g}"), 1.0) for factor in _RECALL_FACTORS]
+        return [_AtRecall(self._with_recall(r), unique) for r in dict.fromkeys([*recalls, 1.0])]
 
     def _recalls(self, classes: list[Any]) -> np.ndarray:
         recall = getattr(self, "recall_", self.recall)
@@ -256,6 +208,60 @@ class Unmarked(MatrixChannel):
         entity = np.cumsum(~continues) - 1
         kept = rng.random(len(truth))[entity] < self._recalls(classes)[truth]
         return [classes[y] if k else self.background for y, k in zip(truth, kept, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _AtRecall(Relabeller):
+    """The labels at one recall. By name, the background that looks like entities has none."""
+
+    channel: Unmarked
+    doubts: Doubts | None = None
+
+    @property
+    def name(self) -> str:
+        return f"a recall of {self.channel.recall_}"
+
+    @property
+    def regularization(self) -> float:
+        return _REGULARIZATION
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.channel._is_auto()
+
+    @property
+    def background(self) -> int:
+        return self.unique.column[self.channel.background]
+
+    def fit(self, batch: Packed, trainer: Trainer) -> Self:
+        if self.channel.by == "chance":
+            return self
+        marks, background = self._marks(batch), self.background
+        recalls = self.channel._recalls(self.unique.classes)
+        n_missed = np.bincount(marks.codes, minlength=len(recalls) + 1)[1:] @ (1 / recalls - 1)
+        unmarked = marks.classes == background
+        doubts = Doubts.learn(batch, trainer, marks, background, unmarked, n_missed)
+        return replace(self, doubts=doubts)
+
+    def transform(self, batch: Packed) -> Targets | None:
+        if self.doubts is None:
+            return None
+        marks = self._marks(batch)
+        doubted = self.doubts.of(batch, marks.classes == self.doubts.background)
+        return marks._replace(codes=marks.codes * ~doubted)
+
+    def can_judge(self, batch: Packed) -> bool:
+        return self.needs_validation  # names that are always missed are missed in every fold
+
+    def learned(self, scores: dict[Relabeller, float]) -> Unmarked:
+        if not self.channel._is_auto():
+            return self.channel
+        trials = {cast(_AtRecall, tried).channel.recall_: score for tried, score in scores.items()}
+        return self.channel._with_recall(self.channel.recall_, trials)
+
+    def _marks(self, batch: Packed) -> Targets:
+        classes = np.append(-1, self.unique.mask().argmax(axis=1))[batch.codes]
+        return Targets.from_classes(classes, len(self.unique.classes))
 
 
 class Specialist(MatrixChannel):

@@ -6,36 +6,48 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pslearn._text import look_like_tags, split_tag
+from pslearn.annotation._beside_true import Pooled, beside_true
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import Codebook
 from pslearn.annotation._label_matrix import as_label_matrix, rows_as_labels
-from pslearn.annotation._labels import LABEL, VOTES, Key, LabelError, in_order, show, unparse
+from pslearn.annotation._labels import (
+    LABEL,
+    SILENCE,
+    VOTES,
+    Key,
+    LabelError,
+    in_order,
+    show,
+    unparse,
+)
 from pslearn.annotation._layout import Layout, is_container
-from pslearn.annotation._unique_labels import UniqueLabels
+from pslearn.annotation._relabelling import Relabeller
+from pslearn.annotation._unique_labels import TRUE, UniqueLabels, true_side, weak_side
 
 
 class VoteMatrix:
-    """Who said what in each statement, as a sparse (statements, voters x classes) matrix."""
+    """Who said what in each distinct label, as a sparse (labels, voters x classes) matrix."""
 
     def __init__(self, unique: UniqueLabels) -> None:
         from scipy.sparse import csr_array
 
         self.n_classes = c = len(unique.classes)
-        self.trusted = np.full(len(unique), -1)  # the class of a label that was given bare
-        self.voters = in_order({name for kind, v in unique.keys if kind == VOTES for name, _ in v})
+        true = unique.select(true_side)
+        # The classes that a true label leaves open, and the one class if it is exact.
+        self.allowed = np.vstack([np.ones(c, bool), true.unique.at_face_value().likelihood > 0])
+        self.allowed = self.allowed[true.codes[1:]]
+        exact = (true.codes[1:] > 0) & (self.allowed.sum(axis=1) == 1)
+        self.trusted = np.where(exact, self.allowed.argmax(axis=1), -1)
+        cast = [(weak_side(key) or SILENCE)[1] for key in unique.keys]
+        self.voters = in_order({name for votes in cast for name, _ in votes})
         first = {name: a * c for a, name in enumerate(self.voters)}
-        rows, columns = [], []
-        for row, (kind, payload) in enumerate(unique.keys):
-            if kind == LABEL:
-                self.trusted[row] = unique.column[payload]
-            else:
-                rows += [row] * len(payload)
-                columns += [first[name] + unique.column[vote[1]] for name, vote in payload]
+        rows = [row for row, votes in enumerate(cast) for _ in votes]
+        columns = [first[name] + unique.column[vote[1]] for votes in cast for name, vote in votes]
         at = np.array(rows, np.intp), np.array(columns, np.intp)
         self.votes = csr_array((np.ones(len(rows)), at), shape=(len(unique), len(first) * c))
 
     def tally(self, weights: Any = 1.0) -> np.ndarray:
-        """The (statements, classes) sums of the votes. `weights` is by voter and class."""
+        """The (labels, classes) sums of the votes. `weights` is by voter and class."""
         c, votes = self.n_classes, self.votes.tocoo()
         flat = np.broadcast_to(weights, (len(self.voters), c)).ravel()
         tally = np.zeros((votes.shape[0], c))
@@ -108,6 +120,21 @@ class VotingChannel(Channel):
     def has_unknowns(self) -> bool:
         return not hasattr(self, "classes_")
 
+    def relabellers(
+        self, unique: UniqueLabels, counts: np.ndarray, true_counts: np.ndarray | None
+    ) -> list[Relabeller]:
+        return beside_true(self._pooled(unique, counts), counts)
+
+    def _pooled(self, unique: UniqueLabels, counts: np.ndarray) -> Pooled:
+        weak = unique.select(weak_side, *[SILENCE] * self._reads_silence)
+        weak_counts = np.bincount(weak.codes[1:], counts, len(weak.unique) + 1)[1:]
+        relabeller = self._relabeller(weak.unique, weak_counts)
+        return Pooled(self, unique, relabeller, unique.select(true_side), weak)
+
+    def _relabeller(self, unique: UniqueLabels, counts: np.ndarray) -> Relabeller:
+        """Of votes with no true label among them."""
+        raise NotImplementedError
+
     def _merged(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +148,7 @@ class VotingChannel(Channel):
     def _classes_in(self, key: Key) -> Iterable[Any]:
         values = super()._classes_in(key)
         for name, vote in key[1] if key[0] == VOTES else ():
-            if vote[0] != LABEL:
+            if vote[0] != LABEL and name != TRUE:
                 raise LabelError(
                     f"has {show(unparse(vote))} from {show(name)}, but {type(self).__name__} "
                     f"expects one class from each {self._voter}. To mix kinds of annotation, use "
@@ -149,6 +176,7 @@ def _encoded(y: Any, book: Codebook) -> tuple[np.ndarray, np.ndarray, bool]:
         return _encoded(np.array(y), book)
     lengths = [len(e) if isinstance(e, list) else 0 for e in y] if nested else None
     codes = book.encode(y, lengths)
+    book.check_spellings(np.bincount(codes))
     return codes, Layout(lengths, "sequence").offsets(len(codes)), nested
 
 

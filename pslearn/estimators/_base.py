@@ -18,16 +18,18 @@ from pslearn._model import Extras, Model, Query, warm_weights
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import PathLike, Stored
 from pslearn._training import (
-    Labels,
+    NO_TRIALS,
+    Options,
     Problem,
     Settings,
     Trained,
     check_memory,
     fit,
 )
-from pslearn.annotation import Codebook, mean_cost, task_cost
+from pslearn.annotation import TRUE, Codebook, WeakSources, are_span_tags, mean_cost, task_cost
 from pslearn.estimators import _stored
 from pslearn.estimators._searching import warn_if_channel_is_searched
+from pslearn.estimators._weak_sources import join_sources, sources_of
 from pslearn.solvers import Monitor
 from pslearn.structures import CompiledStructure
 
@@ -41,10 +43,6 @@ class Prepared:
     problem: Problem
     counts: NDArray[np.int64]  # of each code, earlier fits included
     extras: Extras
-    predictor: Predictor | None = (
-        None  # the model's, if the weights were trained on a stand-in for it
-    )
-    word_ids: Callable[[], NDArray | None] | None = None  # see `Labels`
 
 
 class Estimator(Stored, BaseEstimator):
@@ -55,7 +53,7 @@ class Estimator(Stored, BaseEstimator):
     """
 
     _unit: ClassVar[str] = "example"  # what errors call one
-    _added: ClassVar[dict[str, Any]] = {"trials_": []}
+    _added: ClassVar[dict[str, Any]] = {"trials_": [], "selection_": NO_TRIALS}
     _model: Model
 
     loss: str
@@ -80,6 +78,7 @@ class Estimator(Stored, BaseEstimator):
     classes_: NDArray
     history_: list[dict[str, Any]]
     trials_: list[dict[str, Any]]
+    selection_: str
     stage_: str
     converged_: bool
     n_iter_: int
@@ -188,46 +187,61 @@ class Estimator(Stored, BaseEstimator):
         self._check_scorer(settings, old)
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
         prepared.codebook.check_whole(prepared.counts)
-        prepared = self._with_scorer(prepared, settings, old, rng)
-        prepared.codebook.forget_lesson()
+        predictors = self._predictors(prepared, settings, old, rng)
+        prepared = replace(
+            prepared, problem=prepared.problem.under(next(iter(predictors.values())))
+        )
+        prepared.codebook.forget_learned()
+        held = None if validation is None else self._validation(prepared, validation)
+        options = self._options(prepared, predictors, held)
+        start = None if old is None else self._start(old, prepared)
         with hurry_when(lambda: monitor.reason == "max_time"):
-            prepared, trained = self._train(
-                prepared,
-                prepared.problem if spread is None else spread(prepared.problem),
-                settings,
-                monitor,
-                rng,
-                start=None if old is None else self._start(old, prepared),
-                validation=None if validation is None else self._validation(prepared, validation),
-                checkpoint=checkpoint,
-                seed=self.random_state,
-            )
+            trained = self._train(
+                prepared, options, settings, monitor, rng, start=start, validation=held,
+                checkpoint=checkpoint, seed=self.random_state, spread=spread,
+            )  # fmt: skip
             return self._adopt(prepared, settings, trained)
 
     def _check_scorer(self, settings: Settings, old: Model | None) -> None:
         """Refuse a choice of scores that cannot work."""
 
-    def _with_scorer(
+    def _predictors(
         self, prepared: Prepared, settings: Settings, old: Model | None, rng: np.random.Generator
-    ) -> Prepared:
-        return prepared
+    ) -> dict[str, Predictor]:
+        """Those that the fit may choose from, by their names. The preferred comes first."""
+        return {"linear scores": prepared.problem.predictor}
+
+    def _options(
+        self, prepared: Prepared, predictors: dict[str, Predictor], validation: Problem | None
+    ) -> Options:
+        codebook, counts, channel = (
+            prepared.codebook,
+            prepared.counts,
+            prepared.codebook.fitted_annotation,
+        )
+        classes, true_counts = (
+            codebook.classes.tolist(),
+            validation and validation.summary.class_mass,
+        )
+        return Options(
+            channel.relabellers(codebook.unique_labels(), counts[1:], true_counts)
+            if channel
+            else [None],
+            predictors,
+            partial(self._tables_for, codebook, counts),
+            tags=classes if are_span_tags(classes) else None,
+        )
 
     def _train(
         self,
         prepared: Prepared,
-        problem: Problem,
+        options: Options,
         settings: Settings,
         monitor: Monitor,
         rng: np.random.Generator,
-        **options: Any,
-    ) -> tuple[Prepared, Trained]:
-        problem, trained = fit(problem, self._labels(prepared), settings, monitor, rng, **options)
-        return replace(prepared, problem=problem), trained
-
-    def _labels(self, prepared: Prepared) -> Labels:
-        codebook, counts = prepared.codebook, prepared.counts
-        tables_for = partial(self._tables_for, codebook, counts)
-        return Labels(codebook, counts, tables_for, prepared.word_ids)
+        **arguments: Any,
+    ) -> Trained:
+        return fit(prepared.problem, options, settings, monitor, rng, **arguments)
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
         """The weights of a warm start."""
@@ -246,15 +260,32 @@ class Estimator(Stored, BaseEstimator):
         **layout: Any,
     ) -> Prepared:
         """Encode with copies of the old model's encoder and codebook, which stay as they are."""
-        self._require_labels(y)
         encoder = self._new_encoder() if old is None else old.encoder.copy()
-        codebook = self._codebook(old, classes)
-        data = self._pack(encoder, X, True, **layout)
-        codes = codebook.encode(y, self._label_shapes(data), self._unit)
+        weak = layout.pop("weak", None)
+        codebook = self._codebook(old, classes, None if weak is None else WeakSources())
+        if weak is None:
+            self._require_labels(y)
+            data = self._pack(encoder, X, True, **layout)
+            codes = codebook.encode(y, self._label_shapes(data), self._unit)
+        else:
+            inputs, labels = zip(
+                *(sources := {TRUE: (X, y)} | sources_of(weak)).values(), strict=True
+            )
+            X, sizes = self._joined(list(inputs), **layout)
+            data = self._pack(encoder, X, True)
+            weights = checked_weights(sample_weight, sizes[0], self._unit)
+            data = join_sources(
+                data, sizes, dict(zip(sources, labels, strict=True)), weights, codebook, self._unit
+            )
+            codes, sample_weight = data.codes, data.sample_weight
         counts = np.bincount(codes, minlength=codebook.n_codes)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
         problem = self._problem(predictor, replace(data, codes=codes), tables, sample_weight)
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
+
+    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
+        """Several X as one, and the number of examples in each. ``layout`` is the first's."""
+        raise NotImplementedError
 
     def _require_labels(self, y: Any) -> None:
         if y is None:
@@ -262,8 +293,15 @@ class Estimator(Stored, BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
 
-    def _codebook(self, old: Model | None, classes: Any) -> Codebook:
+    def _codebook(self, old: Model | None, classes: Any, annotation: Any = None) -> Codebook:
+        """``annotation`` is a channel that the way of fitting implies."""
         book = Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
+        if annotation is not None and book.annotation not in (None, annotation):
+            raise ValueError(
+                "weak= learns from the true labels in y how the weak ones err, so it does not go "
+                f"with annotation={book.annotation!r}."
+            )
+        book.annotation = annotation or book.annotation
         if classes is not None:
             book.add_classes(classes)
         return book
@@ -320,11 +358,11 @@ class Estimator(Stored, BaseEstimator):
         return held
 
     def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
-        codebook, costs = prepared.codebook, prepared.problem.tables.task_cost
+        codebook, costs = prepared.codebook, trained.task_cost
         return Model(
             prepared.encoder,
             codebook,
-            prepared.predictor or prepared.problem.predictor,
+            trained.predictor,
             trained.weights.astype(np.float32, copy=False),
             self._decisions(codebook),
             costs,
@@ -343,6 +381,7 @@ class Estimator(Stored, BaseEstimator):
             "classes_": model.codebook.classes,
             "history_": trained.history,
             "trials_": list(trained.trials),
+            "selection_": trained.selection,
             "stage_": trained.stage,
             "converged_": trained.converged,
             "n_iter_": len({(r["stage"], r["iteration"], r["objective"]) for r in trained.history}),

@@ -31,7 +31,7 @@ class Classifier(ClassifierMixin, FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | None = None,
+        hidden: int | str | None = None,
         max_iter: int | None = None,
         tol: float | None = None,
         cost: Any = None,

@@ -22,6 +22,7 @@ from pslearn._data import (
 )
 from pslearn._features import Encoder, Tally, shown
 from pslearn.annotation import Codebook
+from pslearn.rules import Voting
 
 KIND, VERSION = "corpus", 2
 _INDEX = "corpus.index"
@@ -63,6 +64,8 @@ class Corpus(_storage.Stored):
 
     _encoder: Encoder
     _codebook: Codebook
+    _rules: list[str | int] | None = None  # the names of those that labelled it
+    _scheme: str | None = None  # of their tags
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
@@ -75,6 +78,7 @@ class Corpus(_storage.Stored):
         state = _storage.read(index, kind=KIND, version=VERSION)
         with _storage.refusing(index, KIND):
             self._encoder, self._codebook = state["encoder"], state["codebook"]
+            self._rules, self._scheme = state.get("rules") or (None, None)
             _storage.check_types(Corpus, vars(self))
             self._digests = [str(digest) for digest in state["digests"]]
             self._sizes = _counts(state["sizes"], len(self._digests))
@@ -118,6 +122,15 @@ class Corpus(_storage.Stored):
                 shard.sample_weight = own
         return shards
 
+    def _scheme_for(self, rules: Any) -> str | None:
+        """That of its rules' tags, unless a tagger's ``rules`` are not those that labelled it."""
+        if rules is not None and list(rules) != self._rules:
+            raise ValueError(
+                f"{self!r} was encoded with the rules {shown(self._rules)}, but the tagger has "
+                f"{shown(list(rules))}. Encode the corpus with this tagger."
+            )
+        return self._scheme
+
     def _encoder_for(self, asked: Encoder, fitted: Encoder | None) -> Encoder:
         """The corpus's encoder, unless it goes against a tagger's parameters or fitted features."""
         own, defaults = self._encoder.settings, Encoder().settings
@@ -142,6 +155,7 @@ def write_corpus(
     codebook: Codebook,
     n_threads: int,
     function: Any = None,
+    voting: Voting | None = None,
 ) -> Corpus:
     """The index is written last, so a folder that has one is complete."""
     folder = _emptied(Path(folder))
@@ -149,7 +163,7 @@ def write_corpus(
     sizes: list[int] = []
     counts = np.zeros(0, np.int64)
     is_new, has_numbers = encoder.kind is None, False
-    for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function)):
+    for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function, voting)):
         digests.append(write_shard(folder / _shard_name(len(digests)), shard))
         sizes.append(len(shard))
         has_numbers |= encoder.kind == "matrix" or shard.rows.values is not None
@@ -159,7 +173,12 @@ def write_corpus(
         raise ValueError("The examples have no item. Give pairs of a sequence and its labels.")
     if is_new and has_numbers and counts.sum() > _BATCH_ITEMS:
         digests = _rescaled(folder, digests, encoder, codebook.n_codes)
+    if voting is not None:
+        voting.check()
+        codebook.add_classes(voting.classes)
+        encoder.columns_named(voting.feature_names, grow=True)
     state = {
+        "rules": voting and (list(voting.rules), voting.scheme),
         "encoder": encoder,
         "codebook": codebook,
         "digests": digests,
@@ -257,9 +276,12 @@ def _encoded(
     codebook: Codebook,
     n_threads: int,
     function: Any,
+    voting: Voting | None,
 ) -> Iterator[Packed]:
     tally, first = Tally() if encoder.min_count > 1 else None, 0
     for X, y in _batches(examples):
+        if voting is not None:
+            X, y = voting.label(X, y)
         rows = encoder.fit_transform(
             X, None, n_threads, first=first, tally=tally, function=function
         )

@@ -7,26 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._model import Model, pruned, warm_sgd_state
-from pslearn._predictors import CompiledPredictor
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._scorers import SklearnScorer
 from pslearn._training import (
-    Problem,
+    Options,
     Settings,
     Trained,
-    as_read,
     first_loss,
+    fit_batch,
     fit_with_classifier,
-    train_more,
+    relabelled,
 )
+from pslearn.annotation import Relabeller
 from pslearn.estimators._base import Estimator, Prepared
-from pslearn.estimators._scorer_choice import check_scorer, sklearn_scorer, with_hidden_layer
+from pslearn.estimators._scorer_choice import check_scorer, scorer_options, sklearn_scorer
 from pslearn.solvers import Monitor
 
 
 class FeatureEstimator(Estimator):
     """Weights by feature, other scorers, pruning, and learning from a stream."""
 
-    hidden: int | None
+    hidden: int | str | None
 
     @property
     def coef_(self) -> NDArray[np.float64]:
@@ -63,40 +64,41 @@ class FeatureEstimator(Estimator):
     def _check_scorer(self, settings: Settings, old: Model | None) -> None:
         check_scorer(self.hidden, self._classifier, settings, old)
 
-    def _with_scorer(
+    def _predictors(
         self,
         prepared: Prepared,
         settings: Settings,
         old: Model | None,
         rng: np.random.Generator,
         is_stream: bool = False,
-    ) -> Prepared:
-        if self.hidden is None:
-            return prepared
-        seed = int(rng.integers(2**31))
-        problem = with_hidden_layer(prepared.problem, self.hidden, old, settings, seed, is_stream)
-        return replace(prepared, problem=problem)
+    ) -> dict[str, Predictor]:
+        return scorer_options(prepared.problem, self.hidden, old, settings, rng, is_stream)
 
     def _train(
         self,
         prepared: Prepared,
-        problem: Problem,
+        options: Options,
         settings: Settings,
         monitor: Monitor,
         rng: np.random.Generator,
-        **options: Any,
-    ) -> tuple[Prepared, Trained]:
+        **arguments: Any,
+    ) -> Trained:
         if self._classifier is None:
-            return super()._train(prepared, problem, settings, monitor, rng, **options)
-        if options["checkpoint"] is not None:
-            raise ValueError("A checkpoint cannot resume a scikit-learn estimator. Leave it out.")
-        n_classes, labels = len(prepared.codebook.classes), self._labels(prepared)
+            return super()._train(prepared, options, settings, monitor, rng, **arguments)
+        if arguments["checkpoint"] is not None or arguments["spread"] is not None:
+            raise ValueError(
+                "A scikit-learn estimator needs all the data in memory, and cannot resume from a "
+                "checkpoint or run on a cluster. Use hidden= in its place."
+            )
+        n_classes = len(prepared.codebook.classes)
         template = sklearn_scorer(self._classifier, prepared.encoder, n_classes, settings)
-        inner, trained, scorer = fit_with_classifier(
-            template, problem, labels, settings, monitor, rng, options["validation"]
+        return fit_with_classifier(
+            template, prepared.problem, options, settings, monitor, rng, arguments["validation"]
         )
-        predictor = replace(problem.predictor, scorer=scorer)
-        return replace(prepared, problem=inner, predictor=predictor), trained
+
+    def _stream_relabeller(self, options: Options, old: Model | None) -> Relabeller | None:
+        """The one for a batch of a stream, which has no trials."""
+        return options.relabellers[0]
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **layout: Any) -> Self:
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
@@ -118,8 +120,11 @@ class FeatureEstimator(Estimator):
                 "its place."
             )
         prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
-        prepared = self._with_scorer(prepared, settings, old, rng, is_stream=True)
-        problem = as_read(prepared.problem, self._labels(prepared), settings, monitor, rng)
+        predictors = self._predictors(prepared, settings, old, rng, is_stream=True)
+        problem = prepared.problem.under(next(iter(predictors.values())))
+        options = self._options(prepared, predictors, None)
+        if relabeller := self._stream_relabeller(options, old):
+            problem = relabelled(problem, relabeller, options, {})
         if old is not None and not problem.n_examples:
             return self
         sgd_state = problem.risk(first_loss(problem, settings).formula(problem.tables)).sgd_state(
@@ -133,7 +138,9 @@ class FeatureEstimator(Estimator):
             )
         rng = np.random.default_rng([int(rng.integers(2**63)), sgd_state.n_steps])
         alpha = None if settings.tunes_alpha else float(settings.alpha)
-        trained = train_more(problem, settings, monitor, rng, sgd_state, alpha)
+        trained = replace(
+            fit_batch(problem, settings, monitor, rng, sgd_state, alpha), relabeller=relabeller
+        )
         if old is not None:
             trained = replace(trained, history=self.history_ + trained.history)
         return self._adopt(prepared, settings, trained)

@@ -63,7 +63,7 @@ class GraphLabeler(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | None = None,
+        hidden: int | str | None = None,
         estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,

@@ -9,16 +9,22 @@ from sklearn.base import is_classifier
 
 from pslearn._common import is_a
 from pslearn._model import Model
-from pslearn._predictors import CompiledPredictor
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._scorers import Hidden, SklearnScorer
 from pslearn._training import Problem, Settings, check_memory
+
+_AUTO_UNITS = 64
 
 
 def check_scorer(hidden: Any, estimator: Any, settings: Settings, old: Model | None) -> None:
     """Before any work. ``old`` is the model that training is to go on from."""
-    if not (hidden is None or (is_a(Integral, hidden) and hidden >= 1)):
+    if not (
+        hidden is None
+        or (isinstance(hidden, str) and hidden == "auto")
+        or (is_a(Integral, hidden) and hidden >= 1)
+    ):
         raise ValueError(
-            f"hidden must be None or the number of units in the one hidden layer, got {hidden!r}."
+            f"hidden must be None, 'auto' or the number of hidden units, got {hidden!r}."
         )
     if hidden is not None and estimator is not None:
         raise ValueError("hidden and estimator each give the scores. Set one of them.")
@@ -38,7 +44,7 @@ def check_scorer(hidden: Any, estimator: Any, settings: Settings, old: Model | N
             "A scikit-learn estimator is fitted anew each time, so training cannot go on from an "
             "earlier model. Call fit on all the data, with warm_start=False."
         )
-    if (before := getattr(old.predictor.scorer, "n_units", None)) != hidden:
+    if (before := getattr(old.predictor.scorer, "n_units", None)) != hidden != "auto":
         raise ValueError(
             f"The fitted model has hidden={before}, so training cannot go on from it with "
             f"hidden={hidden}. Call fit with warm_start=False."
@@ -59,28 +65,35 @@ def _check_classifier(estimator: Any) -> None:
         )
 
 
-def with_hidden_layer(
+def scorer_options(
     problem: Problem,
-    n_units: int,
+    hidden: int | str | None,
     old: Model | None,
     settings: Settings,
-    seed: int,
+    rng: np.random.Generator,
     is_stream: bool,
-) -> Problem:
-    if old is None and not problem.n_examples:
-        return problem  # which training refuses
+) -> dict[str, Predictor]:
+    """The predictors to choose from. With no trials to come, "auto" changes nothing."""
     predictor = problem.predictor
     assert isinstance(predictor, CompiledPredictor)
-    batches = (batch.data.rows for batch in problem.batches())
-    if old is None:
-        scorer = Hidden.for_features(int(n_units), batches, seed, is_stream)
+    options: dict[str, Predictor] = {"linear scores": predictor}
+    batches, before = (batch.data.rows for batch in problem.batches()), old and old.predictor.scorer
+    if isinstance(before, Hidden):
+        options, scorer = {}, before.grown(batches, predictor.n_features)
+    elif (
+        hidden is None
+        or old is not None
+        or not problem.n_examples
+        or (hidden == "auto" and is_stream)
+    ):
+        return options
     else:
-        assert isinstance(old.predictor.scorer, Hidden)
-        scorer = old.predictor.scorer.grown(batches, predictor.n_features)
+        options, n_units = (options, _AUTO_UNITS) if hidden == "auto" else ({}, int(hidden))
+        scorer = Hidden.for_features(n_units, batches, int(rng.integers(2**31)), is_stream)
     predictor = replace(predictor, scorer=scorer)
     sizes = predictor.n_weights, predictor.structure.n_states, predictor.n_features
-    check_memory(*sizes, settings.first_choice, f", with hidden={n_units},")
-    return Problem.on(predictor, problem.tables, problem.backend, problem.n_threads)
+    check_memory(*sizes, settings.first_choice, f", with hidden={scorer.n_units},")
+    return options | {f"a hidden layer of {scorer.n_units} units": predictor}
 
 
 def sklearn_scorer(

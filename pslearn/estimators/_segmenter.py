@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, cast
 
@@ -100,7 +101,7 @@ class GridSegmenter(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | None = None,
+        hidden: int | str | None = None,
         estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
@@ -272,13 +273,13 @@ class GridSegmenter(FeatureEstimator):
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
         # The temperature must suit the strength of these couplings, which trial fits only roughly
         # share. Training labels can set it when they far outnumber the weights and some are missed.
-        problem = prepared.problem
+        problem = trained.problem
         n_features = cast(CompiledPredictor, problem.predictor).n_features
         if not settings.target.per_part and problem.n_labelled >= 10 * (1 + n_features):
             step = -(-problem.summary.n_parts // _CALIBRATION_PIXELS)
             sample = problem.sample(np.arange(0, problem.n_examples, step))
             if sample.errors(trained.weights).sum() >= 20:
-                temperature, _ = fit_temperature([(sample, trained.weights)])
+                temperature, _ = fit_temperature(partial(sample.log_losses, trained.weights))
                 trained = replace(trained, temperature=temperature)
         return super()._adopt(prepared, settings, trained)
 

@@ -1,42 +1,27 @@
 """The sequence tagger."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._common import check_choice, thread_count
+from pslearn._common import check_choice
 from pslearn._core import nbest
-from pslearn._data import Packed
-from pslearn._features import Encoder, for_one_pass, read_templates
-from pslearn._model import Extras, Model, Query, Tagging
+from pslearn._model import Model, Query, Tagging
 from pslearn._storage import require
-from pslearn._text import TextSpan, schemes
-from pslearn._training import OnShards, Problem, Settings, Trained
-from pslearn.annotation import Codebook
-from pslearn.estimators._base import Prepared, checked_weights
+from pslearn._text import TextSpan
 from pslearn.estimators._best_paths import best_paths
-from pslearn.estimators._corpus import Corpus, write_corpus
-from pslearn.estimators._durations import check_tally, earlier_tally, with_durations
+from pslearn.estimators._chain_estimator import ChainEstimator
+from pslearn.estimators._corpus import Corpus
 from pslearn.estimators._explaining import Explanation, explain
-from pslearn.estimators._feature_estimator import FeatureEstimator
-from pslearn.estimators._rule_training import fit_from_rules, refuse_with_rules
 from pslearn.estimators._shared_docs import document
-from pslearn.structures import CompiledChain
-
-_SCHEMES = ("auto", "IOB1", "IOB2", "BIOES", "BILOU", None)
-# With fewer labels their transitions stay in the cache, and the exact search is nearly as quick.
-_MANY_LABELS = 256
-_BEAM = 16  # wider ones were no more accurate on held-back sentences
 
 
 @document
-class SequenceTagger(FeatureEstimator):
+class SequenceTagger(ChainEstimator):
     """A linear-chain tagger that learns from partial and weak labels.
 
     X is a list of sequences. A sequence is a list of words, of tuples of columns (with
@@ -69,8 +54,8 @@ class SequenceTagger(FeatureEstimator):
         they run at prediction too. Any labels in y are taken as true.
     beam : int, "auto" or None, default "auto"
         Search approximately, going on from only this many labels of each item. "auto" takes 16
-        where there are over 256 labels, and None is always exact. It is fixed by ``fit``.
-        Probabilities and ``predict_nbest`` are always exact.
+        where there are over 256 labels and trials show no loss, and None is always exact. It is
+        fixed by ``fit``. Probabilities and ``predict_nbest`` are always exact.
 
     Attributes
     ----------
@@ -86,15 +71,8 @@ class SequenceTagger(FeatureEstimator):
     [['B-PER', 'O', 'O', 'B-LOC']]
     """
 
-    _unit = "sequence"
-    templates: str | os.PathLike[str] | Iterable[str] | None
-    min_count: int
-    hash_size: int | None
-    scheme: str | None
-    encoder: Any
-    durations: bool
-    rules: Any
-    beam: int | str | None
+    _added: ClassVar = ChainEstimator._added | {"distillation_": None}
+    distillation_: dict[str, float | None] | None
     scheme_: str | None
 
     def __init__(
@@ -105,7 +83,7 @@ class SequenceTagger(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | None = None,
+        hidden: int | str | None = None,
         estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
@@ -143,6 +121,7 @@ class SequenceTagger(FeatureEstimator):
         lengths: Any = None,
         validation: tuple[Any, Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
+        weak: Any = None,
     ) -> Self:
         """Learn from the labels that y has. If this fails, an earlier model stays as it was.
 
@@ -158,11 +137,13 @@ class SequenceTagger(FeatureEstimator):
         checkpoint : path, optional
             A folder that records each finished pass. If the fit is stopped or killed, the same
             call goes on from there and ends with the same model.
+        weak : (X, y), or a list or dict of such pairs, optional
+            Labels from a language model or another unreliable source, beside the true ones in y.
+            The texts may overlap. The true labels show where the weak ones err.
         """
-        if self.rules is not None:
-            fit_from_rules(self, X, y, sample_weight, lengths, validation, checkpoint)
-            return self
-        return self._fit(X, y, sample_weight, validation, checkpoint=checkpoint, lengths=lengths)
+        return self._fit(
+            X, y, sample_weight, validation, checkpoint=checkpoint, lengths=lengths, weak=weak
+        )
 
     def encode(self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]) -> Corpus:
         """Write a stream of examples to disk, for a ``fit`` on more than memory holds.
@@ -176,12 +157,7 @@ class SequenceTagger(FeatureEstimator):
         folder : path
             New or empty.
         """
-        refuse_with_rules(self, "A Corpus")
-        old = getattr(self, "_model", None) if self.warm_start else None
-        encoder = self._new_encoder() if old is None else old.encoder.copy()
-        codebook = Codebook(self.missing_label, self.annotation)
-        function, n_threads = for_one_pass(self.encoder), thread_count(self.n_jobs)
-        return write_corpus(examples, folder, encoder, codebook, n_threads, function)
+        return self._encode(examples, folder)
 
     def partial_fit(
         self,
@@ -358,97 +334,6 @@ class SequenceTagger(FeatureEstimator):
     def _tagging(self, model: Model) -> Tagging:
         return Tagging(model, self.n_jobs, self.encoder, self.rules)
 
-    def _new_encoder(self) -> Encoder:
-        return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
-
-    def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
-        encode = encoder.fit_transform if grow else encoder.transform
-        n_threads = thread_count(self.n_jobs)
-        return Packed(*encode(X, layout.get("lengths"), n_threads, function=self.encoder))
-
-    def _structure(self, n_states: int, data: Packed) -> CompiledChain:
-        if not isinstance(self.durations, bool | np.bool_):
-            raise ValueError(f"durations must be True or False, got {self.durations!r}")
-        if self.durations and self._settings().target.per_part:
-            raise ValueError(
-                f"loss={self.loss!r} scores each item alone, so it cannot learn durations. Use "
-                "another loss, or durations=False."
-            )
-        return CompiledChain(n_states, beam=self._beam_width(n_states))
-
-    def _beam_width(self, n_states: int) -> int | None:
-        beam = self.beam
-        if isinstance(beam, str) and beam == "auto":
-            return _BEAM if n_states > _MANY_LABELS and not self.durations else None
-        if beam is None:
-            return None
-        if isinstance(beam, bool) or not isinstance(beam, Integral) or int(beam) < 1:
-            raise ValueError(f"beam must be a positive integer, 'auto' or None, got {beam!r}")
-        if self.durations:
-            raise ValueError("durations=True searches exactly. Set beam to 'auto' or None.")
-        return int(beam) if int(beam) < n_states else None
-
-    def _prepare(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
-        refuse_with_rules(self, "partial_fit or a cluster", old)
-        if not isinstance(X, Corpus):
-            # A channel may ask for the words again.
-            X = _listed(X)
-            X = [_listed(sequence) for sequence in X] if isinstance(X, list | tuple) else X
-            layout = {name: _listed(value) for name, value in layout.items()}
-            prepared = super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
-            word_ids = partial(prepared.encoder.word_ids, X, layout.get("lengths"))
-            return replace(prepared, word_ids=word_ids)
-        if y is not None or layout.get("lengths") is not None:
-            raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
-        encoder = X._encoder_for(self._new_encoder(), None if old is None else old.encoder).copy()
-        encoder.vectors = encoder.vectors_with(self.encoder)
-        codebook = self._codebook(old, classes)
-        codes, counts = X._recode(codebook)
-        tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
-        shards = X._shards(codes, checked_weights(sample_weight, len(X), self._unit))
-        problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
-        return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
-
-    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
-        """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
-        check_choice("scheme", self.scheme, _SCHEMES)
-        classes, tables = codebook.classes.tolist(), problem.tables
-        sure = (tables.evidence == 0).sum(axis=1) == 1
-        known = np.where(sure, tables.evidence.argmax(axis=1), -1)
-        counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
-        n_labels = np.zeros(len(known), np.int64)
-        for data, _ in problem.batches():
-            n_labels += np.bincount(data.codes, minlength=len(known))
-            counts += np.vstack(
-                schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
-            )
-        if old is None:
-            codebook.check_neighbours(n_labels, counts)
-        else:
-            place = {value: k for k, value in enumerate(classes)}
-            at = [place[value] for value in old.codebook.classes.tolist()]
-            counts[np.ix_([*at, -2, -1], at)] += old.extras.neighbours
-        scheme = self.scheme
-        if scheme == "auto":
-            noisy = codebook.annotation is not None
-            scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
-        elif scheme is not None:
-            schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
-        return Extras(scheme, counts, earlier_tally(old, classes))
-
-    def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
-        model = super()._model_of(prepared, settings, trained)
-        return with_durations(model, prepared.problem) if self.durations else model
-
     def _saved_parameters(self) -> dict[str, Any]:
         """A pretrained encoder is saved as the model holds it: with its revision or full path."""
         vectors = self._model.encoder.vectors
@@ -460,21 +345,16 @@ class SequenceTagger(FeatureEstimator):
         require(model.extras.scheme == self.scheme_, "the scheme")
         is_sound = counts is not None and counts.shape == (k + 2, k) and counts.dtype.kind == "i"
         require(is_sound, "the neighbouring labels")
-        check_tally(model)
         self._tagging(model).check_stored()
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
-        return {"scheme_": model.extras.scheme}
+        return {"scheme_": model.extras.scheme, "distillation_": None}
 
     def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
         return self._tagging(model).query(X, pinned, layout.get("lengths"))
 
     def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
         return self._tagging(model).decide(query)
-
-
-def _listed(values: Any) -> Any:
-    return list(values) if isinstance(values, Iterator) else values
 
 
 def _check_count(n: int) -> None:

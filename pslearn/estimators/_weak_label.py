@@ -4,15 +4,18 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from pslearn._data import Packed, Tables
+from pslearn._features import is_frame
 from pslearn._model import Model
 from pslearn._training import Settings
 from pslearn.annotation import Codebook, as_label_matrix, is_container, rows_as_labels
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
+from pslearn.estimators._weak_sources import sources_of
 from pslearn.structures import CompiledIndependent
 
 
@@ -53,7 +56,7 @@ class WeakLabelClassifier(Classifier):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | None = None,
+        hidden: int | str | None = None,
         estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
@@ -81,6 +84,7 @@ class WeakLabelClassifier(Classifier):
         sample_weight: Any = None,
         *,
         validation: tuple[Any, Any] | None = None,
+        weak: Any = None,
     ) -> Self:
         """Learn from the labels that y has. If this fails, an earlier model stays as it was.
 
@@ -90,8 +94,17 @@ class WeakLabelClassifier(Classifier):
         sample_weight : array of shape (n_rows,), optional
         validation : (X, y), optional
             Examples to stop early on. Their labels may be weak.
+        weak : (X, y), or a list or dict of such pairs, optional
+            Labels from a model or another unreliable source, beside the true ones in y. The rows
+            may be among those of X. The true labels show where the weak ones err.
         """
-        return self._fit(X, y, sample_weight, validation)
+        if weak is not None:
+            book = self._codebook(None, None)
+            weak = {
+                name: (rows, _one_per_row(own, book))
+                for name, (rows, own) in sources_of(weak).items()
+            }
+        return self._fit(X, y, sample_weight, validation, weak=weak)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one stochastic pass over a batch, which may bring new classes.
@@ -138,6 +151,18 @@ class WeakLabelClassifier(Classifier):
         return super()._read(
             settings, old, X, _one_per_row(y, self._codebook(None, None)), *rest, **layout
         )
+
+    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
+        sizes = [X.shape[0] if hasattr(X, "shape") else len(X) for X in inputs]
+        inputs = [X for X, size in zip(inputs, sizes, strict=True) if size]
+        columns = [list(X.columns) if is_frame(X) else np.shape(X)[1:] for X in inputs]
+        if any(own != columns[0] for own in columns):
+            raise ValueError("With weak=, every X must have the same columns, in the same order.")
+        if inputs and is_frame(inputs[0]):
+            import pandas as pd
+
+            return pd.concat(map(pd.DataFrame, inputs), ignore_index=True), sizes
+        return (sparse.vstack if any(map(sparse.issparse, inputs)) else np.vstack)(inputs), sizes
 
     def _structure(self, n_states: int, data: Packed) -> CompiledIndependent:
         return CompiledIndependent(n_states)

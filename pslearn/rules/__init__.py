@@ -7,6 +7,7 @@ the end left out. Give a dict of them to ``SequenceTagger(rules=...)``.
 from pslearn._storage import publish
 from pslearn.rules._names import Names
 from pslearn.rules._pattern import Pattern
+from pslearn.rules._relabellers import rule_relabellers
 from pslearn.rules._rule_report import Report, RuleSummary, report
 from pslearn.rules._running import (
     Marks,
@@ -17,7 +18,8 @@ from pslearn.rules._running import (
     winners,
     without_copies,
 )
-from pslearn.rules._use import RuleUse, with_columns
+from pslearn.rules._use import RuleUse, classes_of, pins
+from pslearn.rules._voting import Voting
 
 __all__ = ["Names", "Pattern", "Report", "RuleSummary", "report", "vote"]
 publish(__name__, __all__)

@@ -1,12 +1,12 @@
 """Channels written outside the package, and the suite that checks them."""
 
-import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 from pslearn import MultiLabelClassifier, SequenceTagger, WeakLabelClassifier, annotation
-from pslearn.annotation import Channel, LabelRows, Lesson, MatrixChannel, Noisy, PartLabels
+from pslearn.annotation import Channel, LabelRows, MatrixChannel, Noisy, Relabeller, Targets
 from pslearn.testing import check_channel
 
 BUILT_IN = [
@@ -99,7 +99,7 @@ class OneLate(Channel):
     def read_examples(self, unique, codes, offsets):
         moved = np.roll(codes, -1)
         moved[offsets[1:] - 1] = 0
-        return PartLabels(moved, self.rows(unique))
+        return Targets(moved, self.rows(unique))
 
 
 def test_labels_read_from_whole_examples_serve_training_streams_and_scores():
@@ -117,27 +117,38 @@ class Judged(Channel):
     def rows(self, unique):
         return unique.at_face_value()
 
-    def learn_from_model(self, trainer):
-        rows = self.rows(trainer.unique)
-        probabilities = trainer.cross_fit(Lesson(self))
-        likely = (probabilities * rows.virtual[trainer.codes - 1]).sum(axis=1) > 0.5
-        learned = copy.copy(self)
-        learned.dropped_ = np.flatnonzero(~likely)
-        return Lesson(learned, PartLabels(trainer.codes * likely, rows), penalty=2.0)
+    def relabellers(self, unique, counts, true_counts):
+        return [Dropping(self, unique)]
 
 
-def test_cross_fitted_probabilities_line_up_with_the_parts():
+@dataclass(frozen=True, eq=False)
+class Dropping(Relabeller):
+    helper: object = None
+
+    def fit(self, batch, trainer):
+        return replace(self, helper=trainer.cross_fit(batch, self.reference(batch)))
+
+    def transform(self, batch):
+        given = self.reference(batch)
+        probabilities = self.helper.predict_proba(batch)[np.arange(len(batch.codes)), given.classes]
+        return given._replace(codes=given.codes * (probabilities > 0.5))
+
+
+def test_a_relabeller_runs_in_memory_and_on_a_corpus(tmp_path):
     y = np.arange(200) % 2
     X = np.eye(2)[y]
     y[[3, 50, 121]] ^= 1
-    model = WeakLabelClassifier(annotation=Judged()).fit(X, y)
-    assert model.annotation_.dropped_.tolist() == [3, 50, 121]
-    assert model.predict_proba(X).max(axis=1).min() > 0.99
+    rows, labels = list(X[:, None]), y[:, None].tolist()
+    corpus = SequenceTagger().encode(zip(rows, labels, strict=True), tmp_path / "corpus")
+
+    def sureness(annotation, *data):
+        tagger = SequenceTagger("likelihood", annotation=annotation, alpha=1e-4).fit(*data)
+        return np.max(tagger.predict_marginals(rows), axis=2).min()
+
+    assert min(sureness(Judged(), rows, labels), sureness(Judged(), corpus)) > 0.995
+    assert sureness(None, rows, labels) < 0.99
 
 
-def test_a_channel_that_needs_parts_is_refused_where_there_are_none(tmp_path):
-    corpus = SequenceTagger().encode([(["a", "b"], ["X", "Y"])] * 4, tmp_path / "corpus")
-    with pytest.raises(ValueError, match="in memory"):
-        SequenceTagger(annotation=Judged()).fit(corpus)
+def test_a_relabeller_is_refused_where_parts_have_no_labels_of_their_own():
     with pytest.raises(ValueError, match="multiple labels"):
         MultiLabelClassifier(annotation=Judged()).fit(np.eye(4), np.eye(4))

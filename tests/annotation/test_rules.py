@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from pslearn import SequenceTagger, WeakLabelClassifier, load
+from pslearn import WeakLabelClassifier, load
 from pslearn.annotation import Crowd, Rules
 from pslearn.testing import check_channel
 
@@ -94,13 +94,6 @@ def test_every_spelling_of_a_matrix_gives_the_same_labels(keywords):
 def test_rules_that_all_name_one_class_draw_a_warning():
     with pytest.warns(UserWarning, match="background="):
         Rules().merge([{"a": "spam"}, {}])
-
-
-def test_a_corpus_is_refused_with_the_reason(tmp_path):
-    tagger = SequenceTagger(annotation=Rules())
-    corpus = tagger.encode([(["a", "b"], votes(r="B-X ."))] * 3, tmp_path / "corpus")
-    with pytest.raises(ValueError, match="in memory"):
-        tagger.fit(corpus)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from pslearn._features import Encoder
 from pslearn._losses import Hinge, Likelihood
 from pslearn._predictors import CompiledPredictor
 from pslearn._training import Problem
-from pslearn.annotation import Codebook, Sources, Timestamps, _timestamps, build_tables
+from pslearn.annotation import Codebook, Sources, Timestamps, build_tables
 from pslearn.datasets import make_recordings
 from pslearn.metrics import accuracy
 from pslearn.structures import CompiledChain, CompiledSemiMarkov
@@ -41,7 +41,8 @@ def problem_of(structure, missed):
     features = [np.random.default_rng(0).normal(size=(len(s), 2)) for s in STAMPS]
     data, book = Packed(*Encoder(None, 1, None).fit_transform(features)), Codebook()
     codes = book.encode(STAMPS, data.lengths)
-    read = Timestamps(missed).read_examples(book.unique_labels(), codes, data.offsets)
+    aligning = Timestamps(missed).relabellers(book.unique_labels(), None, None)[0]
+    read = aligning.transform(Packed(data.rows, data.offsets, codes))
     data = Packed(data.rows, data.offsets, read.codes)
     return data, Problem.of(structure, data, build_tables(read.rows, 1 - np.eye(3)))
 
@@ -102,8 +103,7 @@ def test_stamps_teach_nearly_as_much_as_full_labels(options):
     assert accuracy(Y[6:], tagger.fit(X[:6], stamps).predict(X[6:])) > 0.9
 
 
-def test_long_segments_under_a_strong_penalty_keep_their_changes(monkeypatch):
-    monkeypatch.setattr(_timestamps, "_PENALTY", 5.0)
+def test_long_noisy_segments_keep_their_changes():
     signals, y = make_recordings(6, 2500, n_features=12, duration=200, noise=3, random_state=2)
     stamps = Timestamps().sample(y[:3], random_state=2)
     tagger = SequenceTagger("likelihood", annotation=Timestamps()).fit(signals[:3], stamps)
@@ -115,7 +115,9 @@ def test_segments_without_a_stamp_are_not_learned_as_their_neighbours():
     channel = Timestamps(missed=0.15)
     stamps = channel.sample(y[:6], random_state=3)
     tagger = SequenceTagger("likelihood", annotation=channel).fit(signals[:6], stamps)
-    assert accuracy(y[6:], tagger.predict(signals[6:])) > 0.94
+    as_if_complete = SequenceTagger("likelihood", annotation=Timestamps()).fit(signals[:6], stamps)
+    found, naive = (accuracy(y[6:], own.predict(signals[6:])) for own in (tagger, as_if_complete))
+    assert found > naive + 0.04
 
 
 def test_the_additive_loss_learns_from_the_frames_between_stamps():
@@ -127,11 +129,12 @@ def test_the_additive_loss_learns_from_the_frames_between_stamps():
 
 
 @pytest.mark.parametrize("missed", [0, 0.1])
-def test_score_takes_the_label_of_either_neighbouring_stamp(missed):
+def test_score_counts_the_stamps_alone(missed):
     signal, labels = [np.eye(3)[[0, 0, 2, 1, 1]]] * 5, [[0, 0, 2, 1, 1]] * 5
     tagger = SequenceTagger("likelihood", annotation=Timestamps(missed)).fit(signal, labels)
     assert tagger.score(signal, labels) == 1
-    assert tagger.score(signal[:1], [[0, None, None, None, 1]]) == pytest.approx(0.8)
+    assert tagger.score(signal[:1], [[0, None, None, None, 1]]) == 1
+    assert tagger.score(signal[:1], [[1, None, 2, None, 0]]) == pytest.approx(1 / 3)
 
 
 def test_a_stream_of_stamps_is_learned_too():
@@ -168,3 +171,14 @@ def test_the_fitted_tagger_survives_a_file_a_pickle_and_a_clone(tmp_path):
 def test_what_stamps_cannot_mean_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_feature_that_drifts_does_not_draw_the_changes_away_from_the_stamps(seed):
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(24) % 2, np.where(np.arange(24) % 2, 15, 120))
+    drifts = np.cumsum(rng.normal(size=(2, len(y), 6)), axis=1) / 10
+    train, test = (np.column_stack([y + 0.2 * rng.normal(size=len(y)), own]) for own in drifts)
+    stamps = Timestamps().sample([y.tolist()], random_state=seed)
+    tagger = SequenceTagger(annotation=Timestamps(), random_state=seed).fit([train], stamps)
+    assert accuracy([y.tolist()], tagger.predict([test])) > 0.95

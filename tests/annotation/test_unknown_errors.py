@@ -20,7 +20,6 @@ from pslearn.annotation import (
     Rules,
     Sources,
     Unmarked,
-    _unmarked,
 )
 from pslearn.annotation._span_crowd import SpanVotes
 from pslearn.metrics import span_f1
@@ -181,11 +180,3 @@ def test_a_matrix_of_labels_is_the_same_as_its_rows(rows):
 def test_votes_without_their_channel_are_refused(rows):
     with pytest.raises(ValueError, match="Crowd"):
         WeakLabelClassifier().fit(rows[0][:2], np.array([[0, 2, 2], [1, 1, 0]]))
-
-
-@pytest.mark.parametrize(
-    ("scores", "row"),
-    [([0.3] * 5, 2), ([0.1, 0.2, 0.6, 0.2, 0.1], 2), ([0.9, 0.7, 0.5], 0), ([0.1, 0.5, 0.9], 2)],
-)
-def test_auto_takes_a_clear_best_recall_or_the_middle_of_a_plateau(scores, row):
-    assert _unmarked._steadiest(np.array(scores)[:, None], 0.02) == (row, 0)

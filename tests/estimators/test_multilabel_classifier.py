@@ -143,7 +143,7 @@ def test_unmarked_recovers_the_chances_that_face_value_halves():
     marked = sparse.csr_array(y * (np.random.default_rng(5).random(y.shape) < 0.5))
     channel = Unmarked(0.5)
     model = MultiLabelClassifier(annotation=channel).fit(X, marked)
-    with pytest.warns(UserWarning, match="it will find little"):  # no chance reaches a half
+    with pytest.warns(UserWarning, match="than one constant answer"):  # no chance reaches a half
         naive = MultiLabelClassifier().fit(X, marked)
     assert np.abs(model.predict_proba(X) - chances).mean() < 0.03
     assert np.abs(naive.predict_proba(X) - chances).mean() > 0.15

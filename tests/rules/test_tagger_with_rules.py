@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from pslearn import SequenceTagger, load
 from pslearn._text.schemes import convert, to_spans
-from pslearn.annotation import Noisy
+from pslearn.annotation import Noisy, Not
 from pslearn.metrics import span_f1
 from pslearn.rules import Names, Pattern, vote
 from tests.named_text import NAMES, named_text
@@ -132,13 +132,58 @@ def test_what_cannot_go_with_rules_is_refused(tmp_path):
     tagger = SequenceTagger(rules={"r": Pattern("a", "X")})
     corpus = SequenceTagger().encode([(["a"], ["O"])], tmp_path / "corpus")
     for attempt, message in [
-        (lambda: tagger.partial_fit([["a"]]), "partial_fit"),
-        (lambda: tagger.encode([], tmp_path / "other"), "Corpus"),
-        (lambda: tagger.fit(corpus), "Corpus"),
+        (lambda: tagger.fit(corpus), "was encoded with the rules None"),
         (lambda: tagger.fit([["a"]], [["NOUN"]]), "tags such as"),
         (lambda: tagger.fit([["a"]], [["O", "O"]]), "sequence 0"),
-        (lambda: clone(tagger).set_params(warm_start=True).fit([["a"]]), "warm_start"),
         (lambda: clone(tagger).set_params(annotation=Noisy(0.1)).fit([["a"]]), "taken as true"),
     ]:
         with pytest.raises(ValueError, match=message):
             attempt()
+
+
+@pytest.mark.parametrize("y", [[None] * 300, FEW], ids=["alone", "taught"])
+def test_rules_train_from_a_corpus_as_in_memory(y, tmp_path):
+    tagger = SequenceTagger(rules=LISTS)
+    corpus = tagger.encode(zip(X, y, strict=True), tmp_path / "corpus")
+    assert f1(clone(tagger).fit(corpus)) == pytest.approx(f1(tagger.fit(X, y)), abs=0.01)
+
+
+def test_rules_train_from_a_stream_and_go_on_from_a_model(alone, taught):
+    stream = SequenceTagger(rules=LISTS)
+    for first in range(0, 300, 50):
+        stream.partial_fit(X[first : first + 50])
+    assert f1(stream) >= span_f1(Y_TEST, vote(LISTS, X_TEST))
+    for fitted in alone, taught:
+        again = pickle.loads(pickle.dumps(fitted)).set_params(warm_start=True).fit(X, FEW)
+        assert f1(again.partial_fit(X[:60], Y[:60])) > f1(taught) - 0.02
+
+
+@pytest.mark.parametrize("checked", ["hits", "entities"])
+def test_true_labels_on_some_kinds_of_token_alone_do_no_harm(checked):
+    chosen = vote(LISTS, X) if checked == "hits" else Y
+    y = [
+        [tag if mark != "O" else None for tag, mark in zip(tags, marks, strict=True)]
+        for tags, marks in zip(Y[:100], chosen, strict=False)
+    ]
+    plain = SequenceTagger(rules=LISTS).fit(X)
+    assert f1(SequenceTagger(rules=LISTS).fit(X, y + [None] * 200)) > f1(plain) - 0.02
+
+
+@pytest.mark.parametrize("label", ["O", Not({"B-LOC", "I-LOC"}), {"O", "B-PER"}], ids=repr)
+def test_any_label_that_rules_a_tag_out_overrules_a_rule(label):
+    y = [
+        [label if word == "often" else tag for word, tag in zip(words, tags, strict=True)]
+        for words, tags in zip(X, Y, strict=True)
+    ]
+    tagger = SequenceTagger(rules=LISTS | {"odd": mistaken}).fit(X, y)
+    assert tagger.predict([["they", "often", "met", "Zed", "."]])[0][1] != "B-LOC"
+
+
+def test_a_list_of_the_training_names_is_not_leaned_on_alone():
+    seen = {kind: set() for kind in NAMES}
+    for words, tags in zip(X[:80], Y[:80], strict=True):
+        for start, end, kind in to_spans(tags):
+            seen[kind].add(" ".join(words[start:end]))
+    rules = {kind: Names(sorted(names), kind) for kind, names in seen.items()}
+    plain = SequenceTagger().fit(X[:80], Y[:80])
+    assert f1(SequenceTagger(rules=rules).fit(X[:80], Y[:80])) > f1(plain) - 0.02

@@ -9,10 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 from toy_text import corpus, noisy_chain
 
 from pslearn import GridSegmenter, SequenceTagger, WeakLabelClassifier
-from pslearn._training import candidates, problem, selection, stages
-from pslearn._training.comparison import lead
-from pslearn.annotation import Noisy, Unmarked
-from pslearn.datasets import generate_text, hide_labels
+from pslearn._training import stages
+from pslearn.annotation import Noisy
+from pslearn.datasets import generate_text
 from pslearn.solvers import _automatic
 
 
@@ -59,23 +58,6 @@ def test_one_long_sequence_is_learned_in_pieces_as_well_as_its_sentences():
     assert scores[1] > scores[0] - 0.01
 
 
-def test_the_trials_are_shown_and_the_fit_takes_the_chosen_one():
-    tagger = SequenceTagger().fit(*noisy_chain(40))
-    (chosen,) = [trial for trial in tagger.trials_ if trial["chosen"]]
-    assert len(tagger.trials_) >= len(candidates._FEW_FEATURES)
-    assert (chosen["stage"], chosen["alpha"]) == (tagger.stage_, pytest.approx(tagger.alpha_))
-    assert SequenceTagger("likelihood", alpha=0.1).fit(*noisy_chain(40)).trials_ == []
-
-
-def test_a_lead_counts_for_its_steadiness_and_not_for_its_size():
-    others = np.full(100, 2.0)
-    lucky = np.r_[0.0, others[1:]]
-    assert lead(lucky, others) < selection._FINAL_LEAD
-    assert lead(others - 0.2, others) > selection._CLEAR_LEAD
-    assert 0 < lead(others - 1e-4, others) < 0.1
-    assert lead(others, others) == 0
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_the_penalty_rises_where_many_faint_features_are_noise(seed):
     rng = np.random.default_rng(seed)
@@ -88,59 +70,6 @@ def test_the_penalty_rises_where_many_faint_features_are_noise(seed):
     assert default > weak + 0.01
 
 
-@pytest.mark.parametrize(("wrong", "is_short"), [(0, True), (0.2, False)])
-def test_trials_are_skipped_only_where_a_sample_is_nearly_solved(wrong, is_short, monkeypatch):
-    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
-    monkeypatch.setattr(selection, "_SAMPLE_WORK", 1e6)
-    monkeypatch.setattr(selection, "_SAMPLE_LABELS", 1)
-    (X, y), rng = corpus(600), np.random.default_rng(0)
-    given = [["B-LOC" if rng.random() < wrong else tag for tag in tags] for tags in y]
-    tagger = SequenceTagger().fit(X, given)
-    assert (len(tagger.trials_) == 2) == is_short
-    assert tagger.score(X, y) > 0.97
-
-
-@pytest.mark.parametrize(("keep", "n_smoothed"), [(1.0, 1), (0.3, 3)])
-def test_the_stages_are_shortened_only_where_most_parts_have_a_label(keep, n_smoothed, monkeypatch):
-    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
-    monkeypatch.setattr(selection, "_SAMPLE_WORK", 1e6)
-    monkeypatch.setattr(selection, "_SAMPLE_LABELS", 1)
-    X, y = corpus(2000)
-    tagger = SequenceTagger().fit(X, hide_labels(y, keep, random_state=0))
-    assert len(tagger.trials_) == 2
-    assert [record["stage"] for record in tagger.history_].count("smoothed ramp") == n_smoothed
-
-
-@pytest.mark.parametrize("channel", [Unmarked(0.5), Noisy(0.3)], ids=repr)
-def test_under_a_correcting_channel_any_lead_raises_the_likelihoods_penalty(channel, monkeypatch):
-    monkeypatch.setattr(selection, "_CLEAR_LEAD", np.inf)
-    monkeypatch.setattr(selection, "_FINAL_LEAD", np.inf)
-    X, y = text(6000)
-    weak = channel.sample(y, random_state=0)
-    corrected = SequenceTagger("likelihood", annotation=channel).fit(X, weak)
-    assert corrected.alpha_ > 2 * corrected.trials_[0]["alpha"]
-    plain = SequenceTagger("likelihood").fit(X, y)
-    assert plain.alpha_ == pytest.approx(plain.trials_[0]["alpha"])
-
-
-@pytest.mark.parametrize("reject_cost", [0.2, 0.3])
-@pytest.mark.parametrize("most_whitened", [0, 1024])
-def test_with_a_reject_neighbours_count_even_if_no_trial_is_clear(
-    reject_cost, most_whitened, monkeypatch
-):
-    monkeypatch.setattr(problem, "MOST_WHITENED", most_whitened)
-    monkeypatch.setattr(selection._Trials, "beats", lambda *_: False)
-    rng = np.random.default_rng(0)
-    y = (rng.integers(3, size=(400, 1)) + np.cumsum(rng.random((400, 12)) < 0.05, axis=1)) % 3
-    X = np.eye(3)[y] + 0.6 * rng.normal(size=(*y.shape, 3))
-
-    def cost(loss):
-        tagger = SequenceTagger(loss, reject_cost=reject_cost, reject_label=9)
-        return 1 - tagger.fit(X[:200], y[:200]).score(X[200:], y[200:])
-
-    assert cost("ramp") < 0.5 * cost("additive")
-
-
 def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
     anneal = stages.Stages.anneal
 
@@ -149,17 +78,10 @@ def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
         ruined = replace(stage.result, weights=stage.weights * 0)
         return stage if self.is_trial else replace(stage, result=ruined)
 
-    monkeypatch.setattr(problem, "MOST_WHITENED", 0)
     monkeypatch.setattr(stages.Stages, "anneal", collapsing)
-    tagger = SequenceTagger().fit(*corpus())
+    tagger = SequenceTagger(hash_size=4096).fit(*corpus())
     assert "ramp" in {record["stage"] for record in tagger.history_}
     assert (tagger.stage_, tagger.score(*corpus(seed=1))) == ("likelihood start", 1)
-
-
-def test_a_model_that_a_constant_matches_draws_a_warning():
-    X, y = np.ones((60, 2)), np.arange(60) % 3 == 0
-    with pytest.warns(UserWarning, match="constant"):
-        WeakLabelClassifier().fit(X, y)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -207,3 +129,65 @@ def test_a_model_that_only_learns_its_examples_by_heart_says_so(seed):
     X = [[[f"word {i} {t}"] for t in range(10)] for i in range(150)]
     with pytest.warns(UserWarning, match="one constant answer"):
         SequenceTagger().fit(X, (rng.random((150, 10)) < 0.2).astype(int).tolist())
+
+
+def test_a_model_that_a_constant_matches_draws_a_warning():
+    X, y = np.ones((600, 2)), np.arange(600) % 3 == 0
+    with pytest.warns(UserWarning, match="constant"):
+        WeakLabelClassifier().fit(X, y)
+
+
+def test_the_trials_say_what_was_chosen_and_what_was_left_out():
+    tagger = SequenceTagger().fit(*noisy_chain(40))
+    chosen = [trial for trial in tagger.trials_ if trial["chosen"]]
+    assert [trial["choice"] for trial in chosen] == ["penalty", "method"]
+    assert chosen[-1]["stage"] == tagger.stage_
+    assert chosen[-1]["candidate"] in tagger.selection_.partition("Left out")[0]
+    assert "each part on its own" in tagger.selection_.partition("Left out")[2]
+    plain = SequenceTagger("likelihood", alpha=0.1).fit(*noisy_chain(40))
+    assert (plain.trials_, plain.selection_) == ([], "No alternatives were compared.")
+
+
+@pytest.mark.parametrize("reject_cost", [0.1, 0.3])
+def test_a_reject_costs_no_more_than_under_the_likelihood(reject_cost):
+    rng = np.random.default_rng(0)
+    y = (rng.integers(3, size=(400, 1)) + np.cumsum(rng.random((400, 12)) < 0.05, axis=1)) % 3
+    X = np.eye(3)[y] + 0.6 * rng.normal(size=(*y.shape, 3))
+
+    def cost(loss):
+        tagger = SequenceTagger(loss, reject_cost=reject_cost, reject_label=9)
+        return 1 - tagger.fit(X[:200], y[:200]).score(X[200:], y[200:])
+
+    assert cost("ramp") < cost("likelihood") + 0.002 < 0.5 * cost("additive")
+
+
+@pytest.mark.parametrize("some", [False, True])
+def test_copies_of_the_examples_do_not_leak_into_the_trials(some):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2150, 60))
+    y = X[:, :3].argmax(axis=1)
+    noisy = np.array(Noisy(0.25).sample(y[:150], random_state=0))
+    again = np.r_[:150, rng.integers(150, size=200) if some else np.r_[:150, :150]]
+    once, repeated = (WeakLabelClassifier().fit(X[at], noisy[at]) for at in (np.r_[:150], again))
+    assert repeated.alpha_ > once.alpha_ / 6
+    assert repeated.score(X[150:], y[150:]) > once.score(X[150:], y[150:]) - 0.05
+
+
+def test_rows_that_repeat_by_nature_are_not_held_out_together():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(40, size=300)
+    y = (levels % 2) ^ (rng.random(300) < 0.1)
+    model = WeakLabelClassifier().fit(np.eye(40)[levels], y)
+    assert model.predict_proba(np.eye(40))[np.r_[:40], np.r_[:40] % 2].mean() > 0.75
+
+
+def test_a_hidden_layer_is_chosen_only_where_it_wins():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 2))
+    for y, name in [
+        (X[:, 0] * X[:, 1] > 0, "a hidden layer"),
+        (X[:, 0] + rng.normal(size=1500) > 0, "linear"),
+    ]:
+        model = WeakLabelClassifier(hidden="auto").fit(X, y)
+        assert name in model.selection_.partition("Left out")[0]
+        assert hasattr(model, "coef_") == (name == "linear")

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._training.comparison import lead
 from pslearn._training.problem import Problem
 
 _FACTORS = (0.0, 0.125, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0)  # on the offsets; margins can be wide
-_FEWEST_COMPARED = 4  # examples; fewer cannot show a lead, however many parts they have
+_FEWEST_COMPARED = 4  # examples; fewer cannot show a clear gain, however many parts they have
 
 
 def _offsets(task_cost: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -29,7 +28,7 @@ def is_class_weighted(task_cost: NDArray[np.float64]) -> bool:
     return np.array_equal(square, square.max(axis=1, keepdims=True) * (1 - np.eye(len(square))))
 
 
-def follow_prices(problem: Problem, w: NDArray, usual: float) -> NDArray[np.float64]:
+def adjustment(problem: Problem, w: NDArray, usual: float) -> NDArray[np.float64]:
     """The ``usual`` multiple of the offsets, or one that has clearly less partial loss.
 
     In a hinge a dear class only asks for a wider margin, which hardly moves the boundary. Along a
@@ -45,5 +44,6 @@ def follow_prices(problem: Problem, w: NDArray, usual: float) -> NDArray[np.floa
         problem.predictor.shift_scores(shifted, factor * offsets)
         errors[factor] = problem.errors(shifted)
     best = min(errors, key=lambda factor: errors[factor].sum())
-    is_clear = problem.n_examples < _FEWEST_COMPARED or lead(errors[best], errors[usual]) > 1
+    gains = errors[usual] - errors[best]
+    is_clear = problem.n_examples < _FEWEST_COMPARED or gains.sum() > np.linalg.norm(gains)
     return (best if is_clear else usual) * offsets

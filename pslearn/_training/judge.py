@@ -1,0 +1,206 @@
+"""The one judge and the one rule: held-out scores on what the user said, and who wins by them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pslearn._data import Packed, offsets_of
+from pslearn._losses import cost_unit, is_hamming, widened
+from pslearn._predictors import Predictor
+from pslearn._training.calibration import fit_temperature
+from pslearn._training.problem import Problem
+from pslearn.annotation import joins
+
+# Errors are few and come in steps, so this share of the log loss steadies them.
+_LOG_LOSS_SHARE = 1 / 6
+# A gain is noise, however steady, below this share of the loss plus this share of an error's cost.
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_COST = 0.005, 0.001
+_RUN = 64  # labels of a long example that count as one observation
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Sums over each held-out observation. The loss is ``errors.sum() / sizes.sum()``."""
+
+    errors: NDArray[np.float64]
+    sizes: NDArray[np.float64]
+    log_losses: NDArray[np.float64]
+    temperature: float
+    mean_cost: float  # of a label
+    mean_log_loss: float
+    unit: float  # the cost of an error
+
+    @property
+    def loss(self) -> float:
+        return float(self.errors.sum() / max(self.sizes.sum(), 1e-12))
+
+    @property
+    def steady_loss(self) -> float:
+        return float((self.errors + self.log_losses).sum() / max(self.sizes.sum(), 1e-12))
+
+    def z_score(self, other: "Score") -> float:
+        """By how many standard errors this loss lies above the other."""
+        gap = self.steady_loss - other.steady_loss
+        spread = np.linalg.norm(self._influences() - other._influences() + gap / len(self.sizes))
+        negligible = _NEGLIGIBLE_SHARE * abs(other.steady_loss) + _NEGLIGIBLE_COST * self.unit
+        return gap / math.hypot(spread, negligible)
+
+    def _influences(self) -> NDArray[np.float64]:
+        residuals = self.errors + self.log_losses - self.steady_loss * self.sizes
+        return residuals / max(self.sizes.sum(), 1e-12)
+
+
+def first_not_worse(scores: Sequence[Score]) -> int:
+    """The one-standard-error rule: the first that is not clearly worse than the best.
+
+    One that scores worse than an earlier one is passed over, however uncertain its score.
+    """
+    losses = np.array([score.steady_loss for score in scores])
+    best, gains = scores[losses.argmin()], losses <= np.minimum.accumulate(losses)
+    return next(k for k, score in enumerate(scores) if gains[k] and score.z_score(best) <= 1)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One fold's labels, with the features and any pins that a prediction would have."""
+
+    problem: Problem
+    groups: NDArray[np.intp]  # for each part; copies share theirs
+    background: int | None = None  # a class that is the absence of an entity
+    tags: list[str] | None = None  # the classes, if they are span tags and "O"
+    pins: Packed | None = None  # the same examples, whose tables have the evidence
+
+    def under(self, predictor: Predictor) -> "HeldOut":
+        return replace(self, problem=replace(self.problem, predictor=predictor))
+
+    def errors(self, w: NDArray, temperature: float, by_marginals: bool) -> NDArray[np.float64]:
+        """Three rows: each observation's errors, size and cost."""
+        problem, tables = self.problem, self.problem.tables
+        data, examples = next(problem.batches())
+        if not problem.structure.has_part_codes:
+            return self._errors_by_table(w)
+        if by_marginals:
+            decided = (self._marginals(w, temperature) @ tables.task_cost).argmin(axis=1)
+        else:
+            pinned, table = self._pinned(temperature)
+            decided = problem.predictor.decode(pinned, w, examples, table=table)
+        codes = data.codes_of(examples)
+        errors = costs = tables.cost[codes, decided] + tables.cost_offset[codes]
+        sizes = (codes > 0) * 1.0
+        if self.background is not None and is_hamming(tables.task_cost):
+            # One less the F1, since a model that finds nothing makes few errors too.
+            sizes, hits = self._entities(codes, decided, offsets_of(data.lengths[examples]))
+            errors = (sizes - 2 * hits) * cost_unit(tables)
+        return np.array([self._totals(values) for values in (errors, sizes, costs)])
+
+    def _errors_by_table(self, w: NDArray) -> NDArray[np.float64]:
+        """The same where only the predictor can read the labels, as in a table of many."""
+        problem, tables = self.problem, self.problem.tables
+        costs = problem.errors(w, lambda _: tables.cost + tables.cost_offset[:, None])
+        if self.background is None or not is_hamming(tables.task_cost):
+            return np.array([costs, np.full(len(costs), problem.n_labelled / len(costs)), costs])
+        is_entity, known = (
+            np.arange(len(tables.task_cost)) != self.background,
+            tables.virtual.any(axis=1),
+        )
+        both = known[:, None] * (is_entity + 1 - tables.virtual[:, [self.background]])
+        sizes, hits = (
+            problem.errors(w, lambda _: both),
+            problem.errors(w, lambda _: tables.virtual * is_entity),
+        )
+        return np.array([sizes - 2 * hits, sizes, costs])
+
+    def _entities(
+        self, codes: NDArray, decided: NDArray, offsets: NDArray
+    ) -> tuple[NDArray, NDArray]:
+        """By part: the true and the predicted entities, and the hits. They are spans where every
+        label is at hand, and otherwise tokens, counted as the channel corrects them."""
+        virtual, outside = self.problem.tables.virtual, self.background
+        claimed = (codes > 0) & (decided != outside)
+        if self.tags is None or not codes.all() or self.problem.summary.corrects:
+            return claimed + ((codes > 0) - virtual[codes, outside]), claimed * virtual[
+                codes, decided
+            ]
+        true, joined = virtual.argmax(axis=1)[codes], joins(self.tags)
+        opens = [
+            np.append(True, ~joined[own[:-1], own[1:]] | (own[1:] == outside))
+            for own in (true, decided)
+        ]
+        for own in opens:
+            own[offsets[:-1]] = True
+        span = np.cumsum(opens[0]) - 1
+        differs = (
+            (true != decided)
+            | (opens[0] != opens[1])
+            | np.append(opens[0][1:] != opens[1][1:], False)
+        )
+        entities = opens[0] & (true != outside)
+        return entities + 1.0 * (opens[1] & claimed), entities & (np.bincount(span, differs) == 0)[
+            span
+        ]
+
+    def log_losses(self, w: NDArray, temperature: float) -> NDArray[np.float64]:
+        problem = self.problem
+        if not problem.structure.has_part_codes:
+            return problem.log_losses(w, temperature)
+        data, examples = next(problem.batches())
+        codes = data.codes_of(examples)
+        known, losses = np.flatnonzero(codes), np.zeros(len(codes))
+        likelihood = np.exp(problem.tables.evidence).astype(np.float32)[codes[known]]
+        seen = np.einsum("vk,vk->v", self._marginals(w, temperature)[known], likelihood)
+        losses[known] = -np.log(seen + 1e-6)  # one impossible label must not decide
+        return self._totals(losses)
+
+    def _pinned(self, temperature: float) -> tuple[Packed, NDArray | None]:
+        if self.pins is None:
+            return next(self.problem.batches()).data, None
+        evidence = self.pins.tables.evidence * temperature
+        return self.pins, widened(evidence, self.problem.structure.n_states)
+
+    def _marginals(self, w: NDArray, temperature: float) -> NDArray:
+        (data, table), problem = self._pinned(temperature), self.problem
+        examples, n_classes = next(problem.batches()).examples, len(problem.tables.task_cost)
+        return problem.predictor.class_probabilities(
+            data, w, n_classes, temperature, examples, table
+        )
+
+    def _totals(self, by_part: NDArray) -> NDArray[np.float64]:
+        observations, weights = self._observations
+        return np.bincount(observations, by_part * weights)
+
+    @cached_property
+    def _observations(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        data, examples = next(self.problem.batches())
+        lengths, seen = data.lengths[examples], np.cumsum(data.codes_of(examples) > 0)
+        runs = (seen - np.repeat(seen[np.cumsum(lengths) - lengths], lengths)) // _RUN
+        keys = self.groups[data.parts(examples)] * (runs.max() + 1) + runs
+        return np.unique(keys, return_inverse=True)[1], np.repeat(
+            data.weights_of(examples), lengths
+        )
+
+
+def score(fits: list[tuple[HeldOut, NDArray]], by_marginals: bool, near: float = 1.0) -> Score:
+    """Of weights on their folds. ``near`` is a guess at their temperature."""
+    temperature, log_losses = fit_temperature(
+        lambda t: np.concatenate([held.log_losses(w, t) for held, w in fits]), near
+    )
+    errors, sizes, costs = np.hstack(
+        [held.errors(w, temperature, by_marginals) for held, w in fits]
+    )
+    tables, n = fits[0][0].problem.tables, sum(held.problem.n_labelled for held, _ in fits)
+    # Where a decision such as reject has a cost, the classes' probabilities say little about it.
+    n_classes, n_decisions = tables.task_cost.shape
+    share = _LOG_LOSS_SHARE * cost_unit(tables) * (n_classes == n_decisions)
+    return Score(
+        errors,
+        sizes,
+        share * log_losses,
+        temperature,
+        costs.sum() / n,
+        log_losses.sum() / n,
+        cost_unit(tables),
+    )

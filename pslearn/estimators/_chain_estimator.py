@@ -1,0 +1,271 @@
+"""How the tagger turns its input and its parameters into a problem, and the options for it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from pslearn._common import check_choice, param, thread_count, wording
+from pslearn._data import Packed
+from pslearn._features import Encoder, for_one_pass, read_templates
+from pslearn._model import Extras, Model, with_rule_features
+from pslearn._predictors import Predictor
+from pslearn._text import schemes
+from pslearn._training import OnShards, Options, Problem, Settings, Trained
+from pslearn.annotation import Codebook, Relabeller, Rules
+from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._corpus import Corpus, write_corpus
+from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.rules import RuleUse, Voting, rule_relabellers
+from pslearn.structures import CompiledChain, CompiledSemiMarkov
+
+_SCHEMES = ("auto", *schemes.SCHEMES, None)
+# With fewer labels their transitions stay in the cache, and the exact search is nearly as quick.
+_MANY_LABELS = 256
+_BEAM = 16
+
+
+class ChainEstimator(FeatureEstimator):
+    """The training side of `SequenceTagger`."""
+
+    _unit = "sequence"
+    templates: str | os.PathLike[str] | Iterable[str] | None
+    min_count: int
+    hash_size: int | None
+    scheme: str | None
+    encoder: Any
+    durations: bool
+    rules: Any
+    beam: int | str | None
+
+    def _new_encoder(self) -> Encoder:
+        return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
+
+    def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
+        encode = encoder.fit_transform if grow else encoder.transform
+        rows, offsets = encode(
+            X, layout.get("lengths"), thread_count(self.n_jobs), function=self.encoder
+        )
+        if layout.get("reserved") and len(rows):
+            encoder.columns_named(layout["reserved"], grow=True)
+        return Packed(replace(rows, n_sparse=encoder.n_sparse), offsets)
+
+    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
+        if layout.get("lengths") is not None:
+            raise ValueError("With weak=, give each X as a list of sequences, and no lengths.")
+        inputs = [list(X) for X in inputs]
+        return [sequence for X in inputs for sequence in X], list(map(len, inputs))
+
+    def _structure(self, n_states: int, data: Packed) -> CompiledChain:
+        if not isinstance(self.durations, bool | np.bool_):
+            raise ValueError(f"durations must be True or False, got {self.durations!r}")
+        if self.durations and self._settings().target.per_part:
+            raise ValueError(
+                param("loss", self.loss) + " scores each item alone, so it cannot learn durations. "
+                "Use another loss, or " + wording("durations=False.", "drop --durations.")
+            )
+        beam = self.beam
+        if beam is None or (isinstance(beam, str) and beam == "auto"):
+            return CompiledChain(n_states)
+        if isinstance(beam, bool) or not isinstance(beam, Integral) or int(beam) < 1:
+            raise ValueError(f"beam must be a positive integer, 'auto' or None, got {beam!r}")
+        if self.durations:
+            raise ValueError("durations=True searches exactly. Set beam to 'auto' or None.")
+        return CompiledChain(n_states, beam=int(beam) if int(beam) < n_states else None)
+
+    def _predictors(
+        self,
+        prepared: Prepared,
+        settings: Settings,
+        old: Model | None,
+        rng: np.random.Generator,
+        is_stream: bool = False,
+    ) -> dict[str, Predictor]:
+        exact = super()._predictors(prepared, settings, old, rng, is_stream)
+        n_states = prepared.problem.structure.n_states
+        if is_stream and self.durations:  # `fit` adds them in a stage of their own
+            return {
+                name: replace(own, structure=CompiledSemiMarkov(n_states))
+                for name, own in exact.items()
+            }
+        if self.beam != "auto" or self.durations or n_states <= _MANY_LABELS:
+            return exact
+        chain = CompiledChain(n_states, beam=_BEAM)
+        beams = {f"{name} and a beam": own.with_structure(chain) for name, own in exact.items()}
+        if is_stream:  # which has no trials, so only an earlier fit can vouch for a beam
+            return beams if old is not None and getattr(old.structure, "beam", None) else exact
+        return beams | {f"{name} and the exact search": own for name, own in exact.items()}
+
+    def _codebook(self, old: Model | None, classes: Any, annotation: Any = None) -> Codebook:
+        if self.rules is None:
+            return super()._codebook(old, classes, annotation)
+        if annotation is not None or self.annotation not in (None, Rules()):
+            raise ValueError(
+                "With rules=, the labels in y are taken as true and the rules are the weak ones, "
+                "so there can be no annotation= or weak=."
+            )
+        return super()._codebook(old, classes, Rules())
+
+    def _voting(self, old: Model | None) -> Voting:
+        columns = (self._new_encoder() if old is None else old.encoder).columns
+        column = None if columns is None else columns.index("word") if "word" in columns else 0
+        scheme = self.scheme if self.scheme != "auto" else old and old.extras.scheme
+        return Voting(self.rules, column, self.missing_label, scheme)
+
+    def _encode(
+        self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]
+    ) -> Corpus:
+        old = getattr(self, "_model", None) if self.warm_start else None
+        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        voting = None if self.rules is None else self._voting(old)
+        function, n_threads = for_one_pass(self.encoder), thread_count(self.n_jobs)
+        codebook = self._codebook(None, None)
+        return write_corpus(examples, folder, encoder, codebook, n_threads, function, voting)
+
+    def _prepare(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        check_choice("scheme", self.scheme, _SCHEMES)
+        if (
+            old is not None
+            and (use := old.extras.rules)
+            and (use.as_features or use.names != list(self.rules or ()))
+        ):
+            raise ValueError(
+                "This tagger was fitted with other rules, or by a version that used them in "
+                "another way, so training cannot go on from it. Fit it anew."
+            )
+        if isinstance(X, Corpus):
+            if y is not None or any(value is not None for value in layout.values()):
+                raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
+            return self._prepare_corpus(settings, old, X, sample_weight, classes)
+        if self.rules is None:
+            return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        voting, lengths = self._voting(old), layout.pop("lengths", None)
+        X, y = voting.label(X, _listed(y), lengths)
+        if old is None:
+            voting.check()
+        classes = sorted({*voting.classes, *(() if classes is None else classes)})
+        reserved = voting.feature_names
+        prepared = super()._prepare(
+            settings, old, X, y, sample_weight, classes, reserved=reserved, **layout
+        )
+        return replace(prepared, extras=replace(prepared.extras, scheme=voting.scheme))
+
+    def _prepare_corpus(
+        self,
+        settings: Settings,
+        old: Model | None,
+        corpus: Corpus,
+        sample_weight: Any,
+        classes: Any,
+    ) -> Prepared:
+        encoder = corpus._encoder_for(
+            self._new_encoder(), None if old is None else old.encoder
+        ).copy()
+        encoder.vectors = encoder.vectors_with(self.encoder)
+        codebook, scheme = self._codebook(old, classes), corpus._scheme_for(self.rules)
+        if scheme is not None:
+            codebook.add_classes(corpus.classes)
+        codes, counts = corpus._recode(codebook)
+        tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
+        shards = corpus._shards(codes, checked_weights(sample_weight, len(corpus), self._unit))
+        problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
+        extras = self._extras(problem, codebook, old)
+        return Prepared(
+            encoder, codebook, problem, counts, replace(extras, scheme=scheme or extras.scheme)
+        )
+
+    def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
+        """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
+        classes, tables = codebook.classes.tolist(), problem.tables
+        sure = (tables.evidence == 0).sum(axis=1) == 1
+        known = np.where(sure, tables.evidence.argmax(axis=1), -1)
+        counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
+        n_labels = np.zeros(len(known), np.int64)
+        for data, _ in problem.batches():
+            n_labels += np.bincount(data.codes, minlength=len(known))
+            counts += np.vstack(
+                schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
+            )
+        if old is None:
+            codebook.check_neighbours(n_labels, counts)
+        else:
+            place = {value: k for k, value in enumerate(classes)}
+            at = [place[value] for value in old.codebook.classes.tolist()]
+            counts[np.ix_([*at, -2, -1], at)] += old.extras.neighbours
+        scheme = self.scheme
+        if scheme == "auto":
+            noisy = codebook.annotation is not None
+            scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
+        elif scheme is not None:
+            schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
+        return Extras(scheme, counts)
+
+    def _options(
+        self, prepared: Prepared, predictors: dict[str, Predictor], validation: Problem | None
+    ) -> Options:
+        options = replace(
+            super()._options(prepared, predictors, validation), durations=bool(self.durations)
+        )
+        if self.rules is None:
+            return options
+        codebook, use = prepared.codebook, self._rule_use(prepared)
+        unique, scheme = codebook.unique_labels(), prepared.extras.scheme
+        ways = rule_relabellers(
+            codebook.fitted_annotation, unique, prepared.counts[1:], use, scheme
+        )
+        # A scikit-learn estimator has been fitted before the rules' tags could join its features.
+        ways = [
+            way
+            for way in ways
+            if self._classifier is None or not (way.use and way.use.as_indicators)
+        ]
+        columns = prepared.encoder.columns_named(use.feature_names(unique.classes))
+        return replace(options, relabellers=ways, columns=columns)
+
+    def _rule_use(self, prepared: Prepared) -> RuleUse:
+        column = self._voting(None).column
+        return RuleUse.of(list(self.rules), prepared.codebook.unique_labels(), column)
+
+    def _stream_relabeller(self, options: Options, old: Model | None) -> Relabeller | None:
+        if self.rules is None or old is None:
+            return options.relabellers[0]
+
+        def way(use: RuleUse | None) -> bool | None:
+            return use and use.as_indicators
+
+        kept = (own for own in options.relabellers if way(own.use) == way(old.extras.rules))
+        return next(kept, options.relabellers[0])
+
+    def _validation(self, prepared: Prepared, validation: Any) -> Problem:
+        held = super()._validation(prepared, validation)
+        if self.rules is None:
+            return held
+        # Their weights stay zero unless the rules become features.
+        use, tags = self._rule_use(prepared), prepared.codebook.classes.tolist()
+        marks = use.run(self.rules, validation[0], None)[1]
+        columns = prepared.encoder.columns_named(use.feature_names(tags))
+        return held.relabelled(
+            lambda data: with_rule_features(data, marks, columns, tags, prepared.extras.scheme)
+        )
+
+    def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
+        model = super()._model_of(prepared, settings, trained)
+        if self.rules is None:
+            return model
+        return replace(model, extras=replace(model.extras, rules=trained.relabeller.use))
+
+
+def _listed(values: Any) -> Any:
+    return list(values) if isinstance(values, Iterator) else values
