@@ -109,7 +109,8 @@ def find_spans(
 
     if sum(map(len, texts)) <= _BATCH:
         return spans_of(_Batch(0, texts))
-    batches, found = list(_batches(texts)), []
+    batches = list(_batches(texts))
+    found: list[list[TextSpan]] = []
     with thread_map(min(n_threads, len(batches))) as each:
         for batch, spans in zip(batches, each(spans_of, batches), strict=True):
             if batch.shift:

@@ -64,8 +64,8 @@ class WordTagger:
     def predict_marginals(self, X: Any, n_threads: int) -> list[NDArray[np.float64]] | None:
         def marginals_of(share: Any) -> list[NDArray[np.float64]] | None:
             tokens = self._decoder.tokens_of(share)
-            found = tokens and self.decide(tokens, np.ones(self.n_classes, np.uint8))
-            if found is None:
+            everything = np.ones(self.n_classes, np.uint8)
+            if tokens is None or (found := self.decide(tokens, everything)) is None:
                 return None
             stacked = found[1][:, : self.n_classes].astype(np.float64)
             stacked /= stacked.sum(axis=1, keepdims=True)

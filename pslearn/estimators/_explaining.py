@@ -171,7 +171,7 @@ def _strongest_features(
     names = np.array(model.encoder.names(distinct), object)[which].tolist()
     pairs = list(zip(names, strongest.tolist(), strict=True))
     sums = np.bincount(np.repeat(np.arange(len(sizes)), sizes), strongest, len(sizes))
-    return [pairs[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])], sums
+    return [pairs[a:b] for a, b in pairwise([0, *sizes.cumsum().tolist()])], sums.astype(np.float64)
 
 
 def _as_matrix(rows: Rows, items: slice) -> sparse.csr_array:

@@ -59,6 +59,8 @@ class Names(BuiltInRule):
         if len(words) < 2 or len(words[0]) > 1 or len(words[1]) > 1 or max(map(len, words)) > 1:
             return False
         text = "".join(words)
+        if text.isascii() and text == text.upper():  # initials, or the row of a table
+            return False
         return self._normalizes and len(self._pieces(text)) < len(self._characters(text))
 
     def _pieces(self, text: str) -> list[str]:
@@ -108,7 +110,8 @@ def _as_text(name: str | tuple[str, ...]) -> str:
 
 
 def _listed(names: Any) -> tuple[str | tuple[str, ...], ...]:
-    if len(shape := getattr(names, "shape", ())) == 2:  # iterating a frame gives its headings
+    shape: tuple[int, ...] = getattr(names, "shape", ())
+    if len(shape) == 2:  # iterating a frame gives its headings
         if shape[1] != 1:
             raise ValueError(
                 f"names is a table of {shape[1]} columns. Give the column that holds the names."

@@ -127,7 +127,12 @@ def disjoint(spans: list[Span]) -> list[Span]:
     """One rule's spans in order, less those that lose to another that they overlap."""
     if len(spans) < 2 or _are_apart(spans):
         return spans
-    return sorted(settle(dict.fromkeys(spans, 1.0)))
+    return _settled(dict.fromkeys(spans, 1.0))
+
+
+def _settled(votes: Mapping[Span, float]) -> list[Span]:
+    won = settle(dict(votes.items()))
+    return sorted(span for span in votes if span in won)
 
 
 def _are_apart(spans: list[Span]) -> bool:
@@ -155,7 +160,7 @@ def winners(marks: Marks) -> list[list[Span]]:
     for by_rule in zip(*marks, strict=True):
         spans = list(chain.from_iterable(by_rule))
         if len(spans) > 1 and not _are_apart(in_order := sorted(set(spans))):
-            in_order = sorted(settle(Counter(spans)))
+            in_order = _settled(Counter(spans))
         settled.append(in_order if len(spans) > 1 else spans)
     return settled
 

@@ -83,6 +83,7 @@ def test_a_name_matches_as_people_write_it(name, words, ignore_case):
         ("Peña", ["Pena"]),
         ("काम", ["का", "म"]),
         ("12", ["from", "1", "2"]),
+        ("LG", ["W", "D", "L", "G", "/", "F"]),
     ],
 )
 def test_a_name_matches_only_whole_words_and_keeps_their_gaps(name, words):
