@@ -45,9 +45,15 @@ def hide_labels(y: Any, keep: float, random_state: _Seed = 0) -> list[Any]:
             return labels if rng.random() < keep else None
         if isinstance(labels, np.ndarray) and labels.ndim > 1:
             return np.ma.array(labels, mask=rng.random(labels.shape) >= keep, copy=True)
-        return [hide(label) for label in _as_list(labels)]
+        return hide_each(_as_list(labels))
 
-    return [hide(labels) for labels in _as_list(y)]
+    def hide_each(labels: Any) -> list[Any]:
+        if any(map(is_container, set(map(type, labels)))):
+            return list(map(hide, labels))
+        draws = rng.random(len(labels)).tolist()
+        return [label if draw < keep else None for label, draw in zip(labels, draws, strict=True)]
+
+    return hide_each(_as_list(y))
 
 
 def load_digit_strings(

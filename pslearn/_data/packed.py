@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pslearn._automata import Constraints
 from pslearn._core.passes import Batch, Features
+from pslearn._data.probabilities import Probabilities
 from pslearn._data.rows import Rows, offsets_of, ranges_of
 from pslearn._data.tables import MISSING, Tables
 
@@ -37,6 +38,7 @@ class Packed:
     # What the labels say of whole examples. It goes with the evidence, in a subtracted term.
     constraints: Constraints | None = None
     allowed: Constraints | None = None  # by a grammar, in every term and every prediction
+    probabilities: Probabilities | None = None  # as read, before `with_dense_rows`
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -97,6 +99,13 @@ class Packed:
         if own is shared or np.array_equal(own.task_cost, shared.task_cost):
             return own
         return own.with_task_cost(shared.task_cost)
+
+    def with_dense_rows(self, shared: Tables) -> "Packed":
+        """The batch in which any `probabilities` have become rows of its own tables."""
+        if self.probabilities is None or self.codes is None:
+            return self
+        codes, tables = self.probabilities.tables(self.codes, shared, np.float32)
+        return replace(self, codes=codes, tables=tables, probabilities=None)
 
     def without_labels(self) -> "Packed":
         return replace(

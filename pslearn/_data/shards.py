@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pslearn import _storage
 from pslearn._automata import Constraints
 from pslearn._data.packed import Packed, offsets_of
+from pslearn._data.probabilities import Probabilities
 from pslearn._data.rows import Rows
 from pslearn._data.tables import MISSING, Tables
 
@@ -51,6 +52,7 @@ class FileShard:
     codes: NDArray[np.int32]  # stored code -> the code to train with
     sample_weight: NDArray[np.float64] | None = None
     verified: bool = False
+    tables: Tables | None = None  # the shared ones, which stored probabilities are read through
 
     def load(self) -> Packed:
         try:
@@ -62,13 +64,13 @@ class FileShard:
         except FileNotFoundError:
             raise self._refusal("is missing") from None
         try:
-            data = self._packed(state)
+            data = replace(self._packed(state), probabilities=self._probabilities(state))
             if not self.verified:
                 data.features, data.batch  # noqa: B018 (building them checks every index)
         except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
             raise self._refusal(f"is malformed ({error!r:.200})") from None
         self.verified = True
-        return data
+        return data if self.tables is None else data.with_dense_rows(self.tables)
 
     def fingerprint(self) -> list[Any]:
         return [self.digest, self.codes, self.sample_weight]
@@ -83,6 +85,18 @@ class FileShard:
         if codes.dtype.kind != "u":
             raise ValueError("its codes are signed")
         return Packed(rows, offsets, self.codes[codes], self.sample_weight)
+
+    def _probabilities(self, state: dict[str, Any]) -> Probabilities | None:
+        if "probabilities" not in state:
+            return None
+        parts, rows, columns = state["probabilities"]
+        if not self.verified:
+            is_sound = (
+                rows.shape == (*state["codes"][parts].shape, *columns.shape) and rows.min() >= 0
+            )
+            if not (is_sound and np.allclose(rows.sum(axis=1), 1, atol=1e-3)):
+                raise ValueError("its probabilities are unsound")
+        return Probabilities(parts, rows, self.codes[columns])
 
     def _refusal(self, problem: str) -> ValueError:
         return _storage.ArchiveError(
@@ -102,6 +116,8 @@ def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
         "offsets": data.offsets,
         "codes": codes.astype(np.min_scalar_type(int(codes.max(initial=0)))),
     }
+    if (own := data.probabilities) is not None:
+        state["probabilities"] = [own.parts, own.rows.astype(np.float32), own.columns]
     _storage.write(path, state, kind=KIND, version=VERSION)
     return _storage.checksum(path)
 
@@ -109,7 +125,8 @@ def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
 def n_bytes(data: Packed) -> int:
     rows = data.rows
     arrays = rows.indptr, rows.indices, rows.values, rows.dense, data.offsets, data.codes
-    return sum(array.nbytes for array in arrays if array is not None)
+    dense = 0 if data.probabilities is None else 2 * data.probabilities.rows.nbytes  # as tables
+    return dense + sum(array.nbytes for array in arrays if array is not None)
 
 
 def concatenate(batches: Sequence[Packed], shared: Tables | None = None) -> Packed:
@@ -144,6 +161,8 @@ def concatenate(batches: Sequence[Packed], shared: Tables | None = None) -> Pack
         shifts = np.repeat(firsts, [len(batch.rows) for batch in batches])
         codes = joined.codes + shifts * (joined.codes != MISSING)
         joined = replace(joined, codes=codes, tables=Tables.stacked(tables))
+    pending = [batch.probabilities for batch in batches]
+    joined = replace(joined, probabilities=Probabilities.concatenate(pending, list(map(len, rows))))
     for name in "constraints", "allowed":
         if any(getattr(batch, name) for batch in batches):
             pieces = [getattr(batch, name) or len(batch.rows) for batch in batches]

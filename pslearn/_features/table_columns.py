@@ -95,6 +95,8 @@ class TableColumns:
 
     def matrix(self, frame: Any, place: Callable[[int], str]) -> Any:
         """Categories that training did not see have no feature."""
+        if self.is_plain and (numbers := self._as_they_are(frame)) is not None:
+            return numbers
         given = _by_name(frame)
         self._check_names(given)
         rows, columns, values, first = [], [], [], 0
@@ -121,6 +123,14 @@ class TableColumns:
                 columns.append(where)
                 values.append(value)
         return _assembled(rows, columns, values, (len(frame), first), self.n_inputs)
+
+    def _as_they_are(self, frame: Any) -> NDArray[np.float64] | None:
+        """Finite numbers in the order of training need no pass for each column."""
+        are_numbers = all(isinstance(own, np.dtype) and own.kind in "biuf" for own in frame.dtypes)
+        if not are_numbers or list(map(str, frame.columns)) != self.features:
+            return None
+        numbers = frame.to_numpy(np.float64)
+        return numbers if np.isfinite(numbers).all() else None
 
     def _check_names(self, given: dict[str, Any]) -> None:
         names = {column.name for column in self._columns}

@@ -8,7 +8,12 @@ from pslearn.annotation._constraints import Constraint, Contains, Fields, Order
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
-from pslearn.annotation._label_matrix import as_label_matrix, read_matrix, rows_as_labels
+from pslearn.annotation._label_matrix import (
+    as_label_matrix,
+    holds_probabilities,
+    read_matrix,
+    rows_as_labels,
+)
 from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
 from pslearn.annotation._layout import Layout, is_container
 from pslearn.annotation._matrices import (

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pslearn._common import message_of, param, warn
-from pslearn._data import MISSING, Tables
+from pslearn._data import MISSING, Probabilities, Tables
 from pslearn._storage import require
-from pslearn.annotation import _likely_mistakes, _no_label
+from pslearn.annotation import _likely_mistakes, _no_label, _probabilities
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
 from pslearn.annotation._labels import (
@@ -75,6 +75,7 @@ class Codebook:
         self._missing = missing_values(missing_label)
         self._inferred: frozenset[Any] = frozenset()  # to be missing, where `_missing` is None
         self._declared: frozenset[Any] = frozenset()  # classes that are not in doubt
+        self.columns: list[Any] = []  # the classes as they were declared, in that order
         self._keys: list[Key] = [BLANK]
         self._places: list[str] = [""]  # where each code was first seen, for later errors
         self._code: dict[Key, int] = {}
@@ -108,8 +109,9 @@ class Codebook:
 
     def add_classes(self, classes: Any) -> None:
         """Declare classes that no label has named yet."""
-        self._declared |= set(values := class_list(classes))
-        for value in values:
+        self.columns = class_list(classes)
+        self._declared |= set(self.columns)
+        for value in self.columns:
             given = classes.dtype.type(value) if isinstance(classes, np.ndarray) else value
             self._dtypes.setdefault(value, _dtype_of(given))
 
@@ -135,7 +137,37 @@ class Codebook:
         from `first`.
         """
         layout = Layout(lengths, unit, first)
-        return self._grow(layout.flatten(y), layout)
+        if self._has_votes() or lengths is None:
+            return self._grow(layout.flatten(y), layout)
+        return self._grow(_probabilities.with_dicts(y, layout, self._names, self.missing), layout)
+
+    def encode_targets(
+        self, y: Any, lengths: ArrayLike | None = None, unit: str = "sequence", first: int = 0
+    ) -> tuple[Codes, Probabilities | None]:
+        """As `encode`, but probabilities stay a dense row each, and out of the book."""
+        if self.annotation is not None:
+            return self.encode(y, lengths, unit, first), None
+        layout = Layout(lengths, unit, first)
+        split = _probabilities.split(y, layout, self._names, self.missing)
+        codes, probabilities = split.joined(self._grow(split.labels, layout))
+        if (
+            probabilities
+            and 0 in self._dtypes
+            and not self._declared
+            and self.classes.dtype == object
+        ):
+            raise ValueError(
+                f"y has probabilities in numbered columns beside named labels: "
+                f"{show(self._class_list())}. Name the columns with classes=."
+            )
+        return codes, probabilities
+
+    def _names(self, width: int) -> list[Any]:
+        """The classes of so many columns: as declared, or their numbers, or else as sorted."""
+        if len(self.columns) != width and self._dtypes.keys() <= set(range(width)):
+            return list(range(width))
+        is_sorted = len(self.columns) != width and (len(self._dtypes) == width or not self.columns)
+        return self._class_list() if is_sorted else self.columns
 
     def read(self, y: Any, lengths: list[int]) -> list[list[Any]]:
         """Each sequence's labels, checked, with None for every way to write a missing one."""
@@ -205,6 +237,8 @@ class Codebook:
             for label in labels:
                 if label is None or type(label) in (str, int):
                     code = cache[label]
+                elif type(label) is set:
+                    code = cache[frozenset(label)]
                 elif (code := by_identity.get(id(label), -1)) < 0:
                     code = cache.of_dict(label) if type(label) is dict else cache.register(label)
                     by_identity[id(label)] = code
@@ -338,7 +372,7 @@ class Codebook:
             raise ValueError(
                 f"y has {n_classes} classes and {self.n_codes - 1} distinct labels, whose tables "
                 f"would take {size:.1f} GiB; the limit is 3 GiB. Check that y holds classes and "
-                "not measurements, merge rare classes, or round soft labels so that they repeat."
+                "not measurements, or merge rare classes."
             )
         return UniqueLabels(self._keys[1:], self._class_list(), self._places[1:].__getitem__)
 
@@ -405,7 +439,16 @@ class Codebook:
         produced are true labels.
         """
         layout = Layout(lengths, unit)
-        labels = layout.flatten(y)
+        if self.annotation is not None:
+            return self._for_scoring(layout.flatten(y), layout, task_cost)
+        split = _probabilities.split(y, layout, self._names, self.missing)
+        codes, tables = self._for_scoring(split.labels, layout, task_cost)
+        codes, probabilities = split.joined(codes)
+        return probabilities.tables(codes, tables) if probabilities else (codes, tables)
+
+    def _for_scoring(
+        self, labels: Flat, layout: Layout, task_cost: np.ndarray | None
+    ) -> tuple[Codes, Tables]:
         book = self.copy(codes=False)
         channel = book.annotation = self.fitted_annotation or self.annotation
         try:
@@ -450,6 +493,7 @@ class Codebook:
             "fitted_annotation": self.fitted_annotation,
             "classes": dict(self._dtypes),
             "closed": self._closed,
+            "columns": self.columns,
             "labels": [unparse(key) for key in self._keys[1:]],
         }
 
@@ -459,6 +503,8 @@ class Codebook:
         book._dtypes = {plain(value): dtype for value, dtype in state["classes"].items()}
         types = book._dtypes.values()
         require(all(d == "" or np.dtype(d).kind in "biuf" for d in types), "a class's type")
+        book.columns = [plain(value) for value in state.get("columns", ())]
+        require(book._dtypes.keys() >= set(book.columns), "the declared classes")
         book._closed, book._declared = True, frozenset(book._dtypes)
         codes = book.encode(state["labels"])
         require(np.array_equal(codes, np.arange(1, len(codes) + 1)), "the labels")

@@ -34,6 +34,12 @@ def as_label_matrix(y: Any, lists: bool) -> Any:
     return None if nested else y
 
 
+def holds_probabilities(matrix: Any) -> bool:
+    """As opposed to candidates, which are all 0 or 1."""
+    cells = np.asarray(matrix)
+    return cells.dtype.kind == "f" and not np.isin(cells, (0, 1)).all()
+
+
 def rows_as_labels(matrix: Any, channel: Channel | None, missing: Collection[Any]) -> list[Any]:
     """One label for each row. A data frame's columns name the voters or the classes."""
     names = list(matrix.columns) if hasattr(matrix, "columns") else None

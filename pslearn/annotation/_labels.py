@@ -23,7 +23,7 @@ BLANK: Key = (NOTHING, None)
 SILENCE: Key = (VOTES, ())  # every voter abstained, for a channel to which that says something
 
 CROWD = param("annotation", "crowd", python="annotation=Crowd()")
-_SUM_TOLERANCE = 0.02  # lets probabilities that were rounded to two digits through
+SUM_TOLERANCE = 0.02  # lets probabilities that were rounded to two digits through
 
 
 class LabelError(ValueError):
@@ -181,15 +181,15 @@ def _members(values: Iterable[Any], missing: Set[Any]) -> frozenset[Any]:
 
 
 def _parse_soft(label: Mapping[Any, Any], missing: Set[Any]) -> Key:
-    chances = list(label.values())
+    probabilities = list(label.values())
     advice = "If it holds one label per annotator or source, pass " + CROWD
     advice += wording(" or Sources()") + "."
-    if not all(type(p) is float or isinstance(p, Real) for p in chances):
+    if not all(type(p) is float or isinstance(p, Real) for p in probabilities):
         raise LabelError("is a dict, but not of probabilities. " + advice)
-    if not all(0 <= p <= 1 + _SUM_TOLERANCE for p in chances):
+    if not all(0 <= p <= 1 + SUM_TOLERANCE for p in probabilities):
         raise LabelError("has a probability that is not between 0 and 1. " + advice)
-    total = math.fsum(chances)
-    if abs(total - 1) > _SUM_TOLERANCE:
+    total = math.fsum(probabilities)
+    if abs(total - 1) > SUM_TOLERANCE:
         raise LabelError(f"has probabilities that sum to {total:.4g}, not 1. " + advice)
     scale = total if abs(total - 1) > 1e-12 else 1.0  # so that parsing twice changes nothing
     pairs = {_member(value, missing): float(p) / scale for value, p in label.items()}

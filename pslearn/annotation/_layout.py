@@ -1,6 +1,7 @@
 """Flatten `y`, however it is nested, and check it against the examples' sizes."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -98,6 +99,7 @@ class Layout:
         return _flat(labels)
 
 
+@lru_cache
 def is_container(kind: type) -> bool:
     """Whether values of this type hold several labels, as opposed to being one."""
     if issubclass(kind, str | bytes | Set | Mapping | np.generic | type(np.ma.masked)):

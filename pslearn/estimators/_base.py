@@ -266,7 +266,8 @@ class Estimator(Stored, BaseEstimator):
         if weak is None:
             self._require_labels(y)
             data = self._pack(encoder, X, True, **layout)
-            codes = codebook.encode(y, self._label_shapes(data), self._unit)
+            codes, probabilities = codebook.encode_targets(y, self._label_shapes(data), self._unit)
+            data = replace(data, probabilities=probabilities)
         else:
             inputs, labels = zip(
                 *(sources := {TRUE: (X, y)} | sources_of(weak)).values(), strict=True
@@ -280,7 +281,9 @@ class Estimator(Stored, BaseEstimator):
             codes, sample_weight = data.codes, data.sample_weight
         counts = np.bincount(codes, minlength=codebook.n_codes)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
-        problem = self._problem(predictor, replace(data, codes=codes), tables, sample_weight)
+        problem = self._problem(
+            predictor, replace(data, codes=codes).with_dense_rows(tables), tables, sample_weight
+        )
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
     def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:

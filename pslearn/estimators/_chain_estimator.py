@@ -116,13 +116,13 @@ class ChainEstimator(FeatureEstimator):
         return Voting(self.rules, column, self.missing_label, scheme)
 
     def _encode(
-        self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]
+        self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str], classes: Any
     ) -> Corpus:
         old = getattr(self, "_model", None) if self.warm_start else None
         encoder = self._new_encoder() if old is None else old.encoder.copy()
         voting = None if self.rules is None else self._voting(old)
         function, n_threads = for_one_pass(self.encoder), thread_count(self.n_jobs)
-        codebook = self._codebook(None, None)
+        codebook = self._codebook(None, classes)
         return write_corpus(examples, folder, encoder, codebook, n_threads, function, voting)
 
     def _prepare(
@@ -177,9 +177,13 @@ class ChainEstimator(FeatureEstimator):
         codebook, scheme = self._codebook(old, classes), corpus._scheme_for(self.rules)
         if scheme is not None:
             codebook.add_classes(corpus.classes)
+        elif corpus._codebook.columns and classes is None:
+            codebook.add_classes(corpus._codebook.columns)
         codes, counts = corpus._recode(codebook)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
-        shards = corpus._shards(codes, checked_weights(sample_weight, len(corpus), self._unit))
+        shards = corpus._shards(
+            codes, tables, checked_weights(sample_weight, len(corpus), self._unit)
+        )
         problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
         extras = self._extras(problem, codebook, old)
         return Prepared(
@@ -189,24 +193,24 @@ class ChainEstimator(FeatureEstimator):
     def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
         """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
         classes, tables = codebook.classes.tolist(), problem.tables
-        sure = (tables.evidence == 0).sum(axis=1) == 1
-        known = np.where(sure, tables.evidence.argmax(axis=1), -1)
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
-        n_labels = np.zeros(len(known), np.int64)
+        n_labels, is_soft = np.zeros(codebook.n_codes, np.int64), False
         for data, _ in problem.batches():
-            n_labels += np.bincount(data.codes, minlength=len(known))
+            evidence, is_soft = data.tables_or(tables).evidence, is_soft or data.tables is not None
+            known = np.where((evidence == 0).sum(axis=1) == 1, evidence.argmax(axis=1), -1)
+            n_labels += np.bincount(data.codes, minlength=len(known))[: len(n_labels)]
             counts += np.vstack(
                 schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
             )
-        if old is None:
+        if old is None and not is_soft:
             codebook.check_neighbours(n_labels, counts)
-        else:
+        elif old is not None:
             place = {value: k for k, value in enumerate(classes)}
             at = [place[value] for value in old.codebook.classes.tolist()]
             counts[np.ix_([*at, -2, -1], at)] += old.extras.neighbours
         scheme = self.scheme
         if scheme == "auto":
-            noisy = codebook.annotation is not None
+            noisy = is_soft or codebook.annotation is not None
             scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
             schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme

@@ -14,6 +14,7 @@ from pslearn import _storage
 from pslearn._data import (
     FileShard,
     Packed,
+    Tables,
     concatenate,
     n_bytes,
     offsets_of,
@@ -65,6 +66,7 @@ class Corpus(_storage.Stored):
     _encoder: Encoder
     _codebook: Codebook
     _rules: list[str | int] | None = None  # the names of those that labelled it
+    _has_probabilities = False
     _scheme: str | None = None  # of their tags
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -79,6 +81,7 @@ class Corpus(_storage.Stored):
         with _storage.refusing(index, KIND):
             self._encoder, self._codebook = state["encoder"], state["codebook"]
             self._rules, self._scheme = state.get("rules") or (None, None)
+            self._has_probabilities = bool(state.get("has_probabilities"))
             _storage.check_types(Corpus, vars(self))
             self._digests = [str(digest) for digest in state["digests"]]
             self._sizes = _counts(state["sizes"], len(self._digests))
@@ -97,6 +100,11 @@ class Corpus(_storage.Stored):
     def _recode(self, codebook: Codebook) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """What each stored code is in ``codebook``, which grows; and how often its codes occur."""
         stored = self._codebook
+        if self._has_probabilities and codebook.annotation is not None:
+            raise ValueError(
+                f"{self!r} holds probabilities, which {codebook.annotation!r} cannot produce. "
+                "Fit it with annotation=None."
+            )
         try:
             codes = codebook.encode([stored.label(code) for code in range(stored.n_codes)])
         except ValueError as error:
@@ -105,11 +113,13 @@ class Corpus(_storage.Stored):
         np.add.at(counts, codes, self._counts)
         return codes, counts
 
-    def _shards(self, codes: NDArray[np.int32], weights: NDArray | None) -> list[FileShard]:
+    def _shards(
+        self, codes: NDArray[np.int32], tables: Tables, weights: NDArray | None
+    ) -> list[FileShard]:
         """``weights`` are scaled to a mean of 1 over the labelled sequences."""
         widths = self._encoder.n_dense, self._encoder.n_sparse
         shards = [
-            FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes)
+            FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes, tables=tables)
             for i, digest in enumerate(self._digests)
         ]
         if weights is not None:
@@ -162,10 +172,11 @@ def write_corpus(
     digests: list[str] = []
     sizes: list[int] = []
     counts = np.zeros(0, np.int64)
-    is_new, has_numbers = encoder.kind is None, False
+    is_new, has_numbers, has_probabilities = encoder.kind is None, False, False
     for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function, voting)):
         digests.append(write_shard(folder / _shard_name(len(digests)), shard))
         sizes.append(len(shard))
+        has_probabilities |= shard.probabilities is not None
         has_numbers |= encoder.kind == "matrix" or shard.rows.values is not None
         counts = np.pad(counts, (0, codebook.n_codes - len(counts)))
         counts += np.bincount(shard.codes, minlength=len(counts))  # type: ignore[arg-type]
@@ -179,6 +190,7 @@ def write_corpus(
         encoder.columns_named(voting.feature_names, grow=True)
     state = {
         "rules": voting and (list(voting.rules), voting.scheme),
+        "has_probabilities": has_probabilities,
         "encoder": encoder,
         "codebook": codebook,
         "digests": digests,
@@ -286,7 +298,8 @@ def _encoded(
             X, None, n_threads, first=first, tally=tally, function=function
         )
         data = Packed(*rows)
-        yield replace(data, codes=codebook.encode(y, data.lengths, "sequence", first))
+        codes, probabilities = codebook.encode_targets(y, data.lengths, "sequence", first)
+        yield replace(data, codes=codes, probabilities=probabilities)
         first += len(X)
 
 

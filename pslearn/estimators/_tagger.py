@@ -119,6 +119,7 @@ class SequenceTagger(ChainEstimator):
         sample_weight: Any = None,
         *,
         lengths: Any = None,
+        classes: Any = None,
         validation: tuple[Any, Any] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         weak: Any = None,
@@ -132,6 +133,9 @@ class SequenceTagger(ChainEstimator):
         sample_weight : array of shape (n_sequences,), optional
         lengths : array of shape (n_sequences,), optional
             Cuts X into sequences if it is one stacked matrix. y may then be flat too.
+        classes : list, optional
+            Names the columns where y has a (length, n_classes) array of probabilities for a
+            sequence. ``score`` and ``validation`` then read such arrays in the same order.
         validation : (X, y), optional
             Examples to stop early on. Their labels may be partial.
         checkpoint : path, optional
@@ -142,10 +146,23 @@ class SequenceTagger(ChainEstimator):
             The texts may overlap. The true labels show where the weak ones err.
         """
         return self._fit(
-            X, y, sample_weight, validation, checkpoint=checkpoint, lengths=lengths, weak=weak
+            X,
+            y,
+            sample_weight,
+            validation,
+            checkpoint=checkpoint,
+            classes=classes,
+            lengths=lengths,
+            weak=weak,
         )
 
-    def encode(self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str]) -> Corpus:
+    def encode(
+        self,
+        examples: Iterable[tuple[Any, Any]],
+        folder: str | os.PathLike[str],
+        *,
+        classes: Any = None,
+    ) -> Corpus:
         """Write a stream of examples to disk, for a ``fit`` on more than memory holds.
 
         It uses this tagger's feature and label parameters, and leaves the tagger as it is.
@@ -153,11 +170,13 @@ class SequenceTagger(ChainEstimator):
         Parameters
         ----------
         examples : iterable of (sequence, labels)
-            Read once, a few thousand at a time.
+            Read once, a few thousand at a time. Labels are as in ``fit``, or None.
         folder : path
             New or empty.
+        classes : list, optional
+            As in ``fit``.
         """
-        return self._encode(examples, folder)
+        return self._encode(examples, folder, classes)
 
     def partial_fit(
         self,

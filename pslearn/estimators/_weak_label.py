@@ -11,7 +11,13 @@ from pslearn._data import Packed, Tables
 from pslearn._features import is_frame
 from pslearn._model import Model
 from pslearn._training import Settings
-from pslearn.annotation import Codebook, as_label_matrix, is_container, rows_as_labels
+from pslearn.annotation import (
+    Codebook,
+    as_label_matrix,
+    holds_probabilities,
+    is_container,
+    rows_as_labels,
+)
 from pslearn.estimators._base import Prepared
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
@@ -184,6 +190,8 @@ def _one_per_row(y: Any, codebook: Codebook) -> Any:
     if matrix is None:
         return y
     channel = codebook.annotation
+    if channel is None and matrix.shape[1] > 1 and holds_probabilities(matrix):
+        return matrix
     if matrix.shape[1] > 1 or (channel is not None and channel._reads_silence):
         return rows_as_labels(matrix, channel, codebook.missing)
     return matrix if np.ma.isMaskedArray(matrix) else column_or_1d(matrix, warn=True)

@@ -46,6 +46,8 @@ def join_sources(
     ``weights`` are theirs. The codebook's channel gets its ``scores_``.
     """
     book, codes = Codebook(codebook.missing or None), {}
+    if codebook.columns:
+        book.add_classes(codebook.columns)
     for (name, y), lengths in zip(
         labels.items(), np.split(data.lengths, np.cumsum(sizes)), strict=False
     ):

@@ -190,3 +190,11 @@ def test_suspects_takes_a_crf():
     y = [["B-PER", "O", "B-LOC"] for _ in X]
     y[7][2] = "B-PER"
     assert suspects(CRF(), X, y, 1) == [(7, 2)]
+
+
+@pytest.mark.parametrize("votes", [[[-1, 1], [1, 1]], [[-1, 0], [1, 2]]])
+def test_merge_asks_as_fit_does(votes):
+    channel = Rules() if len(np.unique(votes)) == 2 else Crowd()
+    for call in (channel.merge, channel.fit):
+        with pytest.raises(ValueError, match="missing_label=-1"):
+            call(np.array(votes))

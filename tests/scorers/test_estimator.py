@@ -111,7 +111,7 @@ def test_words_are_features_for_it(classifier):
     assert SequenceTagger(estimator=classifier).fit(X, y).predict([*X[:2], []]) == [*y[:2], []]
 
 
-@pytest.mark.parametrize("y", [[0, 1, 2, 3], [0, 0, 0, 1], [5, None, 5, 5]])
+@pytest.mark.parametrize("y", [[0, 1, 2, 3], [0, 0, 0, 1], [5, 5, 5, 5], [5, None, 6, 5]])
 def test_a_handful_of_rows_is_learned_by_heart(y):
     warnings.filterwarnings("ignore", ".*no better")  # true of rows that a copy has not seen
     X = np.eye(4)
