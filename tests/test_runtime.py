@@ -19,6 +19,8 @@ from pslearn.rules import Names
 X, Y = corpus()
 TEXTS = ["met Ada Stone near Lima.", "", "é 北 😀\nLima"]
 DICTS = [[{"word": word, "length": len(word)} for word in words] for words in X]
+RUNS = [[0] * 6 + [1] * 6] * 8
+SEGMENTS = [np.random.default_rng(k).normal(np.c_[y], 0.8) for k, y in enumerate(RUNS)]
 MODELS = {
     "words": ({}, X, Y),
     "hashed": ({"hash_size": 256}, X, Y),
@@ -28,7 +30,8 @@ MODELS = {
     "channel": ({"annotation": Unmarked(0.9)}, X, Y),
     "rules": ({"rules": {"places": Names(["Lima"], "LOC")}}, X, None),
     "dicts": ({}, DICTS, Y),
-    "durations": ({"durations": True}, *noisy_chain(10)),
+    "arrays": ({}, *noisy_chain(10)),
+    "durations": ({"durations": True}, SEGMENTS, RUNS),
 }
 # As if nothing but NumPy were installed.
 ALONE = """

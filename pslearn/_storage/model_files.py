@@ -10,7 +10,7 @@ from pslearn._storage.crfsuite_file import CRFSUITE_MAGIC, CRFsuiteModel
 from pslearn._storage.crfsuite_states import tagger_state
 from pslearn._storage.parts import check_types, conforms, name_of, require
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 _NOTES = {
     **dict.fromkeys(["format", "delimiter", "candidates"], str),
     **dict.fromkeys(["columns", "label_column", "sentence_column"], int | str | list[int | str]),

@@ -9,7 +9,7 @@ from pslearn._legacy import format1, pickles1
 from pslearn._storage.codec import decode, encode, is_private_part
 from pslearn._storage.parts import build, check_types, require
 
-PICKLE_VERSION = 2
+PICKLE_VERSION = 3
 
 
 def publish(package: str, names: list[str], home: str | None = None) -> None:
