@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._data import Packed, example_hashes
+from pslearn._data import Packed
 from pslearn.annotation._labels import SILENCE
 from pslearn.annotation._relabelling import Features, Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, Selection
 
 _LEAN = 3.0  # the log odds for a weak label, before the teacher has learned anything
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _MOST_SOURCES = 128  # with more, the teacher sees only their merged label
 # Parts with some weak class count as unchecked if they have this share of the true labels that the
 # other parts' rate would give them, and that would be at least so many.
@@ -74,7 +75,7 @@ class Pooled(Relabeller):
     def weak_batch(self, batch: Packed, hide: bool = False) -> Packed:
         codes = self.weak_labels.codes[batch.codes]
         if hide and self.hidden_share:
-            draws = (example_hashes(batch) >> np.uint64(40)) / 2**24
+            draws = (batch.everything + 1) * _GOLDEN_RATIO % 1  # evenly spread, in no cycle
             hidden = np.repeat(draws < self.hidden_share, batch.lengths) & (codes > 0)
             codes[hidden] = 1 + self.weak.unique.keys.index(SILENCE)
         return replace(batch, codes=codes)
