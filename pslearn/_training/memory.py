@@ -1,6 +1,6 @@
 """Refuse a model that would not fit in memory, before allocating it."""
 
-from pslearn._common import total_memory
+from pslearn._common import param, total_memory, wording
 from pslearn.solvers import Solver
 
 
@@ -9,10 +9,12 @@ def check_memory(
 ) -> None:
     needed, limit = solver.memory(n_weights), total_memory()
     if needed > limit:
-        other = "" if solver.stochastic else "use solver='sgd', "
+        other = "" if solver.stochastic else "use " + param("solver", "sgd") + ", "
         raise ValueError(
             f"{n_states:,} labels and {n_features:,} features{more} make {n_weights:,} weights, "
             f"and training them needs {needed / 2**30:,.1f} GiB; this machine has "
-            f"{limit / 2**30:,.1f} GiB. To need less, {other}merge rare labels, or keep fewer "
-            "features (for sequences, set min_count or hash_size)."
+            f"{limit / 2**30:,.1f} GiB. To need less, " + other + "merge rare labels, or keep "
+            "fewer features (for sequences, set "
+            + wording("min_count or hash_size", "--min-count or --hash-size")
+            + ")."
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
-from pslearn._common import check_choice, is_a
+from pslearn._common import Message, check_choice, is_a, param
 from pslearn._losses import Loss, loss_named
 from pslearn.solvers import SGD, SOLVERS, Limits, Penalty, Solver, mixed_penalty
 from pslearn.structures import BaseStructure
@@ -50,17 +50,23 @@ class Settings:
         if solver.needs_smooth_loss and not (loss.smooth or loss.annealed):
             others = _names(lambda other: not other.needs_smooth_loss)
             raise ValueError(
-                f"solver={solver.name!r} needs a smooth loss, and the hinge has kinks. "
-                f"Use {others}."
+                param("solver", solver.name)
+                + " needs a smooth loss, and the hinge has kinks. Use "
+                + others
+                + "."
             )
         penalty = self.penalty(1.0)
         if self.asked_solver and not solver.takes(penalty):
             others = _names(lambda other: other.takes(penalty))
+            asked = param("solver", solver.name)
             if not self.l1_ratio:
-                raise ValueError(f"solver={solver.name!r} cannot take this penalty. Use {others}.")
+                raise ValueError(asked + " cannot take this penalty. Use " + others + ".")
             raise ValueError(
-                f"solver={solver.name!r} needs l1_ratio=0, since it finds its steps and its bound "
-                f"in the dual of the L2 penalty. Use {others}."
+                asked
+                + " needs "
+                + param("l1_ratio", 0)
+                + ", since it finds its steps and its bound "
+                "in the dual of the L2 penalty. Use " + others + "."
             )
 
     @property
@@ -122,5 +128,6 @@ class Settings:
             )
 
 
-def _names(fits: Callable[[Solver], bool]) -> str:
-    return "solver=" + " or ".join(repr(name) for name, other in SOLVERS.items() if fits(other))
+def _names(fits: Callable[[Solver], bool]) -> Message:
+    first, *others = (param("solver", name) for name, other in SOLVERS.items() if fits(other))
+    return Message(first, *(" or " + other for other in others))

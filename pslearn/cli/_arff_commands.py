@@ -72,8 +72,14 @@ def train(
     if arguments.validation:
         with Input(arguments.validation, arguments, notes) as held:
             validation = held.table()[:2]
+    if arguments.weak and not single:
+        raise ValueError("--weak is for one class in each row, and not for several labels")
+    weak = {}
+    for path in arguments.weak or ():
+        with Input(path, arguments, notes) as other:
+            weak[f"--weak {path}"] = other.table()[:2]
     model = getattr(pslearn, CLASSIFIERS[not single])(**settings)
-    return model.fit(X, y, validation=validation), notes
+    return model.fit(X, y, validation=validation, **{"weak": weak} if weak else {}), notes
 
 
 def tag(model: Any, file: Input, arguments: Namespace) -> None:

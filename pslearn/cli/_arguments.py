@@ -82,6 +82,14 @@ def _train(command: argparse.ArgumentParser) -> None:
         "(default: crowd if there are several annotators, and otherwise right where given)",
     )
     add(
+        "--weak",
+        action="extend",
+        nargs="+",
+        metavar="FILE",
+        help="labels from a model or another unreliable source, beside the true ones; the texts "
+        "may overlap",
+    )
+    add(
         "--names",
         action="append",
         default=[],

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
-from pslearn.cli import _advice
 from pslearn.cli._arguments import parser
 from pslearn.cli._outputs import check_outputs
 from pslearn.cli._terminal import say, with_flags
@@ -90,9 +89,9 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory; --min-count or --hash-size makes a model smaller"
     if isinstance(error, ValueError | OSError | ImportError):
-        return _advice.with_flags(with_flags(error))
+        return with_flags(error)
     return f"{error!r}, which is a fault in pslearn; PSLEARN_TRACEBACK=1 shows where"
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    say(f"pslearn: warning: {_advice.with_flags(with_flags(message))}")
+    say(f"pslearn: warning: {with_flags(message)}")

@@ -62,13 +62,12 @@ def tags_of(rules: dict[str, Any] | None) -> list[str] | None:
     return ["O", *(f"{prefix}-{rule.type}" for rule in rules.values() for prefix in "BIESLU")]
 
 
-def as_votes(records: list[Record]) -> list[Record]:
-    """With every O left out, since a rule's O abstains. A single column is one rule."""
-    several = any(is_crowd(label) for record in records for label in record.labels)
+def as_votes(record: Record, several: bool) -> Record:
+    """With every O left out, since a rule's O abstains. Unless `several`, a column is one rule."""
 
     def votes(label: Any) -> Any:
         if label is None or (several and not is_crowd(label)):  # true labels, from another file
             return label
         return {r: tag for r, tag in (label if several else {0: label}).items() if tag != "O"}
 
-    return [record._replace(labels=list(map(votes, record.labels))) for record in records]
+    return record._replace(labels=list(map(votes, record.labels)))

@@ -9,6 +9,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,6 +21,7 @@ from pslearn.cli._rule_flags import as_votes, rules_of, tags_of
 from pslearn.cli._scorer_flags import encoder_of, scorer_of
 from pslearn.cli._summary import Summary
 from pslearn.cli._terminal import say
+from pslearn.cli._weak_flag import score_lines, weak_sources
 from pslearn.estimators import SequenceTagger, write
 from pslearn.io import Record, is_crowd
 from pslearn.rules import report as rule_report
@@ -50,6 +52,11 @@ def run(arguments: Namespace) -> None:
     started = time.perf_counter()
     rules = rules_of(arguments)
     _signal_commands.check_flags(arguments)
+    if arguments.weak and (rules or arguments.annotation or arguments.intervals):
+        raise ValueError(
+            "--weak learns from true labels how the weak ones err, so it does not go with "
+            "--annotation, --names, --patterns or --intervals"
+        )
     if arguments.intervals:
         model = SequenceTagger(**settings, **_given(arguments, _TAGGER))
         notes = _signal_commands.train(model, arguments, report)
@@ -57,6 +64,8 @@ def run(arguments: Namespace) -> None:
         model, notes = _arff_commands.train(first, arguments, settings, report)
     else:
         model, notes = _train_tagger(first, arguments, settings | {"rules": rules}, report)
+    for line in [*score_lines(getattr(model.annotation_, "scores_", {})), model.selection_]:
+        report(line)
     if inferred := model._fitted().codebook.missing:
         report(f"read as missing: {', '.join(sorted(map(repr, inferred)))}")
     if arguments.prune:
@@ -84,19 +93,20 @@ def _train_tagger(
     records = summary.counted(_records(first, arguments, summary, tagger.rules))
     held, size = [], 0
     from_votes = isinstance(tagger.annotation, annotation.Rules)
-    compares_all = tagger.rules or from_votes or getattr(tagger.annotation, "by", None) == "name"
-    from_stamps = isinstance(tagger.annotation, annotation.Timestamps)
-    limit = math.inf if compares_all or from_stamps or arguments.estimator else IN_MEMORY
+    limit = math.inf if arguments.weak or arguments.estimator else IN_MEMORY
     for record in records:
         held.append(record)
         size += sum(1 if isinstance(item, str) else len(item) for item in record.items)
         if size > limit:
             break
     if from_votes:
-        held = as_votes(held)
+        votes = partial(as_votes, several=bool(summary.annotators))
+        held, records = list(map(votes, held)), map(votes, records)
+    if summary.annotators and arguments.weak:
+        raise ValueError("with --weak, give the true labels one label a token")
     if summary.annotators and tagger.annotation is None and tagger.rules is None:
         tagger.set_params(annotation=annotation.Crowd())
-    extras = {
+    extras: dict[str, Any] = {
         "validation": _validation(arguments) if arguments.validation else None,
         "checkpoint": arguments.checkpoint,
     }
@@ -109,6 +119,8 @@ def _train_tagger(
                 f"there is no label in {', '.join(summary.files)}; --format or --label-column "
                 "says where to find them"
             )
+        if arguments.weak:
+            extras["weak"] = weak_sources(arguments, report)
         channel = f", annotation {tagger.annotation!r}" if tagger.annotation is not None else ""
         report(f"training with the {tagger.loss} loss{channel}")
 
@@ -131,7 +143,15 @@ def _train_tagger(
 
 def _opened(path: str, arguments: Namespace, rules: dict[str, Any] | None) -> Input:
     """With rules, a file needs no labels, and may be plain text."""
-    return Input(path, arguments, classes=tags_of(rules))
+    file = Input(path, arguments, classes=tags_of(rules))
+    return _with_one_label_column(file) if arguments.weak else file
+
+
+def _with_one_label_column(file: Input) -> Input:
+    """True labels have one, so a range of columns is meant for the other files."""
+    if file.options.has_annotators:
+        file.options = replace(file.options, label_column=None)
+    return file
 
 
 def _words(items: list[Any]) -> list[Any]:
@@ -152,9 +172,7 @@ def _drained(records: list[Record]) -> Iterator[Record]:
 
 
 def _validation(arguments: Namespace) -> tuple[list[Any], list[Any]]:
-    with Input(arguments.validation, arguments) as file:
-        if file.options.has_annotators:  # Development data has one column, of true labels.
-            file.options = replace(file.options, label_column=None)
+    with _with_one_label_column(Input(arguments.validation, arguments)) as file:
         records = list(file.records())
     if any(is_crowd(label) for record in records for label in record.labels):
         raise ValueError(f"{arguments.validation} has several annotators; give one label a token")

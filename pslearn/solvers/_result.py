@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-from pslearn._common import warn
+from pslearn._common import param, warn, wording
 from pslearn.solvers._risk import Vector
 
 _REMEDIES = {
-    "max_iter": "reached max_iter. Raise max_iter, tol or alpha",
-    "max_time": "ran out of time. Raise max_time",
-    "ill_conditioned": "creeps on these correlated features. Use solver='auto' or 'lbfgs'",
+    "max_iter": wording(
+        "reached max_iter. Raise max_iter, tol or alpha",
+        "reached --max-iter. Raise that or --alpha",
+    ),
+    "max_time": "ran out of time. Raise " + param("max_time", python="max_time"),
+    "ill_conditioned": "creeps on these correlated features. Use "
+    + param("solver", "auto")
+    + " or 'lbfgs'",
     "stalled": "can make no more progress at this precision. Raise tol or alpha",
     "not_convex": "met a plane above the risk. Check that it is convex and its gradient is right",
 }
@@ -51,6 +56,6 @@ def warn_if_short(result: Result, solver: str) -> None:
     gap = "" if result.gap is None else f", gap {result.gap:.3g}"
     warn(
         f"{solver} has not converged after {result.n_iter} iterations "
-        f"(objective {result.objective:.6g}{gap}): it {_REMEDIES[result.reason]}.",
+        f"(objective {result.objective:.6g}{gap}): it " + _REMEDIES[result.reason] + ".",
         ConvergenceWarning,
     )

@@ -181,8 +181,11 @@ def test_inspect_describes_a_model_and_a_file(run):
         ("train train.txt -o other --annotation noisy:7", "rate"),
         ("train train.txt -o other --label-column 9", "Set --label-column to"),
         ("train train.txt -o other --encoding zip", "unknown encoding"),
-        ("train train.txt -o other -q --annotation unmarked:auto", "with --validation FILE"),
-        ("train train.txt -o other -q --loss hinge --solver lbfgs", "--solver="),
+        ("train train.txt -o other -q --annotation unmarked:auto", "as --validation FILE"),
+        (
+            "train train.txt -o other -q --loss hinge --solver lbfgs",
+            "Use --solver sgd or --solver bmrm",
+        ),
         ("train - -o other -q", "no label"),
         ("tag train.txt model", "not a pslearn model"),
         ("tag model train.txt --format crfsuite", "line 1"),

@@ -134,5 +134,5 @@ def test_a_bad_share_is_named(l1_ratio):
 
 
 def test_bmrm_refuses_it_before_reading_the_data():
-    with pytest.raises(ValueError, match=r"needs l1_ratio=0.*'sgd' or 'lbfgs'"):
+    with pytest.raises(ValueError, match=r"needs l1_ratio=0.*'sgd' or solver='lbfgs'"):
         SequenceTagger(solver="bmrm", l1_ratio=0.5).fit(None, None)
