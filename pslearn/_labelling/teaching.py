@@ -71,9 +71,7 @@ class Teacher:
         if self._listed:
             return tagger.fit(X, y if known else None)
         if self._weak:
-            if not known:
-                return tagger.fit(*self._weak)
-            return tagger.fit(X, y, weak=self._weak)  # type: ignore[call-arg]
+            return tagger.fit(X, y, weak=self._weak) if known else tagger.fit(*self._weak)
         given = {tag for tags in known.values() for tag in tags if isinstance(tag, str)}
         if len(given) < 2:
             return None

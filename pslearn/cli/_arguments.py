@@ -118,7 +118,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("scores").add_argument
     add("--durations", action="store_true", default=None, help="score each segment's length too")
     add("--beam", type=_count, metavar="N", help="labels to keep; default: 16 of over 256")
-    add("--hidden", type=_count, metavar="N", help="add a hidden layer of N units")
+    add("--hidden", type=_units, metavar="N", help="a hidden layer of N units, or auto, or none")
     classifiers = _Names("cli._scorer_flags", "ESTIMATORS")
     _choice(add, "--estimator", classifiers, "take the scores from a scikit-learn classifier: {}")
     _encoder(add)
@@ -210,10 +210,11 @@ def _label(command: argparse.ArgumentParser) -> None:
     add("--language", metavar="CODE", help="such as en or de, to find the ends of sentences")
     _encoder(add)
     add = command.add_mutually_exclusive_group().add_argument
+    add("--weak", metavar="FILE", help="texts with unreliable labels, for guesses from the start")
     add("--start-from", metavar="MODEL", help="a tagger to improve; its file is not changed")
     add("--names", action="append", metavar="TYPE=FILE", help="one name a line; may be repeated")
     _reading(command, arff=False)
-    command.set_defaults(labels=None, quiet=False, weak=None)
+    command.set_defaults(labels=None, quiet=False)
 
 
 def _suspects(command: argparse.ArgumentParser) -> None:
@@ -285,6 +286,10 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
     return int(text)
+
+
+def _units(text: str) -> int | str:
+    return text if text in ("auto", "none") else _count(text)
 
 
 def _port(text: str) -> int:

@@ -17,9 +17,12 @@ ESTIMATORS = {
 
 def scorer_of(arguments: Namespace) -> dict[str, Any]:
     """The parameters ``hidden`` and ``estimator``, where they are given."""
-    if arguments.prune and (arguments.hidden or arguments.estimator):
+    hidden = None if arguments.hidden == "none" else arguments.hidden
+    if arguments.prune and (hidden or arguments.estimator):
         raise ValueError("--prune is for linear scores, and not for --hidden or --estimator")
-    given = {} if arguments.hidden is None else {"hidden": arguments.hidden}
+    if arguments.intervals and not (arguments.hidden or arguments.estimator or arguments.prune):
+        hidden = "auto"
+    given = {} if hidden is None else {"hidden": hidden}
     if arguments.estimator is not None:
         require("skops.io", "skops")  # now, and not when the trained model is to be saved
         given["estimator"] = getattr(

@@ -15,6 +15,7 @@ for module in ("starlette", "uvicorn", "filelock"):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     (folder / "texts.txt").write_text("Ada left Rome.\n")
+    (folder / "pos.conll").write_text("Ada NOUN\nleft VERB\n")
     return folder
 
 
@@ -65,6 +66,8 @@ def test_a_large_or_malformed_request_is_refused(served, body, status):
         ("-o new.jsonl --labels PER --save-model texts.txt", "give --save-model another name"),
         ("-o no/new.jsonl --labels PER", "no folder"),
         ("-o new.jsonl", "--labels PER,LOC"),
+        ("-o new.jsonl --weak pos.conll", "marks no spans"),
+        ("-o new.jsonl --weak pos.conll --save-model pos.conll", "overwrite an input"),
         ("-o new.jsonl --labels PER --language German", "language"),
         ("-o new.jsonl --labels PER --encoder texts.txt", "texts.txt"),
         ("-o new.jsonl --labels B-PER,O", "not tags"),

@@ -197,6 +197,13 @@ def test_spans_alone_teach_a_model_only_if_the_page_chose_their_words(path):
         assert session.state()["model"]["saved"]
 
 
+def test_weak_labels_give_guesses_before_any_answer(path):
+    with opened(path, X[:5], weak=list(zip(X[5:], Y[5:], strict=True))) as session:
+        assert answer_truly(session) == 0
+        session.wait()
+        assert session.state()["model"]["error"] is None
+
+
 def test_vectors_carry_an_answer_over_to_a_word_that_was_not_seen(path):
     vectors = path.with_name("vectors.txt")
     vectors.write_text("aa 1 0\nbb 0 1\ncc 1 0\ndd 0 1\n")
