@@ -38,8 +38,7 @@ def peer_size(quick):
 def model_size(bench):
     """CoNLL-2000 with CRFsuite's 19 templates as lists of strings. The file includes the feature
     names. F1 is on the test set, from the loaded file. `prune()` has its default tolerance, which
-    was chosen on held-back training sentences and on the Spanish development set. CRFsuite runs
-    10 passive-aggressive passes."""
+    was chosen on held-out data of five tasks. CRFsuite runs 10 passive-aggressive passes."""
     peer = {"CRFsuite": bench.run(peer_size, needs="pycrfsuite", quick=bench.quick)["mb"]}
     for loss in ("ramp", "likelihood"):
         ours = bench.seeds(sizes, quick=bench.quick, loss=loss)

@@ -47,7 +47,7 @@ class FeatureEstimator(Estimator):
             raise AttributeError("estimator_ is set only by a fit with estimator=")
         return scorer.classifier
 
-    def prune(self, tolerance: float = 3e-4) -> Self:
+    def prune(self, tolerance: float = 5e-3) -> Self:
         """Drop the weakest weights of sparse features, so that ``save`` writes a small file.
 
         The weights that go hold at most ``tolerance`` of the sum of squares of them all. Named
