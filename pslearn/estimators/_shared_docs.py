@@ -15,7 +15,7 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
         "bmrm" certifies a gap, inside CCCP where the loss is not convex.
     alpha : float or "auto", default "auto"
         Training minimises ``alpha / 2 * |w|^2`` plus the mean loss of the labelled examples.
-        "auto" chooses it by trial fits on a sample, judged on held-back examples.
+        "auto" chooses it by trial fits on a sample, judged on held-out examples.
     l1_ratio : float, default 0
         The share of the penalty that is L1, from 0 to 1, which sets weights to exactly zero:
         ``alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) / 2 * |w|^2)``. Not with ``solver="bmrm"``.
@@ -36,7 +36,7 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     missing_label : label or list of labels, optional
         Values that mean "no label", beside None, NaN, ``pandas.NA`` and masked entries.
     early_stopping : bool, default False
-        Hold back a tenth of the examples and stop each stage when their partial loss stops
+        Hold out a tenth of the examples and stop each stage when their partial loss stops
         falling. Passing ``validation`` to ``fit`` does the same with your own examples.
     n_iter_no_change : int, default 5
         The patience of early stopping.
@@ -52,9 +52,10 @@ loss : {"ramp", "additive", "hinge", "likelihood"}
     verbose : int, default 0
         If true, show a progress bar for each stage on standard error.""",
     "hidden_parameter": """\
-hidden : int, optional
+hidden : int or "auto", optional
         The number of units in a hidden layer, whose scores are added to the linear ones. It is
-        trained with the pairwise weights, for a number of epochs that follows from the data.""",
+        trained with the pairwise weights, for a number of epochs that follows from the data.
+        "auto" has 64 units if they clearly beat linear scores on held-out labels, or none.""",
     "estimator_parameter": """\
 estimator : scikit-learn classifier with ``predict_proba``, optional
         It gives each part's scores, in place of linear ones. Copies of it are fitted several
@@ -66,10 +67,12 @@ classes_ : ndarray of shape (n_classes,)
         record describes the fitted weights.
     stage_ : str
         The stage that gave the weights: "ramp", say, or "likelihood start" if the ramp did worse.
+    selection_ : str
+        In words: what the trial fits on a sample chose, and what they left out.
     trials_ : list of dict
-        For each candidate that was tried on a sample: ``stage``, ``schedule``, ``alpha``,
-        ``held_back_loss``, ``log_loss``, its ``lead`` over the winner in standard errors, and
-        whether it was ``chosen``.
+        For each ``candidate`` of each ``choice``: its ``stage``, ``schedule`` and ``alpha``; its
+        mean cost (``held_back_loss``) and ``log_loss`` on held-out labels; its ``z_score``, the
+        standard errors by which it trails the best; whether it was ``chosen``; and a ``verdict``.
     converged_ : bool
     n_iter_ : int
         Iterations in all stages.
