@@ -24,6 +24,7 @@ from pslearn.annotation._theory import check_rank, least_variance, stochastic
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, class_prior, label_error
 
 ADD_A_SOURCE = "Merge those classes, or use Sources to add labels that separate them."
+_STANDARD_ERROR = 0.5  # the largest of a share, times the root of its count
 
 
 def label_keys(values: Iterable[Any]) -> list[Key]:
@@ -116,12 +117,17 @@ class MixingMatrix(MatrixChannel):
     ) -> "MixingMatrix":
         """Estimate the matrix from parts whose true and weak labels are both known.
 
+        Where the sample is too small to tell some classes apart, the estimate leans towards labels
+        that are right, so that it can be inverted. That needs weak labels that are classes, and
+        some `smoothing`. No matrix undoes errors that depend on the input, as a model's do: for
+        those, use ``fit(X, y, weak=...)``.
+
         Parameters
         ----------
         y_true, y_weak : lists of labels, or lists of lists of labels, nested alike
             Parts where either is missing are skipped.
         classes : list of labels, optional
-            By default those of `y_true`. Each must occur there.
+            By default those of `y_true`. One that it lacks is taken to be labelled rightly.
         smoothing : float
             Pseudo-count per class, shared among the weak labels, so that a confusion that the
             trusted set happens to lack stays possible.
@@ -136,17 +142,20 @@ class MixingMatrix(MatrixChannel):
         pairs = _paired(y_true, y_weak)
         found = {true for true, _ in pairs}
         classes = in_order(found) if classes is None else class_list(classes)
-        if odd := found.symmetric_difference(classes):
-            value = in_order(odd)[0]
-            where = "is not in classes" if value in found else "has no example in y_true"
-            raise ValueError(f"The class {show(value)} {where}. Each class needs an example.")
         keys = list(dict.fromkeys(weak for _, weak in pairs))
         plain = {weak[1] for weak in keys if weak[0] == LABEL}
         values = in_order(plain.union(classes) if plain & found else plain)
         keys = label_keys(values) + [weak for weak in keys if weak[0] != LABEL]
+        leans = bool(smoothing and plain & found)
+        if odd := found.difference(classes) if leans else found.symmetric_difference(classes):
+            value = in_order(odd)[0]
+            where = "is not in classes" if value in found else "has no example in y_true"
+            raise ValueError(f"The class {show(value)} {where}. Each class needs an example.")
         row, column = ({item: i for i, item in enumerate(items)} for items in (keys, classes))
         counts = np.full((len(keys), len(classes)), smoothing / len(keys))
         np.add.at(counts, tuple(np.array([(row[z], column[y]) for y, z in pairs]).T), 1)
+        if leans:
+            counts = _leaning(counts, [row[key] for key in label_keys(classes)])
         return cls(counts / counts.sum(axis=0), classes, [unparse(key) for key in keys])
 
     def validate(self) -> None:
@@ -199,6 +208,18 @@ class MixingMatrix(MatrixChannel):
         position = {value: y for y, value in enumerate(columns)}
         labels = classes if self._keys is None else [unparse(key) for key in self._keys]
         return labels, self._array[:, [position[value] for value in classes]]
+
+
+def _leaning(counts: np.ndarray, right: list[int]) -> np.ndarray:
+    """`counts` with right labels added, until no mix of classes is within sampling error of
+    another. Each class has its right label in the row ``right[class]``."""
+    counts = counts.copy()
+    while True:
+        sizes = counts.sum(axis=0)
+        _, values, mixes = np.linalg.svd(counts / np.sqrt(sizes), full_matrices=False)
+        if not (unclear := values < _STANDARD_ERROR).any():
+            return counts
+        counts[right, range(len(right))] += (mixes[unclear] ** 2).sum(axis=0) * np.sqrt(sizes) / 4
 
 
 def _paired(y_true: Any, y_weak: Any) -> list[tuple[Any, Key]]:

@@ -214,7 +214,7 @@ def test_bare_labels_complete_a_source_that_cannot_stand_alone():
         (lambda: QuasiIndependent().virtual_labels(2), "at least 3 classes"),
         (lambda: MixingMatrix([[0.9, 0.1], [0.3, 0.7]]), "not stochastic"),
         (lambda: MixingMatrix(np.eye(2), classes=["a"]), "2 columns"),
-        (lambda: MixingMatrix.estimate(["a"], ["a"], ["a", "b"]), "'b' has no example"),
+        (lambda: MixingMatrix.estimate(["a"], ["x"], ["a", "b"]), "'b' has no example"),
         (lambda: MixingMatrix.estimate([["a"]], [["a", "b"]]), "do not match"),
         (lambda: Superclasses({"x": {"a", "b"}, "y": {"b"}}), "'b' occurs twice"),
         (lambda: Sources({"s": Crowd()}), "dicts themselves"),
@@ -265,3 +265,21 @@ def test_bad_parameters_are_refused_with_their_cause(make, message):
 def test_what_a_channel_cannot_produce_or_undo_is_refused(channel, y, message):
     with pytest.raises(ValueError, match=message):
         tables_of(y, channel)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 9, 40])
+@pytest.mark.parametrize("weak", ["one class", "two classes", "random", "swapped"])
+def test_a_matrix_from_a_small_sample_can_be_inverted(n_classes, weak):
+    rng, classes = np.random.default_rng(0), list(range(n_classes))
+    for size in rng.integers(2, 5 * n_classes, 12):
+        truth = np.append(0, rng.integers(n_classes, size=size))
+        labels = {
+            "one class": 0 * truth,
+            "two classes": truth % 2,
+            "random": rng.permutation(truth),
+            "swapped": np.append(0, (truth[1:] + 1) % n_classes),
+        }[weak]
+        channel = MixingMatrix.estimate(truth.tolist(), labels.tolist(), classes)
+        virtual = channel.virtual_labels(classes)
+        assert np.allclose(virtual @ channel.mixing_matrix(classes), np.eye(n_classes))
+        assert np.abs(virtual).max() < 20
