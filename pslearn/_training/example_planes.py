@@ -1,6 +1,7 @@
 """Cutting planes for each example of a compiled structure. See `solvers._dual_ascent`."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ _MOST_MEAN_PARTS = 128
 # Planes for one example. A sentence seldom uses more than twenty.
 _FEWEST_PLANES = 16
 _MOST_PLANES = 128
+_WAVES = 16
 
 
 def example_planes(
@@ -78,8 +80,7 @@ class ExamplePlanes:
         n_threads: int,
     ) -> None:
         self._predictor, self._data, self._examples = predictor, data, examples
-        self._chunks = predictor.chunks(data, examples)
-        self._n_threads = min(n_threads, len(self._chunks))
+        self._n_threads = min(n_threads, len(predictor.chunks(data, examples)))
         own, *self._idle = predictor.structure.evaluators(
             data, formula, np.float64, 1 + self._n_threads
         )
@@ -98,10 +99,16 @@ class ExamplePlanes:
         self._rng = np.random.default_rng(0)
 
     def cut(self, w: Vector) -> float:
-        found = self._reference.copy()
+        """The ascent must go example by example. So one thread takes in a wave's planes while the
+        others find those of the next, which gives the same result for any number of threads."""
+        found, losses, ready = self._reference.copy(), list[Vector](), self._examples[:0]
+        waves = np.array_split(self._rng.permutation(self._examples), _WAVES)
         with thread_map(self._n_threads) as each:
-            losses = each(partial(self._losses, w, found), self._chunks)
-        self._kept.ascend(self._rng.permutation(self._examples), found)
+            for wave in (*waves, self._examples[:0]):
+                jobs: list[Callable] = [partial(self._kept.ascend, ready, found)]
+                for chunk in self._predictor.chunks(self._data, wave):
+                    jobs.append(partial(self._losses, w, found, chunk))
+                losses, ready = losses + each(lambda job: job(), jobs)[1:], wave
         return float(np.concatenate(losses).sum()) / len(self._examples)
 
     def ascend(self) -> None:

@@ -8,7 +8,7 @@ from threading import Event
 import numpy as np
 
 from pslearn._common import thread_map, total_memory
-from pslearn._data import Examples, Packed, Subset, aligned_zeros
+from pslearn._data import Examples, Packed, Subset
 from pslearn._training.backend import Expired
 from pslearn._training.batch_loss import BatchLoss
 from pslearn.solvers import (
@@ -83,11 +83,10 @@ def _descend(
         [Subset(run.data, own[k]) for run, own in zip(runs, splits, strict=True)]
         for k in range(n_workers)
     ]
-    copies = [aligned_zeros(state.weights.shape, state.weights.dtype) for _ in queues]
     progress, abandoned = Progress(), Event()
 
     def work(turn: int, k: int) -> tuple[Progress, Moves]:
-        forked = fork(state, copies[k])
+        forked = state.spare_forks[k] = fork(state, state.spare_forks.get(k))
         share = _share(queues[k], turn, n_rounds)
         try:
             done = _work_through(

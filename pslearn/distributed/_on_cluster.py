@@ -12,8 +12,8 @@ from pslearn._training import BatchLoss, Expired, Members, OnShards, Problem, Pr
 from pslearn.distributed._cluster import Cluster, live_workers
 from pslearn.solvers import (
     ElasticNet,
-    Moves,
     SGDState,
+    SparseMoves,
     fork,
     join_counters,
     join_penalty,
@@ -36,9 +36,10 @@ class OnCluster(OnShards):
         )
 
     def add_gradient(self, loss: BatchLoss, w: NDArray, gradient: NDArray | None) -> float:
+        if gradient is None:
+            return self._sum(loss, _value, (_Sparse.of(w),))
         summed: _Total = self._sum(loss, _total, (_Sparse.of(w.astype(np.float64, copy=False)),))
-        if gradient is not None:
-            summed.gradient.add_to(gradient)
+        summed.gradient.add_to(gradient)
         return summed.value
 
     def descend(
@@ -50,13 +51,15 @@ class OnCluster(OnShards):
         expired: Expired,
     ) -> Progress:
         """Each group makes a whole pass from the same weights, and then they are mixed."""
-        # Forks start their own sum of updates, and need only know whether there is one.
-        sent = replace(state, update_sum=None if state.update_sum is None else np.empty(0))
+        if not loss.step_rule.joins:
+            return super().descend(loss, state, penalty, rng, expired)
+        sent = _SentState.of(state, loss.predictor.structure.n_states)
         summed: _Epoch = self._sum(loss, _epoch, (sent, penalty, int(rng.integers(2**63))))
-        squared_norm = join_rows(state, [summed.moves], loss.nonnegative)
-        join_counters(state, [summed.moves])
-        penalised = join_penalty(state, [summed.moves], penalty, squared_norm)
-        return Progress(summed.total, summed.moves.n_steps, penalised)
+        moves = [summed.moves.dense(state, penalty.alpha)]
+        squared_norm = join_rows(state, moves, loss.nonnegative)
+        join_counters(state, moves)
+        penalised = join_penalty(state, moves, penalty, squared_norm)
+        return Progress(summed.total, moves[0].n_steps, penalised)
 
     def _sum(self, loss: BatchLoss, function: Any, arguments: tuple) -> Any:
         members = [[self.members[i] for i in group] for group in self.cluster.groups]
@@ -136,6 +139,34 @@ class _Sparse:
 
 
 @dataclass(frozen=True, eq=False)
+class _SentState:
+    """An `SGDState` without its padding, or the rows that no step has met."""
+
+    small: SGDState  # forks start their own sum of updates, and need only know whether there is one
+    rows: NDArray[np.int64]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, state: SGDState, n_columns: int) -> "_SentState":
+        is_met = state.accumulators[:, 0] != np.float32(state.initial_accumulator)
+        rows = np.flatnonzero(is_met | (np.einsum("ij,ij->i", state.weights, state.weights) > 0))
+        small = replace(
+            state,
+            weights=state.weights[rows, :n_columns],
+            accumulators=state.accumulators[rows, 0],
+            update_sum=None if state.update_sum is None else np.empty(0),
+        )
+        return cls(small, rows, state.weights.shape)
+
+    def whole(self) -> SGDState:
+        small, weights = self.small, aligned_zeros(self.shape, np.float32)
+        accumulators = SGDState.at(weights, 0, small.initial_accumulator).accumulators
+        weights[self.rows, : small.weights.shape[1]] = small.weights
+        accumulators[self.rows, 0] = small.accumulators
+        return replace(small, weights=weights, accumulators=accumulators)
+
+
+@dataclass(frozen=True, eq=False)
 class _Total:
     value: float
     gradient: _Sparse
@@ -148,10 +179,15 @@ class _Total:
 @dataclass(frozen=True, eq=False)
 class _Epoch:
     total: float
-    moves: Moves
+    moves: SparseMoves
 
     def __add__(self, other: "_Epoch") -> "_Epoch":
         return _Epoch(self.total + other.total, self.moves + other.moves)
+
+
+def _value(group: int, shards: list[Shard], call: _Call) -> float:
+    backend, (w,) = OnShards(shards, call.members[group]), call.arguments
+    return backend.add_gradient(call.loss, w.dense(), None)
 
 
 def _total(group: int, shards: list[Shard], call: _Call) -> _Total:
@@ -162,9 +198,10 @@ def _total(group: int, shards: list[Shard], call: _Call) -> _Total:
 
 
 def _epoch(group: int, shards: list[Shard], call: _Call) -> _Epoch:
-    state, penalty, seed = call.arguments
-    forked = fork(state, aligned_zeros(state.weights.shape, state.weights.dtype))
+    sent, penalty, seed = call.arguments
+    state, n_columns = sent.whole(), call.loss.predictor.structure.n_states
+    forked = fork(state)
     rng = np.random.default_rng([seed, group])
     backend = OnShards(shards, call.members[group])
     progress = backend.descend(call.loss, forked, penalty, rng, lambda: False)
-    return _Epoch(progress.total, Moves.of(forked, state, penalty.alpha))
+    return _Epoch(progress.total, SparseMoves.of(forked, state, penalty.alpha, n_columns))

@@ -6,8 +6,9 @@ from pslearn.solvers._bmrm import bmrm
 from pslearn.solvers._cccp import cccp
 from pslearn.solvers._dual_ascent import Planes
 from pslearn.solvers._lbfgs import lbfgs
-from pslearn.solvers._mixing import Moves, fork, join_counters, join_penalty, join_rows
+from pslearn.solvers._mixing import Moves, SparseMoves, fork, join_counters, join_penalty, join_rows
 from pslearn.solvers._monitor import Monitor
+from pslearn.solvers._patched_state import PatchedState
 from pslearn.solvers._penalty import ElasticNet, Penalty, mixed_penalty
 from pslearn.solvers._result import Result, warn_if_short
 from pslearn.solvers._risk import Risk, Vector, nonnegative_indices

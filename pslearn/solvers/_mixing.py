@@ -15,18 +15,26 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._core.joining import add_scaled_rows
+from pslearn._data import aligned_zeros
 from pslearn.solvers._penalty import ElasticNet
 from pslearn.solvers._sgd_state import CumulativeL1, SGDState
 
 # A part's other features move its scores too. Chosen on chunking, entity and handwriting data.
 _COUPLING = 4.0
-_CHUNK = 1 << 15  # weights that are joined in one go, within the cache
 
 
-def fork(state: SGDState, weights: NDArray) -> SGDState:
-    """A state that goes on from ``state`` in the array ``weights``, with its own sum of updates."""
+def fork(state: SGDState, spare: SGDState | None = None) -> SGDState:
+    """A copy of ``state`` whose sum of updates begins at zero. It may reuse an earlier fork's
+    arrays, since new memory is slow to touch."""
+    shape, dtype = state.weights.shape, state.weights.dtype
+    weights, update_sum = aligned_zeros(shape, dtype) if spare is None else spare.weights, None
     np.copyto(weights, state.weights)
-    update_sum = None if state.update_sum is None else np.zeros(weights.shape, weights.dtype)
+    if state.update_sum is not None and spare is not None and spare.update_sum is not None:
+        update_sum = spare.update_sum
+        update_sum.fill(0)
+    elif state.update_sum is not None:
+        update_sum = aligned_zeros(shape, dtype)
     forked = replace(
         state, weights=weights, accumulators=state.accumulators.copy(), update_sum=update_sum
     )
@@ -36,7 +44,7 @@ def fork(state: SGDState, weights: NDArray) -> SGDState:
 
 @dataclass(frozen=True, eq=False)
 class Moves:
-    """Sums over some forks of one state. They add up in any grouping."""
+    """Sums over some forks of one state."""
 
     count: int
     weights: NDArray
@@ -51,10 +59,7 @@ class Moves:
     @classmethod
     def of(cls, forked: SGDState, origin: SGDState, alpha: float) -> "Moves":
         n_steps, squares = forked.n_steps - origin.n_steps, forked.accumulators[:, 0]
-        gained = squares - origin.accumulators[:, 0]
-        slowness = np.sqrt(squares) / np.float32(forked.learning_rate) + alpha * forked.n_steps / 2
-        exposure = (gained * np.float32(_COUPLING) + alpha * n_steps) / slowness
-        rows = np.array([gained, exposure, -np.expm1(-exposure)], np.float32)
+        rows = _exposed(origin, squares, squares - origin.accumulators[:, 0], n_steps, alpha)
         averaged, average_mass = forked.n_averaged, forked.average_mass
         return cls(
             1,
@@ -67,21 +72,81 @@ class Moves:
             forked.cumulative_l1,
         )
 
-    def __add__(self, other: "Moves") -> "Moves":
-        return Moves(
-            self.count + other.count,
-            self.weights + other.weights,
-            None
-            if self.update_sum is None or other.update_sum is None
-            else self.update_sum + other.update_sum,
-            self.rows + other.rows,
-            self.n_steps + other.n_steps,
-            max(self.n_averaged, other.n_averaged),
-            max(self.average_mass, other.average_mass),
+
+def _exposed(
+    origin: SGDState, squares: NDArray, gained: NDArray, n_steps: int, alpha: float
+) -> NDArray[np.float32]:
+    """`Moves.rows` of a fork whose accumulators came to ``squares``."""
+    damping = alpha * (origin.n_steps + n_steps) / 2
+    slowness = np.sqrt(squares) / np.float32(origin.learning_rate) + damping
+    exposure = (gained * np.float32(_COUPLING) + alpha * n_steps) / slowness
+    return np.array([gained, exposure, -np.expm1(-exposure)], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMoves:
+    """`Moves` to send between machines. They add up in any grouping.
+
+    A row that had no gradient in a fork has only shrunk under the L2 penalty, which the origin can
+    work out. So these hold just the other rows, less what that shrinking would have done to them.
+    """
+
+    forks: list[tuple[int, int, float]]  # the steps that each took, its n_averaged and its mass
+    changed: NDArray[np.int64]
+    excess: NDArray[np.float32]  # for each of those: `Moves.rows`, the weights, any update_sum
+    n_columns: int  # of the weights, less their padding
+    cumulative_l1: CumulativeL1 | None
+
+    @classmethod
+    def of(cls, forked: SGDState, origin: SGDState, alpha: float, n_columns: int) -> "SparseMoves":
+        own = forked.n_steps - origin.n_steps, forked.n_averaged, forked.average_mass
+        moved = forked.accumulators[:, 0] != origin.accumulators[:, 0]
+        if forked.cumulative_l1 is not None:
+            moved |= origin.weights.any(axis=1)
+        changed = np.flatnonzero(moved)
+        before, after = origin.accumulators[changed, 0], forked.accumulators[changed, 0]
+        idle, kept, summed = _idle(origin, before, own, alpha)
+        start = origin.weights[changed, :n_columns]
+        blocks = [(_exposed(origin, after, after - before, own[0], alpha) - idle).T]
+        blocks.append(forked.weights[changed, :n_columns] - kept[:, None] * start)
+        if forked.update_sum is not None:
+            blocks.append(forked.update_sum[changed, :n_columns] - summed[:, None] * start)
+        return cls([own], changed, np.hstack(blocks), n_columns, forked.cumulative_l1)
+
+    def __add__(self, other: "SparseMoves") -> "SparseMoves":
+        changed = np.union1d(self.changed, other.changed)
+        excess = np.zeros((len(changed), self.excess.shape[1]), np.float32)
+        excess[np.searchsorted(changed, self.changed)] = self.excess
+        excess[np.searchsorted(changed, other.changed)] += other.excess
+        l1 = (
             self.cumulative_l1
             and other.cumulative_l1
-            and self.cumulative_l1.plus(other.cumulative_l1),
+            and self.cumulative_l1.plus(other.cumulative_l1)
         )
+        return SparseMoves(self.forks + other.forks, changed, excess, self.n_columns, l1)
+
+    def dense(self, origin: SGDState, alpha: float) -> Moves:
+        idle = [_idle(origin, origin.accumulators[:, 0], own, alpha) for own in self.forks]
+        rows, kept, summed = (np.sum(parts, axis=0) for parts in zip(*idle, strict=True))
+        k, changed, update_sum = self.n_columns, self.changed, None
+        rows[:, changed] += self.excess[:, :3].T
+        weights = kept[:, None] * origin.weights
+        weights[changed, :k] += self.excess[:, 3 : 3 + k]
+        if origin.update_sum is not None:
+            update_sum = summed[:, None] * origin.weights
+            update_sum[changed, :k] += self.excess[:, 3 + k :]
+        steps, averaged, masses = zip(*self.forks, strict=True)
+        counters = sum(steps), max(averaged), max(masses)
+        return Moves(len(steps), weights, update_sum, rows, *counters, self.cumulative_l1)
+
+
+def _idle(
+    origin: SGDState, squares: NDArray, fork: tuple[int, int, float], alpha: float
+) -> tuple[NDArray, NDArray, NDArray]:
+    """For rows that had no gradient: `Moves.rows`, and what their weights and sum of updates have
+    become, as multiples of their first weights."""
+    rows = _exposed(origin, squares, np.zeros_like(squares), fork[0], alpha)
+    return rows, 1 - rows[2], rows[2] * np.float32(-fork[2])
 
 
 def join_rows(
@@ -97,20 +162,12 @@ def join_rows(
     signed = nonnegative[(nonnegative >= first * width) & (nonnegative < last * width)]
     factors[signed // width - first] = 1 / count  # a mean keeps the signs
 
-    step, squared_norm = max(_CHUNK // width, 1), 0.0
-    for start in range(first, last, step):
-        rows = slice(start, min(start + step, last))
-        factor = np.repeat(factors[start - first :][:step], width).reshape(-1, width)
-        weights = state.weights[rows]
-        change = weights * -count
-        for m in moves:
-            change += m.weights[rows]
-        change *= factor
-        weights += change
-        squared_norm += float(np.vdot(weights, weights))
-        if state.update_sum is not None:
-            change = sum(m.update_sum[rows] for m in moves if m.update_sum is not None)
-            state.update_sum[rows] += change * factor
+    rows = slice(first, last)
+    weights = [m.weights[rows] for m in moves]
+    squared_norm: float = add_scaled_rows(state.weights[rows], weights, -count, factors)
+    if state.update_sum is not None:
+        sums = [m.update_sum[rows] for m in moves if m.update_sum is not None]
+        add_scaled_rows(state.update_sum[rows], sums, 0, factors)
     flat = state.weights.reshape(-1)
     flat[signed] = np.maximum(flat[signed], 0)  # against rounding
     return squared_norm

@@ -73,6 +73,7 @@ def sgd(
             if epoch >= max(min_iter, 2) and tol > 0 and gain <= tol * abs(objective):
                 reason = "converged"
                 break
+        state.spare_forks.clear()
         weights = state.settle() if settle else state.weights.ravel()
         result = Result(weights, objective, None, reason == "converged", epoch, reason)
         return best_validated(watch, result)

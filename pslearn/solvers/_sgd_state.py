@@ -58,6 +58,7 @@ class SGDState:
 
     def __post_init__(self) -> None:
         self.cumulative_l1: CumulativeL1 | None = None  # of the epoch under way; it is not kept
+        self.spare_forks: dict[int, SGDState] = {}  # by worker, while a descent runs
 
     @classmethod
     def at(

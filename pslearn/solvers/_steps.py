@@ -65,6 +65,7 @@ class StepRule:
 
     # Under a loss of independent parts, whether a step should draw parts from many examples.
     mixes_parts: ClassVar[bool] = False
+    joins: ClassVar[bool] = False  # whether copies that step apart can be joined; see `_mixing`
 
     def new_state(
         self, weights: NDArray, margin: float, gradient_scale: float, squared_norm: float
@@ -81,6 +82,8 @@ class StepRule:
 
 class LinearSteps(StepRule):
     """A step for each example, which touches only the rows of its features."""
+
+    joins = True
 
     def new_state(
         self, weights: NDArray, margin: float, gradient_scale: float, squared_norm: float

@@ -79,6 +79,12 @@ def test_mixed_descent_is_as_good_as_the_local_one(client):
     assert pslearn.distributed.fit(tagger, X, y, client=client).score(*test) > expected - 0.01
 
 
+def test_a_hidden_layer_is_not_joined_from_copies(client, corpus):
+    tagger = SequenceTagger("likelihood", hidden=8, max_iter=4, random_state=0, **SMALL)
+    expected = tagger.fit(corpus).predict(X)
+    assert pslearn.distributed.fit(tagger, corpus, client=client).predict(X) == expected
+
+
 def test_shards_stay_on_workers_and_travel_only_if_unreadable_there(client, corpus):
     problem = spread(problem_of(SequenceTagger(**SMALL), corpus), client)
     first = problem.backend.shards[0]

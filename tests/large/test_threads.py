@@ -9,7 +9,7 @@ from pslearn._data import Subset
 from pslearn._losses import Likelihood
 from pslearn._training import workers
 from pslearn.solvers import ElasticNet, SGDState
-from pslearn.solvers._mixing import Moves, fork, join_counters, join_rows
+from pslearn.solvers._mixing import Moves, SparseMoves, fork, join_counters, join_rows
 from pslearn.solvers._steps import _LinearStepper
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -125,12 +125,12 @@ def mixed(changes, gains, nonnegative=NO_SIGNS):
     origin = SGDState.at(np.ones((len(changes[0]), 8), np.float32), 1.0, 1.0)
     moves = []
     for change, gain in zip(changes, gains, strict=True):
-        forked = fork(origin, np.empty_like(origin.weights))
+        forked = fork(origin)
         forked.weights += np.array(change, np.float32)[:, None]
         forked.accumulators[:, 0] += gain
         forked.n_steps += 1
         moves.append(Moves.of(forked, origin, 1e-12))
-    join_rows(origin, [moves[0] + moves[1], *moves[2:]], nonnegative)
+    join_rows(origin, moves, nonnegative)
     join_counters(origin, moves)
     assert origin.n_steps == len(changes)
     return origin.weights[:, 0].tolist()
@@ -146,3 +146,36 @@ def test_mixing_keeps_sign_constraints():
     assert mixed([[-0.9, -0.9]] * 2, [[1e-4, 1e-4]] * 2, np.array([0])) == pytest.approx(
         [0.1, -0.8], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_joining_only_the_changed_rows_gives_what_joining_all_does(averaged):
+    problem, penalty = problem_of(SequenceTagger(), X, y), ElasticNet(2e-4)
+    risk, (data, examples) = (
+        problem.risk(Likelihood().formula(problem.tables)),
+        next(problem.batches()),
+    )
+    origin = risk.sgd_state(None)
+    risk.epoch(origin, penalty, np.random.default_rng(0), lambda: False)
+    origin.update_sum = np.zeros_like(origin.weights) if averaged else None
+    forks = [fork(origin) for _ in range(3)]
+    for k, forked in enumerate(forks):
+        workers.descend(
+            risk.loss, forked, penalty, [Subset(data, examples[k::12].copy())], lambda: False
+        )
+    sparse = [
+        SparseMoves.of(own, origin, penalty.alpha, problem.structure.n_states) for own in forks
+    ]
+    assert len(sparse[0].changed) < len(origin.weights) / 4
+    found = []
+    for moves in (
+        [Moves.of(own, origin, penalty.alpha) for own in forks],
+        [(sparse[0] + (sparse[1] + sparse[2])).dense(origin, penalty.alpha)],
+    ):
+        state = fork(origin)
+        join_rows(state, moves, NO_SIGNS)
+        join_counters(state, moves)
+        found.append([state.weights.ravel(), state.average(), state.accumulators, state.n_steps])
+    assert np.abs(found[0][0] - origin.weights.ravel()).max() > 0.1
+    for expected, result in zip(*found, strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-3)
