@@ -1,6 +1,6 @@
 """Packed examples: what the kernels read."""
 
-from pslearn._data.alignment import aligned_zeros, nonnegative_indices, padded
+from pslearn._data.alignment import aligned_zeros, nonnegative_indices, padded, read_only
 from pslearn._data.copies import example_hashes
 from pslearn._data.grid_geometry import Grids
 from pslearn._data.label_table import LabelTable

@@ -23,6 +23,13 @@ def padded(table: NDArray, dtype: DTypeLike, fill: float = 0.0) -> NDArray:
     return out
 
 
+def read_only(array: NDArray) -> NDArray:
+    """A view that refuses edits, for an array whose edits would be lost or do harm."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def nonnegative_indices(risk: Any) -> NDArray[np.int64]:
     """The sign-constrained weights of a user's risk or structure, sorted and without repeats."""
     given = getattr(risk, "nonnegative", None)

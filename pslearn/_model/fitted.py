@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed
+from pslearn._data import Packed, read_only
 from pslearn._losses import widened
 from pslearn._model.extras import Extras
 from pslearn._model.state import restored_fields, stored_fields
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import check_types
 from pslearn.annotation import Codebook
-from pslearn.solvers import SGDState
+from pslearn.solvers import PatchedState, SGDState
 from pslearn.structures import BaseStructure
 
 
@@ -45,7 +45,7 @@ class Model:
     temperature: float
     counts: NDArray[np.int64]  # how often each code has been seen
     extras: Extras = field(default_factory=Extras)
-    sgd_state: SGDState | None = None  # where `partial_fit` goes on
+    sgd_state: SGDState | PatchedState | None = None  # where `partial_fit` goes on
 
     def _state(self) -> dict[str, Any]:
         return stored_fields(self)
@@ -149,7 +149,21 @@ class Model:
         """(states, features) coefficients and (states,) intercepts, in the units of X."""
         rows = self.linear_rows()
         coefficients = rows[1:].T * self.encoder.scale
-        return coefficients, rows[0] - coefficients @ self.encoder.shift
+        return read_only(coefficients), read_only(rows[0] - coefficients @ self.encoder.shift)
+
+    def whole_sgd_state(self) -> SGDState | None:
+        state = self.sgd_state
+        return state.whole() if isinstance(state, PatchedState) else state
+
+
+def _weights_of(model: Model) -> NDArray:
+    """After a small batch of a stream they are left empty, until something reads them."""
+    if not vars(model)["weights"].size and isinstance(model.sgd_state, PatchedState):
+        vars(model)["weights"] = model.sgd_state.average()
+    return vars(model)["weights"]
+
+
+Model.weights = property(_weights_of, lambda model, w: vars(model).update(weights=w))  # type: ignore[assignment, misc]
 
 
 def onto_simplex(scores: NDArray) -> NDArray[np.float64]:

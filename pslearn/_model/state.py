@@ -17,7 +17,7 @@ _RULES = ("argmax", "additive", "marginals", "projection")
 def stored_fields(model: Any) -> dict[str, Any]:
     """The weights go without their padding. A `UserStructure` makes its predictor anew."""
     predictor, structure = model.predictor, model.structure
-    fields = vars(model) | {"extras": model.extras.stored()}
+    fields = vars(model) | {"extras": model.extras.stored(), "sgd_state": model.whole_sgd_state()}
     if isinstance(model.encoder, UserStructure):
         return fields | {"predictor": None, "weights": model.encoder.from_predictor(model.weights)}
     weights = model.weights.reshape(predictor.shape)[: predictor.n_state_rows, : structure.n_states]

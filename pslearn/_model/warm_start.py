@@ -49,7 +49,7 @@ def warm_sgd_state(
     model: Model, fresh: SGDState, predictor: CompiledPredictor, decisions: NDArray
 ) -> SGDState:
     """A copy of the model's state for more classes and features; ``fresh`` is at zero."""
-    old = model.sgd_state
+    old = model.whole_sgd_state()
     iterate = None if old is None or old.update_sum is None else old.weights
     fresh.weights[:] = warm_weights(model, predictor, decisions, iterate)
     if old is None:

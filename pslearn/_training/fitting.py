@@ -25,6 +25,7 @@ from pslearn.annotation import Relabeller
 from pslearn.solvers import (
     LARGE_PASS,
     Monitor,
+    PatchedState,
     Result,
     SGDState,
     checked_by_lbfgs,
@@ -50,7 +51,8 @@ class Trained:
     history: list[dict[str, Any]]
     converged: bool
     relabeller: Relabeller | None = None
-    sgd_state: SGDState | None = None  # to go on with; unless it is averaging, it has no weights
+    # To go on with. Unless it is averaging, it has no weights.
+    sgd_state: SGDState | PatchedState | None = None
     cost_scale: float = 1.0
     temperature: float = 1.0
     trials: tuple[dict[str, Any], ...] = ()

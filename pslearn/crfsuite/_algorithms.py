@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,20 +38,22 @@ def minimise_objective(
     counts = np.bincount(codes, minlength=codebook.n_codes)
     codebook.check(counts)
     classes, data = codebook.classes.tolist(), Packed(rows, offsets, codes=codes)
-    chain = CompiledPredictor(CompiledChain(len(classes)), rows.n_sparse)
-    check_memory(chain.n_weights, len(classes), rows.n_sparse, Settings().first_choice)
+    predictor = CompiledPredictor(CompiledChain(len(classes)), rows.n_sparse)
+    check_memory(predictor.n_weights, len(classes), rows.n_sparse, Settings().first_choice)
     tables = codebook.tables(counts)
 
     zeros = None
     if any(isinstance(item, dict) for item in chain.from_iterable(X)):
         zeros = encoder.transform([[zero_valued(item) for item in items] for items in X])[0]
-    free = free_weights(data, zeros, np.isfinite(tables.evidence), chain.structure.stride, options)
+    free = free_weights(
+        data, zeros, np.isfinite(tables.evidence), predictor.structure.stride, options
+    )
     log.public.featgen_num_features = len(free)
 
-    weights = np.zeros(chain.n_weights)
+    weights = np.zeros(predictor.n_weights)
     if len(free):
-        risk = FreeRisk(chain, data, tables, free, options.c2)
-        progress = _Progress(risk, options, log, _judge(held_out, encoder, chain, classes))
+        risk = FreeRisk(predictor, data, tables, free, options.c2)
+        progress = _Progress(risk, options, log, _judge(held_out, encoder, predictor, classes))
         alpha = max(options.c1 + 2 * options.c2, _LEAST_PENALTY)
         limits: dict[str, Any] = {"tol": 0.0, "max_iter": options.max_iterations}
         result = lbfgs(
@@ -59,7 +62,7 @@ def minimise_objective(
         weights = risk.spread(result.weights)
 
     order = _as_first_seen(codebook)
-    pairwise, unary = chain.split(weights)
+    pairwise, unary = predictor.split(weights)
     used = np.flatnonzero(unary[1:].any(axis=1))
     crf = CRFsuiteModel(
         [classes[k] for k in order],
@@ -154,7 +157,7 @@ def _as_first_seen(codebook: Codebook) -> list[int]:
 
 
 def _judge(
-    held_out: HeldOut, encoder: Encoder, chain: CompiledPredictor, classes: list[Any]
+    held_out: HeldOut, encoder: Encoder, predictor: CompiledPredictor, classes: list[Any]
 ) -> Callable[[NDArray], dict] | None:
     """From weights to their scores on the development data."""
     if held_out is None:
@@ -166,7 +169,7 @@ def _judge(
         raise ValueError(f"In X_dev and y_dev: {error}") from None
 
     def scores(weights: NDArray) -> dict[str, Any]:
-        predicted = [classes[k] for k in chain.decode(data, weights).tolist()]
+        predicted = [classes[k] for k in predictor.decode(data, weights).tolist()]
         return held_out_scores(held_out[1], data.cut(predicted), classes)
 
     return scores

@@ -6,22 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._model import Model, pruned, warm_sgd_state
-from pslearn._predictors import CompiledPredictor, Predictor
+from pslearn._model import Model, pruned
+from pslearn._predictors import Predictor
 from pslearn._scorers import SklearnScorer
 from pslearn._training import (
     Options,
+    Problem,
     Settings,
     Trained,
-    first_loss,
     fit_batch,
     fit_with_classifier,
     relabelled,
 )
 from pslearn.annotation import Relabeller
 from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._batch_step import stepped
 from pslearn.estimators._scorer_choice import check_scorer, scorer_options, sklearn_scorer
-from pslearn.solvers import Monitor
+from pslearn.solvers import Monitor, SGDState
 
 
 class FeatureEstimator(Estimator):
@@ -127,20 +128,14 @@ class FeatureEstimator(Estimator):
             problem = relabelled(problem, relabeller, options, {})
         if old is not None and not problem.n_examples:
             return self
-        sgd_state = problem.risk(first_loss(problem, settings).formula(problem.tables)).sgd_state(
-            None
-        )
-        if old is not None:
-            predictor = problem.predictor
-            assert isinstance(predictor, CompiledPredictor)
-            sgd_state = warm_sgd_state(
-                old, sgd_state, predictor, self._decisions(prepared.codebook)
-            )
-        rng = np.random.default_rng([int(rng.integers(2**63)), sgd_state.n_steps])
-        alpha = None if settings.tunes_alpha else float(settings.alpha)
-        trained = replace(
-            fit_batch(problem, settings, monitor, rng, sgd_state, alpha), relabeller=relabeller
-        )
+        alpha, seed = None if settings.tunes_alpha else float(settings.alpha), rng.integers(2**63)
+
+        def step(batch: Problem, state: SGDState) -> Trained:
+            order = np.random.default_rng([int(seed), state.n_steps])
+            return fit_batch(batch, settings, monitor, order, state, alpha)
+
+        trained = stepped(old, problem, settings, self._decisions(prepared.codebook), step)
+        trained = replace(trained, relabeller=relabeller)
         if old is not None:
             trained = replace(trained, history=self.history_ + trained.history)
         return self._adopt(prepared, settings, trained)

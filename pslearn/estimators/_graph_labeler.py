@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed
+from pslearn._data import Packed, read_only
 from pslearn._features import GraphEncoder
 from pslearn._model import Model
 from pslearn._storage import require
@@ -147,7 +147,7 @@ class GraphLabeler(FeatureEstimator):
         tables[1:] *= edges.scale[:, None, None]
         tables[0] -= np.tensordot(edges.shift, tables[1:], 1)
         assert isinstance(structure, Forest)
-        return tables if structure.directed else (tables + tables.transpose(0, 2, 1)) / 2
+        return read_only(tables if structure.directed else (tables + tables.transpose(0, 2, 1)) / 2)
 
     def _new_encoder(self) -> GraphEncoder:
         return GraphEncoder.new()
@@ -162,7 +162,8 @@ class GraphLabeler(FeatureEstimator):
         return kind(n_states, data.geometry.features.shape[1], bool(self.directed))
 
     def _check_stored(self, model: Model) -> None:
-        require(model.structure.n_edge_features == 1 + model.encoder.edges.width, "the edges")
+        structure, width = model.structure, 1 + model.encoder.edges.width
+        require(isinstance(structure, Forest) and structure.n_edge_features == width, "the edges")
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact}

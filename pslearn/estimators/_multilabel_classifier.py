@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.utils import Tags
 
-from pslearn._common import thread_count, warn
-from pslearn._data import MISSING, LabelTable, Packed, Tables
+from pslearn._common import thread_count
+from pslearn._data import MISSING, LabelTable, Packed, Tables, read_only
 from pslearn._losses import Loss
 from pslearn._model import Extras, Model
 from pslearn._predictors import MultiLabelPredictor
@@ -88,7 +88,7 @@ class MultiLabelClassifier(Classifier):
         validation : (X, y), optional
             Examples to stop early on, with NaN for their unknown entries.
         """
-        return self._fit(X, y, sample_weight, validation, mask=mask)
+        return self._fit(X, y, sample_weight, validation, mask=mask, is_whole=True)
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, mask: Any = None
@@ -162,7 +162,7 @@ class MultiLabelClassifier(Classifier):
     @property
     def intercept_(self) -> NDArray[np.float64]:
         """The (n_labels,) constant scores."""
-        return _structure(self._fitted()).margins(super().intercept_[None])[0]
+        return read_only(_structure(self._fitted()).margins(super().intercept_[None])[0])
 
     def _map(self, model: Model, X: Any, function: Callable[[NDArray], Any]) -> list[Any]:
         """``function`` of the scores of each chunk of rows; of one empty chunk if X has none."""
@@ -190,9 +190,10 @@ class MultiLabelClassifier(Classifier):
         encoder = self._new_encoder() if old is None else old.encoder.copy()
         data = self._pack(encoder, X, True)
         table = self._table(y, layout["mask"], len(data))
-        if old is None and not table.counts(3)[NO] and table.counts(3)[YES]:
-            warn(
-                "Every known entry of y is 1, so every label will be predicted. If only positives "
+        n = table.counts(3)
+        if old is None and layout.get("is_whole") and n[YES] and n[MISSING] and not n[NO]:
+            raise ValueError(
+                "Every known entry of y is 1, so every label would be predicted. If only positives "
                 "were marked, write 0 for the rest and pass annotation=Unmarked(recall).",
             )
         codebook = Codebook(None, self._channel(), _ENTRIES) if old is None else old.codebook.copy()

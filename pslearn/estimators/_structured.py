@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed, Tables
+from pslearn._data import Packed, Tables, read_only
 from pslearn._model import Extras, Model
 from pslearn._predictors import UserStructure
 from pslearn._training import Settings, Trained, check_memory
@@ -141,9 +141,9 @@ class StructuredModel(Estimator):
 
     @property
     def coef_(self) -> NDArray[np.float64]:
-        """The (structure.n_weights,) weights."""
+        """The (structure.n_weights,) weights. Assign a whole array to change them."""
         model = self._fitted()
-        return model.encoder.from_predictor(model.weights)
+        return read_only(model.encoder.from_predictor(model.weights))
 
     @coef_.setter
     def coef_(self, w: NDArray) -> None:

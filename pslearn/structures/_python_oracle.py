@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import nonnegative_indices
+from pslearn._data import nonnegative_indices, read_only
 from pslearn.structures._base import BaseStructure
 from pslearn.structures._protocol import Structure, check_members, has_marginals
 
@@ -45,7 +45,7 @@ class PythonOracle(BaseStructure):
         return array
 
     def scores(self, x: Any, w: NDArray) -> NDArray[np.float64]:
-        unary = np.array(self.given.scores(x, _read_only(w)), np.float64)
+        unary = np.array(self.given.scores(x, read_only(w)), np.float64)
         if unary.ndim != 2:
             raise self._fault("scores", f"shape {unary.shape}, not (n_parts, n_states)")
         if not np.isfinite(unary.max(axis=1, initial=-np.inf)).all():
@@ -56,7 +56,7 @@ class PythonOracle(BaseStructure):
         allowed = unary > -np.inf
         if np.count_nonzero(allowed) == len(unary):
             return allowed.nonzero()[1]
-        labels = np.array(self.given.argmax(x, _read_only(unary), _read_only(w)))
+        labels = np.array(self.given.argmax(x, read_only(unary), read_only(w)))
         if labels.shape != (len(unary),) or labels.dtype.kind not in "iu":
             raise self._fault(
                 "argmax", f"shape {labels.shape} of {labels.dtype}, not {len(unary)} integers"
@@ -67,15 +67,15 @@ class PythonOracle(BaseStructure):
         return labels.astype(np.intp)
 
     def unary_gradient(self, x: Any, residual: NDArray) -> NDArray[np.float64]:
-        result = self.given.unary_gradient(x, _read_only(residual))
+        result = self.given.unary_gradient(x, read_only(residual))
         return self._array("unary_gradient", result, (self.n_weights,))
 
     def pairwise_gradient(self, x: Any, labels: NDArray) -> NDArray[np.float64]:
-        result = self.given.pairwise_gradient(x, _read_only(labels))
+        result = self.given.pairwise_gradient(x, read_only(labels))
         return self._array("pairwise_gradient", result, (self.n_weights,))
 
     def marginals(self, x: Any, unary: NDArray, w: NDArray) -> tuple[float, NDArray, NDArray]:
-        result = self.given.marginals(x, _read_only(unary), _read_only(w))  # type: ignore[attr-defined]
+        result = self.given.marginals(x, read_only(unary), read_only(w))  # type: ignore[attr-defined]
         if not isinstance(result, tuple) or len(result) != 3:
             raise self._fault("marginals", "something other than (log_z, marginals, gradient)")
         return (
@@ -91,9 +91,3 @@ class PythonOracle(BaseStructure):
             raise self._fault("cost", f"shape {row.shape} for a part of {exists.sum()} states")
         costs = row[exists[: len(row)]]
         return self._array("cost", costs, costs.shape)
-
-
-def _read_only(array: NDArray) -> NDArray:
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -219,10 +219,10 @@ def test_a_thousand_labels_need_no_table_of_examples_by_labels():
     assert peak < n * 1000 / 2
 
 
-def test_positives_alone_draw_a_warning():
-    with pytest.warns(UserWarning, match="Unmarked") as caught:
+def test_positives_alone_are_refused():
+    with pytest.raises(ValueError, match="Unmarked"):
         MultiLabelClassifier().fit(np.eye(2), [[1, np.nan], [np.nan, 1]])
-    assert caught[0].filename == __file__
+    MultiLabelClassifier().partial_fit(np.eye(2), [[1, np.nan], [np.nan, 1]])  # more may come
 
 
 @pytest.mark.parametrize(

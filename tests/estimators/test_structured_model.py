@@ -189,7 +189,7 @@ def test_sample_weights_warm_starts_and_validation(structure):
         ({"argmax": lambda *a: [0, 1, 2, -1]}, "state that does not exist"),
         ({"unary_gradient": lambda *a: np.zeros(6)}, r"unary_gradient returned .* not \(7,\)"),
         ({"pairwise_gradient": lambda *a: np.full(7, np.inf)}, "NaN or infinity"),
-        ({"marginals": lambda *a: 0.0}, "log_z, chances"),
+        ({"marginals": lambda *a: 0.0}, "log_z, marginals"),
         ({"cost": lambda *a: [0, 1]}, r"position \d: Faulty.cost returned shape \(2,\)"),
     ],
 )
