@@ -36,6 +36,7 @@ from pslearn._storage import (
 )
 from pslearn._text import (
     Decided,
+    Field,
     TextSpan,
     Tokenizer,
     WordTagger,
@@ -47,7 +48,7 @@ from pslearn._text import (
 if TYPE_CHECKING:
     from pslearn._model import Tagging
 
-__all__ = ["Tagger", "TextSpan", "load"]
+__all__ = ["Field", "Tagger", "TextSpan", "load"]
 
 # What some parts of a model need, by their names in a file.
 _NEEDS = {
@@ -75,7 +76,7 @@ class Tagger:
         self._unpack, self._n_threads = whole, thread_count(n_jobs)
         self._words: WordTagger | None = None
         if archive is None or (index := archive.entry("words")) is None:
-            self.classes_, self._tokenizer = self._whole.classes_, self._whole.tokenizer
+            self.classes_ = self._whole.classes_
             return
         with refusing(archive.path, "model"):
             self.classes_ = index["classes"]
@@ -122,9 +123,13 @@ class Tagger:
         cut = text_cutter(self._tokenizer.cutter, None, language)
         return find_spans(texts, cut, decide, self._reader, self._n_threads)
 
+    def predict_fields(self, X: Any, *, details: bool = False) -> list[dict[Any, Any]]:
+        """Each sequence's record, as from `SequenceTagger.predict_fields`."""
+        return self._whole.predict_fields(X, details=details)
+
     def tokenize(self, text: str) -> list[tuple[int, int]]:
         """The (start, end) of each token, cut in the way that the training words seem to be."""
-        return self._tokenizer(text)
+        return self._tokenizer(text) if self._words else self._whole.tokenize(text)
 
 
 def load(

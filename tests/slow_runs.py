@@ -24,18 +24,17 @@ def features(labels, n_states, n_length_rows):
     return counts
 
 
-def score(labels, unary, pairwise, onsets):
+def score(labels, unary, pairwise):
     n_states = unary.shape[1]
     counts = features(labels, n_states, len(pairwise) - n_states - 2)
-    total = unary[np.arange(len(labels)), labels].sum() + pairwise[counts > 0] @ counts[counts > 0]
-    return total + sum(onsets[start, state] for start, _, state in runs_of(labels) if start)
+    return unary[np.arange(len(labels)), labels].sum() + pairwise[counts > 0] @ counts[counts > 0]
 
 
-def enumerated(unary, pairwise, onsets, tau):
+def enumerated(unary, pairwise, tau):
     """The best score, tau log Z, the marginals and the expected features."""
     n, n_states = unary.shape
     every = np.array(list(itertools.product(range(n_states), repeat=n)))
-    scores = np.array([score(labels, unary, pairwise, onsets) for labels in every])
+    scores = np.array([score(labels, unary, pairwise) for labels in every])
     if scores.max() == -np.inf:
         return None
     chances = np.exp(scores / tau - logsumexp(scores / tau))
@@ -44,7 +43,7 @@ def enumerated(unary, pairwise, onsets, tau):
     return scores.max(), tau * logsumexp(scores / tau), marginals, np.tensordot(chances, counts, 1)
 
 
-def total(unary, pairwise, onsets, reduce):
+def total(unary, pairwise, reduce):
     """The best score with np.max, and log Z with logsumexp, in quadratic time."""
     n, n_states = unary.shape
     steps, stay = pairwise[:n_states].copy(), np.diag(pairwise)
@@ -53,7 +52,7 @@ def total(unary, pairwise, onsets, reduce):
     by_length = (np.arange(1, n + 1)[:, None] <= 2 ** np.arange(len(rows))) @ rows
     running, opening = np.empty((0, n_states)), pairwise[n_states]
     for t in range(n):
-        running = np.vstack([running + stay, opening + (onsets[t] if t else 0)]) + unary[t]
+        running = np.vstack([running + stay, opening]) + unary[t]
         earned = by_length[: t + 1][::-1] * (np.arange(t + 1) > 0)[:, None] * (t < n - 1)
         closing = reduce(running + earned, axis=0)
         opening = reduce(closing[:, None] + steps, axis=0)

@@ -10,5 +10,5 @@ edges, of which each part names one. `Constraints` is that form for a whole batc
 
 from pslearn._automata.automaton import Automaton
 from pslearn._automata.constraints import FREE, ConstraintBuilder, Constraints
-from pslearn._automata.grammar import compile_grammar
+from pslearn._automata.grammar import check_grammar, compile_grammar
 from pslearn._automata.language import Language

@@ -130,11 +130,28 @@ class Constraints:
                 switches[start:stop] = builder.product(mine[start:stop], theirs[start:stop])
         return builder.build(switches)
 
-    def under(self, grammar: "Constraints | None", offsets: NDArray[np.int64]) -> "Constraints":
-        """Intersected with a grammar, for the examples that have a constraint of their own."""
-        if grammar is None:
-            return self
-        return self.intersect(grammar.freed(self.switches == FREE), offsets)
+    def reconciled(
+        self,
+        given: "Constraints | None",
+        offsets: NDArray[np.int64],
+        codes: NDArray[np.int32],
+        evidence: NDArray,
+    ) -> tuple["Constraints", "Constraints | None", NDArray[np.int64]]:
+        """This grammar, the labels' constraints under it, and the examples that break it.
+
+        Real labels do break grammars, so those examples go without.
+        """
+
+        def under(grammar: Constraints) -> Constraints | None:
+            return given and given.intersect(grammar.freed(given.switches == FREE), offsets)
+
+        narrowed = under(self)
+        both = narrowed.or_else(self) if narrowed else self
+        breaks = both.dead_ends(offsets, codes, np.isfinite(evidence)) >= 0
+        if not breaks.any():
+            return self, narrowed, np.flatnonzero(breaks)
+        allowed = self.freed(np.repeat(breaks, np.diff(offsets)))
+        return allowed, under(allowed), np.flatnonzero(breaks)
 
     def or_else(self, other: "Constraints") -> "Constraints":
         """These, and the other's for the examples that have none."""
@@ -144,10 +161,18 @@ class Constraints:
 
     def marginals(self, offsets: NDArray[np.int64], unary: NDArray) -> NDArray:
         """Each label's probability at each part, with no scores between parts."""
+        return arrays.marginalize(*self._alone(offsets, unary), 1.0)[0]
+
+    def argmax(self, offsets: NDArray[np.int64], unary: NDArray) -> NDArray[np.int32]:
+        return arrays.decode(*self._alone(offsets, unary))
+
+    def _alone(
+        self, offsets: NDArray[np.int64], unary: NDArray
+    ) -> tuple[AutomatonOracle, Batch, NDArray, NDArray]:
         batch, k = Batch(offsets), unary.shape[1]
         oracle = AutomatonOracle(k, unary.dtype, self.trellis(batch))
         pairwise = np.zeros((k + 2, oracle.stride), unary.dtype)
-        return arrays.marginalize(oracle, batch, np.ascontiguousarray(unary), pairwise, 1.0)[0]
+        return oracle, batch, np.ascontiguousarray(unary), pairwise
 
     def dead_ends(
         self, offsets: NDArray[np.int64], codes: NDArray[np.int32], allows: NDArray[np.bool_]

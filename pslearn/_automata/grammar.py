@@ -1,6 +1,7 @@
 """From a regular expression over labels to its automaton: Thompson's construction, then subsets."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
@@ -26,6 +27,13 @@ class _Repeat(NamedTuple):
     place: int
 
 
+def check_grammar(grammar: str) -> None:
+    """Refuse what can be refused before the labels are known."""
+    tokens = re.finditer(_TOKEN, grammar if isinstance(grammar, str) else "")
+    names = (t[t.lastgroup] for t in tokens if t.lastgroup in ("bare", "single", "double"))
+    compile_grammar(grammar, list(dict.fromkeys(names)))
+
+
 def compile_grammar(grammar: str, labels: Sequence[object]) -> Automaton:
     """The automaton over ``labels``, each of which the grammar writes as ``str(label)``."""
     if not isinstance(grammar, str):
@@ -38,7 +46,8 @@ def compile_grammar(grammar: str, labels: Sequence[object]) -> Automaton:
 
 class _Compiler:
     def __init__(self, text: str, names: list[str]) -> None:
-        self.text, self.names = text, names
+        self.text, self.names, self.counts_of = text, names, Counter(names)
+        self.numbers = {name: k for k, name in enumerate(names)}
         self.tokens = re.finditer(_TOKEN, text)
         self.token = next(self.tokens, None)
         self.labels = [-1]  # what each state reads; -1 is nothing
@@ -97,12 +106,12 @@ class _Compiler:
         if token["stray"]:
             self.refuse(f"this {token['stray']} has no partner. Put such a label in quotes")
         name = token[token.lastgroup or 0]
-        if self.names.count(name) != 1:
+        if self.counts_of[name] != 1:
             listed = ", ".join(map(repr, self.names[:20])) + ", ..." * (len(self.names) > 20)
             problem = "stands for several labels" if name in self.names else "is not a label"
             self.refuse(f"{name!r:.80} {problem}. The labels are {listed}; spaces separate them")
         self.token = next(self.tokens, None)
-        return self.names.index(name)
+        return self.numbers[name]
 
     def counts(self, text: str) -> tuple[int, int | None]:
         found = re.fullmatch(r"\{\s*([0-9]{0,9})\s*(?:(,)\s*([0-9]{0,9})\s*)?\}", text)

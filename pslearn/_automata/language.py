@@ -62,27 +62,6 @@ class Language:
         constraints = Constraints.of(self.automaton, offsets)
         return replace(constraints, neighbours=self.neighbours[:-2] if self.is_local else None)
 
-    def for_training(
-        self,
-        offsets: NDArray[np.int64],
-        codes: NDArray[np.int32],
-        evidence: NDArray,
-        constraints: Constraints | None,
-    ) -> tuple[Constraints | None, Constraints | None, NDArray[np.int64]]:
-        """The grammar and the labels' constraints under it, and the examples that break it.
-
-        Real labels do break grammars, so those examples go without.
-        """
-        if (allowed := self.constraints(offsets)) is None:
-            return None, constraints, np.empty(0, np.int64)
-        narrowed = constraints and constraints.under(allowed, offsets)
-        both = narrowed.or_else(allowed) if narrowed else allowed
-        breaks = both.dead_ends(offsets, codes, np.isfinite(evidence)) >= 0
-        if breaks.any():
-            allowed = allowed.freed(np.repeat(breaks, np.diff(offsets)))
-            narrowed = constraints and constraints.under(allowed, offsets)
-        return allowed, narrowed, np.flatnonzero(breaks)
-
     def check_lengths(self, lengths: NDArray[np.int64]) -> None:
         """Refuse the first sequence that is too short or too long for any labelling to match."""
         if self.automaton is None:

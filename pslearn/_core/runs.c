@@ -34,7 +34,7 @@ typedef struct {
     double *steps;   /* n_states rows: from the state of the row into each other state */
     double *bins;    /* n_length_rows + 1 rows: the lengths 1, 2, 3-4, 5-8, ..., and all longer */
     double *stay, *edges;                  /* one row; two rows, for starting and for ending */
-    double *local, *onset, *leaving;       /* of the current part */
+    double *local, *leaving;               /* of the current part */
     double *prefix, *age, *first, *all;    /* carried along a sweep */
     double *plain_steps, *plain_leaving;   /* the same as plain doubles, in half rows */
     double *terms;                         /* of one sum */
@@ -59,7 +59,7 @@ static size_t lay_out(const ps_runs *runs, int for_marginals, double *work, tabl
 #define ROWS(name, count) \
     (t->name = work ? work + used : NULL, used += (count) * 2 * (size_t)runs->stride)
     ROWS(steps, n_states), ROWS(bins, n_bins), ROWS(stay, 1), ROWS(edges, 2);
-    ROWS(local, 1), ROWS(onset, 1), ROWS(leaving, 1);
+    ROWS(local, 1), ROWS(leaving, 1);
     ROWS(prefix, 1), ROWS(age, 1), ROWS(first, 1), ROWS(all, 1);
     ROWS(plain_steps, n_states / 2 + 1), ROWS(plain_leaving, 1);
     ROWS(terms, n_states + n_bins + 1);

@@ -1,4 +1,4 @@
-/* Chains whose runs (stretches of one state) have scores of their own: for length and for onset. */
+/* Chains whose runs (stretches of one state) have a score for their length. */
 
 #ifndef PSLEARN_RUNS_H
 #define PSLEARN_RUNS_H
@@ -12,15 +12,11 @@
  *
  * `pairwise` has n_states rows of transitions, a row of starts, a row of ends, and then
  * `n_length_rows` rows. A run earns length row b if it has at most 2^b parts and touches neither
- * end of the sequence, where its true length is not known.
- *
- * Unless `onsets` is NULL, a run that begins at part t > 0 also earns onsets[codes[t]]. Leaving
- * out the first part keeps a piece of a sequence as free as it is within the whole. */
+ * end of the sequence, where its true length is not known. */
 typedef struct {
     ptrdiff_t n_states, stride, n;
     int n_length_rows, wide;
-    const void *pairwise, *unary, *onsets;
-    const int32_t *codes;
+    const void *pairwise, *unary;
 } ps_runs;
 
 /* The bytes of `work` that the two calls below need. */

@@ -55,7 +55,7 @@ INLINE int NAME(begin)(const int best, const int backward, const ps_runs *runs, 
     return NAME(largest)(furthest) < NEAR;
 }
 
-/* Fill `local` and `onset` for a part. Returns its best score, which `local` is relative to. */
+/* Fill `local` for a part. Returns its best score, which `local` is relative to. */
 INLINE double NAME(read_part)(const int best, const ps_runs *runs, const tables *t, ptrdiff_t part,
                               double sharpness) {
     const ptrdiff_t stride = runs->stride;
@@ -67,9 +67,6 @@ INLINE double NAME(read_part)(const int best, const ps_runs *runs, const tables 
         const vec bounded = NAME(at_least)(score, NAME(all)(-SPREAD));
         STORE(t->local, NAME(from_score)(best, NAME(if_above)(score, NOTHING, bounded, NOTHING),
                                          sharpness));
-        if (runs->onsets)
-            STORE(t->onset, NAME(from_score)(
-                                best, NAME(read)(runs, runs->onsets, runs->codes[part], j), sharpness));
     }
     return top;
 }
@@ -178,7 +175,6 @@ INLINE double NAME(forward)(const int best, const ps_runs *runs, const tables *t
         tops += NAME(read_part)(best, runs, t, i, sharpness);
         EACH_VECTOR(j) {
             number open = i ? NAME(open)(best, runs, t, j, top, NULL) : LOAD(t->edges);
-            if (runs->onsets && i) open = NAME(times)(best, open, LOAD(t->onset));
             const number close = NAME(close)(best, runs, t, i, j, open, NULL);
             STORE(t->local, close);
             STORE(t->closes + i * size, close);
@@ -237,7 +233,7 @@ static TARGET int NAME(marginals)(const ps_runs *runs, const tables *t, double t
             const number close = NAME(close)(0, runs, t, i, j, open, &beginning);
             NAME(count_part)(runs, t, part, j, NAME(to_double)(NAME(times)(0, open, ending)),
                              NAME(to_double)(NAME(times)(0, close, beginning)), marginals);
-            STORE(t->local, runs->onsets ? NAME(times)(0, close, LOAD(t->onset)) : close);
+            STORE(t->local, close);
         }
         top = NAME(leave)(0, runs, t, plain_steps);
     }

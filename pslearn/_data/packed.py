@@ -39,6 +39,7 @@ class Packed:
     constraints: Constraints | None = None
     allowed: Constraints | None = None  # by a grammar, in every term and every prediction
     probabilities: Probabilities | None = None  # as read, before `with_dense_rows`
+    order: NDArray[np.intp] | None = None  # each part's place as given, if it was read out of turn
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -112,6 +113,20 @@ class Packed:
             self, codes=np.zeros(self.offsets[-1], np.int32), tables=None, constraints=None
         )
 
+    def reconciled(self, tables: Tables) -> tuple["Packed", Examples]:
+        """With `constraints` under `allowed`, less the grammar of the examples that break it."""
+        if self.allowed is None or self.codes is None:
+            return self, np.empty(0, np.int64)
+        allowed, constraints, broken = self.allowed.reconciled(
+            self.constraints, self.offsets, self.codes, tables.evidence
+        )
+        return replace(self, constraints=constraints, allowed=allowed), broken
+
+    def divisible(self) -> NDArray[np.bool_]:
+        """For each example, whether its automata let it be cut apart."""
+        automata = filter(None, [self.constraints, self.allowed])
+        return np.all([self.lengths >= 0, *(own.can_cut(self.offsets) for own in automata)], axis=0)
+
     def conditioned(self) -> "Packed":
         """The batch in which only the labellings that agree with `constraints` are allowed."""
         if self.constraints is None:
@@ -120,7 +135,12 @@ class Packed:
         return replace(self, constraints=None, allowed=allowed)
 
     def cut(self, stacked: Any) -> list[Any]:
-        """One slice of a list or array for each example."""
+        """One slice of a list or array for each example, in the order that was given."""
+        if self.order is not None:
+            back = np.argsort(self.order)
+            stacked = (
+                stacked[back] if isinstance(stacked, np.ndarray) else [stacked[i] for i in back]
+            )
         # Each new list would count towards a collection of the caller's whole heap.
         collecting = gc.isenabled()
         gc.disable()
@@ -145,8 +165,7 @@ class Packed:
     @cached_property
     def _windows(self) -> tuple["Packed", Examples, Examples]:
         n_windows = np.maximum(-(-self.lengths // _WINDOW), 1)
-        for constraints in filter(None, [self.constraints, self.allowed]):
-            n_windows[~constraints.can_cut(self.offsets)] = 1
+        n_windows[~self.divisible()] = 1
         owners = np.repeat(self.everything, n_windows)
         ranks = np.arange(len(owners)) - offsets_of(n_windows)[owners]
         starts = self.offsets[owners] + ranks * self.lengths[owners] // n_windows[owners]

@@ -53,6 +53,7 @@ class FileShard:
     sample_weight: NDArray[np.float64] | None = None
     verified: bool = False
     tables: Tables | None = None  # the shared ones, which stored probabilities are read through
+    meanings: NDArray[np.bool_] | None = None  # of its automata's labels, among the classes
 
     def load(self) -> Packed:
         try:
@@ -67,6 +68,8 @@ class FileShard:
             data = replace(self._packed(state), probabilities=self._probabilities(state))
             if not self.verified:
                 data.features, data.batch  # noqa: B018 (building them checks every index)
+                if data.constraints is not None:
+                    data.constraints.trellis(data.batch)
         except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
             raise self._refusal(f"is malformed ({error!r:.200})") from None
         self.verified = True
@@ -84,7 +87,10 @@ class FileShard:
             raise ValueError("its arrays differ in size")
         if codes.dtype.kind != "u":
             raise ValueError("its codes are signed")
-        return Packed(rows, offsets, self.codes[codes], self.sample_weight)
+        constraints = Constraints(**state["constraints"]) if "constraints" in state else None
+        if constraints is not None and self.meanings is not None:
+            constraints = constraints.relabelled(self.meanings)
+        return Packed(rows, offsets, self.codes[codes], self.sample_weight, constraints=constraints)
 
     def _probabilities(self, state: dict[str, Any]) -> Probabilities | None:
         if "probabilities" not in state:
@@ -108,7 +114,7 @@ def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
     """Returns the file's digest."""
     rows, codes = data.rows, data.codes
     assert codes is not None
-    state = {
+    state: dict[str, Any] = {
         "indptr": rows.indptr,
         "indices": rows.indices,
         "values": rows.values,
@@ -118,6 +124,8 @@ def write_shard(path: str | os.PathLike[str], data: Packed) -> str:
     }
     if (own := data.probabilities) is not None:
         state["probabilities"] = [own.parts, own.rows.astype(np.float32), own.columns]
+    if data.constraints is not None:
+        state["constraints"] = data.constraints.arrays()
     _storage.write(path, state, kind=KIND, version=VERSION)
     return _storage.checksum(path)
 

@@ -22,8 +22,6 @@ class Tables:
     cost: NDArray[np.floating]  # (codes, T): less each row's minimum, so finite and >= 0
     cost_offset: NDArray[np.floating]  # (codes,): that minimum, for unbiased scores
     evidence: NDArray[np.floating]  # (codes, K): log P(code | y), less each row's maximum
-    # (codes, K), at most 0: evidence that counts only where the label changes to that class
-    onsets: NDArray[np.float64] | None = None
 
     @classmethod
     def exact(cls, task_cost: NDArray[np.float64]) -> "Tables":

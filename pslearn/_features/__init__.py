@@ -1,5 +1,6 @@
 """Words, dicts, templates, embeddings and matrices, turned into rows."""
 
+from pslearn._features.documents import CUTS, Document, are_letters, first_of, reading_order
 from pslearn._features.encoded_words import EncodedWords, for_one_pass
 from pslearn._features.graph_encoder import GraphEncoder, examples_of, n_rows, stack
 from pslearn._features.joining import join, shown

@@ -115,7 +115,9 @@ def _sequence(value: Any, name: str) -> Any:
     if _is_matrix(value):
         return [] if value.shape == (0,) else as_matrix(value, name)
     if not _is_ordered(value):
-        advice = "Split the text into words" if isinstance(value, str) else "Give a list of items"
+        advice = "Give a list of items"
+        if isinstance(value, str):
+            advice = "Split the text into words, or write list(text) if each letter is an item"
         raise ValueError(
             f"{name} is {shown(value)}, not a sequence of items. {advice}; X is a list of such "
             "lists, even for one sequence."

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn import layout
 from pslearn._common import param
 from pslearn._core.features import Dictionary
 from pslearn._data import Rows
+from pslearn._features import documents
 from pslearn._features.encoded_words import EncodedWords, Function, check_function
 from pslearn._features.joining import KINDS, Joined, join, join_frames
 from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
@@ -45,6 +47,7 @@ class Encoder:
     """
 
     vectors: EncodedWords | None = None  # of the tagger's `encoder`: the last dense columns
+    strings: str | None = None  # how a sequence that is one string is cut: a key of CUTS
 
     def __init__(
         self,
@@ -98,6 +101,36 @@ class Encoder:
             "min_count": self.min_count,
             "hash_size": self.hash_size,
         }
+
+    @property
+    def reach(self) -> int:
+        """How many items on either side have a say in an item's named features."""
+        templates = getattr(self._inner, "templates", None)
+        return 0 if templates is None else int(np.abs(templates.terms[:, 1]).max())
+
+    @property
+    def reads_layout(self) -> bool:
+        return (self.columns or [])[:2] == ["word", "gap"] and "last_row" in (self.columns or [])
+
+    def expect(self, X: Any, strings: str | None) -> None:
+        """Before the first item: cut strings in this way, and take templates that suit X."""
+        if self.kind is not None:
+            self.strings = self.strings or (strings if self.kind == "words" else None)
+            return
+        self.strings = self.strings or strings
+        if self._templates is not None:
+            return
+        if isinstance(documents.first_of(X), layout.Page):
+            self._templates = Templates(layout.TEMPLATES)
+        elif strings == "letters" and len(set().union(*X)) <= documents.MOST_LETTERS:
+            self._templates = Templates(documents.LETTER_TEMPLATES)
+
+    def document(self, sequence: Any) -> documents.Document:
+        cut = self.tokenizer if self.strings is None else documents.CUTS[self.strings]
+        columns = self.columns or ()
+        return documents.Document.of(
+            sequence, cut, columns.index("word") if "word" in columns else 0
+        )
 
     def extends(self, earlier: "Encoder") -> bool:
         """Whether the first columns mean what all those of ``earlier`` do."""
@@ -236,6 +269,8 @@ class Encoder:
     def _join(self, X: Any, lengths: Any, first: int) -> Joined:
         if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
             X = list(X)
+        if lengths is None and isinstance(documents.first_of(X), str | layout.Page):
+            X = documents.as_items(X, self.strings, self.reads_layout)
         joined = (
             join_frames(X, lengths, first) if self.kind in (None, "matrix", "columns") else None
         )
@@ -279,6 +314,7 @@ class Encoder:
 
     def _state(self) -> dict[str, Any]:
         state = {**self.settings, "kind": self.kind, "features": self._inner._state()}
+        state |= {"strings": self.strings} if self.strings else {}
         state["tokenizer"] = self.tokenizer.state()
         return state if self.vectors is None else state | {"vectors": self.vectors._state()}
 
@@ -294,6 +330,8 @@ class Encoder:
         else:
             raise ValueError(f"{kind!r} is no kind of input")
         require(kind is None or (encoder._templates is None) != (kind == "columns"), "the input")
+        encoder.strings = state.get("strings")
+        require(encoder.strings in (None, *documents.CUTS), "the cutting of strings")
         if "tokenizer" in state:
             encoder.tokenizer = Tokenizer.from_state(state["tokenizer"])
         if "vectors" in state:

@@ -1,5 +1,6 @@
 """The additive losses: a calibrated surrogate for each part."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +21,18 @@ class Additive(Loss):
     def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         targets = tables.cost.max(axis=1, keepdims=True) - tables.cost
         return Formula(Term(targets), surrogate="softmax", gradient_scale=cost_unit(tables))
+
+
+class CrossEntropy(Additive):
+    """The same with a higher ceiling, so that it learns a soft label's probabilities.
+
+    `Additive` learns only their order, since it takes the least of them from all.
+    """
+
+    def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
+        ceiling = tables.virtual @ tables.task_cost.max(axis=1) - tables.cost_offset
+        ceiling = np.maximum(ceiling * (tables.cost_offset > 0), tables.cost.max(axis=1))
+        return replace(super().terms(tables, scale, tau), plus=Term(ceiling[:, None] - tables.cost))
 
 
 class AdditiveSquare(Additive):

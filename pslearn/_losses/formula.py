@@ -20,7 +20,6 @@ from pslearn._data import MISSING, Tables, padded
 class Term:
     table: NDArray[np.float64] | None  # (codes, states); None adds nothing
     tau: float = 0.0
-    onsets: NDArray[np.float64] | None = None  # see `Tables`; only in a subtracted term
 
     def compiled(self, dtype: DTypeLike) -> tuple[NDArray | None, float]:
         if self.table is not None and np.dtype(dtype) not in self._padded:

@@ -13,7 +13,7 @@ class Likelihood(Loss):
     link = "softmax"
 
     def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
-        return Formula(Term(None, 1.0), Term(tables.evidence, 1.0, tables.onsets))
+        return Formula(Term(None, 1.0), Term(tables.evidence, 1.0))
 
 
 class LikelihoodOverDecisions(Likelihood):
@@ -21,4 +21,4 @@ class LikelihoodOverDecisions(Likelihood):
 
     def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         evidence = widened(tables.evidence, tables.cost.shape[1])
-        return Formula(Term(None, 1.0), Term(evidence, 1.0, tables.onsets))
+        return Formula(Term(None, 1.0), Term(evidence, 1.0))

@@ -33,8 +33,7 @@ class Hinge(Loss):
 
     def terms(self, tables: Tables, scale: float, tau: float) -> Formula:
         evidence = widened(tables.evidence, tables.cost.shape[1])
-        minus = Term(evidence, onsets=tables.onsets)
-        return Formula(Term(tables.cost), minus, margin=0.3 * cost_unit(tables))
+        return Formula(Term(tables.cost), Term(evidence), margin=0.3 * cost_unit(tables))
 
     def start(self, tables: Tables, exact: bool, has_marginals: bool) -> Loss:
         return self if exact else _smooth_start(tables, has_marginals)

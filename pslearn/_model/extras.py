@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._storage import check_types
+from pslearn.annotation import FieldCounts
 
 if TYPE_CHECKING:
     from pslearn.rules import RuleUse
@@ -20,6 +21,8 @@ class Extras:
     neighbours: NDArray[np.int64] | None = None  # the counts that the scheme was detected from
     lengths: NDArray[np.int64] | None = None  # of segments, which version 0.1.0 counted; unused
     rules: "RuleUse | None" = None
+    grammar: str | None = None
+    fields: FieldCounts | None = None
     feature_names: list[str] | None = None  # of a data frame's columns
     sparse_output: bool | None = None  # whether multi-label predictions are a sparse matrix
 

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._automata import Language
 from pslearn._common import thread_count
 from pslearn._core import passes
 from pslearn._core.chain import ChainOracle
@@ -19,12 +20,16 @@ from pslearn._core.oracle import Oracle
 from pslearn._core.readout import SpanReader
 from pslearn._core.tokens import Tokens
 from pslearn._data import Packed, padded
-from pslearn._features import EncodedWords
+from pslearn._features import CUTS, Document, EncodedWords, reading_order
+from pslearn._model.fields import FieldReader
 from pslearn._model.fitted import Model, Query
 from pslearn._model.rule_prediction import check_stored_rules, query_with_rules
+from pslearn._model.sequence_labels import labels_as_read, pinned_to
+from pslearn._model.stream import Stream
 from pslearn._storage import require
 from pslearn._text import (
     Decided,
+    Field,
     Templates,
     TextSpan,
     Tokenizer,
@@ -41,7 +46,8 @@ from pslearn.structures import CompiledChain
 class _Derived:
     """What every prediction needs, and is the same for all."""
 
-    pairwise: NDArray[np.float32]  # with -inf where the scheme forbids a step
+    language: Language
+    pairwise: NDArray[np.float32]  # with -inf where the language forbids a step
     decoder: Decoder | None  # if columns or feature names can be tagged in one compiled call
     word_taggers: dict[object, WordTagger | None] = field(default_factory=dict)  # by encoder
     span_reader: SpanReader | None = None
@@ -79,7 +85,7 @@ class Tagging:
         model = self.model
         require(isinstance(model.structure, CompiledChain), "the structure")
         require(self.scheme_ in (None, *schemes.SCHEMES), "the scheme")
-        _derived(model)  # refuses labels of another scheme
+        _derived(model)  # refuses labels of another scheme, and a bad grammar
         check_stored_rules(model, self.rules)
 
     @property
@@ -87,11 +93,14 @@ class Tagging:
         return self.model.encoder.tokenizer
 
     def tokenize(self, text: str) -> list[tuple[int, int]]:
-        return self.tokenizer(text)
+        strings = self.model.encoder.strings
+        return (self.tokenizer if strings is None else CUTS[strings])(text)
 
     def word_index(self) -> dict[str, Any] | None:
         """What a model file holds so that `pslearn.runtime` can tag words at once."""
-        if self.model.encoder.vectors or not (words := self.word_tagger()):
+        model = self.model
+        is_plain = not (model.encoder.vectors or model.encoder.strings or model.extras.grammar)
+        if not is_plain or not (words := self.word_tagger()):
             return None
         index = words.index()
         return index and index | {"classes": self.classes_, "tokenizer": self.tokenizer.state()}
@@ -131,7 +140,7 @@ class Tagging:
                 found = words.predict(X, n_threads)
             elif self.encoder is None and (decoder := _derived(self.model).decoder):
                 found = decoder.tag(X, n_threads)
-            if found is not None:
+            if found is not None and (self.model.extras.grammar is None or all(found)):
                 return found
         query = self.query(X, pinned, lengths)
         with self.explained(query):
@@ -160,6 +169,7 @@ class Tagging:
                 "no other columns or features. Make those yourself, and call predict."
             )
         words, reader = self.word_tagger(), self.span_reader
+        tokenizer = tokenizer or CUTS.get(self.model.encoder.strings)
 
         def decide(tokens: Tokens) -> Decided:
             return (words and words.decide(tokens, reader.inside)) or self.decide_words(tokens)
@@ -168,6 +178,42 @@ class Tagging:
         n_threads = thread_count(self.n_jobs) if words and tokenizer is None else 1
         cut = text_cutter(self.tokenizer.cutter, tokenizer, language)
         return find_spans(texts, cut, decide, reader, n_threads)
+
+    def predict_fields(self, X: Any, *, details: bool = False) -> list[dict[Any, Any]]:
+        documents, found = self.field_values(X)
+        reader, records = FieldReader(self.model.extras.fields), []
+        for document, own in zip(documents, found, strict=True):
+            records.append(reader.record(own, document.places if details else None))
+        return records
+
+    def field_values(
+        self, X: Any, lengths: Any = None
+    ) -> tuple[list[Document], list[dict[Any, list[Field]]]]:
+        """Each sequence's words, and its fields' values with their spans in those words."""
+        model = self.model
+        if model.encoder.kind not in ("words", "columns"):
+            raise ValueError("A field is a text, so this needs a tagger that was fitted on words.")
+        if isinstance(X, str | bytes) or not isinstance(X, Iterable) or lengths is not None:
+            raise ValueError(f"X must be a list of texts, lists of words or Pages, not {X!r:.60}.")
+        documents = [model.encoder.document(sequence) for sequence in X]
+        items = [own.given if own.offsets is None else own.words for own in documents]
+        reader = FieldReader(model.extras.fields)
+        spans = reader.spans(self.query(items), self.classes_.tolist(), self._spans)
+        pairs = zip(spans, documents, strict=True)
+        return documents, [reader.values(own, document.text) for own, document in pairs]
+
+    def _spans(self, query: Query, marginals: NDArray | None) -> tuple[list[list[Any]], NDArray]:
+        with self.explained(query):
+            states = np.ascontiguousarray(self.decide(query), np.int32)
+            if marginals is None:
+                marginals = np.ascontiguousarray(self.model.probabilities(query), np.float32)
+        return self.span_reader.in_tokens(query.data.offsets, states, marginals), marginals
+
+    def stream(self, delay: int) -> Stream:
+        if self.model.encoder.reads_layout:
+            raise ValueError("A tagger of Pages needs each page whole, so it has no stream.")
+        query_of = partial(self.query, is_whole=False)
+        return Stream(self.model, _derived(self.model).language, query_of, delay)
 
     def decide_words(self, tokens: Tokens) -> Decided:
         """By the general path."""
@@ -178,23 +224,32 @@ class Tagging:
             states, marginals = self.decide(query), self.model.probabilities(query)
         return np.ascontiguousarray(states, np.int32), np.ascontiguousarray(marginals, np.float32)
 
-    def query(self, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
+    def query(
+        self, X: Any, pinned: Any = None, lengths: Any = None, is_whole: bool = True
+    ) -> Query:
+        """Unless the sequences are whole, the grammar is not held against them."""
+        X = list(X) if isinstance(X, Iterator) else X
+        query_of = partial(self._query_without_rules, pinned=pinned, is_whole=is_whole)
         if self.model.extras.rules is None:
-            return self.query_without_rules(X, pinned, lengths)
-        query_of = partial(self.query_without_rules, pinned=pinned)
+            return query_of(X, lengths=lengths)
         return query_with_rules(self.model, self.rules, X, lengths, query_of)
 
-    def query_without_rules(self, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
-        model, n_threads = self.model, thread_count(self.n_jobs)
-        data = Packed(*model.encoder.transform(X, lengths, n_threads, function=self.encoder))
-        evidence = None
+    def _query_without_rules(
+        self, X: Any, pinned: Any, is_whole: bool, lengths: Any = None
+    ) -> Query:
+        model, n_threads, derived = self.model, thread_count(self.n_jobs), _derived(self.model)
+        rows, offsets = model.encoder.transform(X, lengths, n_threads, function=self.encoder)
+        data, evidence = Packed(rows, offsets, order=reading_order(X)), None
+        if is_whole and not derived.language.is_local:
+            data = replace(data, allowed=derived.language.constraints(offsets))
+        if is_whole:
+            derived.language.check_lengths(data.lengths)
         if pinned is not None:
             try:
-                codes, tables = model.codebook.for_pins(pinned, data.lengths)
+                data, evidence = pinned_to(model, data, labels_as_read(model.encoder, X, pinned))
             except ValueError as error:
                 raise ValueError(f"In pinned: {error}") from None
-            data, evidence = replace(data, codes=codes), tables.evidence
-        return Query(data, evidence, _derived(model).pairwise, n_threads)
+        return Query(data, evidence, derived.pairwise, n_threads)
 
     def decide(self, query: Query, posterior: bool = False) -> NDArray[np.integer]:
         """An index into the model's ``decisions`` for each item."""
@@ -208,7 +263,7 @@ class Tagging:
             data.batch,
             data.everything,
             padded(gains, np.float32, -np.inf),
-            _barriers(model, n_decisions),
+            padded(_derived(model).language.transition_mask(n_decisions), np.float32),
         )
 
     @contextmanager
@@ -217,7 +272,9 @@ class Tagging:
         try:
             yield
         except passes.NoPathError as error:
-            if query.pins is None or self.scheme_ is None:
+            if query.pins is not None and self.model.extras.grammar is not None:
+                cause = "its pinned labels, or its rules' spans, break the grammar"
+            elif query.pins is None or self.scheme_ is None:
                 cause = "its features are so large that the scores overflow. Check their scale"
             else:
                 cause = (
@@ -231,22 +288,23 @@ def _derived(model: Model) -> _Derived:
     if (known := _DERIVED.get(model)) is None:
         structure = model.structure
         pairwise = model.compiled.split(model.weights)[0].copy()
-        pairwise[: structure.n_states + 2] += _barriers(model, structure.n_states)
+        language, k = _language(model), structure.n_states
+        pairwise[: k + 2, :k] += language.transition_mask(k)
         pairwise.flags.writeable = False
-        known = _DERIVED[model] = _Derived(pairwise, _decoder(model, pairwise))
+        known = _DERIVED[model] = _Derived(language, pairwise, _decoder(model, pairwise, language))
     return known
 
 
-def _plain_names(model: Model) -> tuple[Dictionary, Templates | None] | None:
+def _plain_names(model: Model, language: Language) -> tuple[Dictionary, Templates | None] | None:
     """The features, if a compiled pass can find the model's best path from their names."""
     is_linear = model.predictor.scorer.linear and not model.structure.n_length_rows
-    if not is_linear or model.rule != "argmax" or model.extras.rules:
+    if not is_linear or model.rule != "argmax" or model.extras.rules or not language.is_local:
         return None
     return model.encoder.plain_names()
 
 
 def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | None:
-    dictionary, templates = _plain_names(model) or (None, None)
+    dictionary, templates = _plain_names(model, _derived(model).language) or (None, None)
     structure = model.structure
     if dictionary is None or not templates or len(templates.columns) > 1 or structure.tie_order:
         return None
@@ -268,9 +326,13 @@ def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | Non
     )
 
 
-def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
+def _decoder(model: Model, pairwise: NDArray, language: Language) -> Decoder | None:
     structure, encoder = model.structure, model.encoder
-    if encoder.kind == "words" or encoder.vectors or (names := _plain_names(model)) is None:
+    if (
+        encoder.kind == "words"
+        or encoder.vectors
+        or (names := _plain_names(model, language)) is None
+    ):
         return None
     weights, decisions = model.compiled.split(model.weights)[1], np.arange(len(model.decisions))
     if (order := structure.tie_order) is not None:
@@ -288,6 +350,10 @@ def _decoder(model: Model, pairwise: NDArray) -> Decoder | None:
     )
 
 
-def _barriers(model: Model, n_states: int) -> NDArray[np.float32]:
-    tags, scheme = model.decisions[: model.n_classes].tolist(), model.extras.scheme
-    return padded(schemes.transition_mask(tags if scheme else None, scheme, n_states), np.float32)
+def _language(model: Model) -> Language:
+    extras = model.extras
+    language = Language.of(
+        model.decisions[: model.n_classes].tolist(), extras.scheme, extras.grammar
+    )
+    require(language.is_local or not model.structure.n_length_rows, "the grammar")
+    return language

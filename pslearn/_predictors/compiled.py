@@ -181,6 +181,22 @@ class CompiledPredictor(Predictor):
         found = self.map_scores(marginals, data, w, examples, table, n_threads)
         return np.concatenate([np.empty((0, k), w.dtype), *found])
 
+    def soft_maxima(
+        self,
+        data: Packed,
+        w: NDArray,
+        examples: Examples,
+        temperature: float,
+        table: NDArray | None = None,
+    ) -> NDArray[np.float64]:
+        """Each example's log Z, times the temperature."""
+
+        def values(oracle: Oracle, chunk: Examples, unary: NDArray) -> NDArray:
+            arguments = oracle, data.batch, chunk, unary, self.split(w)[0], temperature
+            return passes.marginalize(*arguments, np.empty_like(unary))
+
+        return np.concatenate([np.empty(0), *self.map_scores(values, data, w, examples, table)])
+
     def add_gradient(
         self,
         data: Packed,

@@ -56,6 +56,8 @@ PARTS = {
     "names": "rules:Names",
     "pattern": "rules:Pattern",
     "use of rules": "rules:RuleUse",
+    "field counts": "annotation:FieldCounts",
+    "constraint counts": "annotation:ConstraintCounts",
     "Not": "annotation:Not",
     "Complementary channel": "annotation:Complementary",
     "Crowd channel": "annotation:Crowd",

@@ -9,7 +9,7 @@ and `pslearn.runtime` waits for it, so keep it quick to import.
 from pslearn._text import schemes
 from pslearn._text.learned_tokenizer import Tokenizer
 from pslearn._text.normalization import normalize, normalized_pieces
-from pslearn._text.places import Finder, comparable, cut_for_values
+from pslearn._text.places import Field, Finder, comparable, cut_for_values
 from pslearn._text.raw_text import Decided, TextSpan, find_spans, span_reader, text_cutter
 from pslearn._text.schemes import (
     SCHEMES,
@@ -20,7 +20,6 @@ from pslearn._text.schemes import (
     scheme_of,
     split_tag,
     to_spans,
-    transition_mask,
 )
 from pslearn._text.spans import Span
 from pslearn._text.splitting import sentences, warn_of_sentences

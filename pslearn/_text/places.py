@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,27 @@ _EDITS_PER_CHARACTER = 0.2
 _MAX_COMPARISONS = 10**8  # of characters, for one value: about a second
 _MAX_PIECE_WORDS = 100  # of a value that is looked for in pieces
 _LEAST_SHARE = 2 / 3  # of such a value's characters that must be found
+
+
+class Field(NamedTuple):
+    """One value that :meth:`SequenceTagger.predict_fields` found.
+
+    Attributes
+    ----------
+    text : str
+    spans : list of (start, end)
+        Where it is: in characters for a text, and else in the words as they were given. There are
+        several only if its words lie apart.
+    confidence : float
+        An estimate of the chance that it is right.
+    """
+
+    text: str
+    spans: list[tuple[int, int]]
+    confidence: float
+
+
+Field.__module__ = "pslearn.runtime"  # its public home, by which a pickle names it
 
 
 def cut_for_values(text: str) -> Offsets:

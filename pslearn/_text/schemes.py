@@ -36,18 +36,6 @@ def split_tag(tag: object) -> tuple[str, str]:
     return _OUTSIDE
 
 
-def transition_mask(tags: Sequence[str] | None, scheme: str, n_states: int) -> np.ndarray:
-    """A chain's pairwise rows, with -inf where the scheme forbids a step between ``tags``.
-
-    Any further state, such as a reject, may go anywhere.
-    """
-    table = np.zeros((n_states + 2, n_states), np.float32)
-    if tags is not None:
-        allowed = np.vstack(allowed_transitions(tags, scheme))
-        table[[*range(len(tags)), -2, -1], : len(tags)] = np.where(allowed, 0, -np.inf)
-    return table
-
-
 def count_neighbours(
     labels: ArrayLike, offsets: ArrayLike, n_classes: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:

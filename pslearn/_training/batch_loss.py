@@ -88,7 +88,6 @@ class BatchLoss:
         assert minus is not None
         frozen = np.zeros(data.offsets[-1], np.int32)
         given = data.conditioned() if minus.is_evidence else data
-        predictor = predictor.with_structure(predictor.structure.with_onsets(minus.onsets))
         frozen[data.parts(examples)] = predictor.decode(
             given, w, examples, table=minus.table, n_threads=self.n_threads
         )

@@ -5,7 +5,7 @@ The job ``ablation`` of the benchmarks shows what each option gains.
 
 from dataclasses import dataclass, field, replace
 
-from pslearn._losses import Additive, LikelihoodOverDecisions, Loss
+from pslearn._losses import Additive, CrossEntropy, LikelihoodOverDecisions, Loss
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Schedule
@@ -31,6 +31,7 @@ class Method:
 
 START = Method("the start alone")
 PER_PART = Method("each part on its own", start=Additive())
+SOFT_PARTS = Method("each part on its own", start=CrossEntropy())
 LIKELIHOOD = Method("the likelihood, with the cheapest decisions", start=LikelihoodOverDecisions())
 HINGE = Method("the hinge", then_hinge=True)
 # Where the start fits its labels, as on clean text, only a wider margin can change anything.
@@ -56,10 +57,12 @@ SMALL_STEPS = Method(
 )
 
 
-def methods(problem: Problem, settings: Settings) -> list[Method]:
+def methods(problem: Problem, settings: Settings, per_part: bool = False) -> list[Method]:
     """The ways to train the loss that was asked for, and its plain alternatives."""
 
     structure, (n_classes, n_decisions) = problem.structure, problem.tables.task_cost.shape
+    if per_part and (settings.target.annealed or type(settings.target) is Additive):
+        return [SOFT_PARTS]
     if not settings.target.annealed:
         return [START]
     if not structure.has_marginals:

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pslearn._data import Rows, aligned_zeros
-from pslearn._losses import LikelihoodOverDecisions
+from pslearn._data import Rows, Tables, aligned_zeros
+from pslearn._losses import LikelihoodOverDecisions, widened
 from pslearn._predictors import CompiledPredictor
 from pslearn._scorers import BIAS, GAIN, Reweighted
 from pslearn._training.folds import sample_of
@@ -28,6 +28,12 @@ def with_durations(stages: Stages, before: Stage) -> Stage:
     assert isinstance(chain, CompiledPredictor)
     n_states, n_pairwise = chain.structure.n_states, chain.structure.n_pairwise_rows
     data = sample_of(problem, min(_MOST_PARTS / problem.summary.n_parts, 1), stages.rng)
+    if data.constraints is not None:  # which this oracle cannot follow, so the chain decides first
+        tables = problem.tables_of(data)
+        evidence = widened(tables.evidence, n_states)
+        best = chain.decode(data.conditioned(), before.weights, table=evidence)
+        codes = (best + 1) * (data.codes > 0)
+        data = replace(data, codes=codes, tables=Tables.exact(tables.task_cost), constraints=None)
     data = replace(data, rows=Rows.from_dense(chain.scores(data, before.weights)))
     predictor = CompiledPredictor(CompiledSemiMarkov(n_states), n_states, scorer=Reweighted())
     inner, start = problem_of(predictor, data, problem.tables), np.zeros(predictor.shape)

@@ -152,4 +152,6 @@ def _blocks(data: Packed, n_blocks: int) -> NDArray[np.int64]:
     labelled = np.flatnonzero(data.codes)
     firsts = np.unique(np.arange(1, n_blocks) * len(labelled) // n_blocks)
     firsts = firsts[firsts > 0]
-    return np.unique(np.concatenate([data.offsets, labelled[firsts], labelled[firsts - 1] + 1]))
+    cuts = np.concatenate([labelled[firsts], labelled[firsts - 1] + 1])
+    may_cut = np.append(data.divisible(), True)[np.searchsorted(data.offsets, cuts, "right") - 1]
+    return np.union1d(data.offsets, cuts[may_cut])

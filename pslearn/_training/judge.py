@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed, offsets_of
+from pslearn._automata import FREE
+from pslearn._data import Examples, Packed, offsets_of
 from pslearn._losses import cost_unit, is_hamming, widened
-from pslearn._predictors import Predictor
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.problem import Problem
 from pslearn.annotation import joins
@@ -95,7 +96,17 @@ class HeldOut:
             # One less the F1, since a model that finds nothing makes few errors too.
             sizes, hits = self._entities(codes, decided, offsets_of(data.lengths[examples]))
             errors = (sizes - 2 * hits) * cost_unit(tables)
-        return np.array([self._totals(values) for values in (errors, sizes, costs)])
+        rows = np.array([errors, sizes, costs])
+        if data.constraints is not None:
+            # No label of one part says what a constraint does. It counts as one, kept or broken.
+            parts, firsts, own = self._constrained
+            rows[:, parts & (tables.virtual.max(axis=1) < 1)[codes]] = 0
+            path = np.zeros(len(data.rows), np.int32)
+            path[data.parts(examples)] = np.minimum(decided, len(tables.task_cost))
+            exact = np.eye(len(tables.task_cost) + 1, len(tables.task_cost), dtype=bool)
+            broken = data.constraints.dead_ends(data.offsets, path, exact)[own] >= 0
+            rows[:, firsts] += broken, np.ones(len(own)), broken
+        return np.array([self._totals(values) for values in rows])
 
     def _errors_by_table(self, w: NDArray) -> NDArray[np.float64]:
         """The same where only the predictor can read the labels, as in a table of many."""
@@ -153,7 +164,33 @@ class HeldOut:
         likelihood = np.exp(problem.tables.evidence).astype(np.float32)[codes[known]]
         seen = np.einsum("vk,vk->v", self._marginals(w, temperature)[known], likelihood)
         losses[known] = -np.log(seen + 1e-6)  # one impossible label must not decide
+        if data.constraints is not None:
+            parts, firsts, own = self._constrained
+            losses[parts] = 0
+            losses[firsts] = self._surprises(own, w, temperature)
         return self._totals(losses)
+
+    @cached_property
+    def _constrained(self) -> tuple[NDArray[np.bool_], NDArray[np.int64], Examples]:
+        """The held-out parts that have an automaton, each example's first, and the examples."""
+        data, examples = next(self.problem.batches())
+        assert data.constraints is not None
+        parts, lengths = (
+            data.constraints.switches[data.parts(examples)] != FREE,
+            data.lengths[examples],
+        )
+        firsts = np.cumsum(lengths) - lengths
+        return parts, firsts[parts[firsts]], examples[parts[firsts]]
+
+    def _surprises(self, examples: Examples, w: NDArray, temperature: float) -> NDArray[np.float64]:
+        """-log P(all that an example's labels say)."""
+        predictor, data = self.problem.predictor, next(self.problem.batches()).data
+        assert isinstance(predictor, CompiledPredictor)
+        predictor = predictor.with_structure(predictor.structure.without_beam())
+        evidence = widened(self.problem.tables.evidence * temperature, predictor.structure.n_states)
+        free = predictor.soft_maxima(data, w, examples, temperature)
+        given = predictor.soft_maxima(data.conditioned(), w, examples, temperature, evidence)
+        return (free - given) / temperature
 
     def _pinned(self, temperature: float) -> tuple[Packed, NDArray | None]:
         if self.pins is None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._data import Packed, Tables
-from pslearn._losses import Formula, Term, widened
+from pslearn._losses import CrossEntropy, Formula, Term, widened
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._training.calibration import fit_temperature
 from pslearn._training.folds import Folds, mean_copies, only
@@ -31,7 +31,7 @@ def with_targets(
     in_range = codes.min(initial=0) >= 0 and codes.max(initial=0) <= len(targets.rows.virtual)
     if codes.shape != (len(batch.rows),) or not in_range:
         raise ValueError("Targets need a code for each part, from 0 to their number of rows.")
-    if targets.rows.onsets is not None and not structure.has_runs:
+    if targets.constraints is not None and not structure.has_runs:
         raise ValueError(
             "This annotation speaks of where the label changes along a sequence, so it needs a "
             "SequenceTagger."
@@ -40,7 +40,10 @@ def with_targets(
     if targets.weights is not None:
         weights = batch.weights_of(batch.everything) * targets.weights
     tables = build_tables(targets.rows, task_cost)
-    return replace(batch, codes=codes, tables=tables, sample_weight=weights)
+    data = replace(batch, codes=codes, tables=tables, sample_weight=weights)
+    if targets.constraints is not None and targets.constraints is batch.constraints:
+        return data
+    return replace(data, constraints=targets.constraints).reconciled(tables)[0]
 
 
 def with_features(
@@ -119,7 +122,8 @@ class HelperTrainer:
         alpha = regularization * copies * default_alpha(problem)
         stages = Stages(problem, settings, alpha, self.monitor, self.rng, is_trial=True)
         if log_prior is None:
-            return _Helper(self, predictor, whole.weights_from(problem, stages.start().weights))
+            weights = stages.start(loss=CrossEntropy() if per_part else None).weights
+            return _Helper(self, predictor, whole.weights_from(problem, weights))
         prior, evidence = problem.tables.cost, widened(problem.tables.evidence, structure.n_states)
         formula = Formula(Term(prior, 1.0), Term(prior + evidence, 1.0), independent=not is_exact)
         weights = stages.minimise("likelihood", formula).weights
@@ -169,11 +173,8 @@ class _Helper:
         n_classes, examples = self.trainer.n_classes, batch.labelled()
         data, predictor, table = with_features(batch, features), self.predictor, None
         if given is not None:
-            data = self.trainer.with_targets(data, given)
+            data = self.trainer.with_targets(data, given).conditioned()
             table = widened(data.tables.evidence * self.temperature, predictor.structure.n_states)
-            predictor = predictor.with_structure(
-                predictor.structure.with_onsets(data.tables.onsets)
-            )
         found = np.full((len(batch.rows), n_classes), 1 / n_classes)
         if len(examples):
             found[batch.parts(examples)] = predictor.class_probabilities(

@@ -83,7 +83,8 @@ def select(
     validation: Problem | None,
 ) -> Selected:
     """The candidate to fit on ``problem``. ``monitor`` only limits the time."""
-    ways, first = methods(problem, settings), options.relabellers[0]
+    first = options.relabellers[0]
+    ways = methods(problem, settings, first is not None and first.per_part)
     best = Candidate(first, 0, first.regularization if first else 1.0, START, options.durations).by(
         ways[0]
     )

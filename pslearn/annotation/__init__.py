@@ -4,10 +4,12 @@ from pslearn._storage import publish
 from pslearn.annotation._beside_true import Corrected, Pooled, TrueAlone, vote_features
 from pslearn.annotation._channel import Channel
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES, Codebook, missing_values
+from pslearn.annotation._constraint_counts import ConstraintCounts, FieldCounts, fields_of
 from pslearn.annotation._constraints import Constraint, Contains, Fields, Order
 from pslearn.annotation._costs import build_tables, mean_cost, task_cost
 from pslearn.annotation._crowd import Crowd
 from pslearn.annotation._indicators import NO, YES, read_indicators
+from pslearn.annotation._inferred_labels import constraint_relabellers
 from pslearn.annotation._label_matrix import (
     as_label_matrix,
     holds_probabilities,
@@ -23,7 +25,8 @@ from pslearn.annotation._matrices import (
     Superclasses,
 )
 from pslearn.annotation._noisy import Noisy
-from pslearn.annotation._reading_constraints import SplitLabels, has_constraints
+from pslearn.annotation._reading_constraints import SplitLabels, has_constraints, labels_meant
+from pslearn.annotation._records import Record
 from pslearn.annotation._relabelling import Features, Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._rule_votes import Rules
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent

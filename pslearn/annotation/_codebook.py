@@ -421,9 +421,13 @@ class Codebook:
         self, y: Any, lengths: ArrayLike | None = None, unit: str = "sequence"
     ) -> tuple[Codes, Tables]:
         """Codes and tables for labels that a prediction must respect. No channel applies."""
+        book = self.for_pinning()
+        return book.encode(y, lengths, unit), book.tables()
+
+    def for_pinning(self) -> "Codebook":
         book = self.copy(codes=False)
         book.annotation, book._closed = None, True
-        return book.encode(y, lengths, unit), book.tables()
+        return book
 
     def for_scoring(
         self,

@@ -59,6 +59,17 @@ class Order(Constraint):
         ``background``, and else one.
     background : label, optional
         It may come before, between and after the segments.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from pslearn import SequenceTagger
+    >>> from pslearn.annotation import Order
+    >>> low, high = [[0.0]] * 2, [[1.0]] * 3
+    >>> X = [np.array(low + high), np.array(high + low + high)]
+    >>> y = [Order(["sit", "run"]), Order(["run", "sit", "run"])]
+    >>> SequenceTagger().fit(X * 5, y * 5).predict(X[:1])
+    [['sit', 'sit', 'run', 'run', 'run']]
     """
 
     labels: tuple[Any, ...]
@@ -82,6 +93,10 @@ class Order(Constraint):
         if not self.labels and background is None:
             raise ValueError("An Order needs a label or a background. Write None for no label.")
 
+    def _n_segments(self) -> int:
+        """At the most, with those of the background."""
+        return len(self.labels) if self.background is None else 2 * len(self.labels) + 1
+
 
 @dataclass(init=False)
 class Contains(Constraint):
@@ -96,6 +111,15 @@ class Contains(Constraint):
         Where the labels are span tags, it may be a type, such as ``"PER"``.
     start, end : int, optional
         The stretch, as in a slice.
+
+    Examples
+    --------
+    >>> from pslearn import SequenceTagger
+    >>> from pslearn.annotation import Contains
+    >>> X = [["it", "is", "teh", "end"], ["it", "is", "the", "end"], ["teh", "end"], ["the", "end"]]
+    >>> y = [Contains("typo"), ["ok"] * 4, Contains("typo"), ["ok"] * 2]
+    >>> SequenceTagger().fit(X * 5, y * 5).predict([["is", "it", "teh", "end"]])
+    [['ok', 'ok', 'typo', 'ok']]
     """
 
     label: Any
@@ -133,6 +157,15 @@ class Fields(Constraint):
     values : dict
         From each field to its text or number, or to a list of them. A field that is left out, or
         is ``""`` or ``[]``, is not in the sequence. None or NaN says that its value is not known.
+
+    Examples
+    --------
+    >>> from pslearn import SequenceTagger
+    >>> from pslearn.annotation import Fields
+    >>> X = ["Total 9.00, paid 10.00", "Total 4.50, paid 4.50", "paid 5.00, total 3.20"]
+    >>> y = [Fields({"total": total}) for total in ("9.00", "4.50", "3.20")]
+    >>> SequenceTagger().fit(X, y).predict_fields(["Total 7.25, paid 8.00"])
+    [{'total': '7.25'}]
     """
 
     values: dict[str, Any]

@@ -163,7 +163,6 @@ def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None 
     cost -= offset[:, None]
     with np.errstate(divide="ignore"):
         evidence = np.log(rows.likelihood)
-        onsets = None if rows.onsets is None else _after_zeros(np.log(rows.onsets))
     evidence -= evidence.max(axis=1, keepdims=True)
     return Tables(
         task_cost=matrix,
@@ -171,7 +170,6 @@ def build_tables(rows: LabelRows, matrix: np.ndarray, unseen: np.ndarray | None 
         cost=_after_zeros(cost),
         cost_offset=_after_zeros(offset),
         evidence=_after_zeros(evidence),
-        onsets=onsets,
     )
 
 

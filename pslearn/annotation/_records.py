@@ -26,6 +26,7 @@ class Value(NamedTuple):
 class Record:
     """A `Fields` whose values have been looked for. A value in pieces counts once for each."""
 
+    n_words: int
     values: list[Value]
     open_fields: frozenset[str]  # those with a value that is unknown or was not found
     given: list[str]  # the field of each value that was looked for
@@ -59,7 +60,7 @@ class Record:
         ]
         missed = list(dict.fromkeys(missed + lost))
         open_fields = frozenset(unknown | {field for field, _ in missed})
-        return cls(values, open_fields, given, missed, scattered, crowded)
+        return cls(len(words), values, open_fields, given, missed, scattered, crowded)
 
     @property
     def fields(self) -> set[str]:
@@ -69,6 +70,15 @@ class Record:
         """Those that a word may have outside the values' places."""
         spelled = (tag for field in self.open_fields for n in (1, 3) for tag in tags(field, n))
         return frozenset([OUTSIDE, *spelled])
+
+    def marked(self, tags: Tags, others: Any) -> list[Any]:
+        """The labels with every place marked, as far as the places leave room for one another."""
+        labels: list[Any] = [None] * self.n_words
+        for field, places, _ in sorted(self.values, key=_priority):
+            for start, end in places:
+                if not any(labels[start:end]):
+                    labels[start:end] = tags(field, end - start)
+        return [label or others for label in labels]
 
     def layers(self, tags: Tags, others: Sequence[frozenset[Any]]) -> list[Edges]:
         """The edges at each word. ``others`` has the labels of a word that no place covers.

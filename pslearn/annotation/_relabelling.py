@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from pslearn._automata import Constraints
 from pslearn._data import Packed
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
@@ -23,11 +24,14 @@ class Targets(NamedTuple):
     rows : LabelRows
     weights : ndarray of shape (examples,), optional
         Factors on the sample weights.
+    constraints : optional
+        Automata over whole sequences. Pass on those of the batch, if it has any.
     """
 
     codes: np.ndarray
     rows: LabelRows
     weights: np.ndarray | None = None
+    constraints: Constraints | None = None
 
     @classmethod
     def from_classes(cls, classes: np.ndarray, n_classes: int) -> "Targets":
@@ -136,6 +140,7 @@ class Relabeller:
     unique: UniqueLabels
 
     leaves_out: ClassVar[str] = ""  # what the user gave, and it does without
+    per_part: ClassVar[bool] = False  # whether scores between parts would only mislead
 
     @property
     def name(self) -> str:
@@ -192,6 +197,6 @@ class Relabeller:
         """What the model's predictions will be pinned to."""
         return None
 
-    def learned(self, scores: dict["Relabeller", float]) -> Reader:
+    def learned(self, scores: dict["Relabeller", float]) -> Reader | None:
         """The fitted channel, given the held-out score of each relabeller that was tried."""
         return self.channel

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from pslearn._automata import FREE, ConstraintBuilder, Constraints
 from pslearn._data import Packed
 from pslearn.annotation._channel import Channel, check_probability
 from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
@@ -110,7 +111,9 @@ class _Aligned(Relabeller):
         return fitted
 
     def transform(self, batch: Packed) -> Targets:
-        gaps, missed = _Gaps.of(self.unique, batch.codes, batch.offsets), self.channel.missed
+        stamps = np.append(-1, self.unique.mask().argmax(axis=1))[batch.codes]
+        gaps = _Gaps.of(stamps, batch.offsets, len(self.unique.classes))
+        missed = self.channel.missed
         if self.helper is None or self.shares is None:
             return gaps.targets(gaps.by_distance(), np.ones(gaps.n_classes), missed)
         # Each frame's probabilities hold the class shares, so a common class would gain on all. And
@@ -119,6 +122,11 @@ class _Aligned(Relabeller):
         given = gaps.targets(gaps.by_distance(), 1 / self.shares, missed, rate)
         probabilities = self.helper.predict_proba(batch, given)
         return gaps.targets(probabilities, np.exp(_LEAN * probabilities), missed)
+
+
+def between_stamps(stamps: np.ndarray, offsets: np.ndarray, n_classes: int) -> Constraints:
+    """One change between two stamps that differ. ``stamps`` has a class for each frame, or -1."""
+    return _Gaps.of(stamps, offsets, n_classes).constraints(0.0)
 
 
 class _Gaps(NamedTuple):
@@ -134,19 +142,20 @@ class _Gaps(NamedTuple):
     progress: np.ndarray  # from 0 at the stamp before to 1 at the stamp after
 
     @classmethod
-    def of(cls, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray) -> _Gaps:
-        frames, stamped, lengths = np.arange(len(codes)), codes != 0, np.diff(offsets)
+    def of(cls, stamps: np.ndarray, offsets: np.ndarray, n_classes: int) -> _Gaps:
+        """``stamps`` has a class for each frame, or -1."""
+        frames, stamped, lengths = np.arange(len(stamps)), stamps >= 0, np.diff(offsets)
         last = np.maximum.accumulate(np.where(stamped, frames, -1))
-        coming = np.minimum.accumulate(np.where(stamped, frames, len(codes))[::-1])[::-1]
+        coming = np.minimum.accumulate(np.where(stamped, frames, len(stamps))[::-1])[::-1]
         has_last = last >= np.repeat(offsets[:-1], lengths)
         has_coming = coming < np.repeat(offsets[1:], lengths)
         last = np.where(has_last, last, np.where(has_coming, coming, frames))
         coming = np.where(has_coming, coming, last)
-        classes = np.append(0, unique.mask().argmax(axis=1))[codes]
+        classes = np.maximum(stamps, 0)
         progress = np.clip((frames - last) / np.maximum(coming - last, 1), 0, 1)
         known, opening = has_last | has_coming, frames == np.repeat(offsets[:-1], lengths)
         before, after = classes[last], classes[coming]
-        return cls(len(unique.classes), known, stamped, opening, before, after, progress)
+        return cls(n_classes, known, stamped, opening, before, after, progress)
 
     def by_distance(self) -> np.ndarray:
         """The frames' probabilities if every place of a change were as likely as another."""
@@ -164,10 +173,35 @@ class _Gaps(NamedTuple):
         allowed = (
             classes[self.before] | classes[self.after] | ((missed > 0) & ~self.stamped[:, None])
         )
-        # Only the next stamp's segment may begin here, which leaves a gap one change at most.
-        onsets = np.where(classes[self.after], 1.0, missed)
-        # No change leads into the first segment, so its first frame bears that probability.
-        likelihood = allowed * evidence * np.where(self.opening[:, None], onsets, 1)
         known = self.known
-        rows = LabelRows(probabilities[known], likelihood[known], None, rate * onsets[known])
-        return Targets((np.cumsum(known) * known).astype(np.int32), rows)
+        rows = LabelRows(probabilities[known], (allowed * evidence)[known])
+        codes = (np.cumsum(known) * known).astype(np.int32)
+        return Targets(codes, rows, None, self.constraints(missed, rate))
+
+    def constraints(self, missed: float, rate: float = 1.0) -> Constraints:
+        """Only the next stamp's segment may begin at a frame, which leaves a gap one change.
+
+        The state is the last label. Any other segment that begins has the probability `missed`,
+        and every change has the `rate`.
+        """
+        k, builder = self.n_classes, ConstraintBuilder()
+        # At a stamp, and wherever a segment may have been missed, any label may have come before.
+        before = np.where(self.stamped | (missed > 0), k, self.before)
+        keys = np.where(self.opening, k + 1, before) * k + self.after
+        distinct, index = np.unique(keys[self.known], return_inverse=True)
+        layers = []
+        for last, coming in zip(*np.divmod(distinct, k), strict=True):
+            sources = [0] if last > k else range(k) if last == k else [last, coming]
+            labels = range(k) if missed else {coming, coming if last >= k else last}
+            steps = {(a, b): b == coming or (a == b and last <= k) for a in sources for b in labels}
+            steps = {step: free for step, free in steps.items() if free or missed}
+            odds = [
+                (1 if free else missed) * (rate if a != b and last <= k else 1)
+                for (a, b), free in steps.items()
+            ]
+            layers.append(
+                builder.layer([(a, b, b) for a, b in steps], np.log(odds), divisible=True)
+            )
+        switches = np.full(len(keys), FREE)
+        switches[self.known] = np.array(layers, np.int32)[index]
+        return builder.build(switches)

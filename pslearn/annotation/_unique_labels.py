@@ -22,15 +22,11 @@ class LabelRows(NamedTuple):
         P(label | class), up to a factor for each row.
     candidates : boolean ndarray of shape (labels,), optional
         Marks the rows that cost as little as their best possible class does.
-    onsets : ndarray of shape (labels, classes), optional
-        For sequences: a factor from 0 to 1 on the likelihood, which applies only if the label
-        changes to that class at this part. A zero forbids the change.
     """
 
     virtual: np.ndarray
     likelihood: np.ndarray
     candidates: np.ndarray | None = None
-    onsets: np.ndarray | None = None
 
 
 class Votes(NamedTuple):

@@ -26,7 +26,15 @@ from pslearn._training import (
     check_memory,
     fit,
 )
-from pslearn.annotation import TRUE, Codebook, WeakSources, are_span_tags, mean_cost, task_cost
+from pslearn.annotation import (
+    TRUE,
+    Codebook,
+    ConstraintCounts,
+    WeakSources,
+    are_span_tags,
+    mean_cost,
+    task_cost,
+)
 from pslearn.estimators import _stored
 from pslearn.estimators._searching import warn_if_channel_is_searched
 from pslearn.estimators._weak_sources import join_sources, sources_of
@@ -43,6 +51,7 @@ class Prepared:
     problem: Problem
     counts: NDArray[np.int64]  # of each code, earlier fits included
     extras: Extras
+    constraint_counts: ConstraintCounts | None = None  # if y held constraints
 
 
 class Estimator(Stored, BaseEstimator):
@@ -260,14 +269,14 @@ class Estimator(Stored, BaseEstimator):
         **layout: Any,
     ) -> Prepared:
         """Encode with copies of the old model's encoder and codebook, which stay as they are."""
-        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        encoder = layout.pop("encoder", None) or self._encoder_from(old)
         weak = layout.pop("weak", None)
         codebook = self._codebook(old, classes, None if weak is None else WeakSources())
         if weak is None:
             self._require_labels(y)
             data = self._pack(encoder, X, True, **layout)
-            codes, probabilities = codebook.encode_targets(y, self._label_shapes(data), self._unit)
-            data = replace(data, probabilities=probabilities)
+            data = self._with_labels(data, y, codebook)
+            codes = data.codes
         else:
             inputs, labels = zip(
                 *(sources := {TRUE: (X, y)} | sources_of(weak)).values(), strict=True
@@ -285,6 +294,13 @@ class Estimator(Stored, BaseEstimator):
             predictor, replace(data, codes=codes).with_dense_rows(tables), tables, sample_weight
         )
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
+
+    def _encoder_from(self, old: Model | None) -> Any:
+        return self._new_encoder() if old is None else old.encoder.copy()
+
+    def _with_labels(self, data: Packed, y: Any, codebook: Codebook) -> Packed:
+        codes, probabilities = codebook.encode_targets(y, self._label_shapes(data), self._unit)
+        return replace(data, codes=codes, probabilities=probabilities)
 
     def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
         """Several X as one, and the number of examples in each. ``layout`` is the first's."""

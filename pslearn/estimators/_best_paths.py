@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core import nbest, passes
-from pslearn._data import Examples
+from pslearn._data import Examples, Packed
 from pslearn._model import Model, Query
 
 Paths = list[tuple[list[Any], float]]
@@ -26,7 +26,7 @@ def best_paths(model: Model, query: Query, n: int) -> list[Paths]:
         ends = np.cumsum(data.lengths[chunk]).tolist()
         return [
             [
-                (model.values(labels[k, start:stop]), chances[i][k])
+                (model.values(labels[k, start:stop][_as_given(data, chunk[i])]), chances[i][k])
                 for k in range(np.isfinite(scores[i]).sum())
             ]
             for i, (start, stop) in enumerate(pairwise([0, *ends]))
@@ -36,3 +36,8 @@ def best_paths(model: Model, query: Query, n: int) -> list[Paths]:
         paths, data, model.weights, table=model.pin_table(query), n_threads=query.n_threads
     )
     return [sequence for chunk in found for sequence in chunk]
+
+
+def _as_given(data: Packed, example: int) -> NDArray[np.intp] | slice:
+    own = slice(*data.offsets[example : example + 2])
+    return slice(None) if data.order is None else np.argsort(data.order[own])

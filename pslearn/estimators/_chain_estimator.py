@@ -8,17 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._common import check_choice, param, thread_count, wording
+from pslearn._automata import Language, check_grammar
+from pslearn._common import check_choice, param, thread_count, warn, wording
 from pslearn._data import Packed
-from pslearn._features import Encoder, for_one_pass, read_templates
-from pslearn._model import Extras, Model, with_rule_features
+from pslearn._features import Encoder, first_of, for_one_pass, read_templates
+from pslearn._model import Extras, Model, labels_as_read, with_rule_features
 from pslearn._predictors import Predictor
 from pslearn._text import schemes
 from pslearn._training import OnShards, Options, Problem, Settings, Trained
-from pslearn.annotation import Codebook, Relabeller, Rules
+from pslearn.annotation import (
+    Codebook,
+    FieldCounts,
+    Relabeller,
+    Rules,
+    SplitLabels,
+    constraint_relabellers,
+    has_constraints,
+)
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._feature_estimator import FeatureEstimator
+from pslearn.estimators._sequence_labels import expect
+from pslearn.estimators._weak_sources import sources_of
+from pslearn.layout import Page
 from pslearn.rules import RuleUse, Voting, rule_relabellers
 from pslearn.structures import CompiledChain, CompiledSemiMarkov
 
@@ -40,6 +52,7 @@ class ChainEstimator(FeatureEstimator):
     durations: bool
     rules: Any
     beam: int | str | None
+    grammar: str | None
 
     def _new_encoder(self) -> Encoder:
         return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
@@ -119,11 +132,13 @@ class ChainEstimator(FeatureEstimator):
         self, examples: Iterable[tuple[Any, Any]], folder: str | os.PathLike[str], classes: Any
     ) -> Corpus:
         old = getattr(self, "_model", None) if self.warm_start else None
-        encoder = self._new_encoder() if old is None else old.encoder.copy()
+        encoder = self._encoder_from(old)
         voting = None if self.rules is None else self._voting(old)
         function, n_threads = for_one_pass(self.encoder), thread_count(self.n_jobs)
         codebook = self._codebook(None, classes)
-        return write_corpus(examples, folder, encoder, codebook, n_threads, function, voting)
+        return write_corpus(
+            examples, folder, encoder, codebook, n_threads, function, voting, self._given_scheme
+        )
 
     def _prepare(
         self,
@@ -136,6 +151,21 @@ class ChainEstimator(FeatureEstimator):
         **layout: Any,
     ) -> Prepared:
         check_choice("scheme", self.scheme, _SCHEMES)
+        if self.grammar is not None:
+            check_grammar(self.grammar)
+        prepared = self._prepare_any(settings, old, X, y, sample_weight, classes, **layout)
+        return prepared if self.grammar is None else self._with_grammar(prepared)
+
+    def _prepare_any(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
         if (
             old is not None
             and (use := old.extras.rules)
@@ -149,10 +179,13 @@ class ChainEstimator(FeatureEstimator):
             if y is not None or any(value is not None for value in layout.values()):
                 raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
             return self._prepare_corpus(settings, old, X, sample_weight, classes)
+        X, y = _listed(X), _listed(y)
         if self.rules is None:
-            return super()._prepare(settings, old, X, y, sample_weight, classes, **layout)
+            return self._prepare_labelled(settings, old, X, y, sample_weight, classes, **layout)
+        if has_constraints(y) or isinstance(first_of(X), Page):
+            raise ValueError("rules= takes lists of words, and in y the labels of single words.")
         voting, lengths = self._voting(old), layout.pop("lengths", None)
-        X, y = voting.label(X, _listed(y), lengths)
+        X, y = voting.label(X, y, lengths)
         if old is None:
             voting.check()
         classes = sorted({*voting.classes, *(() if classes is None else classes)})
@@ -161,6 +194,93 @@ class ChainEstimator(FeatureEstimator):
             settings, old, X, y, sample_weight, classes, reserved=reserved, **layout
         )
         return replace(prepared, extras=replace(prepared.extras, scheme=voting.scheme))
+
+    def _prepare_labelled(
+        self,
+        settings: Settings,
+        old: Model | None,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        **layout: Any,
+    ) -> Prepared:
+        encoder, weak = self._encoder_from(old), layout.get("weak")
+        sources = {} if weak is None else sources_of(weak)
+        sources = {name: (_listed(a), _listed(b)) for name, (a, b) in sources.items()}
+        for pair in [(X, y), *sources.values()] if layout.get("lengths") is None else ():
+            expect(encoder, *pair)
+        y = split = labels_as_read(encoder, X, y)
+        known = [] if old is None else old.codebook.classes.tolist()
+
+        def as_lists(labels: Any, others: str | None = "O") -> Any:
+            if not isinstance(labels, SplitLabels):
+                return labels
+            lists = labels.as_lists(known, self._given_scheme, others)
+            labels.counts().report("They are left out")
+            return lists
+
+        if weak is not None:
+            y = as_lists(y, None)
+            layout["weak"] = {
+                name: (texts, as_lists(labels_as_read(encoder, texts, labels)))
+                for name, (texts, labels) in sources.items()
+            }
+        elif self.annotation is not None:
+            y = as_lists(y)
+        prepared = super()._prepare(
+            settings, old, X, y, sample_weight, classes, encoder=encoder, **layout
+        )
+        if not isinstance(split, SplitLabels):
+            return prepared
+        counts = split.counts(
+            next(prepared.problem.batches(True)).data.lengths if split.orders else None
+        )
+        prepared = _with_fields(prepared, counts.fields, old)
+        if y is not split:
+            return prepared
+        counts.report()
+        return replace(prepared, constraint_counts=counts)
+
+    @property
+    def _given_scheme(self) -> str | None:
+        return None if self.scheme == "auto" else self.scheme
+
+    def _with_labels(self, data: Packed, y: Any, codebook: Codebook) -> Packed:
+        if not isinstance(y, SplitLabels):
+            return super()._with_labels(data, y, codebook)
+        codes, constraints = y.encode(codebook, data.lengths, self._given_scheme)
+        return replace(data, codes=codes, constraints=constraints)
+
+    def _with_grammar(self, prepared: Prepared) -> Prepared:
+        problem, classes = prepared.problem, prepared.codebook.classes.tolist()
+        language = Language.of(classes, prepared.extras.scheme, self.grammar)
+        language.transition_mask(problem.tables.task_cost.shape[1])  # refuses other decisions
+        if self.durations and not language.is_local:
+            raise ValueError(
+                param("durations", True) + " goes only with a grammar that says which label may "
+                "follow which. This one says more; write the lengths into it, as in 'walk{20,}'."
+            )
+        broken: list[int] = []
+        first = 0
+
+        def within(batch: Packed) -> Packed:
+            nonlocal first
+            batch = replace(batch, allowed=language.constraints(batch.offsets))
+            batch, own = batch.reconciled(problem.tables_of(batch))
+            broken.extend((first + np.intersect1d(own, batch.labelled())).tolist())
+            first += len(batch)
+            return batch
+
+        problem = problem.relabelled(within)
+        if broken:
+            warn(
+                f"The labels of {len(broken):,} of {problem.n_examples:,} sequences break the "
+                f"grammar, first those of sequence {broken[0]}. They are trained without it."
+            )
+        return replace(
+            prepared, problem=problem, extras=replace(prepared.extras, grammar=self.grammar)
+        )
 
     def _prepare_corpus(
         self,
@@ -175,26 +295,35 @@ class ChainEstimator(FeatureEstimator):
         ).copy()
         encoder.vectors = encoder.vectors_with(self.encoder)
         codebook, scheme = self._codebook(old, classes), corpus._scheme_for(self.rules)
-        if scheme is not None:
+        if scheme is not None or corpus._constraint_counts is not None:
             codebook.add_classes(corpus.classes)
         elif corpus._codebook.columns and classes is None:
             codebook.add_classes(corpus._codebook.columns)
         codes, counts = corpus._recode(codebook)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
         shards = corpus._shards(
-            codes, tables, checked_weights(sample_weight, len(corpus), self._unit)
+            codes,
+            tables,
+            checked_weights(sample_weight, len(corpus), self._unit),
+            codebook.classes.tolist(),
         )
         problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
         extras = self._extras(problem, codebook, old)
-        return Prepared(
-            encoder, codebook, problem, counts, replace(extras, scheme=scheme or extras.scheme)
-        )
+        extras = replace(extras, scheme=scheme or extras.scheme)
+        prepared = Prepared(encoder, codebook, problem, counts, extras)
+        if (whole := corpus._constraint_counts) is None:
+            return prepared
+        if corpus._has_probabilities:
+            raise ValueError(f"{corpus!r} holds both constraints and arrays of probabilities.")
+        prepared = _with_fields(prepared, whole.fields, old)
+        return prepared if codebook.annotation else replace(prepared, constraint_counts=whole)
 
     def _extras(self, problem: Problem, codebook: Codebook, old: Model | None) -> Extras:
         """The tagging scheme, and the counts of neighbouring labels that it was detected from."""
         classes, tables = codebook.classes.tolist(), problem.tables
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
         n_labels, is_soft = np.zeros(codebook.n_codes, np.int64), False
+        fields, has_fields = old and old.extras.fields, codebook.annotation is None
         for data, _ in problem.batches():
             evidence, is_soft = data.tables_or(tables).evidence, is_soft or data.tables is not None
             known = np.where((evidence == 0).sum(axis=1) == 1, evidence.argmax(axis=1), -1)
@@ -202,6 +331,9 @@ class ChainEstimator(FeatureEstimator):
             counts += np.vstack(
                 schemes.count_neighbours(known[data.codes], data.offsets, len(classes))
             )
+            if has_fields and data.rows.n_sparse:
+                own = FieldCounts.of_labels(known[data.codes], data.offsets, classes)
+                fields = fields + own if fields else own
         if old is None and not is_soft:
             codebook.check_neighbours(n_labels, counts)
         elif old is not None:
@@ -214,7 +346,7 @@ class ChainEstimator(FeatureEstimator):
             scheme = schemes.detect_scheme(classes, counts[:-2], counts[-2], counts[-1], noisy)
         elif scheme is not None:
             schemes.allowed_transitions(classes, scheme)  # refuses labels of another scheme
-        return Extras(scheme, counts)
+        return Extras(scheme, counts, fields=fields)
 
     def _options(
         self, prepared: Prepared, predictors: dict[str, Predictor], validation: Problem | None
@@ -222,6 +354,11 @@ class ChainEstimator(FeatureEstimator):
         options = replace(
             super()._options(prepared, predictors, validation), durations=bool(self.durations)
         )
+        if prepared.constraint_counts is not None:
+            unique = prepared.codebook.unique_labels()
+            return replace(
+                options, relabellers=constraint_relabellers(unique, prepared.constraint_counts)
+            )
         if self.rules is None:
             return options
         codebook, use = prepared.codebook, self._rule_use(prepared)
@@ -253,6 +390,17 @@ class ChainEstimator(FeatureEstimator):
         return next(kept, options.relabellers[0])
 
     def _validation(self, prepared: Prepared, validation: Any) -> Problem:
+        if isinstance(validation, tuple | list) and len(validation) == 2:
+            labels = labels_as_read(prepared.encoder, *validation)
+            if isinstance(labels, SplitLabels):
+                if labels.orders or labels.stretches:
+                    raise ValueError(
+                        "validation takes the labels of single items, or Fields. To stop early on "
+                        "an Order or a Contains, set early_stopping=True."
+                    )
+                classes = prepared.codebook.classes.tolist()
+                labels = labels.as_lists(classes, prepared.extras.scheme, None)
+            validation = validation[0], labels
         held = super()._validation(prepared, validation)
         if self.rules is None:
             return held
@@ -269,6 +417,14 @@ class ChainEstimator(FeatureEstimator):
         if self.rules is None:
             return model
         return replace(model, extras=replace(model.extras, rules=trained.relabeller.use))
+
+
+def _with_fields(prepared: Prepared, fields: FieldCounts, old: Model | None) -> Prepared:
+    """Records say how many values each field has, which their labels cannot."""
+    if not fields.n_sequences:
+        return prepared
+    fields = fields + old.extras.fields if old and old.extras.fields else fields
+    return replace(prepared, extras=replace(prepared.extras, fields=fields))
 
 
 def _listed(values: Any) -> Any:

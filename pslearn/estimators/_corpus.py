@@ -22,7 +22,9 @@ from pslearn._data import (
     write_shard,
 )
 from pslearn._features import Encoder, Tally, shown
-from pslearn.annotation import Codebook
+from pslearn._model import labels_as_read
+from pslearn.annotation import Codebook, ConstraintCounts, SplitLabels
+from pslearn.estimators._sequence_labels import expect
 from pslearn.rules import Voting
 
 KIND, VERSION = "corpus", 2
@@ -68,6 +70,8 @@ class Corpus(_storage.Stored):
     _rules: list[str | int] | None = None  # the names of those that labelled it
     _has_probabilities = False
     _scheme: str | None = None  # of their tags
+    _constraint_counts: ConstraintCounts | None = None
+    _alphabets: list[list[Any]] | None = None  # the classes that each shard's automata know
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
@@ -82,6 +86,7 @@ class Corpus(_storage.Stored):
             self._encoder, self._codebook = state["encoder"], state["codebook"]
             self._rules, self._scheme = state.get("rules") or (None, None)
             self._has_probabilities = bool(state.get("has_probabilities"))
+            self._constraint_counts, self._alphabets = state.get("constraints") or (None, None)
             _storage.check_types(Corpus, vars(self))
             self._digests = [str(digest) for digest in state["digests"]]
             self._sizes = _counts(state["sizes"], len(self._digests))
@@ -114,7 +119,7 @@ class Corpus(_storage.Stored):
         return codes, counts
 
     def _shards(
-        self, codes: NDArray[np.int32], tables: Tables, weights: NDArray | None
+        self, codes: NDArray[np.int32], tables: Tables, weights: NDArray | None, classes: list[Any]
     ) -> list[FileShard]:
         """``weights`` are scaled to a mean of 1 over the labelled sequences."""
         widths = self._encoder.n_dense, self._encoder.n_sparse
@@ -122,6 +127,8 @@ class Corpus(_storage.Stored):
             FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes, tables=tables)
             for i, digest in enumerate(self._digests)
         ]
+        for shard, alphabet in zip(shards, self._alphabets or (), strict=False):
+            shard.meanings = _meanings(alphabet, classes)
         if weights is not None:
             starts = offsets_of(self._sizes)
             pairs = zip(shards, starts, strict=False)
@@ -166,6 +173,7 @@ def write_corpus(
     n_threads: int,
     function: Any = None,
     voting: Voting | None = None,
+    scheme: str | None = None,
 ) -> Corpus:
     """The index is written last, so a folder that has one is complete."""
     folder = _emptied(Path(folder))
@@ -173,7 +181,11 @@ def write_corpus(
     sizes: list[int] = []
     counts = np.zeros(0, np.int64)
     is_new, has_numbers, has_probabilities = encoder.kind is None, False, False
-    for shard in _shards(_encoded(examples, encoder, codebook, n_threads, function, voting)):
+    whole: list[ConstraintCounts] = []
+    alphabets = []
+    batches = _encoded(examples, encoder, codebook, n_threads, function, voting, scheme, whole)
+    for shard, alphabet in _shards(batches):
+        alphabets.append(alphabet)
         digests.append(write_shard(folder / _shard_name(len(digests)), shard))
         sizes.append(len(shard))
         has_probabilities |= shard.probabilities is not None
@@ -197,6 +209,10 @@ def write_corpus(
         "sizes": np.array(sizes, np.int64),
         "counts": counts,
     }
+    if whole:
+        total = sum(whole, ConstraintCounts())
+        total.report()
+        state["constraints"] = total, alphabets
     _storage.write(folder / _INDEX, state, kind=KIND, version=VERSION)
     return Corpus(folder)
 
@@ -289,28 +305,59 @@ def _encoded(
     n_threads: int,
     function: Any,
     voting: Voting | None,
-) -> Iterator[Packed]:
+    scheme: str | None,
+    whole: list[ConstraintCounts],
+) -> Iterator[tuple[Packed, list[Any]]]:
+    """Each batch, with the classes so far. ``whole`` gains the counts of any constraints."""
     tally, first = Tally() if encoder.min_count > 1 else None, 0
     for X, y in _batches(examples):
         if voting is not None:
             X, y = voting.label(X, y)
+        expect(encoder, X, y)
         rows = encoder.fit_transform(
             X, None, n_threads, first=first, tally=tally, function=function
         )
-        data = Packed(*rows)
-        codes, probabilities = codebook.encode_targets(y, data.lengths, "sequence", first)
-        yield replace(data, codes=codes, probabilities=probabilities)
+        data, labels = Packed(*rows), labels_as_read(encoder, X, y, first)
+        if isinstance(labels, SplitLabels):
+            whole.append(labels.counts(data.lengths))
+            if codebook.annotation is not None:
+                labels = labels.as_lists(codebook.classes.tolist(), scheme)
+        if isinstance(labels, SplitLabels):
+            codes, constraints = labels.encode(codebook, data.lengths, scheme, spare=True)
+            data = replace(data, codes=codes, constraints=constraints)
+        else:
+            codes, probabilities = codebook.encode_targets(labels, data.lengths, "sequence", first)
+            data = replace(data, codes=codes, probabilities=probabilities)
+        yield data, codebook.classes.tolist()
         first += len(X)
 
 
-def _shards(batches: Iterator[Packed]) -> Iterator[Packed]:
-    waiting: list[Packed] = []
+def _shards(batches: Iterator[tuple[Packed, list[Any]]]) -> Iterator[tuple[Packed, list[Any]]]:
+    waiting: list[tuple[Packed, list[Any]]] = []
     size = 0
-    for batch in batches:
-        waiting.append(batch)
+    for batch, classes in batches:
+        waiting.append((batch, classes))
         size += n_bytes(batch) if len(batch.rows) else 0  # a shard needs a row to have a width
         if size >= _SHARD_BYTES:
-            shard, waiting, size = concatenate(waiting), [], 0
+            shard, waiting, size = _joined(waiting), [], 0
             yield shard
     if waiting:
-        yield concatenate(waiting)
+        yield _joined(waiting)
+
+
+def _joined(batches: list[tuple[Packed, list[Any]]]) -> tuple[Packed, list[Any]]:
+    """One batch, whose automata read the last one's classes and a spare label."""
+    classes, alike = batches[-1][1], []
+    for data, own in batches:
+        constraints = data.constraints and data.constraints.relabelled(
+            _meanings(own, [*classes, None])
+        )
+        alike.append(replace(data, constraints=constraints))
+    data = concatenate(alike)
+    return data, classes if data.constraints else []
+
+
+def _meanings(alphabet: list[Any], classes: list[Any]) -> NDArray[np.bool_]:
+    """Which class each label of an automaton is. Its spare one is any that it does not know."""
+    row = {label: k for k, label in enumerate(alphabet)}
+    return np.arange(len(alphabet) + 1)[:, None] == [row.get(x, len(alphabet)) for x in classes]

@@ -1,7 +1,7 @@
 """The sequence tagger."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from pslearn._common import check_choice
 from pslearn._core import nbest
-from pslearn._model import Model, Query, Tagging
+from pslearn._model import Model, Query, Stream, Tagging, labels_as_read
 from pslearn._storage import require
 from pslearn._text import TextSpan
+from pslearn.annotation import SplitLabels
+from pslearn.estimators._base import checked_weights
 from pslearn.estimators._best_paths import best_paths
 from pslearn.estimators._chain_estimator import ChainEstimator
 from pslearn.estimators._corpus import Corpus
 from pslearn.estimators._explaining import Explanation, explain
+from pslearn.estimators._sequence_labels import score_constraints
 from pslearn.estimators._shared_docs import document
 
 
@@ -28,6 +31,11 @@ class SequenceTagger(ChainEstimator):
     ``templates``), of lists of feature names or of feature dicts; or a 2-D array or sparse matrix.
     y has a list of labels per sequence. A label may be None (missing), a set of candidates,
     ``Not(label)`` or a dict of probabilities.
+
+    In place of a sequence's list, y may have an :class:`~pslearn.annotation.Order`,
+    :class:`~pslearn.annotation.Contains` or :class:`~pslearn.annotation.Fields`. A sequence may
+    also be a :class:`~pslearn.layout.Page`; a text, if y has ``Fields``; or a string of letters,
+    such as a protein, if y has a label for each.
 
     Parameters
     ----------
@@ -56,6 +64,11 @@ class SequenceTagger(ChainEstimator):
         Search approximately, going on from only this many labels of each item. "auto" takes 16
         where there are over 256 labels and trials show no loss, and None is always exact. It is
         fixed by ``fit``. Probabilities and ``predict_nbest`` are always exact.
+    grammar : str, optional
+        A regular expression over the labels, such as ``"sit+ (walk{20,} sit+)*"``, which every
+        prediction matches. Spaces separate the labels, and the signs are ``( ) | ? * + {m,n}``.
+        A label is written as ``str(label)``, in quotes if it has a space or a sign. The limit is
+        10,000 states. It is fixed by ``fit``.
 
     Attributes
     ----------
@@ -109,6 +122,7 @@ class SequenceTagger(ChainEstimator):
         durations: bool = False,
         rules: Any = None,
         beam: int | str | None = "auto",
+        grammar: str | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -205,6 +219,7 @@ class SequenceTagger(ChainEstimator):
         X, lengths : as in ``fit``
         pinned : like y, optional
             Labels, sets or ``Not`` that the prediction must respect; None leaves an item free.
+            An ``Order`` gives a forced alignment.
         decoding : {"auto", "posterior"}, default "auto"
             "auto" is the rule that the loss was trained for: as a rule the best path (Viterbi).
             "posterior" takes the path with the least expected cost under the marginals.
@@ -236,6 +251,7 @@ class SequenceTagger(ChainEstimator):
             )
         _check_count(n)
         query = self._query(model, X, pinned, lengths=lengths)
+        _refuse_automata(query, "predict_nbest")
         nbest.check_size(n, int(query.data.offsets[-1]))
         with self._tagging(model).explained(query):
             return best_paths(model, query, n)
@@ -270,6 +286,43 @@ class SequenceTagger(ChainEstimator):
         tagging = self._tagging(self._fitted())
         return tagging.predict_spans(texts, tokenizer=tokenizer, language=language)
 
+    def predict_fields(self, X: Any, *, details: bool = False) -> list[dict[Any, Any]]:
+        """For each text, list of words or ``Page``, a dict from each field to its text.
+
+        A field is a type of span, or a label if there are no ``B-`` and ``I-`` tags. One that never
+        had two values in a training sequence gets one at most, and any other gets a list. One that
+        nine in ten of them had always gets its likeliest value.
+
+        With ``details``, a :class:`pslearn.runtime.Field` stands for each text, and also has its
+        ``spans`` and its ``confidence``.
+
+        Examples
+        --------
+        >>> X, y = [["12", "Elm", "Road"], ["7", "Hill"]], [["no", "road", "road"], ["no", "road"]]
+        >>> SequenceTagger().fit(X, y).predict_fields(["7 Elm Road"])
+        [{'no': '7', 'road': 'Elm Road'}]
+        """
+        return self._tagging(self._fitted()).predict_fields(X, details=details)
+
+    def stream(self, delay: int) -> Stream:
+        """Label one sequence while it arrives.
+
+        The result's ``push(items)`` returns the labels that are now final: all but those of the
+        last ``delay`` items. They never change, and can always be continued under the scheme and
+        the grammar. ``finish()`` returns the rest, or raises if the grammar needs more items.
+
+        A push takes time in proportion to its items and the delay, however long the stream is. With
+        a delay of the whole length, the labels are those of :meth:`predict`.
+
+        Examples
+        --------
+        >>> tagger = SequenceTagger().fit([[[0.0], [0.1], [0.9], [1.0]]], [list("aabb")])
+        >>> stream = tagger.stream(delay=2)
+        >>> stream.push([[0.0], [0.1], [1.0]]), stream.push([[0.9]]), stream.finish()
+        (['a'], ['a'], ['b', 'b'])
+        """
+        return self._tagging(self._fitted()).stream(delay)
+
     def tokenize(self, text: str) -> list[tuple[int, int]]:
         """The (start, end) of each token, cut in the way that the training words seem to be."""
         return self._tagging(self._fitted()).tokenize(text)
@@ -295,6 +348,7 @@ class SequenceTagger(ChainEstimator):
                 "explain leaves out the lengths of segments. Fit with durations=False."
             )
         query = self._query(model, [sequence])
+        _refuse_automata(query, "explain")
         with self._tagging(model).explained(query):
             return explain(model, query, self._decide(model, query), sequence, n)
 
@@ -303,8 +357,23 @@ class SequenceTagger(ChainEstimator):
 
         Under an annotation channel it is corrected for the channel, and with ``cost`` or
         ``reject_cost`` it is one less the mean cost.
+
+        Each segment of an ``Order`` counts as a label, by the edit distance. So does a
+        ``Contains``, and each value of a ``Fields`` that is in the text, by :meth:`predict_fields`.
         """
-        return self._score(X, y, sample_weight, lengths=lengths)
+        model = self._fitted()
+        X = list(X) if isinstance(X, Iterator) else X
+        y = labels_as_read(model.encoder, X, y)
+        if not isinstance(y, SplitLabels):
+            return self._score(X, y, sample_weight, lengths=lengths)
+        weights = checked_weights(sample_weight, len(y.labels), self._unit)
+        weights = np.ones(len(y.labels)) if weights is None else weights
+        n_errors, size = score_constraints(self._tagging(model), X, y, lengths) @ weights
+        if n_single := y.n_single_labels(model.codebook) @ weights:
+            n_errors += n_single * (1 - self._score(X, y.labels, sample_weight, lengths=lengths))
+        if not size + n_single:
+            raise ValueError("y has nothing to score: none of its values is in the texts.")
+        return float(1 - n_errors / (size + n_single))
 
     @property
     def transitions_(self) -> NDArray[np.float64]:
@@ -374,6 +443,14 @@ class SequenceTagger(ChainEstimator):
 
     def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
         return self._tagging(model).decide(query)
+
+
+def _refuse_automata(query: Query, name: str) -> None:
+    if query.data.allowed is not None:
+        raise ValueError(
+            f"{name} follows only a grammar that says which label may follow which, and no pins "
+            "that are constraints. Use predict or predict_marginals."
+        )
 
 
 def _check_count(n: int) -> None:

@@ -50,10 +50,10 @@ class Automata(NamedTuple):
         tables: Tables,
         given: Constraints | None,
     ) -> "Automata":
-        if language is None:
+        if language is None or (grammar := language.constraints(offsets)) is None:
             return cls(None, given)
         language.transition_mask(tables.cost.shape[1])  # refuses decisions that are no labels
-        allowed, given, broken = language.for_training(offsets, codes, tables.evidence, given)
+        allowed, given, broken = grammar.reconciled(given, offsets, codes, tables.evidence)
         if len(broken):
             warn("The labels of some sequences break the grammar, so their loss goes without it.")
         return cls(allowed, given)

@@ -131,10 +131,10 @@ class Objective:
 
     def encode_sequences(
         self, labels: Any, lengths: NDArray[np.int64]
-    ) -> tuple[Codes, Tables, Constraints]:
+    ) -> tuple[Codes, Tables, Constraints | None]:
         """``labels`` has an entry for each sequence, and some of them are constraints."""
         book = self._book.copy(codes=False)
-        codes, constraints = SplitLabels.of(labels, lengths, None).encode(book)
+        codes, constraints = SplitLabels.of(labels, None).encode(book, lengths)
         return codes, book.tables(np.bincount(codes), **self._costs), constraints
 
     def _read(self, labels: NDArray | list[Any], place: Place) -> tuple[Codebook, Codes]:

@@ -10,7 +10,7 @@ from pslearn.metrics._part_scores import accuracy, class_report
 from pslearn.metrics._reports import Report, Scores
 from pslearn.metrics._reports import report_of as _report
 from pslearn.metrics._scorers import _score, scorer
-from pslearn.metrics._segment_scores import edit_score, segment_f1
+from pslearn.metrics._segment_scores import edit_distance, edit_score, segment_f1
 from pslearn.metrics._span_scores import span_f1, span_precision, span_recall, span_report
 
 __all__ = [

@@ -74,7 +74,7 @@ def edit_score(
     scores = []
     for truth, prediction in _recordings(y_true, y_pred, background, missing_label):
         shorter, longer = sorted([_order(truth), _order(prediction)], key=len)
-        scores.append(1 - _edit_distance(shorter, longer) / max(len(longer), 1))
+        scores.append(1 - edit_distance(shorter, longer) / max(len(longer), 1))
     return float(np.mean(scores))
 
 
@@ -131,7 +131,7 @@ def _count_found(truth: Frames, prediction: Frames, overlap: float) -> int:
     return len(np.unique(true[best_first[best]]))
 
 
-def _edit_distance(shorter: Frames, longer: Frames) -> int:
+def edit_distance(shorter: Frames, longer: Frames) -> int:
     """Levenshtein's distance, a row of its table at a time."""
     columns = np.arange(len(longer) + 1)
     row = columns

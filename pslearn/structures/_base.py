@@ -24,7 +24,7 @@ class BaseStructure:
     # part stand in for an argmax.
     has_part_codes: ClassVar[bool] = True
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
-    has_runs: ClassVar[bool] = False  # whether the parts are in a row, as onsets need
+    has_runs: ClassVar[bool] = False  # whether the parts are in a row, as constraints need
 
     @property
     def has_pairwise(self) -> bool:
@@ -47,10 +47,6 @@ class BaseStructure:
 
     def without_beam(self) -> Self:
         """The same structure, with no search that it cuts short for speed alone."""
-        return self
-
-    def with_onsets(self, onsets: NDArray[np.float64] | None) -> "BaseStructure":
-        """A structure whose oracle also adds this table; see `Tables.onsets`."""
         return self
 
     def in_windows(self, data: Packed, examples: Examples) -> tuple[Packed, Examples] | None:

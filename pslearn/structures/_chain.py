@@ -11,9 +11,8 @@ from pslearn._core.beam import BeamOracle
 from pslearn._core.chain import ChainOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
-from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
-from pslearn._data import Examples, Packed, padded
-from pslearn._losses import Formula, evaluators, widened
+from pslearn._data import Examples, Packed
+from pslearn._losses import Formula, evaluators
 from pslearn._storage import require
 from pslearn.structures._base import CompiledStructure
 
@@ -84,17 +83,7 @@ class CompiledChain(CompiledStructure):
             given = data.constraints.trellis(data.batch)
             automata = [AutomatonOracle(self.n_states, dtype, allowed, given) for _ in range(n)]
             return evaluators(loss, automata, AutomatonEvaluator)
-        if minus is None or minus.onsets is None:
-            return super().evaluators(data, loss, dtype, n)
-        added, subtracted = loss.plus.compiled(dtype), minus.compiled(dtype)
-        forced, onsets = minus.forced(), padded(widened(minus.onsets, self.n_states), dtype)
-        oracles = [RunOracle(self.n_states, self.n_length_rows, dtype) for _ in range(n)]
-        return [OnsetEvaluator(oracle, added, subtracted, forced, onsets) for oracle in oracles]
-
-    def with_onsets(self, onsets: NDArray[np.float64] | None) -> CompiledStructure:
-        if onsets is None:
-            return self
-        return _WithOnsets(self.n_states, self, onsets)
+        return super().evaluators(data, loss, dtype, n)
 
 
 @dataclass(frozen=True)
@@ -122,17 +111,3 @@ class RankedChain(CompiledChain):
         columns = np.array([*self.order, *range(k, self.stride)], np.int32)
         ranked = pairwise.take([*self.order, k, k + 1], axis=0).take(columns, axis=1)
         return columns[super().argmax(oracle, data, examples, unary.take(columns, axis=1), ranked)]
-
-
-@dataclass(frozen=True, eq=False)
-class _WithOnsets(CompiledStructure):
-    chain: CompiledChain
-    onsets: NDArray[np.float64]
-
-    @property
-    def n_pairwise_rows(self) -> int:
-        return self.chain.n_pairwise_rows
-
-    def oracle(self, data: Packed, dtype: DTypeLike) -> Oracle:
-        onsets = padded(widened(self.onsets, self.n_states), dtype)
-        return RunOracle(self.n_states, self.chain.n_length_rows, dtype, data.batch, onsets)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from numpy.typing import DTypeLike
 
+from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
 from pslearn._core.semimarkov import RunOracle
 from pslearn._data import Examples, Packed
+from pslearn._losses import Formula
 from pslearn.structures._base import CompiledStructure
 from pslearn.structures._builtin import BuiltIn
 from pslearn.structures._chain import CompiledChain
@@ -26,6 +28,10 @@ class CompiledSemiMarkov(CompiledChain):
 
     def oracle(self, data: Packed | None, dtype: DTypeLike) -> Oracle:
         return RunOracle(self.n_states, self.n_length_rows, dtype)
+
+    def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
+        """Its oracle follows no automaton, so it goes by the parts' own evidence."""
+        return CompiledStructure.evaluators(self, data, loss, dtype, n)
 
     def in_windows(self, data: Packed, examples: Examples) -> None:
         """A cut would hide the length of the run that it falls in."""

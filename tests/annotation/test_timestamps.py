@@ -17,7 +17,7 @@ from pslearn._training import Problem
 from pslearn.annotation import Codebook, Sources, Timestamps, build_tables
 from pslearn.datasets import make_recordings
 from pslearn.metrics import accuracy
-from pslearn.structures import CompiledChain, CompiledSemiMarkov
+from pslearn.structures import CompiledChain
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -43,13 +43,13 @@ def problem_of(structure, missed):
     codes = book.encode(STAMPS, data.lengths)
     aligning = Timestamps(missed).relabellers(book.unique_labels(), None, None)[0]
     read = aligning.transform(Packed(data.rows, data.offsets, codes))
-    data = Packed(data.rows, data.offsets, read.codes)
+    data = Packed(data.rows, data.offsets, read.codes, constraints=read.constraints)
     return data, Problem.of(structure, data, build_tables(read.rows, 1 - np.eye(3)))
 
 
 @pytest.mark.parametrize("missed", [0, 0.2])
-@pytest.mark.parametrize("structure", [CompiledChain(3), CompiledSemiMarkov(3)])
-def test_the_losses_are_those_of_enumerating_what_the_stamps_allow(structure, missed):
+def test_the_losses_are_those_of_enumerating_what_the_stamps_allow(missed):
+    structure = CompiledChain(3)
     data, problem = problem_of(CompiledPredictor(structure, 2), missed)
     w = np.zeros(problem.predictor.shape)
     w[:, :3] = np.random.default_rng(1).normal(size=(len(w), 3))
@@ -63,7 +63,7 @@ def test_the_losses_are_those_of_enumerating_what_the_stamps_allow(structure, mi
         if set(stamps) <= {None}:
             continue
         every = list(itertools.product(range(3), repeat=len(stamps)))
-        free = np.array([score(t, unary, pairwise, np.zeros_like(unary)) for t in every])
+        free = np.array([score(t, unary, pairwise) for t in every])
         held = free + [log_evidence(t, stamps, missed) for t in every]
         likelihoods.append(logsumexp(free) - logsumexp(held))
         hinges.append(max(free + cost[np.arange(len(cost)), every].sum(axis=1)) - max(held))

@@ -5,8 +5,9 @@ from scipy.special import logsumexp
 
 from pslearn._core import passes
 from pslearn._core.chain import ChainOracle
+from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import padded_width
-from pslearn._core.semimarkov import OnsetEvaluator, RunOracle
+from pslearn._core.semimarkov import RunOracle
 
 FIRST = np.zeros(1, np.int64)
 
@@ -18,25 +19,23 @@ def pad(table, dtype, fill=0.0):
 
 
 def random_case(rng, n, n_states, n_rows, scale=1.0, forbidden=0.0):
-    """Unary, pairwise and onset scores that float32 holds exactly."""
-    shapes = (n, n_states), (n_states + 2 + n_rows, n_states), (n, n_states)
-    unary, pairwise, onsets = (np.round(64 * scale * rng.normal(size=s)) / 64 for s in shapes)
-    onsets = -abs(onsets)
-    for table in unary, pairwise, onsets:
+    """Unary and pairwise scores that float32 holds exactly."""
+    shapes = (n, n_states), (n_states + 2 + n_rows, n_states)
+    unary, pairwise = (np.round(64 * scale * rng.normal(size=s)) / 64 for s in shapes)
+    for table in unary, pairwise:
         table[rng.random(table.shape) < forbidden] = -np.inf
-    return unary, pairwise, onsets
+    return unary, pairwise
 
 
 class Compiled:
     """One sequence whose every part has a code of its own."""
 
-    def __init__(self, unary, pairwise, onsets, dtype=np.float64):
+    def __init__(self, unary, pairwise, dtype=np.float64):
         n, self.k = unary.shape
         self.sizes = self.k, len(pairwise) - self.k - 2, dtype
         self.batch = passes.Batch(np.array([0, n]), np.arange(1, n + 1, dtype=np.int32))
         self.unary, self.pairwise = pad(unary, dtype, -np.inf), pad(pairwise, dtype)
-        self.onsets = pad(np.vstack([np.zeros(self.k), onsets]), dtype)
-        self.oracle = RunOracle(*self.sizes, self.batch, self.onsets)
+        self.oracle = RunOracle(*self.sizes)
 
     def argmax(self):
         return passes.decode(self.oracle, self.batch, FIRST, self.unary, self.pairwise)
@@ -49,9 +48,8 @@ class Compiled:
         return value, out[:, : self.k]
 
     def loss(self, tau):
-        """F(no onsets) - F(onsets), and its two gradients."""
-        terms = (None, tau), (None, tau)
-        evaluator = OnsetEvaluator(RunOracle(*self.sizes), *terms, None, self.onsets)
+        """tau log Z, and its two gradients."""
+        evaluator = Evaluator(RunOracle(*self.sizes), (None, tau))
         residual, norms = np.zeros_like(self.unary), np.zeros(len(self.unary), np.float32)
         gradient = np.zeros(self.pairwise.shape)
         (value,) = passes.evaluate(
@@ -71,16 +69,15 @@ def small_cases():
             (14, 1, 0, 2),
             (3, 2000, 0.1, 1),
         ]:
-            unary, pairwise, onsets = case = random_case(rng, n, n_states, n_rows, scale, forbidden)
-            free = slow_runs.enumerated(unary, pairwise, np.zeros_like(onsets), tau)
-            cases.append((case, tau, slow_runs.enumerated(*case, tau), free))
+            case = random_case(rng, n, n_states, n_rows, scale, forbidden)
+            cases.append((case, tau, slow_runs.enumerated(*case, tau)))
     return cases
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_oracle_and_the_losses_agree_with_enumeration(vector_path, small_cases, dtype):
     close = {"atol": 1e-5 if dtype == np.float32 else 1e-9}
-    for case, tau, expected, free in small_cases:
+    for case, tau, expected in small_cases:
         compiled = Compiled(*case, dtype)
         if expected is None:
             for call in compiled.argmax, compiled.marginals:
@@ -92,16 +89,15 @@ def test_the_oracle_and_the_losses_agree_with_enumeration(vector_path, small_cas
         np.testing.assert_allclose(compiled.marginals(tau)[0], log_z, **close)
         np.testing.assert_allclose(compiled.marginals(tau)[1], marginals, **close)
         value, residual, gradient = compiled.loss(tau)
-        np.testing.assert_allclose(value, free[1] - log_z, **close)
-        np.testing.assert_allclose(residual, free[2] - marginals, **close)
-        np.testing.assert_allclose(gradient, free[3] - counts, **close)
-        np.testing.assert_allclose(compiled.loss(0)[0], free[0] - best, **close)
+        np.testing.assert_allclose(value, log_z, **close)
+        np.testing.assert_allclose(residual, marginals, **close)
+        np.testing.assert_allclose(gradient, counts, **close)
 
 
 @pytest.mark.parametrize(("n_states", "n_rows"), [(3, 14), (11, 5), (19, 7)])
 def test_long_runs_agree_with_the_recursion_over_all_lengths(vector_path, n_states, n_rows):
     rng = np.random.default_rng(n_states)
-    unary, pairwise, onsets = case = random_case(rng, 200, n_states, n_rows)
+    unary, pairwise = case = random_case(rng, 200, n_states, n_rows)
     unary[rng.random(unary.shape) < 0.01] = -np.inf
     pairwise[:n_states] -= 6 * (1 - np.eye(n_states))
     np.fill_diagonal(pairwise, 0)
@@ -111,17 +107,17 @@ def test_long_runs_agree_with_the_recursion_over_all_lengths(vector_path, n_stat
 
     _, residual, gradient = compiled.loss(1.0)
     along = [1e-6 * rng.normal(size=table.shape) for table in (unary, pairwise)]
-    above = Compiled(unary + along[0], pairwise + along[1], onsets).loss(1.0)[0]
-    below = Compiled(unary - along[0], pairwise - along[1], onsets).loss(1.0)[0]
+    above = Compiled(unary + along[0], pairwise + along[1]).loss(1.0)[0]
+    below = Compiled(unary - along[0], pairwise - along[1]).loss(1.0)[0]
     slope = (residual * along[0]).sum() + (gradient * along[1]).sum()
     assert (above - below) / 2 == pytest.approx(slope, rel=1e-5)
 
 
 def test_a_run_that_falls_far_behind_is_not_lost(vector_path):
-    # The second state cannot begin twice, and the last part needs it, 10^5 nats late.
-    unary, onsets = np.tile([0.0, -10.0], (10_000, 1)), np.zeros((10_000, 2))
-    onsets[1:, 1], unary[-1, 0] = -np.inf, -np.inf
-    compiled = Compiled(unary, np.zeros((18, 2)), onsets)
+    # The second state cannot follow the first, and the last part needs it, 10^5 nats late.
+    unary, pairwise = np.tile([0.0, -10.0], (10_000, 1)), np.zeros((18, 2))
+    pairwise[0, 1], unary[-1, 0] = -np.inf, -np.inf
+    compiled = Compiled(unary, pairwise)
     value, marginals = compiled.marginals()
     assert value == pytest.approx(-100_000)
     np.testing.assert_allclose(marginals[:, 1], 1)
@@ -129,9 +125,9 @@ def test_a_run_that_falls_far_behind_is_not_lost(vector_path):
 
 
 def test_with_no_length_scores_it_is_a_chain_on_a_hundred_thousand_parts():
-    unary, pairwise, onsets = random_case(np.random.default_rng(0), 100_000, 3, 14, scale=3)
-    pairwise[5:], onsets[:] = 0, 0
-    compiled = Compiled(unary, pairwise, onsets)
+    unary, pairwise = random_case(np.random.default_rng(0), 100_000, 3, 14, scale=3)
+    pairwise[5:] = 0
+    compiled = Compiled(unary, pairwise)
     value, marginals = compiled.marginals()
     compiled.oracle = ChainOracle(3, np.float64)
     assert value == pytest.approx(compiled.marginals()[0], rel=1e-12)
@@ -139,11 +135,11 @@ def test_with_no_length_scores_it_is_a_chain_on_a_hundred_thousand_parts():
 
 
 def test_ties_go_to_one_run_of_the_lowest_state(vector_path):
-    assert not Compiled(np.zeros((40, 3)), np.zeros((9, 3)), np.zeros((40, 3))).argmax().any()
+    assert not Compiled(np.zeros((40, 3)), np.zeros((9, 3))).argmax().any()
 
 
 def test_a_vast_finite_score_leaves_the_others_their_digits(vector_path):
-    unary, _, _ = case = random_case(np.random.default_rng(0), 50, 3, 4)
+    unary, _ = case = random_case(np.random.default_rng(0), 50, 3, 4)
     unary[3, 1] = -np.inf
     expected = Compiled(*case)
     unary[3, 1] = -1e30
@@ -153,8 +149,8 @@ def test_a_vast_finite_score_leaves_the_others_their_digits(vector_path):
 
 @pytest.mark.parametrize("score", [np.inf, np.nan])
 def test_scores_that_overflowed_leave_no_path(vector_path, score):
-    unary, pairwise, onsets = random_case(np.random.default_rng(0), 9, 3, 4)
+    unary, pairwise = random_case(np.random.default_rng(0), 9, 3, 4)
     unary[4] = score
     for call in Compiled.argmax, Compiled.marginals:
         with pytest.raises(passes.NoPathError):
-            call(Compiled(unary, pairwise, onsets))
+            call(Compiled(unary, pairwise))
