@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.harness import Missing, Row, Table, best_time, job, times_less
 
 LENGTH = 25
-TARGETS = {9: 2, 23: 5, 45: 8}
+TARGETS = {9: 5, 23: 5, 45: 8}
 
 
 def textbook(unary, transitions, labels):
