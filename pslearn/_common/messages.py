@@ -37,6 +37,10 @@ class Message(str):
     def __radd__(self, other: str) -> "Message":
         return Message(other, self)
 
+    @property
+    def parameters(self) -> list[str]:
+        return [part.name for part in self.parts if isinstance(part, Param)]
+
     def with_flags(self, flag: Callable[[str, Any], str]) -> str:
         """The text for the command line, where ``flag(name, value)`` spells a parameter."""
         return "".join(

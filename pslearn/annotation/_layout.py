@@ -96,6 +96,11 @@ class Layout:
                 raise ValueError(
                     f"{name} has shape {shape} in X, but its labels have shape {labels.shape}."
                 )
+        elif getattr(labels, "ndim", 1) > 1 and labels.size != self.lengths[i]:
+            raise ValueError(
+                f"{name} has {self.lengths[i]} parts in X, but its labels have shape "
+                f"{labels.shape}. Give one label, or one row of probabilities, for each part."
+            )
         return _flat(labels)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pslearn._common import warn
+from pslearn._common import message_of, warn
 from pslearn._text import from_spans, look_like_tags, scheme_of, split_tag
 from pslearn.annotation import TRUE, Codebook, show
 from pslearn.rules._running import check_rules, run_rules, sentences_of
@@ -76,10 +76,18 @@ class Voting:
 
     def _true_labels(self, y: Any, sizes: list[int]) -> list[list[Any]]:
         book, truth = Codebook(self.missing_label), []
-        if any(sizes) and not (
-            y is None or (isinstance(y, list) and y.count(None) == len(y) == len(sizes))
-        ):
-            truth = book.read(y, sizes)
+        is_blank = isinstance(y, list) and len(y) == len(sizes) and all(own is None for own in y)
+        if any(sizes) and not (y is None or is_blank):
+            try:
+                truth = book.read(y, sizes)
+            except ValueError as error:
+                if "annotation" not in message_of(error).parameters:
+                    raise
+                raise ValueError(
+                    "With rules=, y holds true labels, but it has a dict that is not of "
+                    "probabilities. To learn from votes that were cast elsewhere, pass "
+                    "annotation=Rules() and no rules=."
+                ) from None
         if not look_like_tags(named := book.classes.tolist()):
             raise ValueError(f"With rules=, y must hold tags such as 'B-PER', not {show(named)}.")
         self._has_truth |= bool(named)

@@ -8,6 +8,7 @@ import pytest
 
 import pslearn
 from pslearn import SequenceTagger, WeakLabelClassifier, datasets, metrics
+from pslearn.rules import Names
 
 FIXED = {"loss": "likelihood", "solver": "lbfgs", "alpha": 0.01, "tol": 1e-6}
 
@@ -142,6 +143,7 @@ def test_a_stream_and_pins_take_them(taught):
         ([[0.5, 0.5], [np.nan, 1.0]], "ab", "sequence 1, position 1 .* between 0 and 1"),
         ([[0.5, 0.5], [1.0]], "ab", "sequence 1, position 0 on are not 2 numbers"),
         (np.full((2, 3), 1 / 3), "ab", "3 probabilities at sequence 1"),
+        (np.full((3, 2), 0.5), "ab", r"sequence 1 has 2 parts .* shape \(3, 2\)"),
         (np.full((2, 2), 0.5), None, "classes="),
     ],
 )
@@ -157,3 +159,11 @@ def test_weak_labels_may_be_probabilities(taught):
     backwards = [table[:, ::-1] for table in soft]
     tagger = SequenceTagger().fit(X[:10], y[:10], classes=classes[::-1], weak=(X, backwards))
     assert metrics.span_f1(y, tagger.predict(X)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [([{"list": "B-PER"}, {}], "no rules="), (np.eye(2), "must hold tags")]
+)
+def test_rules_take_neither_votes_nor_numbered_columns_for_true_labels(labels, message):
+    with pytest.raises(ValueError, match=message):
+        SequenceTagger(rules={"people": Names(["Ada"], "PER")}).fit([["Ada", "left"]], [labels])

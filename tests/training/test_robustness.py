@@ -10,6 +10,19 @@ from benchmarks.robustness.labels import LABELS
 from benchmarks.robustness.sets import SETS
 from pslearn import annotation
 
+# A set for each estimator but StructuredModel, which does not scale a structure's features.
+SLICE = [
+    *("generated-text", "generated-frames", "rare-class"),
+    *("generated-tags", "generated-grids", "generated-graphs"),
+]
+
+
+@pytest.mark.parametrize("name", SLICE)
+def test_no_default_fit_is_far_under_its_plain_alternative(name):
+    usual = [c for c in cells.usual_cells() if c.set == name and "max-time" not in c.change]
+    leads = {(own.cell, own.note): own.lead for own in cells.measured(usual, seeds=[0])}
+    assert leads and {k: lead for k, lead in leads.items() if lead < -cells.SINGLE_ALLOWED} == {}
+
 
 def test_every_kind_of_label_and_every_change_is_among_the_usual_cells():
     usual = [cell for cell in cells.usual_cells() if not SETS[cell.set].held_out]
