@@ -116,6 +116,7 @@ def _train(command: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _threads(add)
     add = command.add_argument_group("scores").add_argument
+    add("--grammar", metavar="PATTERN", help="a regular expression over labels: 'a+ (b{3,} a+)*'")
     add("--durations", action="store_true", default=None, help="score each segment's length too")
     add("--beam", type=_count, metavar="N", help="labels to keep; default: 16 of over 256")
     add("--hidden", type=_units, metavar="N", help="a hidden layer of N units, or auto, or none")
@@ -164,6 +165,7 @@ def _tag(command: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="write JSON Lines, with spans and character offsets")
     add("--confidence", action="store_true", help="add the probability of each label")
     add("--uncertain", type=_count, metavar="N", help="list only the N least certain tokens")
+    add("--fields", action="store_true", help="write records, as for a model trained on them")
     add("--keep-labels", action="store_true", help="keep the file's labels and fill in the rest")
     _choice(add, "--to", _WRITTEN, "write one of {}")
     add("--label-config", metavar="XML", help=_LABEL_CONFIG)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pslearn import metrics
 from pslearn._text import Span, schemes
-from pslearn.cli import _arff_commands
+from pslearn.cli import _arff_commands, _record_commands
 from pslearn.cli._input import OUTER, Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
 from pslearn.cli._summary import Summary
@@ -20,6 +20,9 @@ def run(arguments: Namespace) -> None:
     classes = model.classes_.tolist()
     with Input(arguments.file, arguments, notes, classes, plain_text=False) as file:
         check_file(model, file)
+        if _record_commands.holds_records(file):
+            _record_commands.evaluate(model, file, arguments)
+            return
         totals, report = (_arff_commands.evaluate if file.format == "arff" else _sequences)(
             model, file
         )

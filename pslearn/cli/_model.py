@@ -32,7 +32,7 @@ def load_model(arguments: Namespace) -> tuple[Any, dict[str, Any]]:
         rules = file.parameters.get("rules")
         tagging = Tagging(file.model, arguments.threads, rules=rules)
         tagging.check_stored()
-        if tagging.n_columns > 1:
+        if tagging.n_columns > 1 and not tagging.model.encoder.reads_layout:
             file.notes.setdefault("columns", list(range(tagging.n_columns)))
     return tagging, file.notes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _OUTPUTS = {"output": "-o", "save_model": "--save-model"}
-_NO_PATHS = ("command", "to", "format")
+_NO_PATHS = ("command", "to", "format", "grammar")
 _NO_EXAMPLES = ("model", "start_from", "encoder")
 _STREAMING = ("tag", "convert")  # whose output may be - or a device
 

@@ -32,6 +32,11 @@ def run(arguments: Namespace) -> None:
 
         _signal_commands.tag(model, notes, arguments)
         return
+    if arguments.fields or _reads_records(model, notes):
+        from pslearn.cli import _record_commands
+
+        _record_commands.tag(model, notes, arguments)
+        return
     _check_flags(arguments)
     if arguments.file == "-" and sys.stdin.isatty():
         say("type one sentence a line; Ctrl-D ends")
@@ -65,6 +70,13 @@ def run(arguments: Namespace) -> None:
             check_items(model, file, record)
             tagger.add(record)
         tagger.finish()
+
+
+def _reads_records(model: Any, notes: dict[str, Any]) -> bool:
+    encoder = model.model.encoder if isinstance(model, Tagging) else None
+    return "records" in notes or bool(
+        encoder and (encoder.strings == "text" or encoder.reads_layout)
+    )
 
 
 def _check_flags(arguments: Namespace) -> None:

@@ -14,7 +14,7 @@ from itertools import chain
 from typing import Any
 
 from pslearn import annotation
-from pslearn.cli import _arff_commands, _signal_commands
+from pslearn.cli import _arff_commands, _record_commands, _signal_commands
 from pslearn.cli._arguments import CHANNELS
 from pslearn.cli._input import Input, missing_label_of, read_text
 from pslearn.cli._rule_flags import as_votes, rules_of, tags_of
@@ -36,7 +36,7 @@ _CHANNELS = {
     if isinstance(kind := getattr(annotation, name), type) and issubclass(kind, annotation.Channel)
 }
 _SHARED = ("loss", "surrogate", "solver", "alpha", "l1_ratio", "max_iter", "max_time")
-_TAGGER = ("min_count", "hash_size", "durations", "beam")
+_TAGGER = ("min_count", "hash_size", "durations", "beam", "grammar")
 
 
 def run(arguments: Namespace) -> None:
@@ -62,6 +62,10 @@ def run(arguments: Namespace) -> None:
         notes = _signal_commands.train(model, arguments, report)
     elif (first := _opened(arguments.files[0], arguments, rules)).format == "arff" and not rules:
         model, notes = _arff_commands.train(first, arguments, settings, report)
+    elif _record_commands.holds_records(first):
+        features = {"templates": templates_for(arguments), "encoder": encoder_of(arguments)}
+        model = SequenceTagger(**settings, **features, **_given(arguments, _TAGGER), rules=rules)
+        notes = _record_commands.train(model, first, arguments, report)
     else:
         model, notes = _train_tagger(first, arguments, settings | {"rules": rules}, report)
     for line in [*score_lines(getattr(model.annotation_, "scores_", {})), model.selection_]:

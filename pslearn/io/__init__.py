@@ -4,6 +4,7 @@ from pslearn._common import as_cell
 from pslearn._text import tokenize
 from pslearn.io._diagnostics import FormatError, FormatWarning, show
 from pslearn.io._formats.arff import read_arff, read_source
+from pslearn.io._formats.json import values as json_values
 from pslearn.io._mask import read_mask
 from pslearn.io._reading import iter_sequences, read_conll, read_sequences
 from pslearn.io._record import ReadOptions, Record
