@@ -71,7 +71,7 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
         return [HINGE, START, SMALL_STEPS]
     if n_classes < n_decisions:
         found = [LIKELIHOOD, NARROW_MARGIN, START]
-    elif not problem.predictor.scorer.convex:
+    elif not problem.predictor.scorer.convex or problem.has_long_grammar:
         found = [START, PER_PART]
     elif problem.has_few_features:
         found = [START, EXPECTED_COST, NARROW_MARGIN, PER_PART]

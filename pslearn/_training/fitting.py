@@ -114,6 +114,9 @@ def fit(
     elif held is not None and monitor.reason != "max_time":
         judge = held.under(stage.predictor)
         temperature, _ = fit_temperature(lambda t: judge.log_losses(stage.weights, t))
+    if problem.has_long_grammar and stage.formula.smooth:
+        # Any warmer, and the marginals go by how many labellings the grammar has of each kind.
+        temperature = min(temperature, 1.0)
 
     result = _verdict(stage, stages)
     warn_if_short(result, f"The {stage.name}")

@@ -100,6 +100,12 @@ class Problem:
         is_few = isinstance(predictor, CompiledPredictor) and predictor.n_features <= MOST_WHITENED
         return is_few and predictor.scorer.convex
 
+    @property
+    def has_long_grammar(self) -> bool:
+        """Whether a grammar says more than which label may follow which."""
+        allowed = next((data.allowed for data, _ in self.batches()), None)
+        return allowed is not None and allowed.neighbours is None
+
     @cached_property
     def _moments(self) -> Moments:
         return Moments(next(self.backend.batches()).data.rows)  # the first batch stands for all
