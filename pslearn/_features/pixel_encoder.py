@@ -81,6 +81,22 @@ class PixelEncoder:
             self.edge_scale = np.exp2(-np.clip(np.frexp(peak / np.sqrt(2))[1], -1000, 1000))
         return self._encode(images, tiles, width)
 
+    def fit_transform_apart(
+        self, images: list[Image], tiles: list[Tile], picked: list[NDArray[np.bool_]]
+    ) -> Packed:
+        """For each tile its ``picked`` pixels alone, in a line whose edges count for nothing."""
+        if self._pixels.width is None:
+            width, source = images[0].pixels.shape[-1], f"{self._unit} 0"
+        else:
+            width, source = self.n_dense, "the training data"
+        self._check_widths(images, width, self._n_own, source)
+        shapes = np.ones((len(tiles), len(self.spacing)), np.int64)
+        shapes[:, -1] = [np.count_nonzero(own) for own in picked]
+        offsets, grids = offsets_of(shapes[:, -1]), Grids.empty(shapes, self.n_edge_features, False)
+        grids.edge_features[:] = 0
+        dense, _ = self._rows(images, tiles, offsets, width, picked)
+        return Packed(Rows.from_dense(dense), offsets, geometry=grids)
+
     def transform(self, X: Any) -> Packed:
         images = self.read(X)
         self._check_widths(images, self.n_dense, self._n_own, "the training data")
@@ -143,23 +159,35 @@ class PixelEncoder:
         return Packed(Rows.from_dense(dense), offsets, geometry=grids)
 
     def _rows(
-        self, images: list[Image], tiles: list[Tile], offsets: NDArray[np.int64], width: int
+        self,
+        images: list[Image],
+        tiles: list[Tile],
+        offsets: NDArray[np.int64],
+        width: int,
+        picked: list[NDArray[np.bool_]] | None = None,
     ) -> tuple[NDArray[np.float32], NDArray[np.bool_] | None]:
         """The tiles' scaled pixels, and which of them hold no data. Those are zeros."""
 
         def place(row: int) -> str:
             number = int(np.searchsorted(offsets, row, side="right")) - 1
-            tile = tiles[number]
-            inside = np.unravel_index(row - int(offsets[number]), tile.shape)
-            return f"{self._unit} {tile.image}, pixel {tile.place(inside)}"
+            tile, row = tiles[number], row - int(offsets[number])
+            row = row if picked is None else int(np.flatnonzero(picked[number])[row])
+            return (
+                f"{self._unit} {tile.image}, pixel {tile.place(np.unravel_index(row, tile.shape))}"
+            )
 
-        flat = [images[tile.image].rows(tile.window) for tile in tiles]
+        flat = [
+            images[tile.image].rows(tile.window, ... if picked is None else picked[number])
+            for number, tile in enumerate(tiles)
+        ]
         stacked = flat[0] if len(flat) == 1 else np.concatenate(flat or [np.empty((0, width))])
         del flat
         void = void_rows(stacked)
         # Along one stroke a feature such as height hardly varies. Scaled by the tiles alone, it
         # would be magnified, and would then decide all the pixels that lie elsewhere.
-        others = pixels_beyond(images, tiles) if self._pixels.width is None else []
+        others = (
+            pixels_beyond(images, tiles, np.diff(offsets)) if self._pixels.width is None else []
+        )
 
         def scaled(rows: NDArray, where: Callable[[int], str]) -> NDArray[np.float32]:
             if not others:

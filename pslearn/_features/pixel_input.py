@@ -33,9 +33,9 @@ class Image:
     def shape(self) -> tuple[int, ...]:
         return self.pixels.shape[:-1]
 
-    def rows(self, where: Any) -> NDArray:
-        """The (n, features) pixels that an index picks, with NaN for what is masked."""
-        picked = self.pixels[where]
+    def rows(self, where: Any, among: Any = ...) -> NDArray:
+        """The (n, features) pixels that an index and a second pick, with NaN for what is masked."""
+        picked = self.pixels[where][among]
         if np.ma.is_masked(picked):
             picked = picked.astype(np.promote_types(picked.dtype, np.float32)).filled(np.nan)
         return np.asarray(picked).reshape(math.prod(picked.shape[:-1]), picked.shape[-1])
@@ -70,16 +70,16 @@ class Tile:
         return tuple(cut.start + int(i) for cut, i in zip(self.window, inside, strict=True))
 
 
-def pixels_beyond(images: list[Image], tiles: list[Tile]) -> list[NDArray]:
-    """For each image whose tiles leave most of it out, a sample of its finite pixels."""
+def pixels_beyond(images: list[Image], tiles: list[Tile], sizes: NDArray) -> list[NDArray]:
+    """A sample of finite pixels from each image of which the tiles' ``sizes`` are a small part."""
     covered = Counter[int]()
-    for tile in tiles:
-        covered[tile.image] += math.prod(tile.shape)
+    for tile, size in zip(tiles, sizes.tolist(), strict=True):
+        covered[tile.image] += size
     rng, samples = np.random.default_rng(0), []
     for index, n_covered in covered.items():
         image = images[index]
         if 2 * n_covered < math.prod(image.shape):
-            size = n_covered // 2 + 1
+            size = 2 * min(n_covered, math.prod(image.shape) // 8) + 1
             rows = image.rows(tuple(rng.integers(side, size=size) for side in image.shape))
             samples.append(rows[np.isfinite(rows).all(axis=1)])
     return samples

@@ -66,6 +66,8 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
     if not settings.target.annealed:
         return [START]
     if not structure.has_marginals:
+        if not structure.has_pairwise:  # the couplings come later, and need log-probabilities
+            return [START]
         if n_classes < n_decisions:  # the hinge has no use for a decision that is not a label
             return [replace(SMALL_STEPS, then_hinge=False), START]
         return [HINGE, START, SMALL_STEPS]

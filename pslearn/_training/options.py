@@ -19,5 +19,6 @@ class Options:
     predictors: dict[str, Predictor]  # by what `trials_` calls them
     tables_for: Callable[[Channel], Tables]  # also makes that the codebook's fitted channel
     durations: bool = False
+    most_folds: int | None = None  # to run, of those that the trials would
     tags: list[str] | None = None  # the classes, if they are span tags and "O"
     columns: NDArray[np.int64] | None = None  # the sparse column of each of a relabeller's features

@@ -172,6 +172,7 @@ class _Trials:
             if self.validation or not self.can_judge
             else min(math.ceil(_N_FOLDS * needed), _N_FOLDS)
         )
+        self.n_folds = min(self.n_folds, options.most_folds or _N_FOLDS)
         self.budget = max(_LEAST_BUDGET, _BUDGET_PASSES * problem.work)
         self.done: dict[Candidate, Trial] = {}
         self._problems: dict[tuple[Relabeller | None, int], list[tuple[Problem, HeldOut]]] = {}

@@ -1,6 +1,8 @@
 """What the parameters ``hidden`` and ``estimator`` mean, and what they do not go with."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from pslearn._common import is_a
+from pslearn._data import Rows
 from pslearn._model import Model
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._scorers import Hidden, SklearnScorer
@@ -72,6 +75,7 @@ def scorer_options(
     settings: Settings,
     rng: np.random.Generator,
     is_stream: bool,
+    unlabelled: Sequence[Rows] = (),  # further rows by which to scale the inputs of a new layer
 ) -> dict[str, Predictor]:
     """The predictors to choose from. With no trials to come, "auto" changes nothing."""
     predictor = problem.predictor
@@ -89,7 +93,9 @@ def scorer_options(
         return options
     else:
         options, n_units = (options, _AUTO_UNITS) if hidden == "auto" else ({}, int(hidden))
-        scorer = Hidden.for_features(n_units, batches, int(rng.integers(2**31)), is_stream)
+        scorer = Hidden.for_features(
+            n_units, chain(batches, unlabelled), int(rng.integers(2**31)), is_stream
+        )
     predictor = replace(predictor, scorer=scorer)
     sizes = predictor.n_weights, predictor.structure.n_states, predictor.n_features
     check_memory(*sizes, settings.first_choice, f", with hidden={scorer.n_units},")

@@ -1,7 +1,8 @@
 """The estimator for images and volumes."""
 
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, cast
@@ -11,21 +12,34 @@ from numpy.typing import NDArray
 
 from pslearn._common import check_choice, is_a
 from pslearn._data import MISSING, Packed, Tables, checked_spacing, edge_steps
-from pslearn._features import UNITS, Image, PixelEncoder, count_axes, list_images
+from pslearn._features import UNITS, Image, PixelEncoder, Tile, count_axes, list_images
 from pslearn._model import Model
-from pslearn._predictors import CompiledPredictor
+from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import require
-from pslearn._training import Settings, Trained, fit_temperature
+from pslearn._training import Options, Problem, Settings, Trained, fit_couplings, fit_temperature
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Prepared, checked_weights
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._mask_gaps import refuse_gap_as_class
 from pslearn.estimators._masks import encode_masks
+from pslearn.estimators._scorer_choice import check_scorer, scorer_options
 from pslearn.estimators._shared_docs import document
-from pslearn.estimators._tiles import labelled_tiles
-from pslearn.structures import CompiledStructure, Cut, Directional, potts_grid
+from pslearn.estimators._tiles import are_sparse, labelled_tiles, lie_inside_regions, sampled_blocks
+from pslearn.solvers import Monitor
+from pslearn.structures import CompiledStructure, Cut, Directional, Uncoupled, potts_grid
 
-_CALIBRATION_PIXELS = 1 << 18
+_CALIBRATION_PIXELS = 1 << 16
+_UNLABELLED_SHARE = 0.05  # beside the labelled pixels, to scale a hidden layer's inputs
+_JUDGED_PIXELS = 4000  # with so many labels, one fold judges the candidates well enough
+
+
+@dataclass(frozen=True, eq=False)
+class _Apart(Prepared):
+    """The labelled pixels on their own, and what is needed to couple them afterwards."""
+
+    structure: CompiledStructure
+    blocks: Packed | None  # None if the loss has no couplings
+    are_inside: bool
 
 
 @document
@@ -71,8 +85,9 @@ class GridSegmenter(FeatureEstimator):
 
     Notes
     -----
-    Large images are trained on as tiles around their labels, each an example, so the time follows
-    the labels. Prediction always sees the whole image.
+    On scribbles and points, the scores are fitted to the labelled pixels alone, and the couplings
+    are then chosen by a few cuts. Denser labels train both together, on tiles around them. Either
+    way each tile is an example. Prediction always sees the whole image.
 
     Examples
     --------
@@ -101,7 +116,7 @@ class GridSegmenter(FeatureEstimator):
         solver: str = "auto",
         alpha: float | str = "auto",
         l1_ratio: float = 0.0,
-        hidden: int | str | None = None,
+        hidden: int | str | None = "auto",
         estimator: Any = None,
         max_iter: int | None = None,
         tol: float | None = None,
@@ -242,13 +257,107 @@ class GridSegmenter(FeatureEstimator):
         counts = np.sum([np.bincount(m.ravel(), minlength=codebook.n_codes) for m in masks], axis=0)
         if old is None and not counts[1:].any():
             codebook.check(counts)  # it refuses, before the scaling is fitted to no pixels
-        if self.missing_label is None and old is None and classes is None:
+        if self.missing_label is None and self.annotation is None and old is None:
             refuse_gap_as_class(codebook, masks)
         weights = checked_weights(sample_weight, len(images), UNITS[n_axes])
-        data = _training_tiles(encoder, images, masks, weights)
+        weights = np.ones(len(images)) if weights is None else weights
+        tiles = labelled_tiles([mask != MISSING for mask in masks], encoder.spacing)
+        is_apart = self._trains_apart(settings, images) and (
+            settings.target.per_part or are_sparse(int(counts[1:].sum()), tiles)
+        )
+
+        def packed(tiles: list[Tile], is_apart: bool) -> Packed:
+            codes = [masks[tile.image][tile.window] for tile in tiles]
+            if is_apart:
+                data = encoder.fit_transform_apart(images, tiles, [c != MISSING for c in codes])
+                codes = [own[own != MISSING] for own in codes]
+            else:
+                data = encoder.fit_transform(images, tiles)
+            own = None if sample_weight is None else weights.take([tile.image for tile in tiles])
+            stacked = np.concatenate([np.empty(0, np.int32), *codes], axis=None)
+            return replace(data, codes=stacked, sample_weight=own)
+
+        data = packed(tiles, is_apart)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
+        structure = predictor.structure
+        if is_apart:
+            uncoupled = Uncoupled(structure.n_states, encoder.n_edge_features)
+            predictor = predictor.with_structure(uncoupled)
         problem = self._problem(predictor, data, tables, data.sample_weight)
-        return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
+        parts = encoder, codebook, problem, counts, self._extras(problem, codebook, old)
+        if not is_apart:
+            return Prepared(*parts)
+        if settings.target.per_part:
+            return _Apart(*parts, structure, None, False)
+        counted = [mask * (weight > 0) for mask, weight in zip(masks, weights, strict=True)]
+        blocks = sampled_blocks(counted)
+        are_inside = lie_inside_regions([masks[block.image][block.window] for block in blocks])
+        return _Apart(*parts, structure, packed(blocks, False), are_inside)
+
+    def _trains_apart(self, settings: Settings, images: list[Image]) -> bool:
+        """Whether the labelled pixels alone can give the scores, and a search the couplings."""
+        if self.pairwise != "potts" or images[0].edges or self._classifier is not None:
+            return False
+        is_default = settings.target.annealed and settings.asked_solver is None
+        is_plain = self.reject_cost is None and self.cost is None and self.annotation is None
+        return settings.target.per_part or (is_default and is_plain)
+
+    def _check_scorer(self, settings: Settings, old: Model | None) -> None:
+        if self.hidden == "auto" and not self._may_add_layer(settings):
+            check_scorer(None, self.estimator, settings, old)
+        else:
+            super()._check_scorer(settings, old)
+
+    def _may_add_layer(self, settings: Settings) -> bool:
+        return self.estimator is None and settings.asked_solver is None and not settings.l1_ratio
+
+    def _predictors(
+        self,
+        prepared: Prepared,
+        settings: Settings,
+        old: Model | None,
+        rng: np.random.Generator,
+        is_stream: bool = False,
+    ) -> dict[str, Predictor]:
+        """A hidden layer is offered only where its steps need no cuts, unless it was asked for.
+
+        Strokes are too easy to show what it gains elsewhere, so on them it is preferred.
+        """
+        blocks = prepared.blocks if isinstance(prepared, _Apart) else None
+        is_off = self.hidden == "auto" and not (blocks and self._may_add_layer(settings))
+        hidden = None if is_off else self.hidden
+        around = []
+        if blocks:  # or it would magnify a feature that hardly varies along the strokes
+            size = math.ceil(_UNLABELLED_SHARE * prepared.problem.n_labelled)
+            around.append(blocks.rows.take(rng.integers(len(blocks.rows), size=size)))
+        found = scorer_options(prepared.problem, hidden, old, settings, rng, is_stream, around)
+        is_preferred = isinstance(prepared, _Apart) and prepared.are_inside
+        return dict(reversed(found.items())) if is_preferred else found
+
+    def _train(
+        self,
+        prepared: Prepared,
+        options: Options,
+        settings: Settings,
+        monitor: Monitor,
+        rng: np.random.Generator,
+        **arguments: Any,
+    ) -> Trained:
+        if isinstance(prepared, _Apart):
+            n_folds = math.ceil(_JUDGED_PIXELS / max(prepared.problem.n_labelled, 1))
+            options = replace(options, most_folds=n_folds)
+        trained = super()._train(prepared, options, settings, monitor, rng, **arguments)
+        if not isinstance(prepared, _Apart):
+            return trained
+        predictor = cast(CompiledPredictor, trained.predictor).with_structure(prepared.structure)
+        if prepared.blocks is None:
+            return replace(trained, predictor=predictor)
+        problem = Problem.of(
+            predictor, prepared.blocks, trained.problem.tables, prepared.problem.n_threads
+        )
+        if not monitor.expired:
+            fit_couplings(problem, trained.weights, prepared.are_inside)
+        return replace(trained, problem=problem, predictor=predictor)
 
     def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
         return encoder.transform(X)
@@ -290,18 +399,6 @@ class GridSegmenter(FeatureEstimator):
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact or self._settings().target.per_part}
-
-
-def _training_tiles(
-    encoder: PixelEncoder, images: list[Image], masks: list[NDArray], weights: NDArray | None
-) -> Packed:
-    tiles = labelled_tiles([mask != MISSING for mask in masks], encoder.spacing)
-    codes = [masks[tile.image][tile.window].ravel() for tile in tiles]
-    return replace(
-        encoder.fit_transform(images, tiles),
-        codes=np.concatenate([np.empty(0, np.int32), *codes]),
-        sample_weight=None if weights is None else weights.take([tile.image for tile in tiles]),
-    )
 
 
 def _images(stacked: NDArray, data: Packed) -> list[NDArray]:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from pslearn._data import MISSING, edge_ends
 from pslearn._features import Tile, Window
 
 Flags = NDArray[np.bool_]
@@ -19,6 +21,13 @@ _LARGEST_WHOLE = 128**2  # pixels
 # So many pixels train quickly, and are spent on wider margins. Only those show that a coupling is
 # strong enough to wipe out a whole object.
 _AFFORDABLE = 1 << 16
+_DENSE = 0.25  # of the tiles' pixels; with so many labels, cutting them all is in proportion
+
+_BLOCK_SIDE = {2: 256, 3: 40}
+_BLOCK_PIXELS, _MOST_BLOCK_PIXELS = 1 << 17, 1 << 19  # the second, while the labels are few
+_FEW_LABELS = 2000
+_STROKE_LINKS = 0.25  # like neighbours for each label; points have fewer
+_TOUCHING = 0.002  # of the outline of strokes, other strokes touch less than this
 
 
 def labelled_tiles(labelled: Sequence[Flags], spacing: Sequence[float]) -> list[Tile]:
@@ -34,6 +43,46 @@ def labelled_tiles(labelled: Sequence[Flags], spacing: Sequence[float]) -> list[
             break
         tiles = wider
     return tiles
+
+
+def are_sparse(n_labelled: int, tiles: list[Tile]) -> bool:
+    return n_labelled < _DENSE * _size(tiles)
+
+
+def sampled_blocks(masks: Sequence[NDArray[np.int32]]) -> list[Tile]:
+    """A bounded sample of large boxes, in which to try couplings: those with the most classes."""
+    ranked = []
+    for index, mask in enumerate(masks):
+        side = _BLOCK_SIDE[mask.ndim]
+        cuts = [np.linspace(0, n, math.ceil(n / side) + 1).astype(int).tolist() for n in mask.shape]
+        for window in product(*([slice(*pair) for pair in pairwise(own)] for own in cuts)):
+            codes = mask[window][mask[window] != MISSING]
+            if len(codes):
+                ranked.append(
+                    (np.count_nonzero(np.bincount(codes)), len(codes), Tile(index, window))
+                )
+    shuffled = [ranked[k] for k in np.random.default_rng(0).permutation(len(ranked))]
+    blocks, n_labels, n_pixels = [], 0, 0
+    for _, n, block in sorted(shuffled, key=lambda entry: -entry[0]):
+        n_pixels += math.prod(block.shape)
+        if n_pixels > (_MOST_BLOCK_PIXELS if n_labels < _FEW_LABELS else _BLOCK_PIXELS):
+            break
+        blocks.append(block)
+        n_labels += n
+    return blocks
+
+
+def lie_inside_regions(masks: Sequence[NDArray[np.int32]]) -> bool:
+    """Whether the labels are strokes that avoid boundaries. Points and lines across do not."""
+    like = unlike = outline = 0
+    for mask in masks:
+        for first, second in edge_ends(mask, False, mask.ndim):
+            both = (first != MISSING) & (second != MISSING)
+            like += np.count_nonzero(both & (first == second))
+            unlike += np.count_nonzero(both & (first != second))
+            outline += np.count_nonzero(~both & (first != second))
+    n_labels = sum(np.count_nonzero(mask != MISSING) for mask in masks)
+    return bool(like >= _STROKE_LINKS * n_labels and unlike < _TOUCHING * outline)
 
 
 def _size(tiles: list[Tile]) -> int:

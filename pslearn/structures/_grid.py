@@ -48,6 +48,18 @@ class Expansion(Cut):
 
 
 @dataclass(frozen=True)
+class Uncoupled(Cut):
+    """For training on pixels that lie apart. Its weights are laid out as those of a cut."""
+
+    @property
+    def has_pairwise(self) -> bool:
+        return False
+
+    def work_per_part(self, data: Packed) -> int:
+        return 16 * self.stride
+
+
+@dataclass(frozen=True)
 class Directional(Loopy):
     """A table of pair scores for each direction and edge feature, solved by TRW-S."""
 

@@ -11,6 +11,7 @@ from pslearn._data import edge_shapes
 from pslearn._features import PixelEncoder, Tile
 from pslearn.estimators import _tiles
 from pslearn.images import pixel_features
+from pslearn.metrics import iou
 
 
 def blobs(n, shape, n_labels=2, seed=0, noise=0.8):
@@ -203,3 +204,36 @@ def test_a_feature_that_hardly_varies_along_the_strokes_does_not_decide_elsewher
     X = [np.stack([grey, across**2, across**2 * (1 - along**2)], axis=-1)]
     strokes = np.where(np.abs(across) < 0.01, truth, -1)
     assert GridSegmenter(loss, missing_label=-1).fit(X, [strokes]).score(X, [truth]) > 0.9
+
+
+@pytest.mark.parametrize("across", [True, False])
+def test_couplings_do_not_wear_thin_lines_away(across):
+    y, x = np.mgrid[:120, :120]
+    truth = ((x + y // 3) % 24 < 2).astype(int)
+    X = [truth + np.random.default_rng(seed).normal(0, 0.4, truth.shape) for seed in (0, 1)]
+    drawn = y % 10 == 0 if across else (y < 60) & ((x + y // 3) % 12 == 0)
+    alone, coupled = (
+        GridSegmenter(loss, missing_label=-1).fit(X[:1], [np.where(drawn, truth, -1)])
+        for loss in ("additive", "ramp")
+    )
+    scores = [iou([truth], model.predict(X[1:]), background=0) for model in (alone, coupled)]
+    assert scores[1] > scores[0] + 0.03
+
+
+def test_strokes_that_the_scores_get_right_still_give_couplings_that_clean_the_rest():
+    y, x = np.mgrid[:80, :80]
+    truth = (np.hypot(y - 40, x - 40) < 22).astype(int)
+    scribbles = np.where((y == 40) & (abs(x - 40) < 15) | (y == 5), truth, -1)
+    image = truth + np.random.default_rng(0).normal(0, np.where(scribbles < 0, 0.25, 0.05))
+    alone, coupled = (
+        GridSegmenter(loss, missing_label=-1).fit([image], [scribbles]).score([image], [truth])
+        for loss in ("additive", "ramp")
+    )
+    assert 1 - coupled < (1 - alone) / 2
+
+
+def test_a_bad_value_under_a_stroke_is_named_by_its_place():
+    image, scribbles = np.zeros((300, 300)), np.full((300, 300), -1)
+    scribbles[10, 5:50], scribbles[200, 100:150], image[200, 120] = 0, 1, np.inf
+    with pytest.raises(ValueError, match=r"pixel \(200, 120\)"):
+        GridSegmenter(missing_label=-1).fit([image], [scribbles])
