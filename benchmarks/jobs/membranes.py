@@ -7,7 +7,7 @@ from benchmarks.harness import Row, ahead_by, job, measure, times_less
 
 SECTION = "Images and graphs"
 ROWS = [32, 96, 160, 224]
-MODELS = {"linear": {}, "hidden": {"hidden": 64}}
+MODELS = {"default": {}, "hidden": {"hidden": 64}}
 
 
 def slices(numbers):
@@ -77,19 +77,15 @@ def membranes(bench):
     `GridSegmenter` and scikit-learn's default random forest train on four rows of each of the
     slices 0 to 4, with scikit-image's `multiscale_basic_features`. `segment` and its forest get the
     same four rows of each test slice, one slice at a time, and both keep those labels.
-
-    With linear scores the lead is narrow, and depends on the seed. The trials count wrong pixels,
-    so they sometimes keep the ramp, which wears thin membranes away. On development slices that
-    costs up to five points of overlap.
     """
     n_test = 1 if bench.quick else 10
     forest = bench.seeds(fit_membranes, model="forest", n_test=n_test, needs="skimage")
     peers = {"random forest": forest["overlap"]}
-    for model, name in [("linear", "GridSegmenter"), ("hidden", "GridSegmenter, hidden=64")]:
+    for model, name in [("default", "GridSegmenter"), ("hidden", "GridSegmenter, hidden=64")]:
         ours = bench.seeds(fit_membranes, model=model, n_test=n_test)
         yield Row(name, ours["overlap"], peers, "%", ahead_by(1))
     forest = bench.run(spread_rows, method="forest", n_test=n_test, needs="skimage")
-    for method, name in [("segment", "segment"), ("colour", "segment, without scikit-image")]:
+    for method, name in [("segment", "segment"), ("colour", "segment, without texture")]:
         ours = bench.run(spread_rows, method=method, n_test=n_test)
         yield Row(name, ours["overlap"], {"random forest": forest["overlap"]}, "%")
 
@@ -99,7 +95,7 @@ def membranes_speed(bench):
     """The fits above, on 5,120 labelled pixels, and prediction on ten slices; features excluded."""
     n_test = 1 if bench.quick else 10
     forest = bench.run(fit_membranes, model="forest", n_test=n_test, needs="skimage")
-    for model, name in [("linear", "Linear"), ("hidden", "hidden=64")]:
+    for model, name in [("default", "Default"), ("hidden", "hidden=64")]:
         ours = bench.run(fit_membranes, model=model, n_test=n_test)
         yield Row(f"{name}: fit", ours["fit"], {"random forest": forest["fit"]}, "s")
         peers = {"random forest": forest["both"]}

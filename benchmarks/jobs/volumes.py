@@ -96,6 +96,9 @@ def grow(side):
     strokes[drawn] = truth[drawn]
     with measure() as spread:
         spread["accuracy"] = 100 * (segment(volume, strokes, texture=False) == truth).mean()
+    with measure() as grown:
+        found = segment(volume, strokes, texture=False, layout="regions")
+        grown["accuracy"] = 100 * (found == truth).mean()
     with measure() as features:
         X = [pixel_features(volume[..., None])]
     with measure() as fit:
@@ -105,6 +108,7 @@ def grow(side):
     return {
         "volume_argmax": cut,
         "segment, without texture": spread,
+        "The same, as regions": grown,
         "pixel_features": features,
         "GridSegmenter.fit": fit,
         "GridSegmenter.predict": predict,
@@ -116,10 +120,7 @@ def volume_growth(bench):
     """A noisy generated volume, with the same 1,536 labelled voxels at both sizes.
 
     Memory is the peak beyond the call's input.
-
-    `segment` grows much faster than the volume. Its coupling rises with the side, and its last cut
-    leaves a wider band of voxels open, so the flow has further to go. Narrowing the band level by
-    level halves that time, but costs up to two points of accuracy on generated volumes."""
+    """
     sides = (20, 24) if bench.quick else (64, 138)
     small, large = (bench.run(grow, side=side) for side in sides)
     columns = [f"{unit} at {side}³" for unit in ("Seconds", "MiB") for side in sides]

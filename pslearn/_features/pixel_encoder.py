@@ -172,9 +172,8 @@ class PixelEncoder:
             number = int(np.searchsorted(offsets, row, side="right")) - 1
             tile, row = tiles[number], row - int(offsets[number])
             row = row if picked is None else int(np.flatnonzero(picked[number])[row])
-            return (
-                f"{self._unit} {tile.image}, pixel {tile.place(np.unravel_index(row, tile.shape))}"
-            )
+            inside = np.unravel_index(row, tile.shape)
+            return f"{self._unit} {tile.image}, pixel {tile.place(inside)}"
 
         flat = [
             images[tile.image].rows(tile.window, ... if picked is None else picked[number])

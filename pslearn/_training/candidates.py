@@ -70,7 +70,8 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
             return [START]
         if n_classes < n_decisions:  # the hinge has no use for a decision that is not a label
             return [replace(SMALL_STEPS, then_hinge=False), START]
-        return [HINGE, START, SMALL_STEPS]
+        is_named = settings.asked_solver is not None
+        return [SMALL_STEPS, HINGE, START] if is_named else [HINGE, START, SMALL_STEPS]
     if n_classes < n_decisions:
         found = [LIKELIHOOD, NARROW_MARGIN, START]
     elif not problem.predictor.scorer.convex or problem.has_long_grammar:

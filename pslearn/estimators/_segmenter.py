@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._common import check_choice, is_a
-from pslearn._data import MISSING, Packed, Tables, checked_spacing, edge_steps
+from pslearn._data import MISSING, Packed, Tables, checked_spacing, edge_steps, read_only
 from pslearn._features import UNITS, Image, PixelEncoder, Tile, count_axes, list_images
 from pslearn._model import Model
 from pslearn._predictors import CompiledPredictor, Predictor
@@ -29,6 +29,8 @@ from pslearn.solvers import Monitor
 from pslearn.structures import CompiledStructure, Cut, Directional, Uncoupled, potts_grid
 
 _CALIBRATION_PIXELS = 1 << 16
+# Beyond it, belief propagation is sure of whatever its first sweep found.
+_FREEZING_COUPLING = 2.5
 _UNLABELLED_SHARE = 0.05  # beside the labelled pixels, to scale a hidden layer's inputs
 _JUDGED_PIXELS = 4000  # with so many labels, one fold judges the candidates well enough
 
@@ -210,9 +212,9 @@ class GridSegmenter(FeatureEstimator):
         if encoder.edge_scale is not None:
             scale[1:] = encoder.edge_scale
         if not encoder.signed:
-            return np.maximum(rows[:, 0], 0) * scale
+            return read_only(np.maximum(rows[:, 0], 0) * scale)
         k = structure.n_states
-        return rows[:, :k].reshape(-1, len(scale), k, k) * scale[:, None, None]
+        return read_only(rows[:, :k].reshape(-1, len(scale), k, k) * scale[:, None, None])
 
     def _encoder_for(self, n_axes: int, old: Model | None) -> PixelEncoder:
         check_choice("pairwise", self.pairwise, ("potts", "directional"))
@@ -331,8 +333,7 @@ class GridSegmenter(FeatureEstimator):
             size = math.ceil(_UNLABELLED_SHARE * prepared.problem.n_labelled)
             around.append(blocks.rows.take(rng.integers(len(blocks.rows), size=size)))
         found = scorer_options(prepared.problem, hidden, old, settings, rng, is_stream, around)
-        is_preferred = isinstance(prepared, _Apart) and prepared.are_inside
-        return dict(reversed(found.items())) if is_preferred else found
+        return dict(reversed(found.items())) if _are_inside(prepared) else found
 
     def _train(
         self,
@@ -357,7 +358,9 @@ class GridSegmenter(FeatureEstimator):
         )
         if not monitor.expired:
             fit_couplings(problem, trained.weights, prepared.are_inside)
-        return replace(trained, problem=problem, predictor=predictor)
+        frozen = trained.weights[predictor.structure.couplings].sum() / _FREEZING_COUPLING
+        temperature = max(trained.temperature, float(frozen))
+        return replace(trained, problem=problem, predictor=predictor, temperature=temperature)
 
     def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
         return encoder.transform(X)
@@ -381,10 +384,12 @@ class GridSegmenter(FeatureEstimator):
 
     def _adopt(self, prepared: Prepared, settings: Settings, trained: Trained) -> Self:
         # The temperature must suit the strength of these couplings, which trial fits only roughly
-        # share. Training labels can set it when they far outnumber the weights and some are missed.
+        # share. Training labels can set it when they far outnumber the weights, reach the
+        # boundaries, and are sometimes missed.
         problem = trained.problem
         n_features = cast(CompiledPredictor, problem.predictor).n_features
-        if not settings.target.per_part and problem.n_labelled >= 10 * (1 + n_features):
+        can_tell = not (settings.target.per_part or _are_inside(prepared))
+        if can_tell and problem.n_labelled >= 10 * (1 + n_features):
             step = -(-problem.summary.n_parts // _CALIBRATION_PIXELS)
             sample = problem.sample(np.arange(0, problem.n_examples, step))
             if sample.errors(trained.weights).sum() >= 20:
@@ -395,10 +400,18 @@ class GridSegmenter(FeatureEstimator):
     def _check_stored(self, model: Model) -> None:
         encoder = model.encoder
         n_tables = len(edge_steps(len(encoder.spacing), encoder.diagonals)) if encoder.signed else 1
-        require(model.structure.n_edge_features == n_tables * encoder.n_edge_features, "the edges")
+        structure, expected = model.structure, n_tables * encoder.n_edge_features
+        require(
+            isinstance(structure, Cut | Directional) and structure.n_edge_features == expected,
+            "the edges",
+        )
 
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"exact_": model.structure.exact or self._settings().target.per_part}
+
+
+def _are_inside(prepared: Prepared) -> bool:
+    return isinstance(prepared, _Apart) and prepared.are_inside
 
 
 def _images(stacked: NDArray, data: Packed) -> list[NDArray]:

@@ -78,9 +78,9 @@ def lie_inside_regions(masks: Sequence[NDArray[np.int32]]) -> bool:
     for mask in masks:
         for first, second in edge_ends(mask, False, mask.ndim):
             both = (first != MISSING) & (second != MISSING)
-            like += np.count_nonzero(both & (first == second))
-            unlike += np.count_nonzero(both & (first != second))
-            outline += np.count_nonzero(~both & (first != second))
+            like += int(np.count_nonzero(both & (first == second)))
+            unlike += int(np.count_nonzero(both & (first != second)))
+            outline += int(np.count_nonzero(~both & (first != second)))
     n_labels = sum(np.count_nonzero(mask != MISSING) for mask in masks)
     return bool(like >= _STROKE_LINKS * n_labels and unlike < _TOUCHING * outline)
 
