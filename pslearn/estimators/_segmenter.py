@@ -35,7 +35,7 @@ _UNLABELLED_SHARE = 0.05  # beside the labelled pixels, to scale a hidden layer'
 _JUDGED_PIXELS = 4000  # with so many labels, one fold judges the candidates well enough
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Apart(Prepared):
     """The labelled pixels on their own, and what is needed to couple them afterwards."""
 
@@ -290,11 +290,13 @@ class GridSegmenter(FeatureEstimator):
         if not is_apart:
             return Prepared(*parts)
         if settings.target.per_part:
-            return _Apart(*parts, structure, None, False)
+            return _Apart(*parts, structure=structure, blocks=None, are_inside=False)
         counted = [mask * (weight > 0) for mask, weight in zip(masks, weights, strict=True)]
         blocks = sampled_blocks(counted)
         are_inside = lie_inside_regions([masks[block.image][block.window] for block in blocks])
-        return _Apart(*parts, structure, packed(blocks, False), are_inside)
+        return _Apart(
+            *parts, structure=structure, blocks=packed(blocks, False), are_inside=are_inside
+        )
 
     def _trains_apart(self, settings: Settings, images: list[Image]) -> bool:
         """Whether the labelled pixels alone can give the scores, and a search the couplings."""
