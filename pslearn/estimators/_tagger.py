@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pslearn._common import check_choice
 from pslearn._core import nbest
+from pslearn._data import read_only
 from pslearn._model import Model, Query, Stream, Tagging, labels_as_read
 from pslearn._storage import require
 from pslearn._text import TextSpan
@@ -417,7 +418,7 @@ class SequenceTagger(ChainEstimator):
         model = self._fitted()
         structure = model.structure
         rows = model.compiled.split(model.weights)[0][: structure.n_states + 2]
-        return rows[:, : structure.n_states].astype(np.float64)
+        return read_only(rows[:, : structure.n_states].astype(np.float64))
 
     def _tagging(self, model: Model) -> Tagging:
         return Tagging(model, self.n_jobs, self.encoder, self.rules)

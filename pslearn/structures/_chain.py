@@ -6,12 +6,13 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pslearn._core import across
 from pslearn._core.automaton import AutomatonEvaluator, AutomatonOracle
 from pslearn._core.beam import BeamOracle
 from pslearn._core.chain import ChainOracle
 from pslearn._core.evaluator import Evaluator
 from pslearn._core.oracle import Oracle
-from pslearn._data import Examples, Packed
+from pslearn._data import Examples, Packed, offsets_of
 from pslearn._losses import Formula, evaluators
 from pslearn._storage import require
 from pslearn.structures._base import CompiledStructure
@@ -69,6 +70,15 @@ class CompiledChain(CompiledStructure):
         if self.beam and np.dtype(dtype) == np.float32:
             return BeamOracle(self.n_states, self.beam)
         return ChainOracle(self.n_states, dtype)
+
+    def argmax(
+        self, oracle: Oracle, data: Packed, examples: Examples, unary: NDArray, pairwise: NDArray
+    ) -> NDArray[np.int32]:
+        if type(oracle) is ChainOracle:
+            offsets = offsets_of(data.lengths[examples])
+            if (found := across.viterbi(unary, offsets, pairwise, self.n_states)) is not None:
+                return found
+        return super().argmax(oracle, data, examples, unary, pairwise)
 
     def work_per_part(self, data: Packed) -> int:
         spared = self.n_states - min(_ROWS_PER_MEMBER * (self.beam or self.n_states), self.n_states)

@@ -48,7 +48,7 @@ def test_no_fitted_array_takes_an_edit_that_predictions_would_ignore():
         GraphLabeler().fit([(x, edges)], [labels]),
         StructuredModel(Chain(2, 2)).fit([x], [labels]),
     ]
-    names = "coef_", "intercept_", "pairwise_"
+    names = "coef_", "intercept_", "transitions_", "boundaries_", "pairwise_"
     for estimator in fitted:
         for name in (name for name in names if hasattr(estimator, name)):
             with pytest.raises(ValueError, match="read-only"):
