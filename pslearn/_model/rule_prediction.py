@@ -28,7 +28,7 @@ def query_with_rules(
         return query_of(rule_columns.with_columns(items, columns))
     query = query_of(items)
     if not use.as_indicators:
-        return _with_spans_pinned(query, winners(marks), tags, model.extras.scheme)
+        return _with_spans_pinned(query, winners(marks), tags, model.extras.scheme, use)
     ids = model.encoder.columns_named(use.feature_names(tags))
     return replace(
         query, data=with_rule_features(query.data, marks, ids, tags, model.extras.scheme)
@@ -47,7 +47,7 @@ def with_rule_features(
 
 
 def _with_spans_pinned(
-    query: Query, spans: list[list[Span]], tags: list[str], scheme: str
+    query: Query, spans: list[list[Span]], tags: list[str], scheme: str, use: RuleUse
 ) -> Query:
     """The query with these spans pinned too, but for those that touch the user's own pins."""
     data = query.data
@@ -56,7 +56,9 @@ def _with_spans_pinned(
             [span for span in own if not any(given[max(span[0] - 1, 0) : span[1] + 1])]
             for own, given in zip(spans, data.cut(data.codes.tolist()), strict=True)
         ]
-    targets = pins(_known_classes(spans, data, tags, scheme), data.offsets, tags, scheme)
+    targets = pins(
+        _known_classes(spans, data, tags, scheme), data.offsets, tags, scheme, use.leans_everywhere
+    )
     with np.errstate(divide="ignore"):
         table = np.vstack([np.zeros(len(tags)), np.log(targets.rows.likelihood)])
     if query.pins is None:

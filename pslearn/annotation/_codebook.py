@@ -175,21 +175,21 @@ class Codebook:
         labels = np.fromiter(map(self.label, range(self.n_codes)), object)[codes].tolist()
         return [labels[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
 
-    def _grow(self, labels: Flat, layout: Any, strangers: bool = False) -> Codes:
+    def _grow(self, labels: Flat, layout: Any, unseen: bool = False) -> Codes:
         if isinstance(labels, np.ndarray):
             values, index = distinct(labels)
             blanks = [None] if self._reads_blanks() and not index.all() else []
             offset = 1 - len(blanks)
             layout = _Renumbered(layout, lambda i: np.argmax(index == i + offset))
-            found = self._grow([*blanks, *values], layout, strangers)
+            found = self._grow([*blanks, *values], layout, unseen)
             return np.concatenate([np.zeros(offset, np.int32), found])[index]
         n_codes, n_classes, inferred = self.n_codes, len(self._dtypes), self._inferred
         try:
-            codes = self._look_up(labels, layout, strangers)
+            codes = self._look_up(labels, layout, unseen)
             # Only now are the other classes known, which say what a spelling means.
             if self._infer_missing(list(self._dtypes)[n_classes:]):
                 self._shrink(n_codes, n_classes)
-                codes = self._look_up(labels, layout, strangers)
+                codes = self._look_up(labels, layout, unseen)
         except BaseException:
             self._shrink(n_codes, n_classes)
             self._inferred = inferred
@@ -224,9 +224,9 @@ class Codebook:
         self._inferred |= found
         return bool(found)
 
-    def _look_up(self, labels: list[Any], layout: Any, strangers: bool) -> Codes:
+    def _look_up(self, labels: list[Any], layout: Any, unseen: bool) -> Codes:
         spellings: dict[str, str] = {}
-        cache = _Cache(lambda label: self._register(label, strangers, spellings))
+        cache = _Cache(lambda label: self._register(label, unseen, spellings))
         try:
             return np.fromiter(map(cache.__getitem__, labels), np.int32, len(labels))
         except (TypeError, LabelError):
@@ -266,11 +266,11 @@ class Codebook:
             spellings.update({unicodedata.normalize("NFC", text): text for text in texts})
         return spellings.setdefault(unicodedata.normalize("NFC", value), value)
 
-    def _register(self, label: Any, strangers: bool, spellings: dict[str, str]) -> int:
+    def _register(self, label: Any, unseen: bool, spellings: dict[str, str]) -> int:
         votes = self._has_votes()
         key = parse(label, self.missing, votes)
         if new := [value for value in named(key) if value not in self._dtypes]:
-            if (strangers or self._closed) and self._infer_missing(
+            if (unseen or self._closed) and self._infer_missing(
                 set(new) & set(classes_in(self.annotation, key))
             ):
                 key = parse(label, self.missing, votes)
@@ -283,7 +283,7 @@ class Codebook:
         if key in self._code:
             return self._code[key]
         for value in classes_in(self.annotation, key):
-            if value not in self._dtypes and not strangers:
+            if value not in self._dtypes and not unseen:
                 if self._closed:
                     which = "is" if key[0] == LABEL else f"names {show(value)}, which is"
                     raise LabelError(f"{which} not among the classes {show(self._class_list())}.")
@@ -436,7 +436,7 @@ class Codebook:
         unit: str = "sequence",
         task_cost: np.ndarray | None = None,
     ) -> tuple[Codes, Tables]:
-        """Codes and tables for held-back labels, under the fitted channel.
+        """Codes and tables for held-out labels, under the fitted channel.
 
         `task_cost` is a (K, T) matrix, by default the Hamming loss. A class that training never
         saw is wrong whatever the decision. Plain classes that the channel could not have
@@ -456,11 +456,11 @@ class Codebook:
         book = self.copy(codes=False)
         channel = book.annotation = self.fitted_annotation or self.annotation
         try:
-            codes = book._grow(labels, layout, strangers=True)
+            codes = book._grow(labels, layout, unseen=True)
         except ValueError as error:
             book.annotation = channel = None
             try:
-                codes = book._grow(labels, layout, strangers=True)
+                codes = book._grow(labels, layout, unseen=True)
             except ValueError:
                 raise error from None
             if not book._all_plain() or not self._dtypes.keys() & {k[1] for k in book._keys}:
@@ -475,17 +475,17 @@ class Codebook:
         matrix = 1 - np.eye(len(unique.classes)) if task_cost is None else task_cost
         lost = np.array([share for _, share in known])
         if channel is None:
-            return codes, _with_strangers(usable.at_face_value(), kept, lost, matrix)
+            return codes, _with_unseen(usable.at_face_value(), kept, lost, matrix)
         among_usable = np.zeros(book.n_codes, np.int32)
         among_usable[kept + 1] = np.arange(1, len(kept) + 1)
         read = channel.read_examples(usable, among_usable[codes], layout.offsets(len(codes)))
         if read is None:
-            return codes, _with_strangers(channel.rows(usable), kept, lost, matrix)
+            return codes, _with_unseen(channel.rows(usable), kept, lost, matrix)
         n_rows = len(read.rows.virtual)
-        strange = (codes != MISSING) & (among_usable[codes] == MISSING)
+        is_unseen = (codes != MISSING) & (among_usable[codes] == MISSING)
         lost = np.append(np.zeros(n_rows), 1.0)
-        tables = _with_strangers(read.rows, np.arange(n_rows), lost, matrix)
-        return np.where(strange, n_rows + 1, read.codes).astype(np.int32), tables
+        tables = _with_unseen(read.rows, np.arange(n_rows), lost, matrix)
+        return np.where(is_unseen, n_rows + 1, read.codes).astype(np.int32), tables
 
     def _all_plain(self) -> bool:
         return all(kind == LABEL for kind, _ in self._keys[1:])
@@ -552,7 +552,7 @@ class _Renumbered:
         return self.layout.place(int(self.part(i)))
 
 
-def _with_strangers(
+def _with_unseen(
     found: LabelRows, kept: np.ndarray, lost: np.ndarray, matrix: np.ndarray
 ) -> Tables:
     """Tables with `found` at the rows `kept`. `lost` is each row's weight on unknown classes."""

@@ -73,11 +73,11 @@ def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: n
         )
 
 
-def like_rules(ballots: "VoteMatrix", classes: list[Any], counts: np.ndarray) -> Iterator[str]:
+def like_rules(votes: "VoteMatrix", classes: list[Any], counts: np.ndarray) -> Iterator[str]:
     """Annotators use every class and see every entity. A rule names one class, or seldom fires."""
     types = [split_tag(value)[1] or value for value in classes]
     is_mark = np.array([value != "O" for value in classes])
-    usage = ballots.usage(counts)
+    usage = votes.usage(counts)
     telling = usage.sum(axis=1) >= _TELLING_VOTES
     used = [{t for t, n in zip(types, row * is_mark, strict=True) if n} for row in usage]
     one_class = np.array([len(own) == 1 for own in used], dtype=bool) & telling
@@ -88,7 +88,7 @@ def like_rules(ballots: "VoteMatrix", classes: list[Any], counts: np.ndarray) ->
     elif len(set().union(*used)) > 1 and 2 * one_class.sum() >= max(telling.sum(), 3):
         habit = f"{one_class.sum()} of them only ever name one class"
     elif "O" in classes and len(usage) > 1 and np.ptp(usage.sum(axis=1)) == 0:
-        marks, anyone = usage @ is_mark, counts @ ballots.tally()[:, is_mark].any(axis=1)
+        marks, anyone = usage @ is_mark, counts @ votes.tally()[:, is_mark].any(axis=1)
         seldom = (marks > 0) & (marks < _SELDOM * anyone)
         if anyone >= _TELLING_VOTES and 5 * seldom.sum() >= len(usage):
             habit = f"all label every token, and {seldom.sum()} of them seldom mark one"

@@ -87,8 +87,8 @@ def tag(model: Any, file: Input, arguments: Namespace) -> None:
     if arguments.uncertain or arguments.keep_labels or arguments.to:
         raise ValueError("--uncertain, --keep-labels and --to are for sequences, not for ARFF")
     X, _, names = file.table()
-    predicted, chances = _dense(model.predict(X)), model.predict_proba(X)
-    for decided, row in zip(predicted.tolist(), chances, strict=True):
+    predicted, probabilities = _dense(model.predict(X)), model.predict_proba(X)
+    for decided, row in zip(predicted.tolist(), probabilities, strict=True):
         if isinstance(decided, list):
             found = [(names[k], row[k]) for k, answer in enumerate(decided) if answer == 1]
         else:
@@ -96,11 +96,11 @@ def tag(model: Any, file: Input, arguments: Namespace) -> None:
         if arguments.json:
             result: dict[str, Any] = {"labels": [label for label, _ in found]}
             if arguments.confidence:
-                result["confidence"] = [round(float(chance), 4) for _, chance in found]
+                result["confidence"] = [round(float(p), 4) for _, p in found]
             print(as_json(result))
         else:
             form = "{}\t{:.4f}" if arguments.confidence else "{}"
-            print("\t".join(form.format(as_cell(label), chance) for label, chance in found))
+            print("\t".join(form.format(as_cell(label), p) for label, p in found))
 
 
 def evaluate(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]:

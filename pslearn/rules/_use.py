@@ -26,6 +26,8 @@ class RuleUse:
     column: int | None  # of the word, if items are tuples
     as_features: bool = False  # read by templates; see `_legacy.rule_columns`
     as_indicators: bool = False  # features of the tags, named by `feature_names`
+    # Whether silence leans to "O" on every token. In earlier models it does so only after a span.
+    leans_everywhere: bool = False
 
     def __post_init__(self) -> None:
         require(self.voters and all(0 <= j < len(self.names) for j in self.voters), "the rules")
@@ -39,7 +41,7 @@ class RuleUse:
             votes = sources.get(j)
             ballot = votes and (votes.rows.tobytes(), votes.which.tobytes(), *votes.unique.keys)
             voters.setdefault(ballot or j, j)
-        return cls(names, list(voters.values()), column)
+        return cls(names, list(voters.values()), column, leans_everywhere=True)
 
     @property
     def n_added_columns(self) -> int:
@@ -83,9 +85,16 @@ def classes_of(
 
 
 def pins(
-    classes: NDArray[np.intp], offsets: NDArray[np.int64], tags: list[str], scheme: str
+    classes: NDArray[np.intp],
+    offsets: NDArray[np.int64],
+    tags: list[str],
+    scheme: str,
+    everywhere: bool = True,
 ) -> Targets:
-    """Evidence that fixes the tokens that have a class, and leans to "O" on those with -1."""
+    """Evidence that fixes the tokens that have a class, and leans to "O" on those with -1.
+
+    Unless `everywhere`, it leans only on the token after a span.
+    """
     k, kinds = len(tags), [split_tag(tag)[1] for tag in tags]
     reluctance = min(_LEAST_RELUCTANCE + np.log(max(len({*kinds} - {""}), 1)), _MOST_RELUCTANCE)
     silence = np.exp([-reluctance * bool(kind) for kind in kinds])
@@ -93,6 +102,8 @@ def pins(
     grows = np.array([[scheme == "IOB2" and tag == f"I-{kind}" for tag in tags] for kind in kinds])
     before = np.append(-1, classes)
     before[offsets] = -1
-    codes = np.where(classes >= 0, 2 + classes, np.where(before[:-1] >= 0, 2 + k + before[:-1], 1))
+    codes = np.where(
+        classes >= 0, 2 + classes, np.where(before[:-1] >= 0, 2 + k + before[:-1], int(everywhere))
+    )
     rows = np.vstack([silence, np.eye(k), silence * ~grows])
     return Targets(codes.astype(np.int32), LabelRows(rows, rows))

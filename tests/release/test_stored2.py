@@ -73,7 +73,7 @@ def test_a_pickled_stream_goes_on_with_its_steps(name, examples):
 
 def test_unfitted_estimators_channels_structures_rules_and_encoders_unpickle():
     for old, new in zip(unpickled("loose", FOLDER), written2.loose_objects(), strict=True):
-        assert type(old) is type(new) and repr(old) == repr(new)
+        assert type(old) is type(new) and (old == new or repr(old) == repr(new))
     *_, names, pattern = unpickled("loose", FOLDER)
     assert list(names(["in", "New", "York"])) == [(1, 3, "LOC")]
     assert list(pattern(["ask", "Ada"])) == [(1, 2, "PER")]
