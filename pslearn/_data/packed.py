@@ -31,7 +31,8 @@ class Packed:
 
     rows: Rows
     offsets: NDArray[np.int64]
-    codes: NDArray[np.int32] | None = None  # one per part
+    # One for each part. Only a batch that is just to be predicted goes without.
+    codes: NDArray[np.int32] = None  # type: ignore[assignment]
     sample_weight: NDArray[np.float64] | None = None  # one per example
     geometry: Any = None  # whatever else the structure's oracle needs: shapes, edges
     tables: Tables | None = None  # what the codes index, in place of the problem's shared tables

@@ -59,7 +59,6 @@ SMALL_STEPS = Method(
 
 def methods(problem: Problem, settings: Settings, per_part: bool = False) -> list[Method]:
     """The ways to train the loss that was asked for, and its plain alternatives."""
-
     structure, (n_classes, n_decisions) = problem.structure, problem.tables.task_cost.shape
     if per_part and (settings.target.annealed or type(settings.target) is Additive):
         return [SOFT_PARTS]
@@ -74,7 +73,9 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
         return [SMALL_STEPS, HINGE, START] if is_named else [HINGE, START, SMALL_STEPS]
     if n_classes < n_decisions:
         found = [LIKELIHOOD, NARROW_MARGIN, START]
-    elif not problem.predictor.scorer.convex or problem.has_long_grammar:
+    elif (
+        not problem.predictor.scorer.convex or problem.has_long_grammar or _are_recordings(problem)
+    ):
         found = [START, PER_PART]
     elif problem.has_few_features:
         found = [START, EXPECTED_COST, NARROW_MARGIN, PER_PART]
@@ -84,3 +85,8 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
     if settings.asked_solver is not None and not found[0].schedule:
         found = list(dict.fromkeys([NARROW_MARGIN, *found]))
     return found
+
+
+def _are_recordings(problem: Problem) -> bool:
+    """A margin on every frame of a long segment adds up, until the ramp gives whole segments up."""
+    return problem.has_few_features and problem.n_steps > problem.n_examples

@@ -89,7 +89,7 @@ def fit(
     held = validation and _as_judged(validation, settings)
     selected = select(_as_judged(problem, settings), options, settings, trial_monitor, rng, held)
     candidate = selected.candidate
-    problem = problem.under(list(options.predictors.values())[candidate.predictor])
+    problem = problem.under(options.predictors[candidate.predictor])
     if relabeller := candidate.relabeller if is_one_way else learned(candidate.relabeller):
         problem = relabelled(problem, relabeller, options, selected.scores_of_labels)
         held = None if relabeller.needs_validation else held
@@ -105,9 +105,7 @@ def fit(
     if journal is not None:
         problem, held = journal.attach(problem), held and journal.attach(held)
     stages = Stages(problem, settings, float(alpha), monitor, rng, held, selected.guess)
-    stage = all_stages(
-        stages, candidate, start, selected.trial.score.mean_cost if selected.trial else 0
-    )
+    stage = all_stages(stages, candidate, start, selected.mean_cost)
     temperature = selected.temperatures.get(stage.name, 1.0)
     if settings.target.link == "projection":
         temperature = 1.0
@@ -183,7 +181,7 @@ def learn(
     relabeller: Relabeller, problem: Problem, monitor: Monitor, rng: np.random.Generator
 ) -> Relabeller:
     """The relabeller, fitted on a bounded sample."""
-    if type(relabeller) is Relabeller:
+    if type(relabeller) is Relabeller or monitor.expired:
         return relabeller
     sample = sample_of(problem, _RELABELLING_WORK / problem.work, rng, relabeller.is_true)
     n_classes = len(problem.tables.task_cost)

@@ -195,7 +195,7 @@ class HeldOut:
     def _pinned(self, temperature: float) -> tuple[Packed, NDArray | None]:
         if self.pins is None:
             return next(self.problem.batches()).data, None
-        evidence = self.pins.tables.evidence * temperature
+        evidence = self.problem.tables_of(self.pins).evidence * temperature
         return self.pins, widened(evidence, self.problem.structure.n_states)
 
     def _marginals(self, w: NDArray, temperature: float) -> NDArray:
@@ -222,6 +222,16 @@ class HeldOut:
 
 def score(fits: list[tuple[HeldOut, NDArray]], by_marginals: bool, near: float = 1.0) -> Score:
     """Of weights on their folds. ``near`` is a guess at their temperature."""
+    # As a model holds them, which also decides whether a beam searches.
+    fits = [
+        (
+            held,
+            w.astype(np.float32, copy=False)
+            if isinstance(held.problem.predictor, CompiledPredictor)
+            else w,
+        )
+        for held, w in fits
+    ]
     temperature, log_losses = fit_temperature(
         lambda t: np.concatenate([held.log_losses(w, t) for held, w in fits]), near
     )

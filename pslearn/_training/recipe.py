@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from numpy.typing import NDArray
 
 from pslearn._losses import Loss
-from pslearn._training.candidates import Method
+from pslearn._training.candidates import START, Method
 from pslearn._training.durations import with_durations
+from pslearn._training.options import Options
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Stage, Stages
 from pslearn.annotation import Relabeller
@@ -17,17 +18,23 @@ _CHECKED_LABELS = 20_000
 @dataclass(frozen=True)
 class Candidate:
     relabeller: Relabeller | None
-    predictor: int  # its place among the options
+    predictor: str  # its name among the options
     regularization: float  # the multiple of the default penalty, under alpha="auto"
-    method: Method
-    durations: bool
+    method: Method = START
+    durations: bool = False
+
+    @classmethod
+    def of(cls, relabeller: Relabeller | None, options: Options) -> "Candidate":
+        """The plainest one with this relabeller."""
+        regularization = relabeller.regularization if relabeller else 1.0
+        return cls(relabeller, next(iter(options.predictors)), regularization)
 
     @property
     def before(self) -> "Candidate | None":
         """The candidate whose stages this one goes on from, with one more."""
         if self.durations:
             return replace(self, durations=False)
-        return self.method.before and replace(self, method=self.method.before)
+        return replace(self, method=self.method.before) if self.method.before else None
 
     def by(self, method: Method) -> "Candidate":
         if method.regularization is None:

@@ -55,7 +55,7 @@ def sentence(selected: Selected) -> str:
 
 def warn_of_outcome(selected: Selected, wanted_durations: bool) -> None:
     """Say what the user asked for and did not get, and if the model has learned nothing."""
-    candidate, trial = selected.candidate, selected.trial
+    candidate = selected.candidate
     if wanted_durations and not candidate.durations:
         warn("On held-out labels the lengths of segments made the tagger worse, so it has none.")
     is_compared = any(choice.row == "labels" for choice in selected.choices)
@@ -64,10 +64,10 @@ def warn_of_outcome(selected: Selected, wanted_durations: bool) -> None:
             f"On held-out true labels, {candidate.relabeller.leaves_out} made the model worse, so "
             "they were left out."
         )
-    if trial and trial.score.mean_cost >= (1 - _LEAST_GAIN) * selected.constant_cost > 0:
+    if selected.mean_cost >= (1 - _LEAST_GAIN) * selected.constant_cost > 0:
         warn(
             "On held-out labels the model did hardly better (mean cost "
-            f"{trial.score.mean_cost:.3f}) than one constant answer. Label more examples, check "
+            f"{selected.mean_cost:.3f}) than one constant answer. Label more examples, check "
             "the labels and annotation, or give it better features. To find a rare class, set "
             "class_weight='balanced'."
         )

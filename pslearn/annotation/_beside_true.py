@@ -63,7 +63,10 @@ class Pooled(Relabeller):
         # A checked example shows which of its parts were passed over. A single row cannot.
         among = _in_examples_with(batch, checked) if len(batch) < len(checked) else True
         weak = self.weak_reading(replace(batch, codes=batch.codes * among))
-        return Targets(weak.codes * _unchecked(checked, weak.classes), weak.rows)
+        # A true label that was given in place of the weak one stands for it.
+        true = np.append(-1, self.true_labels.unique.at_face_value().virtual.argmax(axis=1))
+        classes = np.where(weak.codes > 0, weak.classes, true[self.true_codes(batch)])
+        return Targets(weak.codes * _unchecked(checked, classes), weak.rows)
 
     @property
     def is_true(self) -> np.ndarray:
@@ -203,7 +206,13 @@ def beside_true(pooled: Pooled, counts: np.ndarray) -> list[Relabeller]:
     alike = vars(pooled)
     if not counts[pooled.weak_labels.codes[1:] > 0].any():
         return [TrueAlone(**alike)]
-    return [Corrected(**alike), pooled, TrueAlone(**alike)]
+    # Only where the two overlap does the teacher see how the weak labels themselves err.
+    is_true, is_weak = pooled.true_labels.codes[1:] > 0, pooled.weak_labels.codes[1:] > 0
+    overlap = 2 * counts[is_true & is_weak].sum() >= counts[is_true].sum()
+    return [
+        *([Corrected(**alike), pooled] if overlap else [pooled, Corrected(**alike)]),
+        TrueAlone(**alike),
+    ]
 
 
 def vote_features(

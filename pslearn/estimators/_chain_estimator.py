@@ -69,7 +69,7 @@ class ChainEstimator(FeatureEstimator):
     def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
         if layout.get("lengths") is not None:
             raise ValueError("With weak=, give each X as a list of sequences, and no lengths.")
-        inputs = [list(X) for X in inputs]
+        inputs = [[] if X is None else list(X) for X in inputs]
         return [sequence for X in inputs for sequence in X], list(map(len, inputs))
 
     def _structure(self, n_states: int, data: Packed) -> CompiledChain:

@@ -93,8 +93,10 @@ class Monitor:
         return time.perf_counter() - self._began
 
     def _for_trials(self) -> "Monitor":
-        """A silent monitor for trial fits, which may take a third of the time."""
-        return Monitor(max_time=None if self._max_time is None else self._max_time / 3)
+        """A silent monitor for trial fits, which may take a third of the time that is left."""
+        if self._max_time is None:
+            return Monitor()
+        return Monitor(max_time=max((self._max_time - self._elapsed) / 3, 1e-9))
 
     @contextmanager
     def stage(
