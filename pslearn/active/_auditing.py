@@ -1,19 +1,22 @@
 """Which of the given labels are likely to be wrong."""
 
+import hashlib
+import io
+import pickle
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import clone
 
+from pslearn._data import Packed, Rows
+from pslearn._training import Folds
 from pslearn.active._pool import Place, Pool, check_count, take
 from pslearn.annotation import Not
 
 _FOLDS = 5
-# With fewer labelled examples, a clone would lack a whole image or recording of the few there
-# are. Runs of neighbouring labels are then held out, since errors come in runs.
-_FEWEST_EXAMPLES = 4 * _FOLDS
 
 
 class Suspect(NamedTuple):
@@ -27,8 +30,9 @@ def suspects(estimator: Any, X: Any, y: Any, n: int) -> list[Place]:
     """Find the ``n`` labels that are most likely to be wrong, the likeliest first.
 
     Five clones of the estimator are fitted, each without a fifth of the labels, and each judges
-    the labels that it has not seen. A label ranks by how far another class outweighs it. This is
-    a heuristic: it also finds right labels that are hard, and misses errors that are made always.
+    the labels that it has not seen. Copies of an example are held out together, and a few long
+    examples in blocks. A label ranks by how far another class outweighs it. This is a heuristic:
+    it also finds right labels that are hard, and misses errors that are made always.
 
     Parameters
     ----------
@@ -68,10 +72,10 @@ def ranked_suspects(estimator: Any, X: Any, y: Any, n: int) -> list[Suspect]:
     used, index = np.unique(codes[labelled], return_inverse=True)
     labels = [pool.codebook.label(code) for code in used.tolist()]
     favoured = np.array([_favoured(label, classes) for label in labels])[index]
-    chances = _unseen_probabilities(estimator, pool, codes, classes)
-    chances = _evened(chances, favoured)
-    others = np.where(favoured, 0, chances)
-    doubts = (1 + others.max(axis=1) - np.where(favoured, chances, 0).max(axis=1)) / 2
+    probabilities = _unseen_probabilities(estimator, pool, codes, classes)
+    probabilities = _evened(probabilities, favoured)
+    others = np.where(favoured, 0, probabilities)
+    doubts = (1 + others.max(axis=1) - np.where(favoured, probabilities, 0).max(axis=1)) / 2
     worst = np.argsort(-doubts, kind="stable")[:n]
     return [
         Suspect(place, labels[index[i]], classes[others[i].argmax()], float(doubts[i]))
@@ -92,15 +96,17 @@ def _favoured(label: Any, classes: list[Any]) -> NDArray[np.bool_]:
     return support == support.max()
 
 
-def _evened(chances: NDArray[np.float32], favoured: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _evened(probabilities: NDArray[np.float32], favoured: NDArray[np.bool_]) -> NDArray[np.float32]:
     """Weigh each class against its usual probability where it is given.
 
     Otherwise the labels of a class that is hard to learn would all be suspects. The idea is that
     of the thresholds in confident learning (Northcutt and others, 2021).
     """
-    usual = (chances * favoured).sum(axis=0) / np.maximum(favoured.sum(axis=0), 1)
-    chances = chances / np.maximum(usual, 1 / len(usual)).astype(np.float32)
-    return chances / np.maximum(chances.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+    usual = (probabilities * favoured).sum(axis=0) / np.maximum(favoured.sum(axis=0), 1)
+    probabilities = probabilities / np.maximum(usual, 1 / len(usual)).astype(np.float32)
+    return probabilities / np.maximum(
+        probabilities.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny
+    )
 
 
 def _unseen_probabilities(
@@ -110,28 +116,37 @@ def _unseen_probabilities(
     labelled = np.flatnonzero(codes)
     found = np.zeros((len(labelled), len(classes)), np.float32)
     column = {value: k for k, value in enumerate(classes)}
-    for held in _folds(pool, labelled):
+    for held in _folds(pool, codes):
         model = clone(estimator).fit(*_without(pool, codes, held))
         known = [k for k, value in enumerate(model.classes_) if value in column]
         columns = [column[model.classes_[k]] for k in known]
         for examples in pool.batches(np.unique(pool.examples(held))):
             parts = pool.parts(examples)
             is_held = np.isin(parts, held)
-            chances = pool.probabilities(model, examples)[is_held][:, known]
-            found[np.searchsorted(labelled, parts[is_held])[:, None], columns] = chances
+            probabilities = pool.probabilities(model, examples)[is_held][:, known]
+            found[np.searchsorted(labelled, parts[is_held])[:, None], columns] = probabilities
     return np.nan_to_num(found)
 
 
-def _folds(pool: Pool, labelled: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-    """The labelled parts in groups. Each has some from every stretch of the data."""
-    examples, units = np.unique(pool.examples(labelled), return_inverse=True)
-    if len(examples) < _FEWEST_EXAMPLES:
-        units = np.arange(len(labelled)) * _FEWEST_EXAMPLES // len(labelled)
-        units = np.unique(units, return_inverse=True)[1]
-    # Shuffled within each turn, since labels that come round in a cycle would fill one fold.
-    turns = np.tile(np.arange(_FOLDS), (units.max() // _FOLDS + 1, 1))
-    folds = np.random.default_rng(0).permuted(turns, axis=1).ravel()[units]
+def _folds(pool: Pool, codes: NDArray[np.int32]) -> Iterator[NDArray[np.intp]]:
+    """The labelled parts of each fold. A part's one feature says which example it is of."""
+    labelled = np.flatnonzero(codes)
+    numbers = np.unique(list(_digests(pool.X)), return_inverse=True)[1]
+    rows = Rows.from_dense(numbers[pool.examples(labelled), None])
+    data = Packed(rows, np.searchsorted(labelled, pool.offsets), codes[labelled])
+    folds = Folds.of(data, codes[labelled] > 0, _FOLDS, np.random.default_rng(0), False).of_part
     return (labelled[folds == fold] for fold in np.unique(folds))
+
+
+def _digests(X: Any) -> Iterator[bytes]:
+    """One for each example, of X as it is given: a pipeline or a CRF makes its own features."""
+    if sparse.issparse(X):
+        X = zip(*(np.split(own, X.indptr[1:-1]) for own in (X.indices, X.data)), strict=True)
+    for example in np.asarray(X) if hasattr(X, "shape") else X:
+        pickler = pickle.Pickler(buffer := io.BytesIO())
+        pickler.fast = True  # or equal values would differ by whether they are one object
+        pickler.dump(example)
+        yield hashlib.blake2b(buffer.getbuffer(), digest_size=12).digest()
 
 
 def _without(pool: Pool, codes: NDArray[np.int32], held: NDArray[np.intp]) -> tuple[Any, Any]:

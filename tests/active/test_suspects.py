@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from toy_text import corpus, hidden
 
 from pslearn import GraphLabeler, GridSegmenter, SequenceTagger, WeakLabelClassifier
@@ -10,7 +11,7 @@ QUICK = {"loss": "likelihood", "alpha": 1e-3}
 
 
 def planted(wrong):
-    X, y = corpus(60)
+    X, y = corpus(120)
     places = [(i, 0) for i in (3, 17, 40)]
     for i, j in places:
         y[i][j] = wrong
@@ -61,6 +62,24 @@ def test_a_wrong_row_is_found_although_its_own_feature_would_explain_it():
     y[[4, 50]], y[::7] = [0, 1], -1
     model = WeakLabelClassifier(alpha=1e-2, missing_label=-1)
     assert sorted(suspects(model, X, y, 2)) == [4, 50]
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, sparse.csr_array, "frame"])
+def test_a_copy_of_a_wrong_row_does_not_vouch_for_it(form):
+    form = pytest.importorskip("pandas").DataFrame if form == "frame" else form
+    X = np.hstack([np.repeat([[1.0], [-1.0]], 30, axis=0), 9 * np.eye(60)])
+    y = np.repeat([1, 0], 30)
+    y[[4, 50]] = 0, 1
+    found = suspects(WeakLabelClassifier(alpha=1e-2), form(np.tile(X, (3, 1))), np.tile(y, 3), 6)
+    assert sorted(found) == [4, 50, 64, 110, 124, 170]
+
+
+def test_a_copy_of_a_wrong_sentence_does_not_vouch_for_it():
+    X = [["ask", f"name{i}", "ask"] for i in range(40)]
+    y = [["O", "O" if i == 7 else "B-PER", "O"] for i in range(40)]
+    copies = [" ".join(words).split() for words in X]
+    found = ranked_suspects(SequenceTagger(**QUICK), X + copies, y + y, 2)
+    assert sorted(own.place for own in found if own.doubt > 0.9) == [(7, 1), (47, 1)]
 
 
 def test_a_wrong_stroke_in_one_image_is_found():
