@@ -3,19 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from pslearn._common import warn
 from pslearn._data import Packed
-from pslearn._text import split_tag
 from pslearn.annotation._channel import class_list
 from pslearn.annotation._labels import LABEL, NOT, SET, VOTES, Key, show
 from pslearn.annotation._missed import Doubts, apart_from
 from pslearn.annotation._relabelling import Relabeller, Targets, Trainer
-from pslearn.annotation._span_vote import Span, joins, settle, span_starts
+from pslearn.annotation._span_vote import vote_on_tags
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags, is_span_tag
 
@@ -149,9 +147,11 @@ class Rules(VotingChannel):
         if self._votes_on_spans(unique):
             best = np.where(codes > 0, self._background(unique), -1)
             confidence = np.full(len(codes), 0.5)
-            votes, spelling = self._spans(matrix, unique, codes, offsets)
-            for span, share in settle(votes).items():
-                best[span[0] : span[1]], confidence[span[0] : span[1]] = spelling[span], share
+            voters, parts, tags = matrix.by_part(codes)
+            weights = self._weights(matrix)[voters, tags]
+            votes = (column[weights > 0] for column in (voters, parts, tags, weights))
+            parts, tags, shares = vote_on_tags(*votes, offsets, unique.classes)
+            best[parts], confidence[parts] = tags, shares
         else:
             tally = self._tally(unique)
             winner = np.where(tally.any(axis=1), tally.argmax(axis=1), self._background(unique))
@@ -159,25 +159,6 @@ class Rules(VotingChannel):
             best, confidence = np.append(-1, winner)[codes], np.append(0, share)[codes]
         trusted = matrix.trusted_parts(codes)
         return np.where(trusted >= 0, trusted, best), np.where(trusted >= 0, 1.0, confidence)
-
-    def _spans(
-        self, matrix: VoteMatrix, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray
-    ) -> tuple[dict[Span, float], dict[Span, np.ndarray]]:
-        """The votes for each span, and its tags as the first rule to give it wrote them."""
-        weights, joined = self._weights(matrix), joins(unique.classes)
-        types = [split_tag(value)[1] or split_tag(value)[0] == "O" for value in unique.classes]
-        voters, parts, tags = matrix.by_part(codes)
-        heard = weights[voters, tags] > 0
-        voters, parts, tags = voters[heard], parts[heard], tags[heard]
-        votes: dict[Span, float] = {}
-        spelling: dict[Span, np.ndarray] = {}
-        for voter, (a, b) in enumerate(pairwise(np.searchsorted(voters, range(len(weights) + 1)))):
-            starts = a + span_starts(parts[a:b], tags[a:b], offsets, joined)
-            for i, j in pairwise([*starts.tolist(), b]):
-                span = int(parts[i]), int(parts[j - 1]) + 1, types[tags[i]]
-                votes[span] = votes.get(span, 0.0) + weights[voter, tags[i]]
-                spelling.setdefault(span, tags[i:j])
-        return votes, spelling
 
     def read_examples(
         self, unique: UniqueLabels, codes: np.ndarray, offsets: np.ndarray

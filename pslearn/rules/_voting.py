@@ -51,10 +51,15 @@ class Voting:
         truth = self._true_labels(y, sizes)
         labels = [[_SILENCE] * size for size in sizes]
         for j, marks in enumerate(run_rules(self.rules, sentences)):
+            # Equal votes are one dict, which a codebook reads once. An entry keeps its id alive.
+            grown: dict[tuple[int, str], tuple[dict[Any, Any], dict[Any, Any]]] = {}
             for i in [i for i, spans in enumerate(marks) if spans]:
                 own, tags = labels[i], from_spans(marks[i], sizes[i], self.scheme)
                 for start, end, kind in marks[i]:
-                    own[start:end] = [own[at] | {j: tags[at]} for at in range(start, end)]
+                    for at in range(start, end):
+                        if (key := (id(own[at]), tags[at])) not in grown:
+                            grown[key] = own[at], own[at] | {j: tags[at]}
+                        own[at] = grown[key][1]
                     self.types.add(kind)
                 self._fired.add(j)
         for i, own in enumerate(truth):
