@@ -73,9 +73,9 @@ def fitted(name):
 
 def outputs(model, X):
     """Predictions as lists, and probabilities as one flat list."""
-    chances = getattr(model, "predict_marginals", None) or model.predict_proba
+    probabilities = getattr(model, "predict_marginals", None) or model.predict_proba
     labels = [np.asarray(each, object).tolist() for each in model.predict(X)]
-    return labels, np.concatenate([np.ravel(each) for each in chances(X)]).tolist()
+    return labels, np.concatenate([np.ravel(each) for each in probabilities(X)]).tolist()
 
 
 if __name__ == "__main__":
@@ -84,6 +84,6 @@ if __name__ == "__main__":
         if not path.exists():
             model, X, _ = fitted(name)
             model.save(path)
-            labels, chances = outputs(model, X)
-            expected = {"labels": labels, "probabilities": [round(p, 5) for p in chances]}
+            labels, probabilities = outputs(model, X)
+            expected = {"labels": labels, "probabilities": [round(p, 5) for p in probabilities]}
             path.with_suffix(".json").write_text(json.dumps(expected, default=int) + "\n")

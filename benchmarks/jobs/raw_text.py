@@ -40,8 +40,8 @@ def span_scores(tagger, X, y, per_line=1, **options):
     found = tagger.predict_spans([text for text, _ in lines], **options)
     pairs = zip(found, lines, strict=True)
     right = np.array([span[:3] in true for spans, (_, true) in pairs for span in spans])
-    chances = np.array([span.confidence for spans in found for span in spans])
-    gaps = np.bincount(np.minimum(chances * 10, 9).astype(int), chances - right)
+    confidences = np.array([span.confidence for spans in found for span in spans])
+    gaps = np.bincount(np.minimum(confidences * 10, 9).astype(int), confidences - right)
     score = 200 * right.sum() / (len(right) + sum(len(true) for _, true in lines))
     return score, 100 * np.abs(gaps).sum() / len(right)
 

@@ -149,15 +149,15 @@ def test_your_own_tokenizer_is_used_and_checked(tagger):
 def test_confidence_is_calibrated():
     train, test = (list(generate_text(n, random_state=n)) for n in (20_000, 10_000))
     tagger = SequenceTagger().fit([s for s, _ in train], [tags for _, tags in train])
-    chances, right = [], []
+    confidences, right = [], []
     predicted = tagger.predict_spans(" ".join(words) for words, _ in test)
     for (words, tags), spans in zip(test, predicted, strict=True):
         starts = np.cumsum([0, *(len(word) + 1 for word in words)])
         true = {(starts[a], starts[b] - 1, kind) for a, b, kind in tags_to_spans(tags)}
-        chances += [span.confidence for span in spans]
+        confidences += [span.confidence for span in spans]
         right += [span[:3] in true for span in spans]
-    for third in np.array_split(np.argsort(chances), 3):
-        assert abs(np.take(chances, third).mean() - np.take(right, third).mean()) < 0.08
+    for third in np.array_split(np.argsort(confidences), 3):
+        assert abs(np.take(confidences, third).mean() - np.take(right, third).mean()) < 0.08
 
 
 def test_wrong_input_is_named(tagger):

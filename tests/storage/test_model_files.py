@@ -52,9 +52,9 @@ def test_files_of_every_format_version_still_load(name):
     assert len(files) == _storage.MODEL_VERSION, "run python tests/saved_models.py"
     for file in files:
         expected = json.loads(file.with_suffix(".json").read_text())
-        labels, chances = outputs(load(file), saved_models.examples()[name][1])
+        labels, probabilities = outputs(load(file), saved_models.examples()[name][1])
         assert labels == expected["labels"]
-        assert chances == pytest.approx(expected["probabilities"], abs=1e-3)
+        assert probabilities == pytest.approx(expected["probabilities"], abs=1e-3)
 
 
 @pytest.mark.parametrize(
