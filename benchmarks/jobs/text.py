@@ -100,10 +100,14 @@ def text_speed(bench):
     of words, and a default tagger. Each of five turns loads the model anew, so its table of words
     starts empty. `pslearn tag` reads ten copies of the text, and its time includes its start.
     `predict_spans` also gives each span a confidence. CRFsuite splits the text at spaces, makes 20
-    features of each word in Python, and tags. That code keeps each word's shape in a cache. The
-    targets were set against code without one, and the notes give our lead over that. `WordVectors`
-    are those of bert-base-cased, with a tagger fitted on 1,000 sentences; most of their time goes
-    into the first sight of each word. All figures are of CPU time."""
+    features of each word in Python, and tags. That code keeps each word's shape in a cache, and
+    the notes give our lead without one. `WordVectors` are those of bert-base-cased, with a tagger
+    fitted on 1,000 sentences. All figures are of CPU time.
+
+    The targets were set against Python features that let CRFsuite tag 90,000 tokens a second, and
+    these are over twice as quick. Of our time, the largest part goes into the templates of several
+    words, which are looked up for each token. With vectors it goes into the first sight of each
+    word, which must be cut into pieces."""
     run = bench.run(tagging_rates, needs="pycrfsuite", quick=bench.quick, vectors=False)
     if not bench.quick:
         run |= bench.run(tagging_rates, needs="tokenizers", quick=False, vectors=True)

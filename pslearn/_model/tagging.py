@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -259,7 +259,7 @@ class Tagging:
         gains, data = model.gains(query), query.data
         n_decisions = gains.shape[1]
         return passes.decode(
-            CompiledChain(n_decisions, beam=model.structure.beam).oracle(data, np.float32),
+            CompiledChain(n_decisions, beam=_chain(model).beam).oracle(data, np.float32),
             data.batch,
             data.everything,
             padded(gains, np.float32, -np.inf),
@@ -284,6 +284,11 @@ class Tagging:
             raise ValueError(f"Sequence {error.example} has no valid labelling: {cause}.") from None
 
 
+def _chain(model: Model) -> CompiledChain:
+    """`Tagging.check_stored` holds a stored model to this."""
+    return cast(CompiledChain, model.structure)
+
+
 def _derived(model: Model) -> _Derived:
     if (known := _DERIVED.get(model)) is None:
         structure = model.structure
@@ -297,7 +302,7 @@ def _derived(model: Model) -> _Derived:
 
 def _plain_names(model: Model, language: Language) -> tuple[Dictionary, Templates | None] | None:
     """The features, if a compiled pass can find the model's best path from their names."""
-    is_linear = model.predictor.scorer.linear and not model.structure.n_length_rows
+    is_linear = model.predictor.scorer.linear and not _chain(model).n_length_rows
     if not is_linear or model.rule != "argmax" or model.extras.rules or not language.is_local:
         return None
     return model.encoder.plain_names()
@@ -305,10 +310,10 @@ def _plain_names(model: Model, language: Language) -> tuple[Dictionary, Template
 
 def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | None:
     dictionary, templates = _plain_names(model, _derived(model).language) or (None, None)
-    structure = model.structure
+    structure = _chain(model)
     if dictionary is None or not templates or len(templates.columns) > 1 or structure.tie_order:
         return None
-    weights = model.compiled.split(model.weights)[1]
+    weights, n_states = model.compiled.split(model.weights)[1], structure.n_states
 
     def new_oracles() -> tuple[Oracle, Oracle]:
         return structure.oracle(None, np.float32), structure.without_beam().oracle(None, np.float32)
@@ -319,15 +324,15 @@ def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | Non
         weights,
         _derived(model).pairwise,
         model.temperature,
-        model.values(np.arange(structure.n_states)),
+        model.values(np.arange(n_states)),
         model.n_classes,
         None if type(new_oracles()[0]) is ChainOracle else new_oracles,
-        vectors and vectors.word_scorer(weights[1 : 1 + vectors.n_columns, : structure.n_states]),
+        vectors.word_scorer(weights[1 : 1 + vectors.n_columns, :n_states]) if vectors else None,
     )
 
 
 def _decoder(model: Model, pairwise: NDArray, language: Language) -> Decoder | None:
-    structure, encoder = model.structure, model.encoder
+    structure, encoder = _chain(model), model.encoder
     if (
         encoder.kind == "words"
         or encoder.vectors
@@ -355,5 +360,5 @@ def _language(model: Model) -> Language:
     language = Language.of(
         model.decisions[: model.n_classes].tolist(), extras.scheme, extras.grammar
     )
-    require(language.is_local or not model.structure.n_length_rows, "the grammar")
+    require(language.is_local or not _chain(model).n_length_rows, "the grammar")
     return language
