@@ -6,14 +6,13 @@ A made-up wrist sensor gives one channel at 50 Hz while its wearer rests, walks,
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pslearn import SequenceTagger, metrics, plot
 from pslearn.annotation import Timestamps
-from pslearn.signals import intervals_from_labels, labels_from_intervals
+from pslearn.signals import intervals_from_labels, labels_from_intervals, window_features
 
 SAMPLE_RATE = 50
-FRAME_RATE = 2  # a frame every half second, from a window of one second
+FRAME_RATE = 2
 # For each activity: its beats a second, their size, and how many seconds it usually lasts.
 ACTIVITIES = {
     "rest": (0.3, 0.1, 25),
@@ -37,13 +36,6 @@ def record(rng, n_segments=12):
     return signal + rng.normal(0, 1, len(signal)), table
 
 
-def features(signal):
-    """The strength of 0 to 5 Hz in each window."""
-    padded = np.pad(signal, SAMPLE_RATE // 4, mode="reflect")
-    windows = sliding_window_view(padded, SAMPLE_RATE)[:: SAMPLE_RATE // FRAME_RATE]
-    return np.abs(np.fft.rfft(windows))[:, :6]
-
-
 def clicks(table, rng):
     """One moment of each segment, as rows of no length."""
     moments = [rng.uniform(start, end - 1) for start, end, _ in table]
@@ -58,7 +50,8 @@ def per_frame(tables, X):
 def main():
     rng = np.random.default_rng(0)
     signals, tables = zip(*(record(rng) for _ in range(12)), strict=True)
-    X = [features(signal) for signal in signals]
+    hop = SAMPLE_RATE // FRAME_RATE
+    X = [window_features(signal, rate=SAMPLE_RATE, hop=hop) for signal in signals]
     truth, stamps = per_frame(tables, X), per_frame([clicks(table, rng) for table in tables], X)
 
     print("On four new recordings, after 96 clicks on eight     frames  segment F1")
@@ -71,11 +64,11 @@ def main():
         frames, segments = metrics.accuracy(truth[8:], found), metrics.segment_f1(truth[8:], found)
         print(f"  {name:50} {frames:6.1%} {segments:11.1%}")
 
-    chances = tagger.predict_marginals(X[8:9])[0]
-    for row in intervals_from_labels(found[0], chances, tagger.classes_, rate=FRAME_RATE)[:4]:
+    marginals = tagger.predict_marginals(X[8:9])[0]
+    for row in intervals_from_labels(found[0], marginals, tagger.classes_, rate=FRAME_RATE)[:4]:
         print(f"{row.start:6.1f} s to {row.end:6.1f} s  {row.label:6} {row.confidence:.0%} sure")
-    figure = plot.segments(X[8][:, 1:4], truth[8], found[0], rate=FRAME_RATE)
-    figure.suptitle("A new recording: the strength of 1, 2 and 3 Hz, and its activities")
+    figure = plot.segments(signals[8][::hop], truth[8], found[0], rate=FRAME_RATE)
+    figure.suptitle("A new recording: every 25th sample, and its activities")
     figure.savefig("recording.png")
 
 

@@ -116,6 +116,8 @@ def page_times(n_tokens, n_answers):
 
 
 def answer_times(address, gold, n_answers):
+    from pslearn.io import tags_to_spans
+
     connection = http.client.HTTPConnection(address.netloc)
 
     def request(path, body=None):
@@ -124,15 +126,12 @@ def answer_times(address, gold, n_answers):
 
     state, times = request("/state"), []
     for _ in range(n_answers):
-        at, words = state["question"]["start"], tuple(state["question"]["words"])
-        label = gold[words][at][2:] or "O" if words in gold else "O"
-        answer = {
-            "turn": state["turn"],
-            "action": "label",
-            "label": label,
-            "start": at,
-            "end": at + 1,
-        }
+        question = state["question"]
+        spans = tags_to_spans(gold.get(tuple(question["words"]), []))
+        shown = {*map(tuple, question["spans"] + question["guesses"])}
+        answer = {"turn": state["turn"], "action": "accept"}
+        if missed := [span for span in spans if span not in shown]:
+            answer |= dict(zip(("start", "end", "label"), missed[0], strict=True), action="label")
         time.sleep(0.02)
         started = time.perf_counter()
         state = request("/answer", json.dumps(answer).encode())
