@@ -32,7 +32,7 @@ MODELS = {
     "dicts": ({}, DICTS, Y),
     "arrays": ({}, *noisy_chain(10)),
     "durations": ({"durations": True}, SEGMENTS, RUNS),
-    "grammar": ({"grammar": "(O|B-PER|I-PER|B-LOC|I-LOC){2,}"}, X, Y),
+    "grammar": ({"grammar": "(O|B-PER|I-PER)* (B-LOC (O|B-PER|I-PER)*){0,9}"}, X, Y),
 }
 # As if nothing but NumPy were installed.
 ALONE = """

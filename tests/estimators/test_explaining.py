@@ -60,6 +60,7 @@ def test_an_empty_sequence_and_a_single_class_have_no_rival():
 
 
 def test_a_tagger_with_durations_is_refused():
-    X, y = noisy_chain(5)
+    y = [[0] * 6 + [1] * 6] * 8
+    X = [np.random.default_rng(k).normal(np.c_[labels], 0.8) for k, labels in enumerate(y)]
     with pytest.raises(ValueError, match="durations=False"):
         SequenceTagger(durations=True, alpha=0.1).fit(X, y).explain(X[0])

@@ -121,9 +121,9 @@ def test_a_beam_learns_transitions_and_is_saved(options, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("n_labels", "beam", "width"), [(9, "auto", None), (300, "auto", 16), (300, None, None)]
+    ("n_labels", "beam", "width"), [(9, "auto", None), (300, "auto", None), (300, 16, 16)]
 )
-def test_only_many_labels_get_a_beam_unasked(n_labels, beam, width):
+def test_a_stream_gets_no_beam_unasked(n_labels, beam, width):
     tagger = SequenceTagger(beam=beam).partial_fit([[["a"]] * n_labels], [range(n_labels)])
     assert tagger._model.structure.beam == width
 
