@@ -11,25 +11,23 @@ from benchmarks.harness import Row, Table, at_least, job
 
 BUDGETS = [("actions", 150), ("actions", 400), ("words", 1000), ("words", 2500)]
 TARGETS = {(150, False): 48, (400, False): 63, (150, True): 60, (400, True): 72}
-CORPORA = {
-    "English": (data.english, "test", "google-bert/bert-base-cased"),
-    "Spanish": (data.spanish, "testb", "google-bert/bert-base-multilingual-cased"),
-}
+CORPORA = {"English": (data.english, "test"), "Spanish": (data.spanish, "testb")}
+WAYS = [("English", False), ("English", True), ("Spanish", False)]
 REFIT_EVERY = 5  # sentences
 
 
 class Run:
     """Counts the effort, and scores a model on the test set as each budget runs out."""
 
-    def __init__(self, corpus, vectors, quick, split=None):
+    def __init__(self, corpus, vectors, quick):
         from pslearn.encoders import WordVectors
         from pslearn.io import tags_to_spans
 
-        read, test, source = CORPORA[corpus]
+        read, test = CORPORA[corpus]
         X, y = (part[: 200 if quick else None] for part in read("train"))
         self.gold = {tuple(x): tags_to_spans(t) for x, t in zip(X, y, strict=True) if len(x) <= 200}
-        self.X_test, self.y_test = (part[: 50 if quick else None] for part in read(split or test))
-        self.encoder = WordVectors(source) if vectors else None
+        self.X_test, self.y_test = (part[: 50 if quick else None] for part in read(test))
+        self.encoder = WordVectors("google-bert/bert-base-cased") if vectors else None
         self.spent = {"actions": 0, "words": 0, "gestures": 0}
         self.left, self.found = BUDGETS[: 1 if quick else None], {}
 
@@ -46,11 +44,11 @@ class Run:
             self.found |= {f"{key} at {n}": value for key, value in self.spent.items()}
 
 
-def from_nothing(corpus, vectors, seed, quick, split=None):
+def from_nothing(corpus, vectors, seed, quick):
     from pslearn import SequenceTagger
     from pslearn.io import spans_to_tags
 
-    run, X, y = Run(corpus, vectors, quick, split), [], []
+    run, X, y = Run(corpus, vectors, quick), [], []
     order = iter(np.random.default_rng(seed).permutation(len(pool := list(run.gold))))
     while run.left:
         words = pool[next(order)]
@@ -90,7 +88,7 @@ def correct(session, gold, spent):
     spent["actions"] += 1
 
 
-def on_the_page(corpus, vectors, seed, quick, split=None):
+def on_the_page(corpus, vectors, seed, quick):
     from pslearn._labelling import AnswersFile, Learner, Sentence, Session, Teacher
     from pslearn.io import spans_to_tags
     from pslearn.metrics import span_f1
@@ -99,7 +97,7 @@ def on_the_page(corpus, vectors, seed, quick, split=None):
         def catch_up(self, answers):
             """The loop below refits, so that no result depends on the machine's speed."""
 
-    run = Run(corpus, vectors, quick, split)
+    run = Run(corpus, vectors, quick)
     pool = [Sentence(" ".join(words), words) for words in run.gold]
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -129,28 +127,27 @@ def labelling_page(bench):
     hesitates or errs, and it refits after every fifth sentence. Each correction is one action, and
     accepting the sentence is one more. The baseline labels random sentences from nothing, at one
     action for each entity and one more, and fits the default tagger. The vectors are the input
-    embeddings of bert-base-cased, and for Spanish of the multilingual model. Five seeds.
+    embeddings of bert-base-cased. Five seeds.
 
     Some actions are a drag and then a key for the type, so the table also counts those apart. It
     sets the page's last score beside the true F1 on the sentences that were not labelled."""
     effort = []
-    for corpus in ["English"] if bench.quick else CORPORA:
-        for vectors in [False] if bench.quick else [False, True]:
-            given = {"corpus": corpus, "vectors": vectors, "quick": bench.quick, "count": 5}
-            ours, plain = (bench.seeds(way, **given) for way in (on_the_page, from_nothing))
-            name = corpus + " with vectors" * vectors
-            for unit, n in BUDGETS[: 1 if bench.quick else None]:
-                target = TARGETS.get((n, vectors)) if corpus == "English" else None
-                yield Row(
-                    f"{name}, {n:,} {unit}",
-                    ours[f"{n} {unit}"],
-                    {"random sentences": plain[f"{n} {unit}"]},
-                    target=target and at_least(target),
-                )
-            if not bench.quick:
-                spent = [way[f"{k} at 400"] for k in ("gestures", "words") for way in (ours, plain)]
-                low, true, high = (np.array(ours[key]) for key in ("low", "true", "high"))
-                held = f"{np.sum((low <= true) & (true <= high))} of {len(true)}"
-                effort.append([name, *spent, ours["shown"], ours["true"], held])
+    for corpus, vectors in WAYS[: 1 if bench.quick else None]:
+        given = {"corpus": corpus, "vectors": vectors, "quick": bench.quick, "count": 5}
+        ours, plain = (bench.seeds(way, **given) for way in (on_the_page, from_nothing))
+        name = corpus + " with vectors" * vectors
+        for unit, n in BUDGETS[: 1 if bench.quick else None]:
+            target = TARGETS.get((n, vectors)) if corpus == "English" else None
+            yield Row(
+                f"{name}, {n:,} {unit}",
+                ours[f"{n} {unit}"],
+                {"random sentences": plain[f"{n} {unit}"]},
+                target=target and at_least(target),
+            )
+        if not bench.quick:
+            spent = [way[f"{k} at 400"] for k in ("gestures", "words") for way in (ours, plain)]
+            low, true, high = (np.array(ours[key]) for key in ("low", "true", "high"))
+            held = f"{np.sum((low <= true) & (true <= high))} of {len(true)}"
+            effort.append([name, *spent, ours["shown"], ours["true"], held])
     columns = ["Keys and drags in 400 actions", "The baseline's", "Words shown", "The baseline's"]
     yield Table(["Corpus", *columns, "Score shown", "True F1", "In the interval"], effort)
