@@ -1,5 +1,6 @@
 """Linear students of a tagger on a frozen transformer."""
 
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -17,8 +18,9 @@ def first_words(sentences, n_words):
     return sentences[: np.searchsorted(np.cumsum(list(map(len, sentences))), n_words)]
 
 
+@cache
 def task(language):
-    """Sentences with their true labels, unlabelled text that includes them, and the test set."""
+    """Sentences with their true labels, unlabelled text, and the test set."""
     if language == "english":
         rows = data.columns("conll2003-llm/train.tsv.gz")
         text = [[row[0].split("\t")[0] for row in sentence] for sentence in rows]
@@ -28,9 +30,9 @@ def task(language):
     return X[:n], y[:n], first_words(X, 150_000), data.spanish("testb")
 
 
-def teach(language, share, curve=False, vectors=False, seed=0):
+def teach(language, share, curve, seed):
     from pslearn import SequenceTagger, distill
-    from pslearn.encoders import Transformer, WordVectors
+    from pslearn.encoders import Transformer
     from pslearn.metrics import span_f1
 
     X, y, text, (X_test, y_test) = task(language)
@@ -40,18 +42,26 @@ def teach(language, share, curve=False, vectors=False, seed=0):
         return 100 * span_f1(y_test, tagger.predict(X_test))
 
     encoder = Transformer(MODELS[language], cache=CACHE, cache_size=2**32)
-    teacher = SequenceTagger(encoder=encoder).fit(X, y)
-    found = {"alone": f1(SequenceTagger().fit(X, y)), "teacher": f1(teacher)}
+    slow = SequenceTagger(encoder=encoder).fit(X, y)
+    answers = dict(zip(map(tuple, X + text), slow.predict(X + text), strict=True))
+
+    def teacher(sentences):  # the same answers for every student, computed once
+        return [answers[tuple(words)] for words in sentences]
+
+    found = {"alone": f1(SequenceTagger().fit(X, y)), "teacher": f1(slow)}
     found["student"] = f1(distill(teacher, text, labelled=(X, y)))
-    if vectors:
-        student = SequenceTagger(encoder=WordVectors(MODELS[language]))
-        found["vectors"] = f1(distill(teacher, text, student, labelled=(X, y)))
     if curve:
         shuffled = [text[i] for i in np.random.default_rng(seed).permutation(len(text))]
         for n_words in WORDS:
             found[str(n_words)] = f1(distill(teacher, first_words(shuffled, n_words)))
         found["all"], found["n_words"] = f1(distill(teacher, text)), sum(map(len, text))
     return found
+
+
+def five_draws(language, share, curve=False):
+    """In one process, which loads the libraries and the data once."""
+    draws = [teach(language, share, curve, seed) for seed in range(5)]
+    return {key: [draw[key] for draw in draws] for key in draws[0]}
 
 
 @job(SECTION, "Linear students of a transformer", data=["conll2003-crowd", "conll2003-llm"])
@@ -65,7 +75,7 @@ def students(bench):
         return
     series = {}
     for share, target in (0.02, 71), (0.1, 82):
-        found = bench.seeds(teach, count=5, language="english", share=share, curve=True)
+        found = bench.run(five_draws, language="english", share=share, curve=True)
         peers = {"no teacher": found["alone"], "the teacher": found["teacher"]}
         yield Row(f"{share:.0%} of the labels", found["student"], peers, target=at_least(target))
         words = [*WORDS, found["n_words"][0]]
@@ -83,7 +93,7 @@ def spanish_students(bench):
     """
     if bench.quick or find_spec("transformers") is None:
         return
-    found = bench.seeds(teach, count=5, language="spanish", share=0.1)
+    found = bench.run(five_draws, language="spanish", share=0.1)
     peers = {"no teacher": found["alone"], "the teacher": found["teacher"]}
     yield Row("10% of the labels", found["student"], peers)
 
