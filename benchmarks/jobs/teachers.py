@@ -83,7 +83,7 @@ def students(bench):
         for name, key in ("Teacher", "teacher"), ("No teacher", "alone"):
             series[f"{name}, {share:.0%}"] = words, [found[key]] * len(words)
     title = "A student gains with the text that its teacher labels"
-    yield Curves("students", title, "Words of unlabelled text", "Entity F1", series, logx=True)
+    yield Curves("students", title, "Words of unlabelled text", "Entity F1", series, ylim=(40, 90))
 
 
 @job(SECTION, "A Spanish student of a multilingual transformer", data=["conll2002-es"])

@@ -107,15 +107,17 @@ def distill(
         examples = _Examples(asking, truth, filter(truth.leave_open, new), bar)
         stream = iter(examples)
         fits_in_memory_only = tagger.estimator is not None or tagger.rules is not None
-        limit = 0 if folder is not None else np.inf if fits_in_memory_only else IN_MEMORY
+        limit = 1 if folder is not None else np.inf if fits_in_memory_only else IN_MEMORY
         held, is_whole = _first(stream, limit)
-        if is_whole:
-            report = _fit_in_memory(tagger, held, examples)
+        if is_whole and folder is None:
+            trial = _fit(clone(tagger), held, asking.classes) if examples.held_out else None
+            report = measured(trial, *examples.to_judge())
+            _fit(tagger, held + examples.held_out, asking.classes)  # answers are dearer than a fit
         else:
             if folder is None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pslearn-"))
-            pairs = map(examples.pair, chain(_drained(held), stream))
-            tagger.fit(tagger.encode(pairs, folder))
+            pairs = ((one.items, answer) for one, answer in chain(_drained(held), stream))
+            tagger.fit(tagger.encode(pairs, folder, classes=asking.classes))
             report = measured(tagger if examples.held_out else None, *examples.to_judge())
     tagger.distillation_ = report | of_teacher(asking)
     if is_shown:
@@ -134,7 +136,6 @@ class _Examples:
         self._n_judged = 0
 
     def __iter__(self) -> Iterator[Answered]:
-        yield from self._truth.complete()
         for sentence, answer in self._teacher.answers(self._text, self._advance):
             if sentence in self._truth:
                 overruled = self._truth.over(sentence, self._labels(answer))
@@ -146,6 +147,7 @@ class _Examples:
                 heapq.heappush(self._heap, (sentence.key, sentence, answer))
                 if len(self._heap) > MOST_HELD_OUT:
                     yield heapq.heappop(self._heap)[1:]
+        yield from self._truth.complete()
         while len(self._heap) > self._n_judged // ONE_HELD_OUT_IN:
             yield heapq.heappop(self._heap)[1:]
         if not self._n_judged and not self._truth:
@@ -160,10 +162,6 @@ class _Examples:
     def to_judge(self) -> tuple[list[Any], list[list[Any]]]:
         held_out = self.held_out
         return [one.items for one, _ in held_out], [self._labels(said) for _, said in held_out]
-
-    def pair(self, example: Answered) -> tuple[Any, Any]:
-        """A sequence and its labels, as the student takes them."""
-        return example[0].items, self._labels(example[1])
 
     def _labels(self, answer: Answer) -> list[Any]:
         if isinstance(answer, list):
@@ -194,15 +192,8 @@ def _drained(examples: list[Answered]) -> Iterator[Answered]:
         yield examples.pop()
 
 
-def _fit_in_memory(
-    tagger: SequenceTagger, held: list[Answered], examples: _Examples
-) -> dict[str, float | None]:
-    """Answers are dear and a fit is cheap, so none stays unused."""
-
-    def fitted(model: SequenceTagger, chosen: list[Answered]) -> SequenceTagger:
-        return model.fit(*map(list, zip(*map(examples.pair, chosen), strict=True)))
-
-    trial = fitted(clone(tagger), held) if examples.held_out else None
-    report = measured(trial, *examples.to_judge())
-    fitted(tagger, held + examples.held_out)
-    return report
+def _fit(
+    tagger: SequenceTagger, examples: list[Answered], classes: list[Any] | None
+) -> SequenceTagger:
+    X, y = [sentence.items for sentence, _ in examples], [answer for _, answer in examples]
+    return tagger.fit(X, y, classes=classes)

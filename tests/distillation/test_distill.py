@@ -152,6 +152,20 @@ def test_true_labels_overrule_and_the_teacher_fills_in_the_rest(tmp_path):
     assert found[2][1] != "B-LOC" == found[2][3]
 
 
+def test_one_true_sentence_adds_to_the_teacher_and_does_not_replace_it():
+    student = distill(Oracle(), X, labelled=([["joined", "Acme"]], [["O", "B-ORG"]]))
+    assert student.predict([*X_NEW, ["joined", "Acme"]]) == [*Y_NEW, ["O", "B-ORG"]]
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_probabilities_keep_a_class_that_never_wins(tmp_path, on_disk):
+    def teacher(sentences):
+        return [np.tile([0.3, 0.7], (len(words), 1)) for words in sentences]
+
+    student = distill(teacher, X[:40], folder=tmp_path if on_disk else None)
+    assert student.classes_.tolist() == [0, 1] and student.predict([["met"]]) == [[1]]
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
