@@ -173,7 +173,7 @@ class Page(Sequence[str]):
             i = rows[r][min(bisect_left(ends[r], x), len(rows[r]) - 1)]
             return words[i] if is_text[i] else _kind(words[i])
 
-        items = []
+        items: list[tuple[str, ...]] = []
         for r, row in enumerate(rows):
             gaps = [(lefts[b] - rights[a]) / heights[b] for a, b in pairwise(row)]
             starts = [0, *(k + 1 for k, gap in enumerate(gaps) if gap > _WIDE_GAP), len(row)]

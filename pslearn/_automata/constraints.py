@@ -98,7 +98,7 @@ class Constraints:
             for piece in pieces
         ]
         masks = [piece.neighbours for piece in pieces if isinstance(piece, Constraints)]
-        alike = masks and all(mask is not None and np.array_equal(mask, masks[0]) for mask in masks)
+        alike = len({None if mask is None else mask.tobytes() for mask in masks}) == 1
         joined = builder.build(np.concatenate(switches))
         return replace(joined, neighbours=masks[0]) if alike else joined
 

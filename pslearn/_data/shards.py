@@ -171,8 +171,12 @@ def concatenate(batches: Sequence[Packed], shared: Tables | None = None) -> Pack
         joined = replace(joined, codes=codes, tables=Tables.stacked(tables))
     pending = [batch.probabilities for batch in batches]
     joined = replace(joined, probabilities=Probabilities.concatenate(pending, list(map(len, rows))))
-    for name in "constraints", "allowed":
-        if any(getattr(batch, name) for batch in batches):
-            pieces = [getattr(batch, name) or len(batch.rows) for batch in batches]
-            joined = replace(joined, **{name: Constraints.concatenate(pieces)})
+
+    def automata(each: list[Constraints | None]) -> Constraints | None:
+        pieces = [own or len(batch.rows) for own, batch in zip(each, batches, strict=True)]
+        return Constraints.concatenate(pieces) if any(each) else None
+
+    constraints = automata([batch.constraints for batch in batches])
+    allowed = automata([batch.allowed for batch in batches])
+    joined = replace(joined, constraints=constraints, allowed=allowed)
     return joined

@@ -1,0 +1,393 @@
+"""Labels about whole examples, grammars and streams."""
+
+import gzip
+import json
+import re
+import warnings
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from benchmarks import crfsuite, data
+from benchmarks.harness import Row, Table, at_least, at_most, job, measure
+from benchmarks.jobs.recordings import motion
+
+SECTION = "Labels about whole examples"
+HELIX = "H{12,35}"
+TOPOLOGY = f"(S+ 2+ | 2+ | 1+ {HELIX} 2+) ({HELIX} 1+ {HELIX} 2+)* ({HELIX} 1+)?"
+# Kyte and Doolittle's (1982) hydropathy.
+HYDROPATHY = dict(
+    zip(
+        "ARNDCQEGHILKMFPSTWYV",
+        [1.8, -4.5, -3.5, -3.5, 2.5, -3.5, -3.5, -0.4, -3.2, 4.5,
+         3.8, -3.9, 1.9, 2.8, -1.6, -0.8, -0.7, -0.9, -1.3, 4.2],
+        strict=True,
+    )
+)  # fmt: skip
+
+
+def json_lines(name):
+    return list(map(json.loads, gzip.decompress(data.path(name).read_bytes()).splitlines()))
+
+
+def runs(labels, background=None):
+    return [label for label, _ in groupby(labels) if label != background]
+
+
+def spaced_evenly(order, length, background):
+    if background is not None:
+        order = [background, *(label for own in order for label in (own, background))]
+    return np.array(order)[np.arange(length) * len(order) // length]
+
+
+def songs(split, quick):
+    """Recordings whose number divides by 3 with a remainder of 2 are `test`."""
+    bird = data.arrays("birdsong")
+    chosen = np.flatnonzero((bird["wav"] % 3 == 2) == (split == "test"))[: 12 if quick else None]
+    cut = [("X", "lengths"), ("y", "lengths"), ("transcripts", "transcript_lengths")]
+    parts = [np.split(bird[name], np.cumsum(bird[sizes])[:-1]) for name, sizes in cut]
+    return [[part[i] for i in chosen] for part in parts]
+
+
+def from_orders(name, labels, seed, quick):
+    from pslearn import SequenceTagger
+    from pslearn.annotation import Order
+    from pslearn.metrics import edit_distance
+
+    load, background = (songs, 0) if name == "birdsong" else (motion, None)
+    (X, y, *said), (X_test, y_test, *said_test) = load("train", quick), load("test", quick)
+    orders = said[0] if labels == "transcripts" else [runs(own, background) for own in y]
+    if labels == "even":
+        y = [spaced_evenly(order, len(x), background) for order, x in zip(orders, X, strict=True)]
+    elif labels != "all":
+        y = [Order(order, background) for order in orders]
+    with measure() as used:
+        tagger = SequenceTagger(random_state=seed).fit(X, y)
+    predicted = tagger.predict(X_test)
+
+    def errors(orders):
+        pairs = zip(orders, predicted, strict=True)
+        total = sum(edit_distance(np.array(a), np.array(runs(b, background))) for a, b in pairs)
+        return 100 * total / sum(map(len, orders))
+
+    return {
+        "frames": 100 * np.mean(np.concatenate(predicted) == np.concatenate(y_test)),
+        "errors": errors([runs(own, background) for own in y_test]),
+        "transcript_errors": errors(said_test[0]) if said_test else None,
+        **used,
+    }
+
+
+@job(SECTION, "Recordings from the order of their segments", data=["birdsong", "hapt"])
+def orders(bench):
+    """`SequenceTagger()` with an `Order` for each recording, on the features as they come. A third
+    of the birdsong recordings, and of the people in motion, are the test. Syllable errors are the
+    edit distance between the true and the predicted runs, without silence. Both peers are the same
+    tagger: on every frame's label, and on the orders spaced evenly.
+
+    The birdsong transcripts have 8% more syllables than the frames have runs, since some repeats
+    have no silent frame between them. A tagger that learns from them parts such repeats, which the
+    frames count as errors; the table scores it against both."""
+
+    def run(name, labels, count=1):
+        return bench.seeds(from_orders, name=name, labels=labels, quick=bench.quick, count=count)
+
+    for name, title, key, target in [
+        ("birdsong", "Birdsong: syllable errors", "errors", at_most(7)),
+        ("motion", "Motion: frames right", "frames", None),
+    ]:
+        peers = {"even spacing": run(name, "even")[key], "all labels": run(name, "all")[key]}
+        yield Row(title, run(name, "orders", 2)[key], peers, "%", target)
+    found = run("birdsong", "transcripts")
+    yield Table(
+        [
+            "Birdsong, trained on",
+            "Errors against the frames' runs, %",
+            "Against the transcripts, %",
+        ],
+        [["the transcripts", found["errors"], found["transcript_errors"]]],
+    )
+
+
+def long_order(n_frames, n_segments, fit):
+    from pslearn import SequenceTagger
+    from pslearn.annotation import Order
+    from pslearn.inference import chain_loss
+
+    rng = np.random.default_rng(0)
+    order = np.cumsum(rng.integers(1, 9, n_segments)) % 9
+    borders = np.sort(rng.choice(n_frames // 10 - 1, n_segments - 1, replace=False) + 1) * 10
+    truth = np.repeat(order, np.diff([0, *borders, n_frames]))
+    scores = (2 * np.eye(9)[truth] + rng.normal(size=(n_frames, 9))).astype(np.float32)
+    with measure() as used:
+        if fit:
+            tagger = SequenceTagger().fit([scores], [Order(order)])
+        else:
+            chain_loss(scores, np.zeros((9, 9)), [Order(order)])
+    return used | {"frames": 100 * np.mean(tagger.predict([scores])[0] == truth) if fit else None}
+
+
+@job(SECTION, "One long order", timing=True)
+def order_growth(bench):
+    """One generated recording with 9 classes: the likelihood and its gradient by `chain_loss`,
+    whose time is in proportion to frames times segments, and a whole default fit."""
+    sizes = [(2_000, 20)] if bench.quick else [(10_000, 100), (100_000, 100), (100_000, 1_000)]
+    found = [bench.run(long_order, n_frames=n, n_segments=m, fit=False) for n, m in sizes]
+    yield Table(
+        ["Frames", "Segments", "`chain_loss`, s", "MiB"],
+        [[*size, own["seconds"], own["extra_mib"]] for size, own in zip(sizes, found, strict=True)],
+    )
+    fitted = bench.run(long_order, n_frames=sizes[-1][0], n_segments=sizes[-1][1], fit=True)
+    yield Row("`fit` on the largest: memory", fitted["extra_mib"], {}, "MiB", at_most(2048))
+    yield Row("Its time", fitted["seconds"], {}, "s")
+    yield Row("Its frames right", fitted["frames"], {}, "%")
+
+
+def plain(name, value):
+    value = "".join(value.split())
+    return re.sub(r"^(RM|\$)", "", value) if name == "total" else value
+
+
+def fields_right(records, found):
+    pairs = zip(records, found, strict=True)
+    right = [
+        plain(name, str(own.get(name, ""))) == plain(name, value)
+        for record, own in pairs
+        for name, value in record["fields"].items()
+    ]
+    return {"right": 100 * np.mean(right)}
+
+
+def split_records(name, quick):
+    """Every fifth record is the test, from the first."""
+    file = "sroie/receipts" if name == "receipts" else "ingredients-bbc/labelled"
+    records = json_lines(f"{file}.jsonl.gz")[: 30 if quick else None]
+    return [record for k, record in enumerate(records) if k % 5], records[::5]
+
+
+def our_fields(name, seed, quick):
+    from pslearn import SequenceTagger
+    from pslearn.annotation import Fields
+    from pslearn.layout import Page
+
+    def read(records):
+        return [
+            r["text"] if "text" in r else Page.from_lines(r["lines"], r["boxes"]) for r in records
+        ]
+
+    train, test = split_records(name, quick)
+    with warnings.catch_warnings(action="ignore"):  # of the values that are not in their texts
+        tagger = SequenceTagger(random_state=seed).fit(
+            read(train), [Fields(r["fields"]) for r in train]
+        )
+    return fields_right(test, tagger.predict_fields(read(test)))
+
+
+def glued_fields(name, quick):
+    """What a user writes: find each value, mark it everywhere, and take each field's best span."""
+    import tempfile
+
+    import pycrfsuite
+
+    def read(record):
+        lines, boxes = (
+            record.get("lines", [record.get("text")]),
+            record.get("boxes", [[0, 0, 1, 1]]),
+        )
+        rows = sorted(zip(lines, boxes, strict=True), key=lambda x: (x[1][1] // 12, x[1][0]))
+        width, height = np.max(boxes, axis=0)[2:]
+        words, layout = [], []
+        for k, (line, box) in enumerate(rows):
+            own = re.findall(r"\d+(?:[.,:/-]\d+)*|[A-Za-z]+|\S", line)
+            shared = [
+                f"row={min(k, 12)}",
+                f"x={10 * box[0] // width}",
+                f"y={10 * box[1] // height}",
+            ]
+            shared += [f"line={word}" for word in own if "boxes" in record]
+            shared += [f"before={word}" for word in rows[k - 1][0].split() if k]
+            words += own
+            layout += [
+                [*shared, f"first={t == 0}", f"last={t == len(own) - 1}"] for t in range(len(own))
+            ]
+        return words, [a + b for a, b in zip(crfsuite.word_features(words), layout, strict=True)]
+
+    def tags(words, fields):
+        labels, starts = ["O"] * len(words), np.cumsum([0, *map(len, words)]).tolist()
+        text = "".join(words)
+        for field, value in fields.items():
+            pieces = [value] if plain(field, value) in text or name == "receipts" else value.split()
+            for piece in filter(None, (plain(field, piece) for piece in pieces)):
+                for match in re.finditer(re.escape(piece), text):
+                    if match.start() in starts and match.end() in starts:
+                        a, b = starts.index(match.start()), starts.index(match.end())
+                        labels[a:b] = [f"B-{field}"] + [f"I-{field}"] * (b - a - 1)
+        return labels
+
+    def record(words, labels):
+        found, opens = {}, [t for t, label in enumerate(labels) if label[0] != "I"]
+        for a, b in pairwise([*opens, len(labels)]):
+            if labels[a] != "O":
+                sure = min(tagger.marginal(labels[t], t) for t in range(a, b))
+                found.setdefault(labels[a][2:], []).append((sure, "".join(words[a:b])))
+        if name == "receipts":
+            return {field: max(spans)[1] for field, spans in found.items()}
+        return {field: "".join(text for _, text in spans) for field, spans in found.items()}
+
+    train, test = split_records(name, quick)
+    trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
+    trainer.set_params({"c2": 0.1, "max_iterations": 60})
+    for example in train:
+        words, features = read(example)
+        trainer.append(features, tags(words, example["fields"]))
+    with tempfile.TemporaryDirectory() as folder:
+        trainer.train(f"{folder}/model")
+        tagger.open(f"{folder}/model")
+        return fields_right(test, [record(w, tagger.tag(f)) for w, f in map(read, test)])
+
+
+@job(SECTION, "Fields from records", data=["sroie", "ingredients-bbc"])
+def records(bench):
+    """`SequenceTagger()` on `Fields`, with `Page.from_lines` for the receipts, and
+    `predict_fields`. Every fifth record is the test. A field is right if it equals the record's but
+    for spaces, and a total's currency sign. So a value that the OCR misread, or that the record
+    normalised, is always wrong. The peer marks every exact place of each value, and has word and
+    layout features."""
+    for name, target in ("receipts", at_least(92)), ("ingredients", None):
+        count = 2 if name == "receipts" else 1
+        ours = bench.seeds(our_fields, name=name, quick=bench.quick, count=count)["right"]
+        peer = bench.run(glued_fields, name=name, quick=bench.quick, needs="pycrfsuite")["right"]
+        yield Row(
+            f"{name.capitalize()}: fields right", ours, {"CRFsuite and glue": peer}, "%", target
+        )
+
+
+def error_ranking(labels, seed, quick):
+    from sklearn.metrics import average_precision_score
+
+    from pslearn import SequenceTagger
+    from pslearn.annotation import Contains
+
+    def read(split):
+        text = gzip.decompress(data.path(f"falko-merlin-errors/{split}.tsv.gz").read_bytes())
+        blocks = text.decode().strip("\n").split("\n\n")[: 200 if quick else None]
+        rows = [[line.split("\t") for line in block.split("\n")] for block in blocks]
+        return [[[row[k] for row in sentence] for sentence in rows] for k in (0, 1)]
+
+    (X, y), (X_test, y_test) = read("train"), read("dev")
+    tagger = SequenceTagger(random_state=seed)
+    if labels == "sentences":
+        y = [Contains("i") if "i" in own else own for own in y]
+    elif labels == "inherited":
+        y = [["i" if "i" in own else "c"] * len(own) for own in y]
+        tagger.set_params(loss="additive")
+    ranking = np.vstack(tagger.fit(X, y).predict_marginals(X_test))[:, 1]
+    return {"precision": 100 * average_precision_score(np.concatenate(y_test) == "i", ranking)}
+
+
+@job(SECTION, "Errors from the labels of sentences", data=["falko-merlin-errors"])
+def sentence_labels(bench):
+    """A sentence with an error is `Contains("i")`, and any other is all `"c"`. The score is the
+    average precision of the words' probabilities on the development set."""
+
+    def run(labels, count=1):
+        return bench.seeds(error_ranking, labels=labels, quick=bench.quick, count=count)[
+            "precision"
+        ]
+
+    peers = {"every word inherits the label": run("inherited"), "all labels": run("all")}
+    yield Row("Average precision", run("sentences", 2), peers, "%", at_least(26))
+
+
+def helices(labels):
+    return [set(range(*match.span())) for match in re.finditer("H+", labels)]
+
+
+def is_topology_right(truth, predicted):
+    found = [own for own in helices(predicted) if any(truth[t] != "U" for t in own)]
+    sides = [a == b for a, b in zip(truth, predicted, strict=True) if {a, b} <= {"1", "2"}]
+    if len(found) != len(helices(truth)) or 10 * sum(sides) < 9 * len(sides):
+        return False
+    return all(len(a & b) >= 5 for a, b in zip(found, helices(truth), strict=True))
+
+
+def topologies(features, grammar, decoding, seed, quick):
+    from pslearn import SequenceTagger
+    from pslearn.signals import window_features
+
+    def read(protein):
+        if features == "letters":
+            return protein["residues"]
+        groups = "KR", "DE", "WY", "GP"
+        rows = [[HYDROPATHY.get(r, 0), *(r in g for g in groups)] for r in protein["residues"]]
+        return window_features(np.array(rows, float))
+
+    proteins = json_lines("transmembrane/proteins.jsonl.gz")
+    train, test = ([p for p in proteins if (p["fold"] == 0) == is_test] for is_test in (0, 1))
+    if quick:
+        train, test = [p for p in train if "S" in p["labels"]][:4], test[:3]
+    tagger = SequenceTagger(missing_label="U", random_state=seed)
+    tagger.set_params(grammar=TOPOLOGY if grammar else None)
+    if features == "windows":
+        tagger.set_params(hidden=64, durations=not grammar)
+    with warnings.catch_warnings(action="ignore"):  # of the proteins that break the grammar
+        tagger.fit(list(map(read, train)), [list(p["labels"].upper()) for p in train])
+    predicted = ["".join(own) for own in tagger.predict(list(map(read, test)), decoding=decoding)]
+    truth = [protein["labels"].upper() for protein in test]
+    impossible = [bool(re.search("12|21|1H+1|2H+2", own)) for own in predicted]
+    right = list(map(is_topology_right, truth, predicted))
+    return {"right": 100 * np.mean(right), "impossible": 100 * np.mean(impossible)}
+
+
+@job(SECTION, "Membrane proteins under a grammar", data=["transmembrane"])
+def proteins(bench):
+    """Fold 0 is the test. The grammar says that a helix has 12 to 35 residues and joins inside and
+    outside. A topology is right if each helix overlaps its true one by 5 residues, none is added,
+    and nine in ten of the other residues are on the right side. "Windows" are `window_features` of
+    hydropathy and four groups of residues, with `hidden=64`; without the grammar they get
+    `durations=True`. "Letters" are the strings as they come."""
+
+    def run(features, grammar, decoding="auto", count=1):
+        options = {"features": features, "grammar": grammar, "decoding": decoding}
+        return bench.seeds(topologies, **options, quick=bench.quick, count=count)
+
+    ours, without = run("windows", True), run("windows", False)
+    for name, key, target in (
+        ("Topology right", "right", at_least(50)),
+        ("Impossible", "impossible", at_most(0)),
+    ):
+        yield Row(f"{name}, from windows", ours[key], {"no grammar": without[key]}, "%", target)
+    letters = {"no grammar": run("letters", False)["right"]}
+    yield Row("Topology right, from letters", run("letters", True)["right"], letters, "%")
+
+
+def streamed(delays, quick):
+    import time
+
+    from pslearn import SequenceTagger
+    from pslearn.metrics import accuracy, segment_f1
+
+    (X, y), (X_test, y_test) = motion("train", quick), motion("test", quick)
+    tagger, found = SequenceTagger().fit(X, y), {"frames": [], "segments": [], "microseconds": []}
+    for delay in delays:
+        started, predicted = time.process_time(), []
+        for frames in X_test:
+            stream = tagger.stream(delay)
+            predicted.append([x for frame in frames for x in stream.push(frame)] + stream.finish())
+        found["microseconds"].append(1e6 * (time.process_time() - started) / sum(map(len, X_test)))
+        found["frames"].append(100 * accuracy(y_test, predicted))
+        found["segments"].append(100 * segment_f1(y_test, predicted))
+    return found
+
+
+@job("Recordings", "A stream's accuracy against its delay", data=["hapt"])
+def stream_delay(bench):
+    """The motion recordings, pushed a frame at a time to the default tagger's `stream(delay)`.
+    A frame is half a second. The longest delay gives the labels of `predict`."""
+    delays = [0, 4] if bench.quick else [0, 1, 2, 4, 8, 16, 32, 1000]
+    found = bench.run(streamed, delays=delays, quick=bench.quick)
+    columns = [found[key] for key in ("frames", "segments", "microseconds")]
+    yield Table(
+        ["Delay, frames", "Frames right, %", "Segment F1", "Processor time of a push, µs"],
+        [list(row) for row in zip(delays, *columns, strict=True)],
+    )
