@@ -91,7 +91,7 @@ def is_hamming(task_cost: NDArray[np.float64]) -> bool:
     return np.array_equal(task_cost, task_cost.max() * (1 - np.eye(len(task_cost))))
 
 
-def widened(evidence: NDArray[np.float64], n_states: int) -> NDArray[np.float64]:
+def widened(evidence: NDArray[np.floating], n_states: int) -> NDArray[np.float64]:
     """Evidence over all decisions: a label rules out those that are not classes."""
     table = np.full((len(evidence), n_states), -np.inf, np.result_type(evidence, np.float32))
     table[:, : evidence.shape[1]] = evidence

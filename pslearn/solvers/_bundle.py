@@ -100,7 +100,7 @@ class Bundle:
         return self._dual(0.0, mixture) / self._alpha - rounding
 
     def propose(self, mu: float, tol: float) -> Proposal:
-        """Minimise over the model, with a pull of strength ``mu`` towards the point."""
+        """Minimise over the model, plus a proximal term of strength ``mu``."""
         mixture = self._solve(mu, self._mixtures[1], tol)
         sigma = self._alpha + mu
         signed = np.maximum(self._pull(mu, mixture), 0) / sigma

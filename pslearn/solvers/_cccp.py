@@ -97,13 +97,13 @@ def cccp(
         for n_iter in range(1, max_iter + 1):
             moved |= n_iter > 1 and search.step()
             n_planes += 1
-            # Solving a step finely is wasted, since the next one moves the target. But a step
-            # that will lose its planes first takes half of what they can give.
-            ripe = n_planes >= _MIN_PLANES and (
+            # Solving a step finely is wasted, since the next one moves the target. But if the
+            # planes are then thrown away, go on until the gap left is no more than the gain so far.
+            is_due = n_planes >= _MIN_PLANES and (
                 keeps_planes or search.spread <= touched[-1] - search.objective
             )
             ending = n_iter == max_iter or monitor.expired or search.verdict(tol) is not None
-            if turned := moved and (ripe or ending):
+            if turned := moved and (is_due or ending):
                 turn(_Step(risk, search.weights))
                 touched.append(search.objective)
                 n_planes, moved = 0, False

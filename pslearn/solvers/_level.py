@@ -127,7 +127,7 @@ class LevelSearch:
             self.contradicted = True  # by more than single precision explains
 
     def _project(self, level: float, drop: float) -> Proposal:
-        """Find the pull ``mu`` under which the model's minimiser lies near the level.
+        """Find the proximal ``mu`` under which the model's minimiser lies near the level.
 
         The model's value there rises with ``mu``, which seldom changes much between steps.
         """

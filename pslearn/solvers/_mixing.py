@@ -114,7 +114,8 @@ class SparseMoves:
         return cls([own], changed, np.hstack(blocks), n_columns, forked.cumulative_l1)
 
     def __add__(self, other: "SparseMoves") -> "SparseMoves":
-        changed = np.union1d(self.changed, other.changed)
+        both = np.sort(np.concatenate([self.changed, other.changed]), kind="stable")  # a merge
+        changed = both[np.diff(both, prepend=-1) > 0]
         excess = np.zeros((len(changed), self.excess.shape[1]), np.float32)
         excess[np.searchsorted(changed, self.changed)] = self.excess
         excess[np.searchsorted(changed, other.changed)] += other.excess

@@ -117,7 +117,7 @@ class Monitor:
         max_iter : int, optional
             The length of the progress bar.
         validation : callable, optional
-            Maps weights to a loss on held-back data. The stage stops after ``patience`` new
+            Maps weights to a loss on held-out data. The stage stops after ``patience`` new
             weight vectors in a row that do not lower it, and the solver returns the best ones.
         patience : int
         """

@@ -113,8 +113,8 @@ class QuasiNewtonSearch:
             length, self._promise = 1.0, -slope / 2
         else:
             # Go as far as would bring the objective to zero, but no further than the weights' size.
-            reach = max(1.0, float(np.linalg.norm(point.weights)))
-            length = reach / float(np.linalg.norm(direction))
+            radius = max(1.0, float(np.linalg.norm(point.weights)))
+            length = radius / float(np.linalg.norm(direction))
             length = min(length, abs(point.objective) / -slope or math.inf)
         smooth_slope = point.gradient @ direction if self._penalty.l1 else slope
         rounding = 4 * float(np.finfo(direction.dtype).eps) * abs(point.objective)

@@ -25,6 +25,7 @@ class BaseStructure:
     has_part_codes: ClassVar[bool] = True
     ragged: ClassVar[bool] = False  # whether a part may lack states, which then score -inf
     has_runs: ClassVar[bool] = False  # whether the parts are in a row, as constraints need
+    n_length_rows: ClassVar[int] = 0  # its last pairwise rows, which score the lengths of runs
 
     @property
     def has_pairwise(self) -> bool:

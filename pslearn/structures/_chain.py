@@ -1,7 +1,7 @@
 """Parts in a row, with a score for each pair of neighbouring states."""
 
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -33,7 +33,6 @@ class CompiledChain(CompiledStructure):
     beam: int | None = field(default=None, kw_only=True)
 
     has_runs = True
-    n_length_rows: ClassVar[int] = 0  # pairwise rows after those, which score the lengths of runs
 
     def __post_init__(self) -> None:
         require(self.beam is None or 0 < self.beam < self.n_states, "the beam")
