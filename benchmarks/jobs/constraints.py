@@ -194,7 +194,7 @@ def glued_fields(name, quick):
             record.get("lines", [record.get("text")]),
             record.get("boxes", [[0, 0, 1, 1]]),
         )
-        rows = sorted(zip(lines, boxes, strict=True), key=lambda x: (x[1][1] // 12, x[1][0]))
+        rows = sorted(zip(lines, boxes, strict=True), key=lambda x: x[1][1] + x[1][3])
         width, height = np.max(boxes, axis=0)[2:]
         words, layout = [], []
         for k, (line, box) in enumerate(rows):
@@ -206,6 +206,9 @@ def glued_fields(name, quick):
             ]
             shared += [f"line={word}" for word in own if "boxes" in record]
             shared += [f"before={word}" for word in rows[k - 1][0].split() if k]
+            middle = (box[1] + box[3]) / 2
+            beside = [text for text, other in rows if other[1] < middle < other[3] and text != line]
+            shared += [f"beside={word}" for text in beside for word in text.split()]
             words += own
             layout += [
                 [*shared, f"first={t == 0}", f"last={t == len(own) - 1}"] for t in range(len(own))
@@ -231,12 +234,14 @@ def glued_fields(name, quick):
                 sure = min(tagger.marginal(labels[t], t) for t in range(a, b))
                 found.setdefault(labels[a][2:], []).append((sure, "".join(words[a:b])))
         if name == "receipts":
+            for field in {"total", "date"} - found.keys():
+                found[field] = [(tagger.marginal(f"B-{field}", t), w) for t, w in enumerate(words)]
             return {field: max(spans)[1] for field, spans in found.items()}
         return {field: "".join(text for _, text in spans) for field, spans in found.items()}
 
     train, test = split_records(name, quick)
     trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
-    trainer.set_params({"c2": 0.1, "max_iterations": 60})
+    trainer.set_params({"c2": 0.1, "max_iterations": 100})
     for example in train:
         words, features = read(example)
         trainer.append(features, tags(words, example["fields"]))
