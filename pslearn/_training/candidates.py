@@ -60,7 +60,8 @@ SMALL_STEPS = Method(
 def methods(problem: Problem, settings: Settings, per_part: bool = False) -> list[Method]:
     """The ways to train the loss that was asked for, and its plain alternatives."""
     structure, (n_classes, n_decisions) = problem.structure, problem.tables.task_cost.shape
-    if per_part and (settings.target.annealed or type(settings.target) is Additive):
+    target = settings.target
+    if per_part and (target.annealed or (target.per_part and target.link == "softmax")):
         return [SOFT_PARTS]
     if not settings.target.annealed:
         return [START]
