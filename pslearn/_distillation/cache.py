@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pslearn._common import warn
 from pslearn._storage import decode, encode
+from pslearn.annotation import Fields
 
 FILE_NAME = "teacher-1.sqlite"  # the number is the version of the format
 _STORED = np.dtype("<f4")
@@ -21,8 +22,8 @@ _TABLE = """CREATE TABLE IF NOT EXISTS answers (
     teacher TEXT, sentence BLOB, labels TEXT, probabilities BLOB, seconds REAL,
     PRIMARY KEY (teacher, sentence))"""
 
-# A label for each item, or a (length, n_classes) array of probabilities.
-Answer = list[Any] | NDArray[np.float32]
+# A label for each item, a (length, n_classes) array of probabilities, or names without places.
+Answer = list[Any] | NDArray[np.float32] | Fields
 Timed = tuple[Answer, float]  # with its share of the seconds that its batch took
 
 
@@ -49,13 +50,7 @@ class AnswerCache:
         with self._transaction() as database:
             for key in keys:
                 for text, table, seconds in database.execute(query, [self._teacher, key]):
-                    if table is None:
-                        found[key] = decode(json.loads(text), [], {}), seconds
-                    else:
-                        found[key] = (
-                            np.frombuffer(table, _STORED).reshape(json.loads(text)),
-                            seconds,
-                        )
+                    found[key] = _answer(json.loads(text), table), seconds
         return found
 
     def put(self, answers: dict[bytes, Timed]) -> None:
@@ -80,4 +75,11 @@ class AnswerCache:
 def _columns(answer: Answer) -> tuple[str, bytes | None]:
     if isinstance(answer, np.ndarray):
         return json.dumps(answer.shape), answer.astype(_STORED).tobytes()
-    return json.dumps(encode(answer, [])), None
+    return json.dumps(encode(answer.values if isinstance(answer, Fields) else answer, [])), None
+
+
+def _answer(tree: Any, table: bytes | None) -> Answer:
+    if table is not None:
+        return np.frombuffer(table, _STORED).reshape(tree)
+    plain = decode(tree, [], {})
+    return Fields(plain) if isinstance(plain, dict) else plain

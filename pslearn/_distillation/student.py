@@ -23,7 +23,7 @@ from pslearn._distillation.text import Sentence, distinct, read_sentences
 from pslearn._distillation.true_labels import TrueLabels
 from pslearn._features import shown
 from pslearn._text import tokenize
-from pslearn.annotation import missing_values
+from pslearn.annotation import Fields, missing_values
 from pslearn.estimators import SequenceTagger
 
 IN_MEMORY = 3_000_000  # words, at about 100 bytes each, beyond which the examples go to disk
@@ -49,7 +49,8 @@ def distill(
     ----------
     teacher : fitted estimator, or function
         The function takes a list of sentences. For each it gives a list of labels, with None where
-        it does not know, or a (length, n_classes) array of probabilities.
+        it does not know; a (length, n_classes) array of probabilities; or
+        :class:`~pslearn.annotation.Fields`, for names without their places.
     X : iterable
         Lists of words, other sequences that a tagger takes, or raw texts. It is read once, as the
         teacher gets to it. Each distinct sentence is asked and learned from once.
@@ -137,10 +138,11 @@ class _Examples:
 
     def __iter__(self) -> Iterator[Answered]:
         for sentence, answer in self._teacher.answers(self._text, self._advance):
+            said = self._labels(answer)
             if sentence in self._truth:
-                overruled = self._truth.over(sentence, self._labels(answer))
-                yield from ((sentence, labels) for labels in overruled)
-            elif not any(label is not None for label in self._labels(answer)):
+                taught = said if isinstance(said, list) else [None] * sentence.length
+                yield from ((sentence, labels) for labels in self._truth.over(sentence, taught))
+            elif isinstance(said, list) and all(label is None for label in said):
                 yield sentence, answer
             else:
                 self._n_judged += 1
@@ -159,12 +161,12 @@ class _Examples:
     def held_out(self) -> list[Answered]:
         return [entry[1:] for entry in self._heap]
 
-    def to_judge(self) -> tuple[list[Any], list[list[Any]]]:
+    def to_judge(self) -> tuple[list[Any], list[list[Any] | Fields]]:
         held_out = self.held_out
         return [one.items for one, _ in held_out], [self._labels(said) for _, said in held_out]
 
-    def _labels(self, answer: Answer) -> list[Any]:
-        if isinstance(answer, list):
+    def _labels(self, answer: Answer) -> list[Any] | Fields:
+        if not isinstance(answer, np.ndarray):
             return answer
         classes = self._teacher.classes or []
         return [classes[k] for k in answer.argmax(axis=1).tolist()]

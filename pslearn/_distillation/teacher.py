@@ -13,7 +13,7 @@ from pslearn._distillation.cache import Answer, AnswerCache, Timed
 from pslearn._distillation.identity import identity_of
 from pslearn._distillation.text import Sentence
 from pslearn._features import shown
-from pslearn.annotation import Not, is_blank
+from pslearn.annotation import Fields, Not, is_blank
 from pslearn.estimators import SequenceTagger
 
 SECONDS_PER_CALL = 5  # about what a killed run loses, and how long the progress bar stands still
@@ -105,9 +105,9 @@ class Teacher:
         for sentence, answer in zip(batch, given, strict=True):
             try:
                 checked = _checked(answer, sentence.length, self._rejected)
-                if not self._fits(checked):
+                if isinstance(checked, np.ndarray) and not self._fits(checked):
                     raise ValueError(
-                        f"probabilities of {len(checked[0])} classes, but the classes are "
+                        f"probabilities of {checked.shape[1]} classes, but the classes are "
                         f"{shown(self.classes)}."
                     )
                 found[sentence.key] = checked, rate * sentence.length
@@ -122,7 +122,7 @@ class Teacher:
 
     def _fits(self, answer: Answer) -> bool:
         """Whether probabilities have a column for each class. The first ones may set that."""
-        if isinstance(answer, list):
+        if not isinstance(answer, np.ndarray):
             return True
         if self.classes is None:
             self.classes = list(range(answer.shape[1]))
@@ -144,13 +144,18 @@ def _listed(given: Any, n_sentences: int) -> list[Any]:
 
 def _checked(answer: Any, length: int, rejected: Any) -> Answer:
     """The error's message goes on from "the teacher gave"."""
+    if isinstance(answer, Fields):
+        return Fields({field: _plain_values(given) for field, given in answer.values.items()})
     if hasattr(answer, "__array__"):
         answer = np.asarray(answer)
         if answer.ndim == 2 and len(answer) == length:
             return _probabilities(answer)
         answer = answer.tolist()
     if not isinstance(answer, list | tuple):
-        raise ValueError(f"{shown(answer)}. It must give a label for each of the {length} items.")
+        raise ValueError(
+            f"{shown(answer)}. It must give a label for each of the {length} items, or "
+            "Fields({type: [name, ...]}) for names without their places."
+        )
     if len(answer) != length:
         raise ValueError(f"{len(answer)} labels for {length} items.")
     if not set(map(type, answer)) <= {str, int, type(None)}:
@@ -162,6 +167,13 @@ def _checked(answer: Any, length: int, rejected: Any) -> Answer:
             if not (is_label or is_whole or is_blank(label)):
                 raise ValueError(f"{shown(label)} at position {position}, which is no label.")
     return [None if label == rejected else label for label in answer]
+
+
+def _plain_values(given: Any) -> list[Any]:
+    """A field's values as a list that the cache can hold."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    values = sorted(given, key=str) if isinstance(given, Set) else given if several else [given]
+    return [None if is_blank(v) else v if isinstance(v, str | int) else float(v) for v in values]
 
 
 def _probabilities(rows: Any) -> Answer:

@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
         student.prune()
     write(student, arguments.output, notes)
     if not arguments.quiet:
-        for line in () if sys.stderr.isatty() else describe(student.distillation_):
+        for line in () if sys.stderr.isatty() else describe(student.distillation_ or {}):
             say(line)  # a terminal has had them, under the progress bar
         say(f"wrote {arguments.output} ({os.path.getsize(arguments.output):,} bytes)")
 

@@ -4,8 +4,9 @@ from toy_text import corpus, noisy_chain
 
 import pslearn
 from pslearn import Corpus, SequenceTagger, distill
-from pslearn.annotation import Not
+from pslearn.annotation import Fields, Not
 from pslearn.cli import main
+from pslearn.io import tags_to_spans
 
 X, Y = corpus(200)
 X_NEW, Y_NEW = corpus(30, seed=1)
@@ -92,6 +93,20 @@ def test_every_form_of_answer_teaches_alike_from_the_cache(tmp_path, form):
     assert again.distillation_["teacher_speed"] == pytest.approx(
         first.distillation_["teacher_speed"]
     )
+
+
+def test_a_teacher_may_give_names_without_their_places(tmp_path):
+    def names(words, tags):
+        found = {"PER": [], "LOC": []}
+        for start, end, kind in tags_to_spans(tags):
+            found[kind].append(" ".join(words[start:end]).upper())
+        return Fields({"PER": np.array(found["PER"]), "LOC": set(found["LOC"])})
+
+    for teacher in Oracle(names), Oracle(names):
+        student = distill(teacher, X, QUICK, cache=tmp_path, labelled=([X[0]], [[None, *Y[0][1:]]]))
+        assert student.predict(X_NEW) == Y_NEW
+        assert student.distillation_["agreement"] == student.distillation_["span_f1"] == 1
+    assert not teacher.calls
 
 
 def test_raw_texts_and_arrays_are_taken_too():
