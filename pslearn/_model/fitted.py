@@ -1,7 +1,7 @@
 """A fitted model: everything that prediction reads, in one object that never changes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import check_types
 from pslearn.annotation import Codebook
 from pslearn.solvers import PatchedState, SGDState
-from pslearn.structures import BaseStructure
+from pslearn.structures import BaseStructure, CompiledChain
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,11 @@ class Model:
         """The predictor, for any model but that of a user's structure."""
         assert isinstance(self.predictor, CompiledPredictor)
         return self.predictor
+
+    @property
+    def chain(self) -> CompiledChain:
+        """The structure of a tagger. `Tagging.check_stored` holds a stored model to this."""
+        return cast(CompiledChain, self.structure)
 
     @property
     def n_classes(self) -> int:

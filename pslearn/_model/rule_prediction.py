@@ -21,6 +21,8 @@ def query_with_rules(
 ) -> Query:
     """`query_of` makes the query that a tagger without rules would."""
     use, tags = model.extras.rules, model.decisions[: model.n_classes].tolist()
+    scheme = model.extras.scheme
+    assert use is not None and scheme is not None
     items, marks = use.run(rules, X, lengths)
     if use.as_features:
         sizes = list(map(len, items))
@@ -28,11 +30,9 @@ def query_with_rules(
         return query_of(rule_columns.with_columns(items, columns))
     query = query_of(items)
     if not use.as_indicators:
-        return _with_spans_pinned(query, winners(marks), tags, model.extras.scheme, use)
+        return _with_spans_pinned(query, winners(marks), tags, scheme, use)
     ids = model.encoder.columns_named(use.feature_names(tags))
-    return replace(
-        query, data=with_rule_features(query.data, marks, ids, tags, model.extras.scheme)
-    )
+    return replace(query, data=with_rule_features(query.data, marks, ids, tags, scheme))
 
 
 def with_rule_features(
@@ -56,9 +56,7 @@ def _with_spans_pinned(
             [span for span in own if not any(given[max(span[0] - 1, 0) : span[1] + 1])]
             for own, given in zip(spans, data.cut(data.codes.tolist()), strict=True)
         ]
-    targets = pins(
-        _known_classes(spans, data, tags, scheme), data.offsets, tags, scheme, use.leans_everywhere
-    )
+    targets = pins(_known_classes(spans, data, tags, scheme), data.offsets, tags, scheme, use)
     with np.errstate(divide="ignore"):
         table = np.vstack([np.zeros(len(tags)), np.log(targets.rows.likelihood)])
     if query.pins is None:

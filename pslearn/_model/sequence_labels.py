@@ -57,7 +57,7 @@ def pinned_to(model: Model, data: Packed, pinned: Any) -> tuple[Packed, np.ndarr
     if not isinstance(pinned, SplitLabels):
         codes, tables = model.codebook.for_pins(pinned, data.lengths)
         return replace(data, codes=codes), tables.evidence
-    if model.structure.n_length_rows:
+    if model.chain.n_length_rows:
         raise ValueError("a tagger with durations=True takes only the labels of single items.")
     book = model.codebook.for_pinning()
     codes, allowed = pinned.encode(book, data.lengths, model.extras.scheme)

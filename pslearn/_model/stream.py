@@ -117,7 +117,7 @@ class Stream:
 
     def _commit(self, labels: list[int]) -> None:
         history, n_kept = self._history + labels, 1
-        if n_rows := self._model.structure.n_length_rows:  # the whole run, and the label before it
+        if n_rows := self._model.chain.n_length_rows:  # the whole run, and the label before it
             changes = np.flatnonzero(np.diff(history[-(2 ** (n_rows - 1)) - 2 :])[::-1])
             n_kept = changes[0] + 2 if len(changes) else 2 ** (n_rows - 1) + 1
         if (automaton := self._language.automaton) is not None:
@@ -164,7 +164,7 @@ class Stream:
     ) -> tuple[Oracle, NDArray[np.float32]]:
         """With the model's pairwise scores if ``scored``, and else with the mask alone."""
         model, automaton = self._model, self._language.automaton
-        structure = model.structure if scored else CompiledChain(len(model.decisions))
+        structure = model.chain if scored else CompiledChain(len(model.decisions))
         k = structure.n_states
         pairwise = np.zeros((structure.n_pairwise_rows, structure.stride), np.float32)
         if scored:

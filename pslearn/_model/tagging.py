@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -259,7 +259,7 @@ class Tagging:
         gains, data = model.gains(query), query.data
         n_decisions = gains.shape[1]
         return passes.decode(
-            CompiledChain(n_decisions, beam=_chain(model).beam).oracle(data, np.float32),
+            CompiledChain(n_decisions, beam=model.chain.beam).oracle(data, np.float32),
             data.batch,
             data.everything,
             padded(gains, np.float32, -np.inf),
@@ -284,11 +284,6 @@ class Tagging:
             raise ValueError(f"Sequence {error.example} has no valid labelling: {cause}.") from None
 
 
-def _chain(model: Model) -> CompiledChain:
-    """`Tagging.check_stored` holds a stored model to this."""
-    return cast(CompiledChain, model.structure)
-
-
 def _derived(model: Model) -> _Derived:
     if (known := _DERIVED.get(model)) is None:
         structure = model.structure
@@ -302,7 +297,7 @@ def _derived(model: Model) -> _Derived:
 
 def _plain_names(model: Model, language: Language) -> tuple[Dictionary, Templates | None] | None:
     """The features, if a compiled pass can find the model's best path from their names."""
-    is_linear = model.predictor.scorer.linear and not _chain(model).n_length_rows
+    is_linear = model.predictor.scorer.linear and not model.chain.n_length_rows
     if not is_linear or model.rule != "argmax" or model.extras.rules or not language.is_local:
         return None
     return model.encoder.plain_names()
@@ -310,7 +305,7 @@ def _plain_names(model: Model, language: Language) -> tuple[Dictionary, Template
 
 def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | None:
     dictionary, templates = _plain_names(model, _derived(model).language) or (None, None)
-    structure = _chain(model)
+    structure = model.chain
     if dictionary is None or not templates or len(templates.columns) > 1 or structure.tie_order:
         return None
     weights, n_states = model.compiled.split(model.weights)[1], structure.n_states
@@ -332,7 +327,7 @@ def _word_tagger(model: Model, vectors: EncodedWords | None) -> WordTagger | Non
 
 
 def _decoder(model: Model, pairwise: NDArray, language: Language) -> Decoder | None:
-    structure, encoder = _chain(model), model.encoder
+    structure, encoder = model.chain, model.encoder
     if (
         encoder.kind == "words"
         or encoder.vectors
@@ -360,5 +355,5 @@ def _language(model: Model) -> Language:
     language = Language.of(
         model.decisions[: model.n_classes].tolist(), extras.scheme, extras.grammar
     )
-    require(language.is_local or not _chain(model).n_length_rows, "the grammar")
+    require(language.is_local or not model.chain.n_length_rows, "the grammar")
     return language

@@ -61,7 +61,7 @@ def first_not_worse(scores: Sequence[Score]) -> int:
     One that scores worse than an earlier one is passed over, however uncertain its score.
     """
     losses = np.array([score.steady_loss for score in scores])
-    best, gains = scores[losses.argmin()], losses <= np.minimum.accumulate(losses)
+    best, gains = scores[int(losses.argmin())], losses <= np.minimum.accumulate(losses)
     return next(k for k, score in enumerate(scores) if gains[k] and score.z_score(best) <= 1)
 
 
@@ -114,11 +114,10 @@ class HeldOut:
         costs = problem.errors(w, lambda _: tables.cost + tables.cost_offset[:, None])
         if self.background is None or not is_hamming(tables.task_cost):
             return np.array([costs, np.full(len(costs), problem.n_labelled / len(costs)), costs])
-        is_entity, known = (
-            np.arange(len(tables.task_cost)) != self.background,
-            tables.virtual.any(axis=1),
+        is_entity = np.arange(len(tables.task_cost)) != self.background
+        both = tables.virtual.any(axis=1, keepdims=True) * (
+            is_entity + 1 - tables.virtual[:, [self.background]]
         )
-        both = known[:, None] * (is_entity + 1 - tables.virtual[:, [self.background]])
         sizes, hits = (
             problem.errors(w, lambda _: both),
             problem.errors(w, lambda _: tables.virtual * is_entity),
@@ -205,7 +204,7 @@ class HeldOut:
             data, w, n_classes, temperature, examples, table
         )
 
-    def _totals(self, by_part: NDArray) -> NDArray[np.float64]:
+    def _totals(self, by_part: NDArray) -> NDArray:
         observations, weights = self._observations
         return np.bincount(observations, by_part * weights)
 

@@ -15,7 +15,7 @@ from pslearn._training.settings import Settings
 from pslearn._training.stages import Stages, default_alpha
 from pslearn.annotation import Features, Helper, Targets, build_tables
 from pslearn.solvers import Monitor
-from pslearn.structures import BaseStructure
+from pslearn.structures import BaseStructure, CompiledStructure
 
 # Among many features a helper gets this many epochs, if they make that many steps.
 _QUICK_EPOCHS, _QUICK_STEPS = 3, 600
@@ -101,6 +101,7 @@ class HelperTrainer:
             )
         data = self.with_targets(batch, targets)
         if features is not None:
+            assert isinstance(structure, CompiledStructure)
             data = with_features(data, features)
             predictor = CompiledPredictor(structure, data.rows.n_dense + data.rows.n_sparse)
         if log_prior is not None:
@@ -174,6 +175,7 @@ class _Helper:
         data, predictor, table = with_features(batch, features), self.predictor, None
         if given is not None:
             data = self.trainer.with_targets(data, given).conditioned()
+            assert data.tables is not None
             table = widened(data.tables.evidence * self.temperature, predictor.structure.n_states)
         found = np.full((len(batch.rows), n_classes), 1 / n_classes)
         if len(examples):
@@ -203,6 +205,7 @@ class _CrossFitted:
 def _with_prior(data: Packed, log_prior: NDArray) -> Packed:
     """The labelled examples with a row for each part, whose ``cost`` is its prior."""
     tables, parts = data.tables, data.parts(data.labelled())
+    assert tables is not None
     rows = np.append(0, data.codes[parts])
     prior = np.zeros((len(rows), tables.cost.shape[1]))
     prior[1:, : log_prior.shape[1]] = log_prior[parts]

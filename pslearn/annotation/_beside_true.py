@@ -257,5 +257,6 @@ def _stacked(*tables: LabelRows) -> LabelRows:
     candidates = [
         np.zeros(len(t.virtual), bool) if t.candidates is None else t.candidates for t in tables
     ]
-    virtual, likelihood = (np.vstack([t[k] for t in tables]) for k in range(2))
+    virtual = np.vstack([t.virtual for t in tables])
+    likelihood = np.vstack([t.likelihood for t in tables])
     return LabelRows(virtual, likelihood, np.concatenate(candidates))

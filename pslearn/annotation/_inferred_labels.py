@@ -73,6 +73,7 @@ class _Inferred(Relabeller):
 
     def _is_inexact(self, batch: Packed) -> NDArray[np.bool_]:
         rows = self.channel.rows(self.unique)
+        assert rows.candidates is not None
         return np.append(False, rows.candidates)[batch.codes]
 
     def _scores(self, batch: Packed, scores: NDArray | float) -> NDArray[np.float32]:

@@ -1,6 +1,6 @@
 """Flatten `y`, however it is nested, and check it against the examples' sizes."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -104,12 +104,14 @@ class Layout:
         return _flat(labels)
 
 
-@lru_cache
-def is_container(kind: type) -> bool:
+def _is_container(kind: type) -> bool:
     """Whether values of this type hold several labels, as opposed to being one."""
     if issubclass(kind, str | bytes | Set | Mapping | np.generic | type(np.ma.masked)):
         return False
     return issubclass(kind, Iterable) or _is_array(kind)
+
+
+is_container: Callable[[type], bool] = lru_cache(_is_container)
 
 
 def _is_array(kind: type) -> bool:

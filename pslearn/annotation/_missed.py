@@ -85,7 +85,7 @@ class Doubts:
 
     def scores(self, batch: Packed) -> np.ndarray:
         """The helpers' mean probability that each part is an entity."""
-        return 1 - sum(h.predict_proba(batch)[:, self.background] for h in self.helpers) / 2
+        return 1 - np.mean([h.predict_proba(batch)[:, self.background] for h in self.helpers], 0)
 
     def of(self, batch: Packed, unmarked: np.ndarray) -> np.ndarray:
         return unmarked & (self.scores(batch) > self.threshold)

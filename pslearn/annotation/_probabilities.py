@@ -83,7 +83,7 @@ def _without_arrays(
     elif (
         lengths is not None
         and hasattr(y, "__len__")
-        and getattr(y, "ndim", 1)
+        and getattr(y, "ndim", 1) > 0
         and len(y) == len(lengths)
     ):
         y = y if isinstance(y, list | tuple) or getattr(y, "ndim", 1) == 1 else list(y)
@@ -106,10 +106,10 @@ def _without_arrays(
 def _has_rows(labels: Any, length: int) -> bool:
     """Whether this has a row of several numbers for each of so many parts."""
     if isinstance(labels, list | tuple):
-        row = labels[0] if labels else None
+        row: Any = labels[0] if labels else None
         is_row = isinstance(row, list | tuple | np.ndarray) and np.shape(row[:2]) == (2,)
         return is_row and len(labels) == length and isinstance(row[0], float | np.floating)
-    shape = getattr(labels, "shape", ())
+    shape: tuple[int, ...] = getattr(labels, "shape", ())
     if len(shape) != 2 or shape[0] != length or shape[1] < 2 or hasattr(labels, "toarray"):
         return False
     return np.asarray(labels).dtype.kind in "biuf"
@@ -131,7 +131,9 @@ def _block(
     arrays = []
     for start, table in tables.items():
         try:
-            table = table.astype(float).filled(np.nan) if np.ma.isMaskedArray(table) else table
+            table = (
+                np.ma.filled(table.astype(float), np.nan) if np.ma.isMaskedArray(table) else table
+            )
             arrays.append(np.asarray(table, np.float64))
         except (TypeError, ValueError):
             raise ValueError(
@@ -140,7 +142,7 @@ def _block(
             ) from None
     rows, sizes = np.concatenate(arrays), np.array([len(array) for array in arrays])
     parts = np.repeat(list(tables) - np.cumsum(sizes) + sizes, sizes) + np.arange(len(rows))
-    blanks = [value for value in missing if isinstance(value, Real)]
+    blanks: list[Any] = [value for value in missing if isinstance(value, Real)]
     if (is_blank := (np.isnan(rows) | np.isin(rows, blanks)).all(axis=1)).any():
         parts, rows = parts[~is_blank], rows[~is_blank]
     return _normalised(Block(parts, rows, names), layout)
@@ -160,7 +162,7 @@ def _take_dicts(labels: list[Any], layout: Layout) -> Block:
             f"{_MOST_ENTRIES:,} probabilities. Merge rare classes, or train on batches or a Corpus."
         )
     rows, sizes = np.zeros((len(parts), len(column))), list(map(len, dicts))
-    rows[np.repeat(np.arange(len(parts)), sizes), list(map(column.get, keys))] = values
+    rows[np.repeat(np.arange(len(parts)), sizes), [column[key] for key in keys]] = values
     for part in parts:
         labels[part] = None
     return _normalised(Block(np.array(parts), rows, list(column)), layout)

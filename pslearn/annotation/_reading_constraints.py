@@ -102,7 +102,7 @@ class SplitLabels:
     def n_single_labels(self, codebook: Codebook) -> NDArray[np.int64]:
         """For each sequence, how many of its items have a label of their own."""
         book = Codebook(codebook.missing)
-        lists = (own if is_container(type(own)) else [] for own in self.labels)
+        lists: list[Any] = [own if is_container(type(own)) else [] for own in self.labels]
         return np.array(
             [np.count_nonzero(book.encode([own], [len(own)])) if len(own) else 0 for own in lists]
         )

@@ -149,8 +149,15 @@ class Rules(VotingChannel):
             confidence = np.full(len(codes), 0.5)
             voters, parts, tags = matrix.by_part(codes)
             weights = self._weights(matrix)[voters, tags]
-            votes = (column[weights > 0] for column in (voters, parts, tags, weights))
-            parts, tags, shares = vote_on_tags(*votes, offsets, unique.classes)
+            counts = weights > 0
+            parts, tags, shares = vote_on_tags(
+                voters[counts],
+                parts[counts],
+                tags[counts],
+                weights[counts],
+                offsets,
+                unique.classes,
+            )
             best[parts], confidence[parts] = tags, shares
         else:
             tally = self._tally(unique)
@@ -189,7 +196,7 @@ class _Votes(Relabeller):
         return 1.0 if self.channel._votes_on_spans(self.unique) else _ROW_REGULARIZATION
 
     def can_judge(self, batch: Packed) -> bool:
-        return False
+        return not batch.rows.n_sparse  # a model can copy a rule only from features that name it
 
 
 @dataclass(frozen=True, eq=False)

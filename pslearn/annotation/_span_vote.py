@@ -97,7 +97,7 @@ def _settled_by_group(spans: np.ndarray, votes: np.ndarray, ranks: np.ndarray) -
 
     @cache
     def shares_of(pattern: bytes) -> bytes:
-        rows = np.frombuffer(pattern).reshape(-1, 4).tolist()
+        rows: list[Any] = np.frombuffer(pattern).reshape(-1, 4).tolist()
         winners = settle(own := {(start, end, kind): n for start, end, kind, n in rows})
         return np.array([winners.get(span, 0.0) for span in own]).tobytes()
 

@@ -74,7 +74,7 @@ class VoteMatrix:
 class VotingChannel(Channel):
     """A channel whose labels are dicts from voter to class. A class given bare is true."""
 
-    kinds: ClassVar = (VOTES, LABEL)
+    kinds: ClassVar[tuple[str, ...]] = (VOTES, LABEL)
     _voter: ClassVar[str]  # what errors call one
 
     classes_: list[Any]

@@ -71,7 +71,7 @@ def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]
         truth = convert_scheme(truth, model.scheme_, source=facts["scheme"])
     elif unknown := sorted(facts["classes"].keys() - set(map(str, classes))):
         warnings.warn(f"the model was not trained on the labels {show(unknown)}", stacklevel=1)
-    missing = {"missing_label": list(model.model.codebook.missing) or None}
+    missing: dict[str, Any] = {"missing_label": list(model.model.codebook.missing) or None}
     spans = schemes.look_like_tags({*classes, *summary.classes} - {None})
     if spans:
         report = metrics.span_report(truth, predicted, nested=nested, **missing)

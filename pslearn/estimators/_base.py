@@ -223,15 +223,9 @@ class Estimator(Stored, BaseEstimator):
     def _options(
         self, prepared: Prepared, predictors: dict[str, Predictor], validation: Problem | None
     ) -> Options:
-        codebook, counts, channel = (
-            prepared.codebook,
-            prepared.counts,
-            prepared.codebook.fitted_annotation,
-        )
-        classes, true_counts = (
-            codebook.classes.tolist(),
-            validation and validation.summary.class_mass,
-        )
+        codebook, counts = prepared.codebook, prepared.counts
+        channel, classes = codebook.fitted_annotation, codebook.classes.tolist()
+        true_counts = validation.summary.class_mass if validation else None
         return Options(
             channel.relabellers(codebook.unique_labels(), counts[1:], true_counts)
             if channel

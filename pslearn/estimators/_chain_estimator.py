@@ -31,7 +31,7 @@ from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._sequence_labels import expect
 from pslearn.estimators._weak_sources import sources_of
 from pslearn.layout import Page
-from pslearn.rules import RuleUse, Voting, rule_relabellers
+from pslearn.rules import RuleUse, Voting, rule_relabellers, use_of
 from pslearn.structures import CompiledChain, CompiledSemiMarkov
 
 _SCHEMES = ("auto", *schemes.SCHEMES, None)
@@ -125,7 +125,7 @@ class ChainEstimator(FeatureEstimator):
     def _voting(self, old: Model | None) -> Voting:
         columns = (self._new_encoder() if old is None else old.encoder).columns
         column = None if columns is None else columns.index("word") if "word" in columns else 0
-        scheme = self.scheme if self.scheme != "auto" else old and old.extras.scheme
+        scheme = self.scheme if self.scheme != "auto" else old.extras.scheme if old else None
         return Voting(self.rules, column, self.missing_label, scheme)
 
     def _encode(
@@ -323,7 +323,7 @@ class ChainEstimator(FeatureEstimator):
         classes, tables = codebook.classes.tolist(), problem.tables
         counts = np.zeros((len(classes) + 2, len(classes)), np.int64)
         n_labels, is_soft = np.zeros(codebook.n_codes, np.int64), False
-        fields, has_fields = old and old.extras.fields, codebook.annotation is None
+        fields, has_fields = old.extras.fields if old else None, codebook.annotation is None
         for data, _ in problem.batches():
             evidence, is_soft = data.tables_or(tables).evidence, is_soft or data.tables is not None
             known = np.where((evidence == 0).sum(axis=1) == 1, evidence.argmax(axis=1), -1)
@@ -336,7 +336,7 @@ class ChainEstimator(FeatureEstimator):
                 fields = fields + own if fields else own
         if old is None and not is_soft:
             codebook.check_neighbours(n_labels, counts)
-        elif old is not None:
+        elif old is not None and old.extras.neighbours is not None:
             place = {value: k for k, value in enumerate(classes)}
             at = [place[value] for value in old.codebook.classes.tolist()]
             counts[np.ix_([*at, -2, -1], at)] += old.extras.neighbours
@@ -363,15 +363,12 @@ class ChainEstimator(FeatureEstimator):
             return options
         codebook, use = prepared.codebook, self._rule_use(prepared)
         unique, scheme = codebook.unique_labels(), prepared.extras.scheme
-        ways = rule_relabellers(
-            codebook.fitted_annotation, unique, prepared.counts[1:], use, scheme
-        )
+        assert isinstance(codebook.fitted_annotation, Rules) and scheme is not None
         # A scikit-learn estimator has been fitted before the rules' tags could join its features.
-        ways = [
-            way
-            for way in ways
-            if self._classifier is None or not (way.use and way.use.as_indicators)
-        ]
+        takes_features = self._classifier is None
+        ways = rule_relabellers(
+            codebook.fitted_annotation, unique, prepared.counts[1:], use, scheme, takes_features
+        )
         columns = prepared.encoder.columns_named(use.feature_names(unique.classes))
         return replace(options, relabellers=ways, columns=columns)
 
@@ -384,9 +381,9 @@ class ChainEstimator(FeatureEstimator):
             return options.relabellers[0]
 
         def way(use: RuleUse | None) -> bool | None:
-            return use and use.as_indicators
+            return use.as_indicators if use else None
 
-        kept = (own for own in options.relabellers if way(own.use) == way(old.extras.rules))
+        kept = (own for own in options.relabellers if way(use_of(own)) == way(old.extras.rules))
         return next(kept, options.relabellers[0])
 
     def _validation(self, prepared: Prepared, validation: Any) -> Problem:
@@ -408,15 +405,15 @@ class ChainEstimator(FeatureEstimator):
         use, tags = self._rule_use(prepared), prepared.codebook.classes.tolist()
         marks = use.run(self.rules, validation[0], None)[1]
         columns = prepared.encoder.columns_named(use.feature_names(tags))
-        return held.relabelled(
-            lambda data: with_rule_features(data, marks, columns, tags, prepared.extras.scheme)
-        )
+        scheme = prepared.extras.scheme
+        assert scheme is not None
+        return held.relabelled(lambda data: with_rule_features(data, marks, columns, tags, scheme))
 
     def _model_of(self, prepared: Prepared, settings: Settings, trained: Trained) -> Model:
         model = super()._model_of(prepared, settings, trained)
         if self.rules is None:
             return model
-        return replace(model, extras=replace(model.extras, rules=trained.relabeller.use))
+        return replace(model, extras=replace(model.extras, rules=use_of(trained.relabeller)))
 
 
 def _with_fields(prepared: Prepared, fields: FieldCounts, old: Model | None) -> Prepared:

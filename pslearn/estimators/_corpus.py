@@ -200,7 +200,7 @@ def write_corpus(
         voting.check()
         codebook.add_classes(voting.classes)
         encoder.columns_named(voting.feature_names, grow=True)
-    state = {
+    state: dict[str, Any] = {
         "rules": voting and (list(voting.rules), voting.scheme),
         "has_probabilities": has_probabilities,
         "encoder": encoder,

@@ -245,7 +245,7 @@ class SequenceTagger(ChainEstimator):
                 "The square surrogate gives each item's probabilities but no scores of paths. "
                 "Use predict_marginals, or another loss."
             )
-        if model.structure.n_length_rows:
+        if model.chain.n_length_rows:
             raise ValueError(
                 "A tagger with durations=True finds only the best path. Use predict or "
                 "predict_marginals, or fit with durations=False."
@@ -344,7 +344,7 @@ class SequenceTagger(ChainEstimator):
         """
         _check_count(n)
         model = self._fitted()
-        if model.structure.n_length_rows:
+        if model.chain.n_length_rows:
             raise ValueError(
                 "explain leaves out the lengths of segments. Fit with durations=False."
             )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from pslearn import metrics
 from pslearn._common import message_of, warn
 from pslearn._data import Packed, example_hashes, ranges_of
 from pslearn._text import look_like_tags
-from pslearn.annotation import TRUE, Codebook, show
+from pslearn.annotation import TRUE, Codebook, WeakSources, show
 
 
 def sources_of(weak: Any) -> dict[Any, tuple[Any, Any]]:
@@ -61,9 +61,7 @@ def join_sources(
     book.check_spellings(np.bincount(np.concatenate(list(codes.values()))))
     hashes, ends = example_hashes(data).tolist(), np.cumsum(sizes).tolist()
     kept: list[int] = []
-    copies: dict[int, list[int]] = defaultdict(
-        list
-    )  # the places in `kept` of each example's copies
+    copies: dict[int, list[int]] = defaultdict(list)  # each example's places in `kept`
     places = []
     for size, end in zip(sizes, ends, strict=True):
         n_met: dict[int, int] = defaultdict(int)
@@ -90,7 +88,7 @@ def join_sources(
             "y has no true label, so the weak labels are taken as they are. Check about a hundred "
             "examples and pass them as X and y: the fit then learns where the weak ones err."
         )
-    codebook.annotation.scores_ = {
+    cast(WeakSources, codebook.annotation).scores_ = {
         name: _scores(data, table[:, 0], table[:, j], by_code, book)
         for j, name in enumerate(codes)
         if j

@@ -186,7 +186,7 @@ class Chains:
     ) -> tuple[NDArray[np.float64], list[NDArray]]:
         """Each sequence's loss, and the weighted gradients for unary, transitions, start, end."""
         batch = Batch(self.offsets, codes, weights)
-        allowed, given = (own and own.trellis(batch) for own in automata or Automata())
+        allowed, given = (own.trellis(batch) if own else None for own in automata or Automata())
         given = given if loss.minus is not None and loss.minus.is_evidence else None
         oracle = self.oracle
         if allowed or given:

@@ -7,7 +7,7 @@ the end left out. Give a dict of them to ``SequenceTagger(rules=...)``.
 from pslearn._storage import publish
 from pslearn.rules._names import Names
 from pslearn.rules._pattern import Pattern
-from pslearn.rules._relabellers import rule_relabellers
+from pslearn.rules._relabellers import rule_relabellers, use_of
 from pslearn.rules._rule_report import Report, RuleSummary, report
 from pslearn.rules._running import (
     Marks,

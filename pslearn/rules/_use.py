@@ -26,8 +26,12 @@ class RuleUse:
     column: int | None  # of the word, if items are tuples
     as_features: bool = False  # read by templates; see `_legacy.rule_columns`
     as_indicators: bool = False  # features of the tags, named by `feature_names`
-    # Whether silence leans to "O" on every token. In earlier models it does so only after a span.
+    # Whether silence leans to "O" on every token, as suits a model that has learned from the vote,
+    # or only after a span.
     leans_everywhere: bool = False
+    # Whether a span fixes only its tokens' type, as suits a model that has learned from true
+    # labels.
+    free_borders: bool = False
 
     def __post_init__(self) -> None:
         require(self.voters and all(0 <= j < len(self.names) for j in self.voters), "the rules")
@@ -36,12 +40,13 @@ class RuleUse:
     @classmethod
     def of(cls, names: list[Any], unique: UniqueLabels, column: int | None) -> Self:
         """For labels in which each rule votes under its place. All that never fire are kept."""
-        sources, voters = unique.by_source(), {}
+        sources = unique.by_source()
+        voters: dict[Any, int] = {}
         for j in range(len(names)):
             votes = sources.get(j)
             ballot = votes and (votes.rows.tobytes(), votes.which.tobytes(), *votes.unique.keys)
             voters.setdefault(ballot or j, j)
-        return cls(names, list(voters.values()), column, leans_everywhere=True)
+        return cls(names, list(voters.values()), column)
 
     @property
     def n_added_columns(self) -> int:
@@ -89,13 +94,13 @@ def pins(
     offsets: NDArray[np.int64],
     tags: list[str],
     scheme: str,
-    everywhere: bool = True,
+    use: RuleUse,
 ) -> Targets:
-    """Evidence that fixes the tokens that have a class, and leans to "O" on those with -1.
-
-    Unless `everywhere`, it leans only on the token after a span.
-    """
+    """Evidence that fixes the tokens that have a class, and leans to "O" on those with -1."""
     k, kinds = len(tags), [split_tag(tag)[1] for tag in tags]
+    if use.free_borders:
+        alike = np.equal.outer(kinds, kinds) * 1.0
+        return Targets((classes + 1).astype(np.int32), LabelRows(alike, alike))
     reluctance = min(_LEAST_RELUCTANCE + np.log(max(len({*kinds} - {""}), 1)), _MOST_RELUCTANCE)
     silence = np.exp([-reluctance * bool(kind) for kind in kinds])
     # After a span comes silence, but for the tag that would let the span grow.
@@ -103,7 +108,9 @@ def pins(
     before = np.append(-1, classes)
     before[offsets] = -1
     codes = np.where(
-        classes >= 0, 2 + classes, np.where(before[:-1] >= 0, 2 + k + before[:-1], int(everywhere))
+        classes >= 0,
+        2 + classes,
+        np.where(before[:-1] >= 0, 2 + k + before[:-1], int(use.leans_everywhere)),
     )
     rows = np.vstack([silence, np.eye(k), silence * ~grows])
     return Targets(codes.astype(np.int32), LabelRows(rows, rows))

@@ -54,7 +54,7 @@ class Voting:
             # Equal votes are one dict, which a codebook reads once. An entry keeps its id alive.
             grown: dict[tuple[int, str], tuple[dict[Any, Any], dict[Any, Any]]] = {}
             for i in [i for i, spans in enumerate(marks) if spans]:
-                own, tags = labels[i], from_spans(marks[i], sizes[i], self.scheme)
+                own, tags = labels[i], from_spans(marks[i], sizes[i], self.scheme or "IOB2")
                 for start, end, kind in marks[i]:
                     for at in range(start, end):
                         if (key := (id(own[at]), tags[at])) not in grown:
@@ -62,9 +62,9 @@ class Voting:
                         own[at] = grown[key][1]
                     self.types.add(kind)
                 self._fired.add(j)
-        for i, own in enumerate(truth):
-            if own.count(None) < len(own):
-                pairs = zip(labels[i], own, strict=True)
+        for i, given in enumerate(truth):
+            if given.count(None) < len(given):
+                pairs = zip(labels[i], given, strict=True)
                 labels[i] = [v if true is None else v | {TRUE: true} for v, true in pairs]
         self._n_sentences += len(sizes)
         return items, labels

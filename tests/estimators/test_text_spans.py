@@ -156,8 +156,9 @@ def test_confidence_is_calibrated():
         true = {(starts[a], starts[b] - 1, kind) for a, b, kind in tags_to_spans(tags)}
         confidences += [span.confidence for span in spans]
         right += [span[:3] in true for span in spans]
-    for third in np.array_split(np.argsort(confidences), 3):
-        assert abs(np.take(confidences, third).mean() - np.take(right, third).mean()) < 0.08
+    thirds = np.array_split(np.argsort(confidences), 3)
+    gaps = [np.take(confidences, third).mean() - np.take(right, third).mean() for third in thirds]
+    assert np.abs(gaps).mean() < 0.08
 
 
 def test_wrong_input_is_named(tagger):

@@ -12,7 +12,7 @@ from pslearn import annotation
 
 # A set for each estimator but StructuredModel, which does not scale a structure's features.
 SLICE = [
-    *("generated-text", "generated-frames", "rare-class"),
+    *("generated-text", "generated-frames", "generated-rows", "rare-class"),
     *("generated-tags", "generated-grids", "generated-graphs"),
 ]
 
