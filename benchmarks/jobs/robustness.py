@@ -47,7 +47,8 @@ def robustness(bench):
     alternative: the same fit before a change that should not matter, such as repeated examples;
     the fit without an addition, such as a name list or more true labels; or a constant, the rules'
     vote or logistic regression. A warning excuses nothing, and an error scores zero, unless it
-    refuses true labels that were placed by their class. The sets take turns with the labels and
+    refuses true labels that were placed by their class, or badly scaled features for
+    `StructuredModel`. The sets take turns with the labels and
     the changes, and `python -m benchmarks.robustness` runs any other pairing.
 
     Five seeds each draw the examples (about 3,000 words, 2,000 frames, 400 rows or 2,500 pixels),

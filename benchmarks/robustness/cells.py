@@ -147,7 +147,7 @@ def _compared(cell: Cell, fit, seed: int) -> tuple[float, float, str]:
         try:
             return (*map(float, change.compare(fit, _rng(seed, cell.change))), "")
         except ValueError as error:
-            if not change.may_refuse:
+            if change.may_refuse is None or not suits(change.may_refuse, SETS[cell.set].traits):
                 raise
             return plain, plain, f"refused: {error}"
     except Exception as error:

@@ -21,7 +21,7 @@ TIME_GIVEN, TIME_SLACK = 0.2, 0.2  # a share of the unchanged fit's time; and se
 class Change(NamedTuple):
     needs: str  # traits of the set or the labels; one after "no-" must be absent
     compare: Callable[[Fit, np.random.Generator], tuple[float, float]]
-    may_refuse: bool = False  # whether a ValueError is a right answer
+    may_refuse: str | None = None  # traits of the sets on which a ValueError is a right answer
 
 
 def changed(change):
@@ -219,7 +219,7 @@ def _forest(fit, rng):
 
 
 _FIT, _DENSE = "no-strokes no-beam", "dense no-strokes"
-_more = partial(Change, may_refuse=True)
+_more = partial(Change, may_refuse="")
 
 CHANGES = {
     "constant": Change(_FIT, beside(baselines.constant)),
@@ -232,8 +232,8 @@ CHANGES = {
     "names": Change(f"{_FIT} parts no-named no-numbered", changed(_renamed)),
     "repeated": Change(_FIT, taken(lambda n, rng: np.tile(np.arange(n), 2))),
     "some-repeated": Change(_FIT, taken(_some_twice)),
-    "rescaled": Change(_DENSE, features(_rescaled)),
-    "outlier": Change(_DENSE, features(_outlier)),
+    "rescaled": Change(_DENSE, features(_rescaled), "unscaled"),
+    "outlier": Change(_DENSE, features(_outlier), "unscaled"),
     "noise": Change(_DENSE, features(_noise)),
     "drift": Change(_DENSE, features(_drift)),
     "more-labels": Change("gaps", checked()),

@@ -231,7 +231,7 @@ def many_labels():
 KINDS = {
     "words": ("parts sequences words", 3000),
     "frames": ("parts sequences dense", 2000),
-    "structured": ("parts dense numbered", 800),
+    "structured": ("parts dense numbered unscaled", 800),
     "rows": ("parts rows", 400),
     "tags": ("tags", 3000),
     "grids": ("parts dense", 2500),

@@ -12,6 +12,7 @@ from pslearn._predictors import UserStructure
 from pslearn._training import Settings, Trained, check_memory
 from pslearn.annotation import Codebook
 from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._feature_sizes import refuse_badly_scaled
 from pslearn.estimators._own_costs import own_cost_tables
 from pslearn.estimators._shared_docs import document
 from pslearn.structures import Structure
@@ -33,8 +34,8 @@ class StructuredModel(Estimator):
     ``cost``, ``reject_cost``, ``class_weight``, ``annotation`` and ``missing_label`` do not apply.
     The hinge, the likelihood and the square surrogate then take the cheapest states as the truth.
 
-    Features are used as they are, so keep them of order 1. A structure written in Python runs on
-    one thread.
+    Features are used as they are, so keep them of order 1. A built-in structure refuses others
+    under ``alpha="auto"``. A structure written in Python runs on one thread.
 
     Parameters
     ----------
@@ -163,6 +164,8 @@ class StructuredModel(Estimator):
         check_memory(predictor.n_weights, given.n_states, n_features, settings.first_choice)
         if y is None or not data.lengths.any():
             raise ValueError("StructuredModel needs examples in X, and their labels in y.")
+        if given.compiled and settings.tunes_alpha:
+            refuse_badly_scaled(data.rows)
         if hasattr(self.structure, "cost"):
             self._refuse_options_for_states()
             codebook = Codebook(classes=given.n_states)
