@@ -18,7 +18,7 @@ from pslearn._data import MISSING, Tables, padded
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    table: NDArray[np.float64] | None  # (codes, states); None adds nothing
+    table: NDArray[np.floating] | None  # (codes, states); None adds nothing
     tau: float = 0.0
 
     def compiled(self, dtype: DTypeLike) -> tuple[NDArray | None, float]:
