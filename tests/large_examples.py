@@ -1,9 +1,11 @@
 """Small stand-ins for large data."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 from pslearn.datasets import generate_text
 from pslearn.estimators import _corpus
@@ -32,3 +34,22 @@ def with_own_rows(tables, dtype=np.float64):
         return replace(data, codes=(np.cumsum(labelled) * labelled).astype(np.int32), tables=own)
 
     return relabel
+
+
+@contextmanager
+def local_client(n_workers, folder):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address="127.0.0.1:0",
+            local_directory=str(folder),
+            silence_logs=50,
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -14,12 +14,13 @@ def part_hashes(data: Packed) -> NDArray[np.uint64]:
     rows = data.rows
     hashes = np.zeros(len(rows), np.uint64)
     factors = _mixed(np.arange(1, rows.n_dense + rows.n_sparse + 1, dtype=np.uint64)) | np.uint64(1)
-    if len(rows.indices):
-        entries = factors[rows.n_dense :][rows.indices]
+    for first in range(0, len(rows) if len(rows.indices) else 0, _CHUNK):
+        edges = rows.indptr[first : first + _CHUNK + 1]
+        entries = factors[rows.n_dense :].take(rows.indices[edges[0] : edges[-1]])
         if rows.values is not None:
-            entries *= rows.values.view(np.uint32)
-        filled = np.flatnonzero(np.diff(rows.indptr))
-        hashes[filled] = np.add.reduceat(entries, rows.indptr[filled])
+            entries *= rows.values[edges[0] : edges[-1]].view(np.uint32)
+        filled = np.flatnonzero(np.diff(edges))
+        hashes[first + filled] = np.add.reduceat(entries, edges[filled] - edges[0])
     for first in range(0, len(rows) if rows.n_dense else 0, _CHUNK):
         bits = rows.dense[first : first + _CHUNK].view(np.uint32).astype(np.uint64)
         # A float's last bits are often zero, so its first ones are folded down.

@@ -1,12 +1,12 @@
 import os
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from large_examples import in_small_shards, problem_of, text, with_own_rows
+from large_examples import in_small_shards, local_client, problem_of, text, with_own_rows
 
 import pslearn.distributed
 from pslearn import SequenceTagger
@@ -17,25 +17,6 @@ from pslearn.distributed._on_cluster import spread
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = text(5000)
 SMALL = {"hash_size": 500, "alpha": 0.01}
-
-
-@contextmanager
-def local_client(n_workers, folder):
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
-            local_directory=str(folder),
-            silence_logs=50,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.fixture(scope="module")
