@@ -66,6 +66,11 @@ class Formula:
     def smooth(self) -> bool:
         return self.plus.tau > 0 if self.surrogate is None else self.surrogate != "hinge"
 
+    @property
+    def is_log_sum_exp(self) -> bool:
+        """Whether it is made of soft or hard maxima of the scores, and terms linear in them."""
+        return self.surrogate in (None, "softmax")
+
     def is_convex(self, exact: bool) -> bool:
         """Whether the subtracted term is linear. ``exact`` labels leave each part one class."""
         return self.minus is None or (exact and self.minus.table is not None)

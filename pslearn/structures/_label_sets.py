@@ -62,7 +62,7 @@ class MultiLabel(CompiledStructure):
 
     def evaluators(self, data: Packed, loss: Formula, dtype: DTypeLike, n: int) -> list[Evaluator]:
         y = data.geometry
-        if self.n_decisions == 2 and loss.surrogate in (None, "softmax"):
+        if self.n_decisions == 2 and loss.is_log_sum_exp:
             arguments = *_binary_loss(loss), self._prior.astype(dtype), y.indptr, y.labels, y.codes
             return [BinaryEvaluator(*arguments, y.default) for _ in range(n)]
         oracles: list[Oracle] = [IndependentOracle(self.n_decisions, dtype) for _ in range(n)]
