@@ -4,6 +4,7 @@ Copies of an example share a fold, and a few long examples are held out in long 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,7 +134,7 @@ class Folds:
 
     def carried_to(self, other: Packed) -> NDArray[np.intp]:
         """The fold of each part of another batch: that of its copy here, or else -1."""
-        hashes, wanted = example_hashes(self.data), example_hashes(other)
+        hashes, wanted = self._hashes, example_hashes(other)
         order = np.argsort(hashes)
         match = order[np.minimum(np.searchsorted(hashes[order], wanted), len(order) - 1)]
         found = (hashes[match] == wanted) & (self.data.lengths[match] == other.lengths)
@@ -142,6 +143,10 @@ class Folds:
             ranges_of(self.data.offsets, match[found])[0]
         ]
         return folds
+
+    @cached_property
+    def _hashes(self) -> NDArray:
+        return example_hashes(self.data)
 
 
 def _blocks(data: Packed, n_blocks: int) -> NDArray[np.int64]:

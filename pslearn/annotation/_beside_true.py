@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._data import Packed
+from pslearn._data import Packed, example_hashes
 from pslearn.annotation._labels import SILENCE
 from pslearn.annotation._relabelling import Features, Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, Selection
 
 _LEAN = 3.0  # the log odds for a weak label, before the teacher has learned anything
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_FEWEST_CHECKED = 8  # true labels, copies aside, to judge by or to train a teacher on
 _MOST_SOURCES = 128  # with more, the teacher sees only their merged label
 # Parts with some weak class count as unchecked if they have this share of the true labels that the
 # other parts' rate would give them, and that would be at least so many.
@@ -56,7 +57,13 @@ class Pooled(Relabeller):
     def can_judge(self, batch: Packed) -> bool:
         if not len(self.true_labels.unique):
             return self.weak.can_judge(self.weak_batch(batch))
-        return not self._in_gaps(batch).codes.any()
+        return self._are_enough(batch) and not self._in_gaps(batch).codes.any()
+
+    def _are_enough(self, batch: Packed) -> bool:
+        checked = replace(batch, codes=self.true_codes(batch))
+        examples = checked.labelled()
+        firsts = np.unique(example_hashes(batch)[examples], return_index=True)[1]
+        return np.count_nonzero(checked.codes_of(examples[firsts])) >= _FEWEST_CHECKED
 
     def _in_gaps(self, batch: Packed) -> Targets:
         checked = self.true_codes(batch) > 0
@@ -155,7 +162,8 @@ class Corrected(Pooled):
 
     def prefit(self, batch: Packed, trainer: Trainer) -> Self:
         weak = self.weak_reading(batch)
-        if not (trainer.takes_features and np.any(weak.codes[self.true_codes(batch) == 0])):
+        has_work = weak.codes[self.true_codes(batch) == 0].any()
+        if not (trainer.takes_features and has_work and self._are_enough(batch)):
             return self
         student = trainer.cross_fit(batch, weak, regularization=self.weak.regularization)
         return replace(self, student=student)

@@ -31,6 +31,13 @@ def test_true_labels_correct_the_weak_ones(first):
     assert both > f1(SequenceTagger().fit(X[:40], Y[:40])) - 0.04
 
 
+def test_copies_of_one_correction_do_not_overturn_good_weak_labels():
+    words, right, wrong = ["left", "Acme"], ["O", "B-LOC"], ["O", "B-PER"]
+    weak = X + [words] * 5, Y + [wrong] * 5
+    corrected = SequenceTagger().fit([words] * 5, [right] * 5, weak=weak)
+    assert f1(corrected) > f1(SequenceTagger().fit(X, Y)) - 0.02
+
+
 def test_the_weak_labels_are_scored_by_type_and_the_scores_are_saved(tmp_path):
     tagger = SequenceTagger().fit(X[:100], Y[:100], weak={"model": (X, WEAK), "good": (X, Y)})
     tagger.save(tmp_path / "model.psl")
