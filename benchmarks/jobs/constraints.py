@@ -316,7 +316,7 @@ def is_topology_right(truth, predicted):
     return all(len(a & b) >= 5 for a, b in zip(found, helices(truth), strict=True))
 
 
-def topologies(features, grammar, decoding, seed, quick):
+def topologies(features, grammar, seed, quick):
     from pslearn import SequenceTagger
     from pslearn.signals import window_features
 
@@ -337,11 +337,12 @@ def topologies(features, grammar, decoding, seed, quick):
         tagger.set_params(hidden=64, durations=not grammar)
     with warnings.catch_warnings(action="ignore"):  # of the proteins that break the grammar
         tagger.fit(list(map(read, train)), [list(p["labels"].upper()) for p in train])
-    predicted = ["".join(own) for own in tagger.predict(list(map(read, test)), decoding=decoding)]
-    truth = [protein["labels"].upper() for protein in test]
+    X, truth, found = list(map(read, test)), [protein["labels"].upper() for protein in test], {}
+    for decoding in "posterior", "auto":
+        predicted = ["".join(own) for own in tagger.predict(X, decoding=decoding)]
+        found[decoding] = 100 * np.mean(list(map(is_topology_right, truth, predicted)))
     impossible = [bool(re.search("12|21|1H+1|2H+2", own)) for own in predicted]
-    right = list(map(is_topology_right, truth, predicted))
-    return {"right": 100 * np.mean(right), "impossible": 100 * np.mean(impossible)}
+    return found | {"impossible": 100 * np.mean(impossible)}
 
 
 @job(SECTION, "Membrane proteins under a grammar", data=["transmembrane"])
@@ -352,18 +353,19 @@ def proteins(bench):
     hydropathy and four groups of residues, with `hidden=64`; without the grammar they get
     `durations=True`. "Letters" are the strings as they come."""
 
-    def run(features, grammar, decoding="auto", count=1):
-        options = {"features": features, "grammar": grammar, "decoding": decoding}
-        return bench.seeds(topologies, **options, quick=bench.quick, count=count)
+    def run(features, grammar):
+        options = {"features": features, "grammar": grammar, "quick": bench.quick}
+        return bench.seeds(topologies, **options, count=1)
 
-    ours, without = run("windows", True), run("windows", False)
-    for name, key, target in (
-        ("Topology right", "right", at_least(50)),
-        ("Impossible", "impossible", at_most(0)),
-    ):
-        yield Row(f"{name}, from windows", ours[key], {"no grammar": without[key]}, "%", target)
-    letters = {"no grammar": run("letters", False)["right"]}
-    yield Row("Topology right, from letters", run("letters", True)["right"], letters, "%")
+    for features in "windows", "letters":
+        ours, without = run(features, True), run(features, False)
+        for name, key, target in [
+            ("topology right", "auto", at_least(50)),
+            ('the same with `decoding="posterior"`', "posterior", None),
+            ("impossible", "impossible", at_most(0)),
+        ]:
+            peers = {"no grammar": without[key]}
+            yield Row(f"{features.capitalize()}: {name}", ours[key], peers, "%", target)
 
 
 def streamed(delays, quick):

@@ -223,7 +223,7 @@ _more = partial(Change, may_refuse="")
 
 CHANGES = {
     "constant": Change(_FIT, beside(baselines.constant)),
-    "logistic": Change(_FIT, beside(baselines.logistic_regression)),
+    "logistic": Change(f"{_FIT} no-whole", beside(baselines.logistic_regression)),
     "vote": Change("lists", beside(baselines.vote)),
     "fit-on-vote": Change("votes", beside(baselines.fit_on_vote)),
     "random-walker": Change("strokes", beside(baselines.random_walker)),

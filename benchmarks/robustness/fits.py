@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,7 @@ class Fit:
     params: dict[str, Any]
     names: dict[str, list[str]] | None = None  # a name list for each type, as rules=
     weak: tuple[list[Example], list[np.ndarray]] | None = None
+    whole: Callable[[Example, list[Any]], Any] | None = None  # from an example's labels to its y
 
     def having(self, **params):
         return replace(self, params=self.params | params)
@@ -58,7 +60,8 @@ class Fit:
         estimator, X = getattr(pslearn, _ESTIMATORS[self.kind])(**params), self.X(self.examples)
         start = time.process_time()
         with warnings.catch_warnings(action="ignore"):  # a warning excuses nothing
-            estimator.fit(X, self.labels(self.y), **more)
+            y = self.labels(self.y)
+            estimator.fit(X, list(map(self.whole, self.examples, y)) if self.whole else y, **more)
         return estimator, time.process_time() - start
 
     def X(self, examples):

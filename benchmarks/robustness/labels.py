@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.robustness.fits import Fit, flat, name_lists, nested
 from pslearn import annotation as channels
+from pslearn.io import tags_to_spans
 
 KEPT, WRONG = 0.3, 0.2  # shares of the labels
 
@@ -92,6 +94,21 @@ def _few_sentences(fit, rng):
     return replace(fit, y=y)
 
 
+def _as(whole):
+    return lambda fit, rng: replace(fit, whole=whole)
+
+
+def _order(example, labels):
+    return channels.Order([label for label, _ in groupby(labels)])
+
+
+def _record(example, tags):
+    values = {}
+    for start, end, kind in tags_to_spans(tags):
+        values.setdefault(kind, []).append(" ".join(example.x[start:end]))
+    return channels.Fields(values)
+
+
 _gap, _other = (lambda true, wrong: None), (lambda true, wrong: wrong)
 _ANY, _ONE = "no-strokes", "parts no-beam"  # any estimator; one class for each part
 _ALONE = f"{_ONE} no-spans"  # errors of single parts, which break the tags of spans
@@ -122,6 +139,8 @@ LABELS = {
     "ticked": Labels("tags", "plain", _ticked),
     "name-lists": Labels("entities", "gaps rules lists unlabelled", _listed_names),
     "stamps": Labels("runs", "plain", drawn_from(channels.Timestamps())),
+    "orders": Labels("runs no-binary", "whole", _as(_order)),
+    "records": Labels("entities", "whole", _as(_record)),
     "real-crowd": Labels("real-crowd", "votes", real(channels.Crowd())),
     "real-rules": Labels("real-rules", "votes gaps rules", real(channels.Rules())),
     "real-sets": Labels("real-sets", "", real()),

@@ -20,6 +20,7 @@ from pslearn._model.fitted import Model, Query
 from pslearn.structures import CompiledChain
 
 _WIDE_REACH = 64  # items on either side that an encoder or a rule is shown
+_CONTEXT = 128  # items with final labels whose scores still count; ten times that for durations
 _PIN = 1e4  # the price of breaking a rule's pin, which may contradict a label that is final
 _ONLY = np.zeros(1, np.int64)
 
@@ -45,9 +46,9 @@ class Stream:
         self._recent: list[Any] = []  # the items that later ones have in their context
         self._pending: list[NDArray] = []  # the scores of the items with no label yet
         self._n_pending = self._n_final = 0
-        # The last final labels, as many as the scores ahead depend on, and the state before them.
-        self._history: list[int] = []
-        self._state = 0
+        self._context: list[NDArray] = []  # the scores of the last items that have one
+        self._last: int | None = None  # the last final label
+        self._state = 0  # of the grammar, before that label
         self._finished = False
         self._oracle = lru_cache(64)(self._new_oracle)
 
@@ -73,7 +74,7 @@ class Stream:
             table = np.delete(table, slice(self._n_pending - n_stale, self._n_pending), axis=0)
             labels = self._decode(table, ended=False)[: n_pending - self.delay]
             self._pending = [table[len(labels) :]]
-            self._commit(labels)
+            self._commit(labels, table[: len(labels)])
         else:
             self._drop(n_stale)
             self._pending += [fresh] * bool(len(fresh))
@@ -115,21 +116,25 @@ class Stream:
             self._pending += [last[:-n_items]] * (len(last) > n_items)
             n_items = max(n_items - len(last), 0)
 
-    def _commit(self, labels: list[int]) -> None:
-        history, n_kept = self._history + labels, 1
-        if n_rows := self._model.chain.n_length_rows:  # the whole run, and the label before it
-            changes = np.flatnonzero(np.diff(history[-(2 ** (n_rows - 1)) - 2 :])[::-1])
-            n_kept = changes[0] + 2 if len(changes) else 2 ** (n_rows - 1) + 1
-        if (automaton := self._language.automaton) is not None:
-            self._state = automaton.follow(history[:-n_kept], self._state)
-        self._history, self._n_final = history[-n_kept:], self._n_final + len(labels)
+    def _commit(self, labels: list[int], scores: NDArray) -> None:
+        """The scores stay, and not the labels, unless a grammar must count them. Else a label that
+        was given too soon would be kept for ever, since no one item outweighs a change."""
+        automaton = self._language.automaton
+        if automaton is None or self._language.is_local:
+            n_kept = _CONTEXT * (10 if self._model.chain.n_length_rows else 1)
+            self._context = [np.concatenate([*self._context, scores[-n_kept:]])[-n_kept:]]
+        else:
+            before = labels[:-1] if self._last is None else [self._last, *labels[:-1]]
+            self._state = automaton.follow(before, self._state)
+            self._context = [np.where(np.arange(scores.shape[1]) == labels[-1], 0, -np.inf)[None]]
+        self._last, self._n_final = labels[-1], self._n_final + len(labels)
 
     def _decode(self, table: NDArray, ended: bool) -> list[int]:
         """The best labels that go on from the final ones."""
         # A path that can go on for ever is preferred, so that no later item is left without one.
         for ending in ["now"] if ended else ["never", "later"]:
             with suppress(passes.NoPathError):
-                return self._best(table, ending)[len(self._history) :].tolist()
+                return self._best(table, ending).tolist()
         n_items = self._n_final + len(table)
         if ended:
             raise ValueError(
@@ -142,22 +147,25 @@ class Stream:
         )
 
     def _best(self, table: NDArray, ending: str) -> NDArray[np.int32]:
-        model, batch = self._model, passes.Batch(np.array([0, len(self._history) + len(table)]))
-        if model.rule in ("argmax", "marginals"):
-            oracle, pairwise = self._oracle(self._state, bool(self._history), ending, True)
-            unary = self._after_history(table)
-            if model.rule == "argmax":
-                return passes.decode(oracle, batch, _ONLY, unary, pairwise)
+        model, first = self._model, sum(map(len, self._context))
+        table = np.concatenate([*self._context, table])
+        batch, is_scored = passes.Batch(np.array([0, len(table)])), model.rule == "argmax"
+        where = self._state, self._n_final > first, ending
+        if model.rule == "marginals":
+            oracle, pairwise = self._oracle(*where, True)
+            unary = padded(table, np.float32, -np.inf)
             found = np.empty_like(unary)
             passes.marginalize(oracle, batch, _ONLY, unary, pairwise, model.temperature, found)
-            table = found[len(self._history) :, : model.n_classes] @ -model.task_cost
-        oracle, pairwise = self._oracle(self._state, bool(self._history), ending, False)
-        return passes.decode(oracle, batch, _ONLY, self._after_history(table), pairwise)
-
-    def _after_history(self, table: NDArray) -> NDArray[np.float32]:
-        history, k = np.array(self._history, np.intp)[:, None], table.shape[1]
-        pinned = np.where((history == np.arange(k)) | (history >= k), 0, -np.inf)
-        return padded(np.concatenate([pinned, table]), np.float32, -np.inf)
+            table = found[:, : model.n_classes] @ -model.task_cost
+            if not self._language.is_local:
+                table[:first] = self._context[0] if first else 0
+        oracle, pairwise = self._oracle(*where, is_scored)
+        unary, k = padded(table, np.float32, -np.inf), table.shape[1]
+        if self._last is not None and len(table) > first:
+            unary[first, np.isinf(pairwise[self._last])] = -np.inf
+        elif self._last is not None and np.isinf(pairwise[k + 1, self._last]):
+            raise passes.NoPathError(0)
+        return passes.decode(oracle, batch, _ONLY, unary, pairwise)[first:]
 
     def _new_oracle(
         self, state: int, begun: bool, ending: str, scored: bool

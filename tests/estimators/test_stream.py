@@ -38,8 +38,7 @@ def streamed(tagger, items, delay, size):
 def test_a_long_delay_gives_what_predict_does(options):
     X, y = zip(*(signal(10, seed) for seed in range(6)), strict=True)
     tagger, items = SequenceTagger(**options).fit(X, y), signal(30, 9)[0]
-    # A reject hangs on the probabilities, which the final labels then sharpen.
-    for delay, size in [(len(items), 7), (40, 1), (40, 50)][: 1 if "reject_cost" in options else 3]:
+    for delay, size in (len(items), 7), (40, 1), (40, 50):
         assert streamed(tagger, items, delay, size) == tagger.predict([items])[0]
 
 
@@ -72,6 +71,13 @@ def test_final_labels_can_always_be_continued_and_an_early_end_is_refused():
     assert re.fullmatch("001{7}", "".join(map(str, labels)))
     with pytest.raises(ValueError, match="has finished"):
         stream.push([[0, 0]])
+
+
+def test_a_label_that_was_given_too_soon_is_not_kept_for_ever():
+    y = np.repeat([0, 1, 0, 1], 100)
+    X = [np.random.default_rng(seed).normal(0.6 * y)[:, None] for seed in range(5)]
+    tagger = SequenceTagger("likelihood").fit(X[1:], [y] * 4)
+    assert np.mean(streamed(tagger, X[0], 0, 1) == y) > 0.65  # one label throughout gets 0.5
 
 
 def test_a_bad_push_leaves_the_stream_as_it_was(names):
