@@ -269,7 +269,13 @@ class Encoder:
     def _join(self, X: Any, lengths: Any, first: int) -> Joined:
         if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
             X = list(X)
-        if lengths is None and isinstance(documents.first_of(X), str | layout.Page):
+        given = documents.first_of(X)
+        if self.reads_layout and given is not None and not isinstance(given, layout.Page):
+            raise ValueError(
+                f"The model reads the layout of pages, but sequence {first} has no boxes. Give a "
+                "pslearn.layout.Page for each sequence."
+            )
+        if lengths is None and isinstance(given, str | layout.Page):
             X = documents.as_items(X, self.strings, self.reads_layout)
         joined = (
             join_frames(X, lengths, first) if self.kind in (None, "matrix", "columns") else None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pslearn._automata import FREE, Constraints
 from pslearn._data import Packed
 from pslearn.annotation._constraint_counts import ConstraintCounts
+from pslearn.annotation._labels import show
 from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._timestamps import between_stamps
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
@@ -32,6 +33,11 @@ class _FaceValue:
 
 
 def constraint_relabellers(unique: UniqueLabels, counts: ConstraintCounts) -> list[Relabeller]:
+    if counts.n_stretches and len(unique.classes) == 1:
+        raise ValueError(
+            f"y names only the class {show(unique.classes[0])}, which would always be predicted. "
+            "Beside Contains, give sequences that lack it, with the label that their items have."
+        )
     if counts.n_segments:
         length = counts.n_ordered / counts.n_segments
         return [_Aligned(_FaceValue(), unique, temperature=length ** (1 / 3))]

@@ -210,3 +210,8 @@ def test_strings_with_a_label_for_each_letter_are_read_as_letters(tmp_path):
     assert pslearn.load(tmp_path / "model").predict(["GATTACA"]) == [list("swwwwsw")]
     with pytest.raises(ValueError, match=r"list\(text\)"):
         SequenceTagger().fit(X, [Contains("w")] * 20)
+
+
+def test_stretches_with_nothing_to_contrast_are_refused():
+    with pytest.raises(ValueError, match="give sequences that lack it"):
+        SequenceTagger().fit(recordings(3)[0], [Contains("a")] * 3)

@@ -174,3 +174,8 @@ def test_an_empty_page_has_no_fields(extractor):
         {},
         {},
     ]
+
+
+def test_a_model_of_pages_asks_for_boxes(extractor):
+    with pytest.raises(ValueError, match="sequence 0 has no boxes"):
+        extractor.predict_fields(["TOTAL 9.00"])
