@@ -1,4 +1,4 @@
-"""Run benchmark jobs, store each one's results as JSON, and write the tables and plots."""
+"""Run benchmark jobs, store each one's results as JSON, and write the manual's tables."""
 
 import argparse
 import json
@@ -12,8 +12,12 @@ from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
 
+import pslearn
 from benchmarks import _machine, _report, jobs
 from benchmarks.harness import JOBS, ROOT, Bench, Curves, Job, Row, Table
+
+RESULTS = ROOT / "benchmarks" / "results"
+PAGES = [ROOT / "docs" / "benchmarks.md", ROOT / "README.md"]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -24,11 +28,12 @@ def parser() -> argparse.ArgumentParser:
     add("--only", nargs="+", metavar="NAME", help="jobs or job files, with * for any text")
     add("--kind", choices=["timing", "accuracy"], help="timing jobs need a quiet machine")
     add("--out", type=Path, metavar="DIR", help="where to write (default: build/benchmarks)")
-    add("--publish", action="store_true", help="write benchmarks/results and docs/benchmarks.md")
+    add("--publish", action="store_true", help="write to benchmarks/results, then --report")
     add("--reuse-peers", action="store_true", help="run peers once across runs of accuracy jobs")
     add("--pystruct-python", metavar="PATH", help="a Python 3.6 that has PyStruct 0.3.2")
     add("--list", action="store_true", help="name the jobs and run none")
-    add("--report", action="store_true", help="write the page from stored results and run none")
+    add("--report", action="store_true", help="write the manual's tables from benchmarks/results")
+    add("--show", nargs="+", metavar="NAME", help="print these jobs' stored results in full")
     return parser
 
 
@@ -57,6 +62,7 @@ def run(job: Job, bench: Bench) -> _report.Record:
         **{key: getattr(job, key) for key in ("name", "section", "title", "method", "timing")},
         "quick": bench.quick,
         "seconds": round(time.perf_counter() - start, 1),
+        "version": pslearn.__version__,
         "machine": _machine.describe(),
         "rows": [asdict(item) for item in items if isinstance(item, Row)],
         "tables": [asdict(item) for item in items if isinstance(item, Table)],
@@ -64,6 +70,29 @@ def run(job: Job, bench: Bench) -> _report.Record:
         "runs": bench.runs,
     }
     return json.loads(json.dumps(record, default=lambda array: array.tolist()))
+
+
+def stored(folder: Path) -> dict[str, _report.Record]:
+    return {
+        path.stem: json.loads(path.read_text("utf-8")) for path in sorted(folder.glob("*.json"))
+    }
+
+
+def report() -> None:
+    records = stored(RESULTS)
+    for page in PAGES:
+        _report.refresh(page, records)
+        print(f"Wrote the tables of {page}")
+
+
+def show(patterns: list[str], folder: Path) -> None:
+    records = stored(folder)
+    for pattern in patterns:
+        names = [name for name in records if fnmatch(name, pattern)]
+        if not names:
+            parser().error(f"{folder} has no results named {pattern!r}: see --list")
+        for name in names:
+            print(f"{_report.job_text(records[name])}\n")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -74,11 +103,14 @@ def main(argv: list[str] | None = None) -> int:
         if not options.data.is_dir():
             parser().error(f"--data {options.data} is no folder")
         os.environ["PSLEARN_DATA"] = str(options.data.resolve())
-    if options.publish:
-        results, page = ROOT / "benchmarks" / "results", ROOT / "docs" / "benchmarks.md"
-    else:
-        results = options.out or ROOT / "build" / ("benchmarks" + "-quick" * options.quick)
-        page = results / "benchmarks.md"
+    if options.show:
+        show(options.show, options.out or RESULTS)
+        return 0
+    if options.report:
+        report()
+        return 0
+    scratch = options.out or ROOT / "build" / ("benchmarks" + "-quick" * options.quick)
+    results = RESULTS if options.publish else scratch
 
     failed = discover()
     for pattern in options.only or []:
@@ -97,7 +129,7 @@ def main(argv: list[str] | None = None) -> int:
         return bool(failed)
 
     results.mkdir(parents=True, exist_ok=True)
-    for job in [] if options.report else chosen:
+    for job in chosen:
         absent = [
             name for name in job.data if not (options.data and (options.data / name).exists())
         ]
@@ -112,15 +144,10 @@ def main(argv: list[str] | None = None) -> int:
             failed.append(job.name)
             continue
         (results / f"{job.name}.json").write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-        for curves in record["curves"]:
-            _report.draw(curves, page.parent / "images")
-        print(f"{_report.job_text(record)} It took {record['seconds']} s.\n", flush=True)
+        print(f"{_report.job_text(record)}\n", flush=True)
 
-    stored = {path.stem: json.loads(path.read_text("utf-8")) for path in results.glob("*.json")}
-    _report.write_page(
-        page, [stored[name] for name in dict.fromkeys([*JOBS, *stored]) if name in stored]
-    )
-    print(f"Wrote {page}")
+    if options.publish:
+        report()
     if failed:
         print(f"Failed: {', '.join(failed)}", file=sys.stderr)
     return bool(failed)

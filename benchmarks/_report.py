@@ -1,159 +1,147 @@
-"""Turn stored results into Markdown tables and plots."""
+"""Turn stored results into Markdown: all of one job, or the tables that the manual shows."""
 
 import math
-import os
-from collections.abc import Sequence
-from importlib.util import find_spec
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
+from benchmarks._shown import LOSSES, TABLES, Comparison
 from benchmarks.harness import Value
-
-BEGIN = "<!-- Written by `python -m benchmarks` from here on. -->"
-END = "<!-- End of the written part. -->"
-SECTIONS = [
-    "The default fit",
-    "Sequences",
-    "Serving",
-    "Weak labels",
-    "Scorers",
-    "Recordings",
-    "Images and graphs",
-    "Solvers",
-    "Large data",
-    "Files",
-    "Embedding",
-    "Kernels",
-]
-SEEDS_FOR_RANGE = 5  # from so many on, the lowest and the highest are shown
 
 Record = dict[str, Any]
 
+_SLOT = re.compile(r"(<!-- results: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
-def mean(value: Value) -> float | None:
+
+def job_text(record: Record) -> str:
+    """All that one job measured, with its method and its machine."""
+    blocks = [f"## {record['title']}"]
+    if record["rows"]:
+        rows = [
+            [
+                row["name"],
+                _in_full(row["ours"], row["unit"]),
+                "; ".join(f"{k}: {_in_full(v, row['unit'])}" for k, v in row["peers"].items()),
+                row["note"],
+            ]
+            for row in record["rows"]
+        ]
+        blocks.append(_table(["Measure", "pslearn", "Beside", "Note"], rows))
+    for table in record["tables"]:
+        cells = [[c if isinstance(c, str) else _in_full(c) for c in row] for row in table["rows"]]
+        blocks.append(_table(table["columns"], cells))
+    for curves in record["curves"]:
+        points = [
+            [name, _in_full(x), _in_full(y)]
+            for name, (xs, ys) in curves["series"].items()
+            for x, y in zip(xs, ys, strict=True)
+        ]
+        blocks.append(_table([curves["title"], curves["xlabel"], curves["ylabel"]], points))
+    packages = ", ".join(map(" ".join, record["machine"]["versions"].items()))
+    origin = f"`{record['name']}` took {record['seconds']} s with pslearn {_version(record)}"
+    return "\n\n".join([*blocks, record["method"], f"{origin}, on {_machine(record)}; {packages}."])
+
+
+def refresh(page: Path, records: Mapping[str, Record]) -> None:
+    """Rewrite what stands between each ``<!-- results: NAME -->`` and its ``<!-- end -->``."""
+
+    def filled(slot: re.Match[str]) -> str:
+        return f"{slot[1]}\n{_slot_text(slot[2], records)}\n\n{slot[3]}"
+
+    page.write_text(_SLOT.sub(filled, page.read_text("utf-8")), "utf-8")
+
+
+def _slot_text(name: str, records: Mapping[str, Record]) -> str:
+    if name == "machines":
+        return "\n".join(sorted({f"- {_machine(record)}" for record in records.values()}))
+    wanted = LOSSES if name == "losses" else TABLES[name]
+    found = [(line, *_compared(line, records[line.job])) for line in wanted if line.job in records]
+    shown = [(line, cells) for line, cells, is_behind in found if is_behind or name != "losses"]
+    rows = [cells for _, cells in shown]
+    if not rows:
+        return "No results are stored for this table."
+    columns = ["Measure", "pslearn", "Strongest baseline", "For reference", "Version"]
+    if name == "headlines":
+        return _table([*columns[:3], columns[-1]], [[*row[:3], row[-1]] for row in rows])
+    jobs = dict.fromkeys(f"`{line.job}`" for line, _ in shown)
+    return f"{_table(columns, rows)}\n\nJobs: {', '.join(jobs)}."
+
+
+def _compared(line: Comparison, record: Record) -> tuple[list[str], bool]:
+    """The cells of one comparison, and whether its strongest baseline is ahead."""
+    values, unit, note = _measured(record, line.row)
+    if absent := {line.ours, *line.baselines, *line.reference} - set(values):
+        raise KeyError(f"The results of {line.job} lack {sorted(absent)} under {line.row!r}.")
+    sign = -1 if line.lower_is_better else 1
+    ours, mean = values[line.ours], _mean(values[line.ours])
+    runs = ours if isinstance(ours, list) else [ours]
+    own = _rounded(mean, unit)
+    if len(runs) > 1:
+        worst = _rounded(min(runs, key=lambda run: sign * run), unit).partition(" ")[0]
+        own += f" (worst of {len(runs)}: {worst})"
+
+    means = {shown: _mean(values[name]) for name, shown in line.baselines.items()}
+    peers = {shown: value for shown, value in means.items() if value is not None}
+    beside, is_behind = "", False
+    if peers and mean is not None:
+        best = max(peers, key=lambda shown: sign * peers[shown])
+        beside, is_behind = (
+            f"{best}: {_rounded(peers[best], unit)}",
+            sign * (peers[best] - mean) > 0,
+        )
+    reference = [f"{v}: {_rounded(_mean(values[k]), unit)}" for k, v in line.reference.items()]
+    label, beside = line.label.format(note=note), f"**{beside}**" if is_behind else beside
+    return [label, own, beside, "; ".join(reference), _version(record)], is_behind
+
+
+def _measured(record: Record, name: str) -> tuple[dict[str, Value], str, str]:
+    """Each contender's value in the rows or the column of that name, with its unit and note."""
+    values, unit, note = {}, "", ""
+    for row in record["rows"]:
+        if row["name"] == name:
+            values |= {"pslearn": row["ours"], **row["peers"]}
+            unit, note = row["unit"], row["note"]
+    for table in record["tables"]:
+        if name in table["columns"]:
+            for row in table["rows"]:
+                contender = ", ".join(cell for cell in row if isinstance(cell, str))
+                values[contender] = row[table["columns"].index(name)]
+    return values, unit, note
+
+
+def _mean(value: Value) -> float | None:
     return fmean(value) if isinstance(value, Sequence) else value
 
 
-def verdict(row: Record) -> tuple[str, str]:
-    """The row's target, and how the row did against it."""
-    if row["target"] is None:
-        return "", ""
-    kind, bound = row["target"]["kind"], row["target"]["value"]
-    ours, peer = mean(row["ours"]), mean(next(iter(row["peers"].values()), None))
-    wanted = {"at_least": f"≥ {bound:,g}", "at_most": f"≤ {bound:,g}", "ahead_by": f"{bound:+g}"}
-    target = wanted.get(kind, f"{bound:.3g}×")
-    if ours is None:
-        return target, "not measured"
-    if kind in ("at_least", "at_most"):
-        return target, _outcome(ours >= bound if kind == "at_least" else ours <= bound)
-    if peer is None:
-        return target, "not measured"
-    if kind == "ahead_by":
-        return target, f"{ours - peer:+.2f}, {_outcome(ours - peer >= bound)}"
-    more, less = (ours, peer) if kind == "times_more" else (peer, ours)
-    ratio = more / less if less > 0 else math.inf
-    shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
-    return target, f"{shown}×, {_outcome(ratio >= bound)}"
+def _rounded(value: float | None, unit: str) -> str:
+    """A score to one decimal, and any other quantity to three digits."""
+    if value is None:
+        return "missing"
+    if unit in ("", "%"):
+        return f"{value:,}{unit}" if isinstance(value, int) else f"{value:.1f}{unit}"
+    if unit.startswith("k "):
+        value, unit = 1000 * value, unit[2:]
+    return f"{float(f'{value:.3g}'):,.10g} {unit}"
 
 
-def job_text(record: Record, pictures: str | None = None) -> str:
-    """One job's tables, links to its plots in the folder ``pictures``, and its method."""
-    blocks = [f"### {record['title']}"]
-    if record["rows"]:
-        columns = ["Measure", "pslearn", "Beside", "Target", "Result", "Note"]
-        blocks.append(_table(columns, [_cells(row) for row in record["rows"]]))
-    for table in record["tables"]:
-        cells = [[c if isinstance(c, str) else _figure(c) for c in row] for row in table["rows"]]
-        blocks.append(_table(table["columns"], cells))
-    if pictures:
-        blocks += [f"![{c['title']}]({pictures}/{c['name']}.png)" for c in record["curves"]]
-    blocks.append(f"{record['method']}\nJob: `{record['name']}`.".strip())
-    return "\n\n".join(blocks)
-
-
-def write_page(page: Path, records: list[Record]) -> None:
-    """Replace the part of ``page`` between the two marks, and draw plots that are missing."""
-    pictures = page.parent / "images"
-    blocks = [_summary(records)]
-    for section in dict.fromkeys([*SECTIONS, *(record["section"] for record in records)]):
-        jobs = [job_text(r, pictures.name) for r in records if r["section"] == section]
-        blocks += [f"## {section}", *jobs] if jobs else []
-    for curves in (curves for record in records for curves in record["curves"]):
-        if not (pictures / f"{curves['name']}.png").exists():
-            draw(curves, pictures)
-    old = page.read_text("utf-8") if page.exists() else f"# Benchmarks\n\n{BEGIN}{END}\n"
-    text = "\n\n".join([old.partition(BEGIN)[0] + BEGIN, *blocks, END + old.partition(END)[2]])
-    draft = page.with_suffix(f".{os.getpid()}.tmp")
-    draft.write_text(text, "utf-8")
-    draft.replace(page)
-
-
-def draw(curves: Record, folder: Path) -> None:
-    """Lines through the means, with a band from the lowest seed to the highest."""
-    if find_spec("matplotlib") is None:
-        print(f"matplotlib is missing, so {curves['name']}.png is not drawn.")
-        return
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import FuncFormatter, NullFormatter
-
-    figure = Figure(figsize=(7, 4), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    for number, (label, (xs, ys)) in enumerate(curves["series"].items()):
-        points = [(x, y) for x, y in zip(xs, ys, strict=True) if y is not None]
-        if not points:
-            continue
-        at = [x for x, _ in points]
-        seeds = [y if isinstance(y, list) else [y] for _, y in points]
-        marker = "osD^vP"[number % 6] if len(at) <= 30 else ""
-        (line,) = axes.plot(at, [fmean(y) for y in seeds], marker=marker, ms=4, label=label)
-        low, high = [min(y) for y in seeds], [max(y) for y in seeds]
-        axes.fill_between(at, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    if curves["logx"]:
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.10g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set(title=curves["title"], xlabel=curves["xlabel"], ylabel=curves["ylabel"])
-    if curves["ylim"]:
-        axes.set_ylim(*curves["ylim"])
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.legend(frameon=False)
-    folder.mkdir(parents=True, exist_ok=True)
-    figure.savefig(folder / f"{curves['name']}.png", metadata={"Software": None})
-
-
-def _outcome(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _figure(value: Value, unit: str = "") -> str:
-    centre = mean(value)
+def _in_full(value: Value, unit: str = "") -> str:
+    """The mean, and the range of several runs."""
+    centre = _mean(value)
     if centre is None:
         return "missing"
     size = abs(centre)
-    if isinstance(value, int) or size >= 1000:
+    if isinstance(value, int) or size >= 100:
         style = ",.0f"
     elif 0 < size < 1e-4:
         style = ".1e"
-    elif size >= 100:
-        style = ".0f"
-    elif size >= 10 and unit not in ("", "%"):
-        style = ".1f"
     else:
         style = f".{2 - math.floor(math.log10(size)) if 0 < size < 1 else 2}f"
-    text = format(centre, style)
+    text = format(centre, style) + (unit if unit in ("", "%", "×") else f" {unit}")
     if isinstance(value, Sequence) and len(value) > 1:
-        text += f" ± {stdev(value):{style}}"
-    text += unit if unit in ("", "%", "×") else f" {unit}"
-    if isinstance(value, Sequence) and len(value) >= SEEDS_FOR_RANGE:
-        text += f" ({min(value):{style}} to {max(value):{style}})"
+        text += f" ({min(value):{style}} to {max(value):{style}}, {len(value)} runs)"
     return text
-
-
-def _cells(row: Record) -> list[str]:
-    peers = "; ".join(f"{name}: {_figure(v, row['unit'])}" for name, v in row["peers"].items())
-    return [row["name"], _figure(row["ours"], row["unit"]), peers, *verdict(row), row["note"]]
 
 
 def _table(columns: list[str], rows: list[list[str]]) -> str:
@@ -164,28 +152,11 @@ def _table(columns: list[str], rows: list[list[str]]) -> str:
     )
 
 
-def _summary(records: list[Record]) -> str:
-    machines: dict[str, list[Record]] = {}
-    for record in records:
-        m = record["machine"]
-        vectors = f" with {m['vectors']}" if m["vectors"] else ""
-        name = f"{m['cpu']}{vectors}, {m['cores']} cores, {m['system']}, Python {m['python']}"
-        machines.setdefault(name, []).append(record)
-    blocks = []
-    for name, measured in machines.items():
-        versions = {k: v for r in measured for k, v in r["machine"]["versions"].items()}
-        jobs = f" ({', '.join(r['name'] for r in measured)})" if len(machines) > 1 else ""
-        packages = ", ".join(f"{package} {version}" for package, version in versions.items())
-        blocks.append(f"Measured on: {name}{jobs}. Packages: {packages}.")
-    results = [(r, row, verdict(row)[1]) for r in records for row in r["rows"] if row["target"]]
-    met = sum(result.endswith("met") for *_, result in results)
-    blocks.append(f"{met} of {len(results)} targets are met.")
-    others = [
-        f"- {record['title']}: {row['name']} ({result.replace('*', '')})"
-        for record, row, result in results
-        if not result.endswith("met")
-    ]
-    if others:
-        blocks[-1] += " The others:"
-        blocks.append("\n".join(others))
-    return "\n\n".join(blocks)
+def _version(record: Record) -> str:
+    return record.get("version", "not recorded")
+
+
+def _machine(record: Record) -> str:
+    m = record["machine"]
+    vectors = f" with {m['vectors']}" if m["vectors"] else ""
+    return f"{m['cpu']}{vectors}, {m['cores']} cores, {m['system']}, Python {m['python']}"

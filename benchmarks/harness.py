@@ -1,7 +1,7 @@
 """What a job is written with.
 
 A job is a generator. It measures through `Bench`, which gives each run a fresh process, and
-yields `Row`, `Table` and `Curves`. Its docstring is published under its table as the method::
+yields `Row`, `Table` and `Curves`. Its docstring is stored with its results as the method::
 
     def fit_ours(share, seed):            # top level, JSON in and out, imports inside
         X, y = data.conll2000("train")
@@ -97,7 +97,7 @@ class Table:
 
 @dataclass
 class Curves:
-    """A line plot, saved as ``name``.png. Each series is (xs, ys), and each y is a `Value`."""
+    """Figures along an axis. Each series is (xs, ys), and each y is a `Value`."""
 
     name: str
     title: str

@@ -5,9 +5,10 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+import pslearn
 from benchmarks import __main__ as suite
-from benchmarks import _report, data, harness
-from benchmarks.harness import Row, ahead_by, at_least, at_most, times_less, times_more
+from benchmarks import _report, _shown, data, harness
+from benchmarks.harness import Row
 
 
 def allocate(mib, seed=0):
@@ -36,24 +37,53 @@ def test_an_absent_peer_is_missing():
     assert harness.Bench().seeds(allocate, mib=1, needs="not_installed_anywhere")["f1"] is None
 
 
+def page_of(tmp_path, slot, records):
+    page = tmp_path / "page.md"
+    page.write_text(f"Before\n<!-- results: {slot} -->\nstale\n<!-- end -->\nAfter\n", "utf-8")
+    _report.refresh(page, records)
+    return page.read_text("utf-8")
+
+
 @pytest.mark.parametrize(
-    ("ours", "peer", "target", "result"),
+    ("lower_is_better", "cells", "is_loss"),
     [
-        ([92.0, 93.0], None, at_least(92.5), "met"),
-        (92.49, None, at_least(92.5), "**missed**"),
-        (3, None, at_most(2), "**missed**"),
-        (2, 100, times_less(50), "50×, met"),
-        (100, 2, times_less(50), "0.02×, **missed**"),
-        (100, 25, times_more(5), "4×, **missed**"),
-        (70, 74, ahead_by(-5), "-4.00, met"),
-        (2, None, times_less(50), "not measured"),
+        (False, "| Score | 80.0 (worst of 3: 70.0) | **B: 85.0** | 9.9 |", True),
+        (True, "| Score | 80.0 (worst of 3: 95.0) | A: 82.0 | 9.9 |", False),
     ],
 )
-def test_targets_are_judged(ours, peer, target, result):
-    assert _report.verdict(asdict(Row("", ours, {"peer": peer}, target=target)))[1] == result
+def test_a_table_has_the_mean_the_worst_run_and_the_strongest_baseline(
+    tmp_path, monkeypatch, lower_is_better, cells, is_loss
+):
+    row = Row("score", [70.0, 75.0, 95.0], {"a": 82.0, "b": [84.0, 86.0], "c": None})
+    records = {"job": {"rows": [asdict(row)], "tables": [], "version": "9.9"}}
+    peers = {"a": "A", "b": "B", "c": "C"}
+    lines = [
+        _shown.Comparison("Score", job, "score", peers, lower_is_better=lower_is_better)
+        for job in ("job", "never_run")
+    ]
+    monkeypatch.setattr(_report, "TABLES", {"scores": lines})
+    monkeypatch.setattr(_report, "LOSSES", lines)
+    text = page_of(tmp_path, "scores", records)
+    assert text.startswith("Before\n")
+    assert text.endswith("After\n")
+    assert cells in text
+    assert "stale" not in text
+    assert "never_run" not in text
+    assert (cells in page_of(tmp_path, "losses", records)) == is_loss
+    assert "No results" in page_of(tmp_path, "scores", {})
 
 
-def test_rerunning_one_job_keeps_the_others_and_a_failure_is_reported(tmp_path, monkeypatch):
+def test_the_stored_results_fill_every_table_and_print_in_full(tmp_path):
+    records = suite.stored(suite.RESULTS)
+    for slot in [*_shown.TABLES, "losses", "machines"]:
+        assert "stale" not in page_of(tmp_path, slot, records)
+    for record in records.values():
+        assert record["method"] in _report.job_text(record)
+
+
+def test_rerunning_one_job_keeps_the_others_and_a_failure_is_reported(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.setattr(suite, "discover", list)
     monkeypatch.setattr(harness, "JOBS", {})
     monkeypatch.setattr(suite, "JOBS", harness.JOBS)
@@ -76,7 +106,11 @@ def test_rerunning_one_job_keeps_the_others_and_a_failure_is_reported(tmp_path, 
     assert suite.main(["--out", str(tmp_path), "--only", "second"])
     stored = {p.stem: json.loads(p.read_text())["rows"][0]["ours"] for p in tmp_path.glob("*.json")}
     assert stored == {"first": 1, "second": 3}
-    assert "| value | 1.00 | peer: missing |" in (tmp_path / "benchmarks.md").read_text("utf-8")
+    capsys.readouterr()
+    assert not suite.main(["--out", str(tmp_path), "--show", "first"])
+    shown = capsys.readouterr().out
+    assert "| value | 1.00 | peer: missing |" in shown
+    assert f"pslearn {pslearn.__version__}" in shown
 
 
 def test_loaders_give_the_published_counts(data_dir, monkeypatch):

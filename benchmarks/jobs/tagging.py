@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import fmean
 
 from benchmarks import crfsuite, data, vowpal
 from benchmarks.harness import (
@@ -115,13 +115,10 @@ def chunking_speed(bench):
     """CoNLL-2000 with a bias and CRFsuite's 19 chunking templates. Both sides get the same Python
     lists of strings, and the time includes reading them. CRFsuite's L-BFGS has c2 = 1, and its
     passive-aggressive trainer makes 10 passes. Vowpal Wabbit's learning to search makes one pass
-    over a file in its text format; writing that file is not timed. Our `fit` time is the median of
+    over a file in its text format; writing that file is not timed. Our `fit` time is the mean of
     five seeds, and tagging is the best of three calls on the test set. "From words" starts from
     (word, POS) tuples: we use `templates`, and CRFsuite gets its features from Python. Each point
-    of the plot is a whole fit with a limit on its passes.
-
-    The ratios to the two quick trainers lie near their target, and move by a quarter between
-    runs. Reading the strings and one pass take about half of our time."""
+    of the curves is a whole fit with a limit on its passes."""
     common = {"corpus": "chunking", "quick": bench.quick}
 
     def theirs(algorithm, settings, **more):
@@ -134,7 +131,7 @@ def chunking_speed(bench):
     words = bench.run(ours, timed=True, strings=False, settings=templates, **common)
     lbfgs = theirs("lbfgs", CHUNKING_LBFGS, timed=True)
     quickest = theirs("pa", {"max_iterations": 10})
-    seconds = median(default["seconds"])
+    seconds = default["seconds"]
 
     search = bench.run(learning_to_search, needs="vowpalwabbit", quick=bench.quick)
     for name, run, ratio in (
@@ -146,7 +143,7 @@ def chunking_speed(bench):
         yield Row("F1 of that fit", default["f1"], {name: run["f1"]}, target=ahead_by(0))
     yield Row("`fit` from words", words["seconds"], unit="s", note=f"F1 {words['f1']:.2f}")
     for name, mine, other, ratio in (
-        ("Tagging from lists of strings", median(default["rate"]), lbfgs["rate"], 15),
+        ("Tagging from lists of strings", default["rate"], lbfgs["rate"], 15),
         ("Tagging from words", words["rate"], lbfgs["word_rate"], 20),
     ):
         yield Row(name, mine, {"CRFsuite": other}, "tokens/s", times_more(ratio))
@@ -155,7 +152,7 @@ def chunking_speed(bench):
 
     limits = [{"loss": "likelihood", "alpha": 1e-5, "max_iter": n} for n in (1, 2, 4, 8)]
     series = {
-        "pslearn, defaults": [{"seconds": seconds, "f1": default["f1"]}],
+        "pslearn, defaults": [{"seconds": fmean(seconds), "f1": default["f1"]}],
         "pslearn, likelihood, 1 to 8 passes": [
             bench.run(ours, settings=settings, **common) for settings in limits
         ],
