@@ -6,6 +6,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter
 from sklearn.base import clone
 from slow_grid import all_labellings, potts_scores
 
+import pslearn
 from pslearn import GridSegmenter, load
 from pslearn._data import edge_shapes
 from pslearn._features import PixelEncoder, Tile
@@ -237,3 +238,19 @@ def test_a_bad_value_under_a_stroke_is_named_by_its_place():
     scribbles[10, 5:50], scribbles[200, 100:150], image[200, 120] = 0, 1, np.inf
     with pytest.raises(ValueError, match=r"pixel \(200, 120\)"):
         GridSegmenter(missing_label=-1).fit([image], [scribbles])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"neighbours": 8}, {"class_weight": "balanced"}, {"l1_ratio": 0.5}, {"early_stopping": True}],
+)
+def test_a_fit_to_scribbles_takes_weights_validation_and_a_warm_start(options, tmp_path):
+    y, x = np.mgrid[:30, :40]
+    truth = (np.hypot(y - 15, x - 20) < 10).astype(int)
+    X = list(truth + np.random.default_rng(0).normal(0, 0.4, (5, *truth.shape)))
+    masks = [np.where(y % 10 == 5, truth, -1)] * 4 + [np.where(y % 10 == 5, 1 - truth, -1)]
+    model = GridSegmenter(missing_label=-1, warm_start=True, **options)
+    model.fit(X, masks, [1, 2, 1, 1, 0])
+    assert model.score(X[4:], [truth]) > 0.96
+    model.fit(X[:4], masks[:4], validation=(X[4:], [truth])).save(tmp_path / "model.psl")
+    assert pslearn.load(tmp_path / "model.psl").score(X[4:], [truth]) > 0.96
