@@ -74,7 +74,7 @@ class CrossValidation:
         )
         needed = max(_HELD_LABELS / max(n_labels, 1), _HELD_GROUPS / max(self.folds.n_groups, 1))
         most = 1 if self.validation or not self.can_judge else options.most_folds or _N_FOLDS
-        self.n_folds = min(math.ceil(_N_FOLDS * needed), most)
+        self.n_folds = min(math.ceil(_N_FOLDS * needed), most, _N_FOLDS)
         self._made: dict[tuple[Relabeller | None, str], list[Fold]] = {}
 
     @property
