@@ -2,6 +2,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
@@ -18,6 +19,12 @@ def test_imports_point_one_way():
     done = subprocess.run([sys.executable, "-c", lint], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "KEPT" in done.stdout
+
+
+def test_no_modules_import_one_another_in_a_cycle():
+    graph = pytest.importorskip("grimp").build_graph("pslearn", cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert len(list(TopologicalSorter(imports).static_order())) == len(imports)
 
 
 def test_every_module_with_public_names_is_in_the_reference():

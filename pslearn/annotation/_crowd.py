@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._common import warn
+from pslearn._common import param, warn
 from pslearn._data import Packed
+from pslearn._text import split_tag
 from pslearn.annotation import _span_crowd
 from pslearn.annotation._channel import draw_rows
 from pslearn.annotation._codebook import MAX_TABLE_ENTRIES
 from pslearn.annotation._labels import VOTES, show
-from pslearn.annotation._likely_mistakes import like_rules
 from pslearn.annotation._missed import FEWEST_EXAMPLES
 from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._span_crowd import SpanVotes
@@ -24,6 +24,8 @@ from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags
 
 _MAX_ROUNDS = 50
+_TELLING_VOTES = 30  # fewer say nothing about an annotator
+_SELDOM = 0.1  # of the tokens that anyone marked; careless people still mark more than that
 
 
 def _likelihood(votes: VoteMatrix, matrices: np.ndarray) -> np.ndarray:
@@ -68,9 +70,9 @@ class Crowd(VotingChannel):
     Attributes
     ----------
     matrices_ : dict
-        Each annotator's (c, c) matrix: ``[z, y]`` is the chance of saying class z for class y.
+        Each annotator's (c, c) matrix: ``[z, y]`` is the probability of saying class z for class y.
     accuracy_ : dict
-        Each annotator's chance of being right.
+        Each annotator's probability of being right.
     classes_ : list of c labels
     prior_ : ndarray of shape (c,)
 
@@ -133,7 +135,7 @@ class Crowd(VotingChannel):
                 "few labels one shared name, or turn the votes into soft labels."
             )
         if not self._given:
-            for message in like_rules(votes, unique.classes, counts):
+            for message in _like_rules(votes, unique.classes, counts):
                 warn(message)
         self.span_matrices_, self.span_steps_ = {}, None
         bare = votes.trusted[:, None] == np.arange(c)
@@ -295,3 +297,31 @@ class _Refined(Relabeller):
         votes, rows = VoteMatrix(self.unique), batch.codes[known] - 1
         crowd._run_em(votes, self.unique, self.counts, rows, probabilities)
         return replace(self, channel=crowd)
+
+
+def _like_rules(votes: VoteMatrix, classes: list[Any], counts: np.ndarray) -> Iterator[str]:
+    """Annotators use every class and see every entity. A rule names one class, or seldom fires."""
+    types = [split_tag(value)[1] or value for value in classes]
+    is_mark = np.array([value != "O" for value in classes])
+    usage = votes.usage(counts)
+    telling = usage.sum(axis=1) >= _TELLING_VOTES
+    used = [{t for t, n in zip(types, row * is_mark, strict=True) if n} for row in usage]
+    one_class = np.array([len(own) == 1 for own in used], dtype=bool) & telling
+    one_class &= usage @ is_mark >= _TELLING_VOTES
+    reason = None
+    if "O" not in classes and any(split_tag(value)[1] for value in classes):
+        reason = "none of them ever says 'O'"
+    elif len(set().union(*used)) > 1 and 2 * one_class.sum() >= max(telling.sum(), 3):
+        reason = f"{one_class.sum()} of them only ever name one class"
+    elif "O" in classes and len(usage) > 1 and np.ptp(usage.sum(axis=1)) == 0:
+        marks, anyone = usage @ is_mark, counts @ votes.tally()[:, is_mark].any(axis=1)
+        seldom = (marks > 0) & (marks < _SELDOM * anyone)
+        if anyone >= _TELLING_VOTES and 5 * seldom.sum() >= len(usage):
+            reason = f"all label every token, and {seldom.sum()} of them seldom mark one"
+    if reason:
+        yield (
+            f"These annotators look like rules: {reason}. Crowd() can do far worse than a plain "
+            "vote on rules. If they are rules, use "
+            + param("annotation", "rules", python="annotation=Rules()")
+            + ", and leave out the votes that abstain."
+        )

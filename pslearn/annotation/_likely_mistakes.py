@@ -1,7 +1,7 @@
 """Labels that are probably not what the user meant."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,6 @@ from pslearn._text import split_tag
 from pslearn.annotation._labels import show
 from pslearn.annotation._unique_labels import UniqueLabels
 
-if TYPE_CHECKING:
-    from pslearn.annotation._votes import VoteMatrix
-
-_TELLING_VOTES = 30  # fewer say nothing of an annotator's habits
-_SELDOM = 0.1  # of the tokens that anyone marked; careless people still mark more than that
 _FEWEST_OUTSIDE = 0.05  # the share of "O" among labels that were placed whatever their class
 
 
@@ -70,32 +65,4 @@ def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: n
                 "annotation", "missing-at-random:SHARE", python="annotation=MissingAtRandom(share)"
             )
             + "."
-        )
-
-
-def like_rules(votes: "VoteMatrix", classes: list[Any], counts: np.ndarray) -> Iterator[str]:
-    """Annotators use every class and see every entity. A rule names one class, or seldom fires."""
-    types = [split_tag(value)[1] or value for value in classes]
-    is_mark = np.array([value != "O" for value in classes])
-    usage = votes.usage(counts)
-    telling = usage.sum(axis=1) >= _TELLING_VOTES
-    used = [{t for t, n in zip(types, row * is_mark, strict=True) if n} for row in usage]
-    one_class = np.array([len(own) == 1 for own in used], dtype=bool) & telling
-    one_class &= usage @ is_mark >= _TELLING_VOTES
-    habit = None
-    if "O" not in classes and any(split_tag(value)[1] for value in classes):
-        habit = "none of them ever says 'O'"
-    elif len(set().union(*used)) > 1 and 2 * one_class.sum() >= max(telling.sum(), 3):
-        habit = f"{one_class.sum()} of them only ever name one class"
-    elif "O" in classes and len(usage) > 1 and np.ptp(usage.sum(axis=1)) == 0:
-        marks, anyone = usage @ is_mark, counts @ votes.tally()[:, is_mark].any(axis=1)
-        seldom = (marks > 0) & (marks < _SELDOM * anyone)
-        if anyone >= _TELLING_VOTES and 5 * seldom.sum() >= len(usage):
-            habit = f"all label every token, and {seldom.sum()} of them seldom mark one"
-    if habit:
-        yield (
-            f"These annotators look like rules: {habit}. Crowd() can do far worse than a plain "
-            "vote on rules. If they are rules, use "
-            + param("annotation", "rules", python="annotation=Rules()")
-            + ", and leave out the votes that abstain."
         )
