@@ -62,10 +62,8 @@ class Rows:
     def with_indicators(self, columns: NDArray[np.integer]) -> "Rows":
         """The rows with a value of 1 in these (parts, slots) sparse columns too; -1 is none."""
         given = columns >= 0
-        places, counts = (
-            np.repeat(self.indptr[1:], given.sum(axis=1)),
-            offsets_of(given.sum(axis=1)),
-        )
+        places = np.repeat(self.indptr[1:], given.sum(axis=1))
+        counts = offsets_of(given.sum(axis=1))
         indices = np.insert(self.indices, places, columns[given])
         values = None if self.values is None else np.insert(self.values, places, 1)
         return Rows(self.indptr + counts, indices, values, self.dense, self.n_sparse)

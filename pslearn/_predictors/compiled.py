@@ -84,10 +84,8 @@ class CompiledPredictor(Predictor):
 
     def rows_of(self, kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which rows of the weights remain when the predictor is `restricted` to ``kept``."""
-        rows, end = (
-            np.ones(self.shape[0], bool),
-            self.structure.n_pairwise_rows + 1 + self.n_features,
-        )
+        rows = np.ones(self.shape[0], bool)
+        end = self.structure.n_pairwise_rows + 1 + self.n_features
         rows[end - len(kept) : end] = kept
         return rows
 

@@ -1,6 +1,5 @@
 """The examples of a fit, with their targets: all that its recipe sees."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -221,24 +220,6 @@ class Problem:
                 features[self.features] = kept
         backend = InMemory(data, data.labelled(), data.unlabelled())
         return replace(Problem.on(predictor, self.tables, backend), features=features)
-
-    def random_sample(
-        self,
-        n_parts: float,
-        rng: np.random.Generator,
-        with_unlabelled: bool = False,
-        fewest: int = 1,
-    ) -> "Problem":
-        """A `sample` of about ``n_parts`` parts or fewer, but of ``fewest`` labelled examples."""
-        total, n_unlabelled = self.summary.n_parts, 0
-        if with_unlabelled and (n_unlabelled := self.backend.n_unlabelled):
-            total = sum(int(data.lengths[own].sum()) for data, own in self.batches(True))
-        share = min(n_parts / max(total, 1), 1)
-
-        def draw(n: int, fewest: int) -> Positions:
-            return np.sort(rng.choice(n, min(max(math.ceil(share * n), fewest), n), replace=False))
-
-        return self.sample(draw(self.n_examples, fewest), draw(n_unlabelled, 0))
 
     def weights_from(self, other: "Problem", w: NDArray) -> NDArray:
         """Weights of ``other`` as this problem's, where either is a sample of the other or both are

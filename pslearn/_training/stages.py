@@ -158,10 +158,8 @@ class Stages:
         formula = loss.formula(tables, scale)
         sgd_state = self._sgd_state(problem.risk(formula), start.weights)
         if start.sgd_state is not None:
-            sgd_state.accumulators[:], sgd_state.learning_rate = (
-                start.sgd_state.accumulators,
-                start.sgd_state.learning_rate,
-            )
+            sgd_state.accumulators[:] = start.sgd_state.accumulators
+            sgd_state.learning_rate = start.sgd_state.learning_rate
             sgd_state.n_steps = start.sgd_state.n_steps
         rate = sgd_state.learning_rate
         sgd_state.learning_rate = rate * schedule.learning_rate

@@ -58,10 +58,8 @@ def suggest(model: Any, X: Any, y: Any, n: int, random_state: Any = None) -> lis
     drawn = _Shortlist(n if is_informed else _SMALLEST_SAMPLE + _SAMPLE_FOR_EACH * n)
     doubtful = _Shortlist(n)
     for examples in pool.batches():
-        parts, is_open = (
-            pool.parts(examples),
-            (pool.codes(examples) == 0) & pool.have_data(examples),
-        )
+        parts = pool.parts(examples)
+        is_open = (pool.codes(examples) == 0) & pool.have_data(examples)
         if is_informed and is_open.any():
             margins = _margins(pool.probabilities(model, examples)[is_open])
             doubtful.add(parts[is_open], margins - _NOISE * rng.gumbel(size=len(margins)), margins)

@@ -132,8 +132,8 @@ class Channel(Stored):
             classes = in_order({*known, *self._own_classes()})
         classes = self._ready(classes)
         column = {value: k for k, value in enumerate(classes)}
-        if strangers := set(known) - column.keys():
-            value = in_order(strangers)[0]
+        if unseen := set(known) - column.keys():
+            value = in_order(unseen)[0]
             raise ValueError(f"y holds {show(value)}, which is not in classes {show(classes)}.")
         truth = np.array([column[value] for value in known], dtype=np.intp)
         starts = [
@@ -342,7 +342,7 @@ def check_probability(name: str, value: Any, *, zero: bool = True, one: bool = T
 
 
 def draw_rows(matrix: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each true class y, a row drawn with the chances in column y."""
+    """For each true class y, a row drawn with the probabilities in column y."""
     uniform = rng.random(len(truth))
     drawn = np.empty(len(truth), dtype=np.intp)
     order = np.argsort(truth, kind="stable")

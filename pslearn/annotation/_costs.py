@@ -104,11 +104,11 @@ def _from_labelled(cost: Mapping[Any, Any], classes: list[Any]) -> tuple[np.ndar
 
 def _check_names(parameter: str, given: Mapping[Any, Any], classes: Mapping[Any, int]) -> None:
     """A fold may lack a class, so only a dict that names no class at all is an error."""
-    strangers = [name for name in given if name not in classes]
-    if not strangers:
+    unseen = [name for name in given if name not in classes]
+    if not unseen:
         return
-    message = f"{parameter} names {show(strangers)}, not among the classes {show(list(classes))}."
-    if len(strangers) == len(given):
+    message = f"{parameter} names {show(unseen)}, not among the classes {show(list(classes))}."
+    if len(unseen) == len(given):
         raise ValueError(message)
     warn(f"{message} Those entries are not used.")
 

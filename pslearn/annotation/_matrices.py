@@ -86,8 +86,8 @@ class MixingMatrix(MatrixChannel):
         The classes of the columns. By default they are the sorted classes of the data if the
         matrix is square and `labels` is not given, and otherwise 0 to c - 1.
     labels : list of d weak labels, optional
-        The weak labels of the rows: any values, sets or `Not`; and None, if the chance of having
-        no label depends on the class. By default the classes if the matrix is square, and
+        The weak labels of the rows: any values, sets or `Not`; and None, if the probability of
+        having no label depends on the class. By default the classes if the matrix is square, and
         otherwise 0 to d - 1.
 
     Examples
@@ -265,13 +265,13 @@ class Superclasses(MatrixChannel):
     groups : dict
         Each coarse label with its set of classes. A class is in one group at most.
     rate : float, optional
-        The chance of the coarse label. By default it is learned for each group, and simulated
+        The probability of the coarse label. By default it is learned for each group, and simulated
         as 1.
 
     Attributes
     ----------
     rates_ : dict
-        The learned chance for each coarse label.
+        The learned probability for each coarse label.
 
     Examples
     --------
@@ -349,7 +349,7 @@ class MissingAtRandom(MatrixChannel):
     Parameters
     ----------
     labelled : float
-        The chance that a part has a label.
+        The probability that a part has a label.
 
     Examples
     --------

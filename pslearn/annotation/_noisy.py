@@ -30,8 +30,8 @@ class Noisy(MatrixChannel):
     Parameters
     ----------
     rate : float or "auto"
-        The chance of a wrong label, which is then any other class alike. With c classes it must
-        not be (c - 1) / c, where labels say nothing. With ``"auto"``, `fit` estimates the whole
+        The probability of a wrong label, which is then any other class alike. With c classes it
+        must not be (c - 1) / c, where labels say nothing. With ``"auto"``, `fit` estimates the
         mixing matrix from the labels of the parts that a model is surest of. That assumes that
         each class has parts whose features leave no doubt, and is labelled rightly more often
         than not. Where classes overlap everywhere, the overlap is taken for noise.

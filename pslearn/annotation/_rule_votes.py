@@ -101,10 +101,8 @@ class Rules(VotingChannel):
             weights *= _agreement(matrix, counts, weights)[:, None]
         if background >= 0:  # a rule that says background nearly everywhere means to abstain
             weights[usage[:, background] > n_parts / 2, background] = 0
-        self.weights_, self.classes_ = (
-            dict(zip(matrix.voters, weights, strict=True)),
-            unique.classes,
-        )
+        self.weights_ = dict(zip(matrix.voters, weights, strict=True))
+        self.classes_ = unique.classes
         if len(unique.classes) == 1:
             warn(
                 f"Every rule names the class {show(unique.classes[0])}, so nothing else can be "

@@ -42,9 +42,9 @@ class QuasiIndependent(_SetChannel):
     Parameters
     ----------
     sizes : array of shape (s,) or (classes, s), optional
-        The chances that a set has 1, 2, ..., s members, for all classes or for each. They serve
-        `mixing_matrix` and `sample`, where the default is (0.5, 0.5). Given for each class, they
-        also make the likelihood exact.
+        The probabilities that a set has 1, 2, ..., s members, for all classes or for each. They
+        serve `mixing_matrix` and `sample`, where the default is (0.5, 0.5). Given for each class,
+        they also make the likelihood exact.
 
     Examples
     --------
@@ -60,7 +60,7 @@ class QuasiIndependent(_SetChannel):
         sizes = (0.5, 0.5) if self.sizes is None else self.sizes
         self._sizes = as_matrix("sizes", sizes if np.ndim(sizes) == 2 else [sizes])
         if self._sizes.min() < 0 or not np.allclose(self._sizes.sum(axis=1), 1):
-            raise ValueError(f"sizes must be chances that sum to 1, not {show(self.sizes)}.")
+            raise ValueError(f"sizes must be probabilities that sum to 1, not {show(self.sizes)}.")
 
     def _ready(self, classes: Any) -> list[Any]:
         classes = super()._ready(classes)
@@ -108,7 +108,7 @@ class QuasiIndependent(_SetChannel):
         likelihood = mask.astype(np.float64)
         if len(self._sizes) > 1:
             likelihood *= self._size_chances(c)[size]
-            unique.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no chance.")
+            unique.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no probability.")
         return LabelRows(np.where(mask, 1.0, outside[:, None]), likelihood)
 
     def draw(
@@ -127,9 +127,9 @@ class Independent(_SetChannel):
     Parameters
     ----------
     false_rate : float
-        The chance that each wrong class is in the set.
+        The probability that each wrong class is in the set.
     true_rate : float
-        The chance that the true class is in it. Below 1, a set may be empty.
+        The probability that the true class is in it. Below 1, a set may be empty.
 
     Examples
     --------

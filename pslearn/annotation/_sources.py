@@ -219,11 +219,9 @@ class Sources(Channel):
 
     def rows(self, unique: UniqueLabels) -> LabelRows:
         shape = len(unique), len(unique.classes)
-        virtual, log, candidates = (
-            np.zeros(shape),
-            np.zeros(shape),
-            np.ones(len(unique), dtype=bool),
-        )
+        virtual = np.zeros(shape)
+        log = np.zeros(shape)
+        candidates = np.ones(len(unique), dtype=bool)
         sources, stack = unique.by_source(), self._stack(unique)
         weights = self._weights(unique, sources)
         for name, votes in sources.items():

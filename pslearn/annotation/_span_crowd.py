@@ -21,7 +21,7 @@ MAX_ENTRIES = 1 << 23  # of all annotators' matrices; beyond it each gets a sing
 _ROUNDS = 8  # of EM; the labels have settled by then
 _POOLED_VOTES = 50.0  # each column of a matrix starts from so many votes of the whole crowd
 _FORBIDDEN = -30.0  # the score of a step against the scheme, which a true label may still take
-_LEAST_CHANCE = 1e-3  # no model may overrule every vote
+_LEAST_PROBABILITY = 1e-3  # no model may overrule every vote
 
 
 def n_entries(n_annotators: int, n_classes: int) -> int:
@@ -46,8 +46,8 @@ class SpanVotes:
         voters, parts, tags = matrix.by_part(codes)
         example, outside = np.searchsorted(offsets, parts, "right") - 1, unique.column["O"]
         # A sheet is one annotator's work on one example.
-        same_sheet = np.append(False, (np.diff(voters) == 0) & (np.diff(example) == 0))
-        follows = same_sheet & np.append(False, np.diff(parts) == 1)
+        same_sheet = (np.diff(voters, prepend=-1) == 0) & (np.diff(example, prepend=-1) == 0)
+        follows = same_sheet & (np.diff(parts, prepend=-1) == 1)
         context = np.where(follows, np.roll(tags, 1), outside)
         sheet, marks = np.cumsum(~same_sheet) - 1, tags != outside
         blank = (np.bincount(sheet, marks)[sheet] == 0) & (np.bincount(example, marks)[example] > 0)
@@ -75,18 +75,16 @@ class SpanVotes:
         own = counts + _POOLED_VOTES * pooled
         own /= own.sum(axis=2, keepdims=True)
         matrices = {None: pooled, **dict(zip(self.annotators, own, strict=True))}
-        return {name: m.astype(np.float32) for name, m in matrices.items()}, self._steps(
-            probabilities
-        )
+        matrices = {name: m.astype(np.float32) for name, m in matrices.items()}
+        return matrices, self._steps(probabilities)
 
     def _steps(self, probabilities: np.ndarray) -> np.ndarray:
-        """The log chances of the next tag, then of the first; and a row for the last."""
+        """The log probabilities of the next tag, then of the first; and a row for the last."""
         filled = np.diff(self.offsets) > 0
         starts, before = self.offsets[:-1][filled], probabilities.copy()
         before[self.offsets[1:][filled] - 1] = 0
-        counts = (
-            np.vstack([before[:-1].T @ probabilities[1:], probabilities[starts].sum(axis=0)]) + 0.1
-        )
+        counts = np.vstack([before[:-1].T @ probabilities[1:], probabilities[starts].sum(axis=0)])
+        counts = counts + 0.1
         steps = np.log(counts / counts.sum(axis=1, keepdims=True))
         steps = np.vstack([steps, np.zeros(len(self.classes))])
         best = np.where(self.labelled, self.shares.argmax(axis=1), -1)
@@ -98,7 +96,7 @@ class SpanVotes:
     def posterior(
         self, matrices: dict[Any, np.ndarray], steps: np.ndarray, model: np.ndarray | None = None
     ) -> np.ndarray:
-        """Each part's chances given all votes, and a `model`'s chances given the features."""
+        """Each part's marginals given all votes, and any probabilities from a `model`."""
         unary = self._unary(matrices, model)
         out = np.empty_like(unary)
         passes.marginalize(*self._chains(), unary, padded(steps, np.float64), 1.0, out)
@@ -120,7 +118,8 @@ class SpanVotes:
         stacked = np.array([matrices.get(name, matrices[None]) for name in self.annotators])
         unary = self.votes @ np.log(stacked.reshape(-1, c), dtype=np.float64)
         if model is not None:  # the chain already counts the classes' shares
-            unary += np.log((model + _LEAST_CHANCE) / (model.mean(axis=0) + _LEAST_CHANCE))
+            model = model + _LEAST_PROBABILITY
+            unary += np.log(model / model.mean(axis=0))
         bare = self.trusted >= 0
         unary[bare] = np.where(self.trusted[bare, None] == np.arange(c), 0, -np.inf)
         return padded(unary, np.float64, -np.inf)

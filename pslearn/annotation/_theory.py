@@ -55,7 +55,7 @@ def stochastic(value: Any) -> np.ndarray:
         by_rows = np.allclose(matrix.sum(axis=1), 1, atol=_SUM_TOLERANCE)
         raise ValueError(
             f"The mixing matrix is not stochastic: column {y} sums to {sums[y]:.6g}, not 1. "
-            "matrix[z, y] is the chance of weak label z given class y. "
+            "matrix[z, y] is the probability of weak label z given class y. "
             + (
                 "Its rows sum to 1, so transpose it."
                 if by_rows

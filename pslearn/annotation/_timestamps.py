@@ -32,8 +32,8 @@ class Timestamps(Channel):
     Parameters
     ----------
     missed : float in [0, 1), default 0
-        The chance that a segment has no stamp. Above 0, more changes are allowed: a segment that
-        begins with another label than the next stamp's counts as missed, and has this chance.
+        The probability that a segment has no stamp. Above 0, more changes are allowed: a segment
+        that begins with another label than the next stamp's counts as missed, at this probability.
 
     Examples
     --------

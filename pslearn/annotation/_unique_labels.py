@@ -100,10 +100,8 @@ class UniqueLabels:
 
     def select(self, side: Callable[[Key], Key | None], *more: Key) -> Selection:
         """What `side` keeps of each label. The keys `more` are there even if none comes to them."""
-        index, first = (
-            {key: i + 1 for i, key in enumerate(more)},
-            dict.fromkeys(range(len(more)), 0),
-        )
+        index = {key: i + 1 for i, key in enumerate(more)}
+        first = dict.fromkeys(range(len(more)), 0)
         codes = np.zeros(len(self) + 1, np.int32)
         for row, key in enumerate(map(side, self.keys)):
             if key is not None:

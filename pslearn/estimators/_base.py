@@ -59,6 +59,7 @@ class Estimator(Stored, BaseEstimator):
 
     It supplies the three methods that raise here, and the public ones. ``layout`` stands for the
     further arguments of its ``fit`` that say how X and y are laid out, such as ``lengths``.
+    `_prepare` also finds ``weak`` there, and an ``encoder`` that a subclass has already made.
     """
 
     _unit: ClassVar[str] = "example"  # what errors call one
@@ -270,23 +271,17 @@ class Estimator(Stored, BaseEstimator):
             self._require_labels(y)
             data = self._pack(encoder, X, True, **layout)
             data = self._with_labels(data, y, codebook)
-            codes = data.codes
         else:
-            inputs, labels = zip(
-                *(sources := {TRUE: (X, y)} | sources_of(weak)).values(), strict=True
-            )
-            X, sizes = self._joined(list(inputs), **layout)
+            sources = {TRUE: (X, y)} | sources_of(weak)
+            labels = {name: own for name, (_, own) in sources.items()}
+            X, sizes = self._joined([own for own, _ in sources.values()], **layout)
             data = self._pack(encoder, X, True)
             weights = checked_weights(sample_weight, sizes[0], self._unit)
-            data = join_sources(
-                data, sizes, dict(zip(sources, labels, strict=True)), weights, codebook, self._unit
-            )
-            codes, sample_weight = data.codes, data.sample_weight
-        counts = np.bincount(codes, minlength=codebook.n_codes)
+            data = join_sources(data, sizes, labels, weights, codebook, self._unit)
+            sample_weight = data.sample_weight
+        counts = np.bincount(data.codes, minlength=codebook.n_codes)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
-        problem = self._problem(
-            predictor, replace(data, codes=codes).with_dense_rows(tables), tables, sample_weight
-        )
+        problem = self._problem(predictor, data.with_dense_rows(tables), tables, sample_weight)
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
 
     def _encoder_from(self, old: Model | None) -> Any:

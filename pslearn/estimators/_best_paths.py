@@ -22,11 +22,11 @@ def best_paths(model: Model, query: Query, n: int) -> list[Paths]:
         arguments = oracle, data.batch, chunk, unary, query.pairwise
         labels, scores = nbest.nbest(*arguments, n)
         totals = passes.marginalize(*arguments, tau, np.empty_like(unary))
-        chances = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()
+        shares = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()
         ends = np.cumsum(data.lengths[chunk]).tolist()
         return [
             [
-                (model.values(labels[k, start:stop][_as_given(data, chunk[i])]), chances[i][k])
+                (model.values(labels[k, start:stop][_as_given(data, chunk[i])]), shares[i][k])
                 for k in range(np.isfinite(scores[i]).sum())
             ]
             for i, (start, stop) in enumerate(pairwise([0, *ends]))

@@ -153,10 +153,12 @@ class ChainEstimator(FeatureEstimator):
         check_choice("scheme", self.scheme, _SCHEMES)
         if self.grammar is not None:
             check_grammar(self.grammar)
-        prepared = self._prepare_any(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._prepare_without_grammar(
+            settings, old, X, y, sample_weight, classes, **layout
+        )
         return prepared if self.grammar is None else self._with_grammar(prepared)
 
-    def _prepare_any(
+    def _prepare_without_grammar(
         self,
         settings: Settings,
         old: Model | None,

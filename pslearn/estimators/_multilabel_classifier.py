@@ -200,10 +200,8 @@ class MultiLabelClassifier(Classifier):
         table = table.recoded(np.append(np.int32(MISSING), codebook.encode(_ENTRIES)))
         counts = table.counts(codebook.n_codes) + (0 if old is None else old.counts)
         tables = self._tables(codebook, counts)
-        n_decisions, n_features = (
-            settings.target.n_states(tables),
-            encoder.n_dense + encoder.n_sparse,
-        )
+        n_decisions = settings.target.n_states(tables)
+        n_features = encoder.n_dense + encoder.n_sparse
         n_states = table.n_labels * (n_decisions - 1)
         check_memory(n_states * (n_features + 1), table.n_labels, n_features, settings.first_choice)
         prior = tuple(_prior_scores(table, tables, settings.target).tolist())

@@ -168,10 +168,8 @@ class Chains:
         firsts = np.flatnonzero(np.diff(offsets[:-1] // n_items, prepend=-1))
         with self._explained():
             for begin, stop in itertools.pairwise([*firsts, n_sequences]):
-                items, examples = (
-                    slice(offsets[begin], offsets[stop]),
-                    np.arange(begin, stop, dtype=np.int64),
-                )
+                items = slice(offsets[begin], offsets[stop])
+                examples = np.arange(begin, stop, dtype=np.int64)
                 table = arrays.pad(self.unary[items])
                 found = nbest.nbest(self.oracle, batch, examples, table, self.pairwise, n)
                 labels[:, items], scores[begin:stop] = found

@@ -112,10 +112,8 @@ class BuiltIn:
     def scores(self, x: Any, w: NDArray) -> NDArray:
         """The (n_parts, n_states) unary scores."""
         data = self._pack([x])
-        rows, out = (
-            self._split(self._padded(w))[1],
-            np.empty((len(data.rows), self._compiled.stride)),
-        )
+        rows = self._split(self._padded(w))[1]
+        out = np.empty((len(data.rows), self._compiled.stride))
         passes.score(data.features, data.batch, data.everything, rows, self.n_states, out)
         return out[:, : self.n_states]
 
@@ -143,10 +141,8 @@ class BuiltIn:
         data, compiled = self._pack([x]), self._compiled
         if np.shape(labels) != (len(data.rows),):
             raise ValueError(f"labels has shape {np.shape(labels)}, not ({len(data.rows)},)")
-        gradient, states = (
-            self._padded(np.zeros(self.n_weights)),
-            np.ascontiguousarray(labels, np.int32),
-        )
+        gradient = self._padded(np.zeros(self.n_weights))
+        states = np.ascontiguousarray(labels, np.int32)
         oracle = compiled.oracle(data, np.float64)
         self._split(gradient)[0][:] = pairwise_features(oracle, 0, states)
         return self._unpadded(gradient)

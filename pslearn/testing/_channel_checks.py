@@ -13,7 +13,7 @@ from pslearn.estimators import SequenceTagger
 
 _RUN = 6  # parts in a simulated sequence
 _PARTS_PER_CLASS = 600
-_STANDARD_ERRORS = 5.0  # by which a simulated frequency may miss its chance
+_STANDARD_ERRORS = 5.0  # by which a simulated frequency may miss its probability
 _LEAST_ACCURACY = 0.9  # where a feature gives the class away
 
 
@@ -126,7 +126,9 @@ def _check_mixing(
         _require(label in labels, channel, f"draw gave {label!r}, which mixing does not list")
         probabilities = matrix[labels.index(label)]
         same = np.allclose(likelihood / likelihood.max(), probabilities / probabilities.max())
-        _require(same, channel, f"the likelihood of {label!r} must be proportional to its chances")
+        _require(
+            same, channel, f"the likelihood of {label!r} must be proportional to its probabilities"
+        )
     undone = calibration(matrix, channel.virtual_labels(unique.classes)).ranking
     _require(undone, channel, "the virtual labels of rows must undo the matrix of mixing")
 

@@ -167,13 +167,13 @@ class _Enumeration:
         result = self.call("marginals", unary, w)
         self.require(
             isinstance(result, tuple) and len(result) == 3,
-            "marginals must return (log_z, chances, expected pairwise gradient)",
+            "marginals must return (log_z, probabilities, expected pairwise gradient)",
         )
         totals, slack = self.totals(unary, w)
         log_z = logsumexp(totals)
-        chances, expected = np.exp(totals - log_z), np.zeros(unary.shape)
-        np.add.at(expected, (self.parts, self.labellings), chances[:, None])
-        gradient, size = chances @ self.pairwise, 1 + np.abs(self.pairwise).max()
+        probabilities, expected = np.exp(totals - log_z), np.zeros(unary.shape)
+        np.add.at(expected, (self.parts, self.labellings), probabilities[:, None])
+        gradient, size = probabilities @ self.pairwise, 1 + np.abs(self.pairwise).max()
         self.require_close(result[0], log_z, slack, f"with {what}, log_z of marginals")
         self.require_close(result[1], expected, slack, f"with {what}, the table of marginals")
         self.require_close(

@@ -156,11 +156,6 @@ def test_weights_move_between_a_sample_and_its_problem(problem, hidden):
         assert np.array_equal(sample.weights_from(problem, whole), w)
 
 
-def test_a_random_sample_is_bounded_with_its_unlabelled_examples(problem):
-    sample = problem.random_sample(600, np.random.default_rng(0), with_unlabelled=True)
-    assert 400 < len(next(sample.batches()).data.rows) < 800 and sample.backend.n_unlabelled
-
-
 def test_a_checkpoint_replays_passes_only_for_the_same_targets(problem, tmp_path):
     def value(code, scale):
         journal = Journal(tmp_path, problem, Settings(), 0, np.random.default_rng(0), Monitor())

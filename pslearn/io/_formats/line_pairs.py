@@ -43,11 +43,9 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
     labels = LabelParser(source, options)
     with Source(paths[0], source.encoding) as texts, Source(paths[1], source.encoding) as answers:
         for text, answer in zip_longest(texts.lines(), answers.lines(), fillvalue=(0, "")):
-            number, words, tags = (
-                text[0] or answer[0],
-                split_blanks(text[1]),
-                split_blanks(answer[1]),
-            )
+            number = text[0] or answer[0]
+            words = split_blanks(text[1])
+            tags = split_blanks(answer[1])
             if len(words) != len(tags):
                 raise texts.error(
                     number, f"there are {len(words)} words, and {len(tags)} tags in {answers.name}"

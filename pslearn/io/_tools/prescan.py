@@ -150,10 +150,8 @@ class _Prescan:
         marked, answers = {}, {}
         for name, each in task.annotations.items():
             name = "unnamed" if name is None and self._crowd else name
-            regions, rejected = (
-                self._recounted(each.spans, task),
-                self._recounted(each.rejected, task),
-            )
+            regions = self._recounted(each.spans, task)
+            rejected = self._recounted(each.rejected, task)
             plain = each.complete and not rejected and plain_tags(regions, text, offsets, Span)
             if plain:
                 marked[name], answers[name] = Annotation(plain[0]), plain[1]
