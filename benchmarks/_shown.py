@@ -256,6 +256,12 @@ LOSSES = [
         {"CRFsuite": "CRFsuite L-BFGS"},
     ),
     Comparison(
+        "Recipe lines from `Fields`: fields right",
+        "records",
+        "Ingredients: fields right",
+        {"CRFsuite and glue": "CRFsuite on exact matches"},
+    ),
+    Comparison(
         "`GridSegmenter` with DINOv2, new patients: Dice",
         "scan_patients",
         "With DINOv2-small",
