@@ -123,9 +123,11 @@ def main(argv: list[str] | None = None) -> int:
         and options.kind in (None, "timing" if job.timing else "accuracy")
     ]
     if options.list:
-        for job in chosen:
-            kind = "timing" if job.timing else "accuracy"
-            print(f"{job.name:28}{kind:10}{job.title} ({', '.join(job.data) or 'generated data'})")
+        for section in dict.fromkeys(job.section for job in chosen):
+            print(section)
+            for job in (job for job in chosen if job.section == section):
+                kind, data = "timing" if job.timing else "accuracy", ", ".join(job.data)
+                print(f"  {job.name:22}{kind:10}{job.title} ({data or 'generated data'})")
         return bool(failed)
 
     results.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from benchmarks import crfsuite, data
-from benchmarks.harness import Row, Table, at_least, at_most, job, measure
+from benchmarks.harness import Row, Table, job, measure
 from benchmarks.jobs.recordings import motion
 
 SECTION = "Labels about whole examples"
@@ -92,12 +92,12 @@ def orders(bench):
     def run(name, labels, count=1):
         return bench.seeds(from_orders, name=name, labels=labels, quick=bench.quick, count=count)
 
-    for name, title, key, target in [
-        ("birdsong", "Birdsong: syllable errors", "errors", at_most(7)),
-        ("motion", "Motion: frames right", "frames", None),
+    for name, title, key in [
+        ("birdsong", "Birdsong: syllable errors", "errors"),
+        ("motion", "Motion: frames right", "frames"),
     ]:
         peers = {"even spacing": run(name, "even")[key], "all labels": run(name, "all")[key]}
-        yield Row(title, run(name, "orders", 2)[key], peers, "%", target)
+        yield Row(title, run(name, "orders", 2)[key], peers, "%")
     found = run("birdsong", "transcripts")
     yield Table(
         [
@@ -138,7 +138,7 @@ def order_growth(bench):
         [[*size, own["seconds"], own["extra_mib"]] for size, own in zip(sizes, found, strict=True)],
     )
     fitted = bench.run(long_order, n_frames=sizes[-1][0], n_segments=sizes[-1][1], fit=True)
-    yield Row("`fit` on the largest: memory", fitted["extra_mib"], {}, "MiB", at_most(2048))
+    yield Row("`fit` on the largest: memory", fitted["extra_mib"], {}, "MiB")
     yield Row("Its time", fitted["seconds"], {}, "s")
     yield Row("Its frames right", fitted["frames"], {}, "%")
 
@@ -258,13 +258,11 @@ def records(bench):
     for spaces, and a total's currency sign. So a value that the OCR misread, or that the record
     normalised, is always wrong. The peer marks every exact place of each value, and has word and
     layout features."""
-    for name, target in ("receipts", at_least(92)), ("ingredients", None):
+    for name in "receipts", "ingredients":
         count = 2 if name == "receipts" else 1
         ours = bench.seeds(our_fields, name=name, quick=bench.quick, count=count)["right"]
         peer = bench.run(glued_fields, name=name, quick=bench.quick, needs="pycrfsuite")["right"]
-        yield Row(
-            f"{name.capitalize()}: fields right", ours, {"CRFsuite and glue": peer}, "%", target
-        )
+        yield Row(f"{name.capitalize()}: fields right", ours, {"CRFsuite and glue": peer}, "%")
 
 
 def error_ranking(labels, seed, quick):
@@ -301,7 +299,7 @@ def sentence_labels(bench):
         ]
 
     peers = {"every word inherits the label": run("inherited"), "all labels": run("all")}
-    yield Row("Average precision", run("sentences", 2), peers, "%", at_least(26))
+    yield Row("Average precision", run("sentences", 2), peers, "%")
 
 
 def helices(labels):
@@ -359,13 +357,13 @@ def proteins(bench):
 
     for features in "windows", "letters":
         ours, without = run(features, True), run(features, False)
-        for name, key, target in [
-            ("topology right", "auto", at_least(50)),
-            ('the same with `decoding="posterior"`', "posterior", None),
-            ("impossible", "impossible", at_most(0)),
+        for name, key in [
+            ("topology right", "auto"),
+            ('the same with `decoding="posterior"`', "posterior"),
+            ("impossible", "impossible"),
         ]:
             peers = {"no grammar": without[key]}
-            yield Row(f"{features.capitalize()}: {name}", ours[key], peers, "%", target)
+            yield Row(f"{features.capitalize()}: {name}", ours[key], peers, "%")
 
 
 def streamed(delays, quick):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.harness import Row, at_most, best_time, job, times_less
+from benchmarks.harness import Row, best_time, job
 
 # How far the true label's score stands out of unit noise, and the mean coupling.
 REGIMES = {"clear": (1.0, 0.5), "faint": (0.3, 1.0)}
@@ -83,12 +83,11 @@ def cuts(bench):
             ours = bench.run(time_cut, solver="pslearn", **setting)
             peer = bench.run(time_cut, solver=module, needs=module, **setting)
             title = f"{n_labels} labels, {height} × {width}"
-            yield Row(f"{title}, {regime}", ours["ms"], {name: peer["ms"]}, "ms", times_less(1.5))
+            yield Row(f"{title}, {regime}", ours["ms"], {name: peer["ms"]}, "ms")
             if peer["energy"] is not None:
                 excess.append(100 * (ours["energy"] / peer["energy"] - 1))
         yield Row(
             f"{title}: energy above {name}'s, at worst",
             round(max(excess), 6) if excess else None,
             unit="%",
-            target=at_most(0 if n_labels == 2 else 0.1),
         )

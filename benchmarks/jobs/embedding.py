@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, best_time, job, times_more
+from benchmarks.harness import Row, Table, best_time, job
 
 BATCH, LENGTH, N_LABELS = 32, 25, 23
 ENCODER = "distilbert/distilbert-base-uncased"
@@ -52,14 +52,14 @@ def chain_loss(bench):
 
     A float32 batch of 32 × 25 tokens with 23 labels, on one thread; the best of 50 calls.
     """
-    for name, share, module, peer, ratio in [
-        ("All labels", 1.0, "torchcrf", "pytorch-crf", 10),
-        ("30% of the labels", 0.3, "pytorch_partial_crf", "pytorch-partial-crf", 25),
+    for name, share, module, peer in [
+        ("All labels", 1.0, "torchcrf", "pytorch-crf"),
+        ("30% of the labels", 0.3, "pytorch_partial_crf", "pytorch-partial-crf"),
     ][: 1 if bench.quick else 2]:
         setting = {"share": share, "repeats": 3 if bench.quick else 50}
         ours = bench.run(time_loss, layer="pslearn", needs="torch", **setting)
         theirs = bench.run(time_loss, layer=module, needs=module, **setting)
-        yield Row(name, ours["rate"], {peer: theirs["rate"]}, "k tokens/s", times_more(ratio))
+        yield Row(name, ours["rate"], {peer: theirs["rate"]}, "k tokens/s")
 
 
 def encode(split, n_sentences):

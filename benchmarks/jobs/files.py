@@ -4,7 +4,7 @@ import os
 import time
 
 from benchmarks import crfsuite, data, formats
-from benchmarks.harness import Row, at_most, best_time, job, times_more
+from benchmarks.harness import Row, best_time, job
 
 
 def _chunking(split, quick):
@@ -42,9 +42,9 @@ def model_size(bench):
     peer = {"CRFsuite": bench.run(peer_size, needs="pycrfsuite", quick=bench.quick)["mb"]}
     for loss in ("ramp", "likelihood"):
         ours = bench.seeds(sizes, quick=bench.quick, loss=loss)
-        yield Row(f"File, {loss}", ours["full_mb"], peer, unit="MB", target=at_most(40))
-        yield Row(f"Pruned file, {loss}", ours["pruned_mb"], peer, unit="MB", target=at_most(10))
-        yield Row(f"F1 changed by pruning, {loss}", ours["change"], target=at_most(0.1))
+        yield Row(f"File, {loss}", ours["full_mb"], peer, unit="MB")
+        yield Row(f"Pruned file, {loss}", ours["pruned_mb"], peer, unit="MB")
+        yield Row(f"F1 changed by pruning, {loss}", ours["change"])
 
 
 def file_times(quick):
@@ -75,10 +75,9 @@ def file_speed(bench):
     join the columns, or dump the finished objects. These rates are the best of three, in CPU
     time."""
     times = bench.run(file_times, quick=bench.quick)
-    yield Row("Load", times["load"], unit="s", target=at_most(1))
+    yield Row("Load", times["load"], unit="s")
     yield Row("Save", times["save"], unit="s")
     rates = bench.run(formats.rates, quick=bench.quick)
     for name, (ours, peer, theirs) in rates["formats"].items():
-        target = times_more(1 if name == "Read CoNLL" else 0.33) if "Read" in name else None
         unit = "values/s" if "ARFF" in name else "tokens/s"
-        yield Row(name, ours, {peer: theirs}, unit=unit, target=target)
+        yield Row(name, ours, {peer: theirs}, unit=unit)

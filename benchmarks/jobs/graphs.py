@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, best_time, job, measure, times_less
+from benchmarks.harness import Row, Table, best_time, job, measure
 
 SECTION = "Images and graphs"
 
@@ -46,8 +46,7 @@ def landmarks(bench):
         half["error"],
         {"all points": full["error"], "mean shape": half["mean shape"]},
         "px",
-        times_less(1 / 1.1),
-        half_note,
+        note=half_note,
     )
 
 

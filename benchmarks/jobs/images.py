@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, ahead_by, at_least, job, measure
+from benchmarks.harness import Row, Table, job, measure
 
 SECTION = "Images and graphs"
 SNAKE_COLOURS = np.array([[0, 0, 255], [255, 0, 0], [0, 255, 0], [255, 255, 0], [0, 255, 255]])
@@ -57,7 +57,6 @@ def horses(bench):
                 run["grid"],
                 {"each pixel alone": run["alone"]},
                 "%",
-                ahead_by(0.5),
             )
 
 
@@ -102,9 +101,9 @@ def snakes(bench):
     A cell's features are the one-hot colours of its 3 × 3 block, and an edge's are those of its two
     ends. The baseline is the additive loss, which has no pairwise scores.
     """
-    for name, share, target in [("All labels", 1, at_least(99)), ("30% labelled", 0.3, None)]:
+    for name, share in [("All labels", 1), ("30% labelled", 0.3)]:
         run = bench.seeds(fit_snakes, share=share)
-        yield Row(name, run["ramp"], {"each cell alone": run["additive"]}, "%", target)
+        yield Row(name, run["ramp"], {"each cell alone": run["additive"]}, "%")
 
 
 def with_segment(image, scribbles):

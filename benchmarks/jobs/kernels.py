@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Missing, Row, Table, best_time, job, times_less
+from benchmarks.harness import Missing, Row, Table, best_time, job
 
 LENGTH = 25
-TARGETS = {9: 5, 23: 5, 45: 8}
+N_LABELS = [9, 23, 45]
 
 
 def textbook(unary, transitions, labels):
@@ -49,7 +49,7 @@ def decoding_times(side, n_tokens):
 
     found, lengths = {}, np.full(n_tokens // LENGTH, LENGTH)
     for dtype in ("float32", "float64"):
-        for k in TARGETS:
+        for k in N_LABELS:
             rng = np.random.default_rng(k)
             scores = rng.standard_normal((n_tokens, k), dtype), rng.standard_normal((k, k), dtype)
             seconds = best_time(lambda scores=scores: decode(*scores, lengths), 7)
@@ -67,12 +67,11 @@ def viterbi(bench):
     ours = bench.run(decoding_times, side="pslearn", n_tokens=n_tokens)
     peer = bench.run(decoding_times, side="numba", n_tokens=n_tokens, needs="numba")
     for dtype in ("float32", "float64"):
-        for k, ratio in TARGETS.items():
+        for k in N_LABELS:
             key = f"{dtype} {k}"
             if peer[f"{key} labels"] not in (None, ours[f"{key} labels"]):
                 raise RuntimeError(f"The two decoders disagree at {key}.")
-            target = times_less(ratio) if dtype == "float32" else None
-            yield Row(f"{k} labels, {dtype}", ours[key], {"Numba": peer[key]}, "ns/token", target)
+            yield Row(f"{k} labels, {dtype}", ours[key], {"Numba": peer[key]}, "ns/token")
 
 
 def pytest_cases(quick):

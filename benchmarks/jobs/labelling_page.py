@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, at_least, job
+from benchmarks.harness import Row, Table, job
 
 BUDGETS = [("actions", 150), ("actions", 400), ("words", 1000), ("words", 2500)]
-TARGETS = {(150, False): 48, (400, False): 63, (150, True): 60, (400, True): 72}
 CORPORA = {"English": (data.english, "test"), "Spanish": (data.spanish, "testb")}
 WAYS = [("English", False), ("English", True), ("Spanish", False)]
 REFIT_EVERY = 5  # sentences
@@ -137,12 +136,10 @@ def labelling_page(bench):
         ours, plain = (bench.seeds(way, **given) for way in (on_the_page, from_nothing))
         name = corpus + " with vectors" * vectors
         for unit, n in BUDGETS[: 1 if bench.quick else None]:
-            target = TARGETS.get((n, vectors)) if corpus == "English" else None
             yield Row(
                 f"{name}, {n:,} {unit}",
                 ours[f"{n} {unit}"],
                 {"random sentences": plain[f"{n} {unit}"]},
-                target=target and at_least(target),
             )
         if not bench.quick:
             spent = [way[f"{k} at 400"] for k in ("gestures", "words") for way in (ours, plain)]

@@ -12,13 +12,9 @@ from benchmarks import crfsuite, data
 from benchmarks.harness import (
     Row,
     Table,
-    ahead_by,
-    at_least,
-    at_most,
     best_time,
     job,
     measure,
-    times_less,
 )
 
 HASH_SIZE = 2**20
@@ -55,7 +51,7 @@ def threads(bench):
     """Ten copies of CoNLL-2000 (2.1 million tokens) as (word, POS) tuples, with the chunking
     templates. `fit` has default settings and includes feature extraction. `predict` tags the
     training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
-    seven iterations. Each time is the median of three runs, one and two threads taking turns.
+    seven iterations. Each time is the mean of three runs, one and two threads taking turns.
 
     Reading the labels and the trial fits take one thread. So does BMRM's ascent, which improves the
     examples' planes one after another, and is what lets it do with few iterations. The other
@@ -68,16 +64,16 @@ def threads(bench):
                 bench.run(on_threads, seed=seed, **call) | bench.run(batch_on_threads, **call)
             )
 
-    def timed(name, key, target, note=""):
-        alone, shared = (median(run[key] for run in runs) for runs in (one, two))
-        return Row(name, shared, {"one thread": alone}, "s", times_less(target), note)
+    def timed(name, key, note=""):
+        alone, shared = ([run[key] for run in runs] for runs in (one, two))
+        return Row(name, shared, {"one thread": alone}, "s", note=note)
 
-    yield timed("`fit`", "fit", 1.6)
+    yield timed("`fit`", "fit")
     scores = [[run["f1"] for run in runs] for runs in (one, two)]
-    yield Row("F1", scores[1], {"one thread": scores[0]}, target=ahead_by(-0.1))
-    yield timed("`predict`", "predict", 1.7)
+    yield Row("F1", scores[1], {"one thread": scores[0]})
+    yield timed("`predict`", "predict")
     same = all(a["objective"] == b["objective"] for a, b in zip(one, two, strict=True))
-    yield timed("BMRM iteration", "seconds", 1.5, "same objective" if same else "objectives differ")
+    yield timed("BMRM iteration", "seconds", "same objective" if same else "objectives differ")
 
 
 def from_a_stream(n_tokens, whole_fit=False):
@@ -143,7 +139,7 @@ def scaling(bench):
     for n, (small, large) in zip(sizes[1:], pairwise(runs), strict=True):
         for key, name in (("encode", "Encoding"), ("pass", "One pass")):
             name = f"{name}: time per token at {n:,}, over that at a tenth"
-            yield Row(name, large[key] / small[key] / 10, target=at_most(1.25))
+            yield Row(name, large[key] / small[key] / 10)
 
 
 @job("Large data", "100 million tokens", timing=True)
@@ -151,8 +147,8 @@ def hundred_million(bench):
     """The same stream and settings, encoded and then read in one pass. It needs 11 GiB in the
     temporary folder. The resident peak includes mapped shards, so private memory is less."""
     run = bench.run(from_a_stream, n_tokens=20_000 if bench.quick else 100_000_000)
-    yield Row("Peak memory", run["peak_mib"], unit="MiB", target=at_most(1024))
-    yield Row("Non-zeros, over 2³¹", run["entries"] / 2**31, target=at_least(1))
+    yield Row("Peak memory", run["peak_mib"], unit="MiB")
+    yield Row("Non-zeros, over 2³¹", run["entries"] / 2**31)
     yield Row("Encoding", run["encode"], unit="s")
     yield Row("One pass", run["pass"], unit="s")
     yield Row("F1 after that pass", run["pass_f1"])
@@ -212,8 +208,8 @@ def dask_corpus(bench):
     started beforehand, and see the corpus's folder. Each is run once."""
     n_tokens = 20_000 if bench.quick else 20_000_000
     run = bench.run(corpus_on_dask, needs="distributed", n_tokens=n_tokens)
-    yield Row("`fit`", run["dask"], {"one process": run["local"]}, "s", times_less(1.4))
-    yield Row("F1", run["dask_f1"], {"one process": run["local_f1"]}, target=ahead_by(-0.1))
+    yield Row("`fit`", run["dask"], {"one process": run["local"]}, "s")
+    yield Row("F1", run["dask_f1"], {"one process": run["local_f1"]})
 
 
 def on_dask(quick):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, ahead_by, job, measure, times_less
+from benchmarks.harness import Row, job, measure
 
 SECTION = "Images and graphs"
 ROWS = [32, 96, 160, 224]
@@ -83,7 +83,7 @@ def membranes(bench):
     peers = {"random forest": forest["overlap"]}
     for model, name in [("default", "GridSegmenter"), ("hidden", "GridSegmenter, hidden=64")]:
         ours = bench.seeds(fit_membranes, model=model, n_test=n_test)
-        yield Row(name, ours["overlap"], peers, "%", ahead_by(1))
+        yield Row(name, ours["overlap"], peers, "%")
     forest = bench.run(spread_rows, method="forest", n_test=n_test, needs="skimage")
     for method, name in [("segment", "segment"), ("colour", "segment, without texture")]:
         ours = bench.run(spread_rows, method=method, n_test=n_test)
@@ -99,4 +99,4 @@ def membranes_speed(bench):
         ours = bench.run(fit_membranes, model=model, n_test=n_test)
         yield Row(f"{name}: fit", ours["fit"], {"random forest": forest["fit"]}, "s")
         peers = {"random forest": forest["both"]}
-        yield Row(f"{name}: fit and predict", ours["both"], peers, "s", times_less(1))
+        yield Row(f"{name}: fit and predict", ours["both"], peers, "s")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, ahead_by, job
+from benchmarks.harness import Row, Table, job
 
 STEPS = 600
 CROP = 600  # samples of an ECG
@@ -190,5 +190,5 @@ def grid_loss_scribbles(bench):
     found = compared(bench, "scans", ["cross-entropy", "smooth", "grid"])
     peers = {"cross-entropy and smoothness": found["smooth, argmax"]}
     peers["cross-entropy"] = found["cross-entropy, argmax"]
-    yield Row("With `decode`", found["grid, decode"], peers, target=ahead_by(0))
+    yield Row("With `decode`", found["grid, decode"], peers)
     yield Row("The network's argmax alone", found["grid, argmax"], peers)

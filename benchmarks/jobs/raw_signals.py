@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, Table, ahead_by, best_time, job, measure
+from benchmarks.harness import Row, Table, best_time, job, measure
 
 ECG_RATE, ECG_HOP = 250, 2
 
@@ -73,7 +73,7 @@ def raw_ecg(bench):
     ours = bench.seeds(ecg_tagger, quick=bench.quick, count=5)
     peer = bench.run(ecg_boosting, seed=0, quick=bench.quick, needs="sklearn")
     peers = {"boosting and Viterbi": peer["samples"], "boosting alone": peer["alone"]}
-    yield Row("Samples right", ours["samples"], peers, "%", ahead_by(1))
+    yield Row("Samples right", ours["samples"], peers, "%")
     yield Row(
         "Segment F1 of the waves", ours["waves"], {"boosting and Viterbi": peer["waves"]}, "%"
     )

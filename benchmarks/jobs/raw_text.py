@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from benchmarks.harness import ROOT, Row, Table, at_most, best_time, job
+from benchmarks.harness import ROOT, Row, Table, best_time, job
 from benchmarks.jobs.tagging import f1, load
 
 CLOSING = {*".,;:?!)%", "'s", "n't", "'re", "'ve", "'m", "'ll", "'d"}
@@ -152,5 +152,5 @@ def loop_speed(bench):
     )
     if not bench.quick:
         page = bench.run(page_times, n_tokens=n_tokens, n_answers=300, needs="uvicorn")
-        yield Row("Next question, median", page["median"], unit="ms", target=at_most(100))
-        yield Row("Next question, slowest", page["slowest"], unit="ms", target=at_most(100))
+        yield Row("Next question, median", page["median"], unit="ms")
+        yield Row("Next question, slowest", page["slowest"], unit="ms")

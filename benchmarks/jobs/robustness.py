@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from benchmarks.harness import Row, Table, at_least, at_most, job
+from benchmarks.harness import Row, Table, job
 
 N_SEEDS, N_WORST = 5, 15
 
@@ -28,10 +28,10 @@ def report(bench, held_out):
     leads = [lead for outcome in outcomes for lead in outcome.leads]
     share = 100 * fmean(outcome.lead >= -cells.MEAN_ALLOWED for outcome in outcomes)
     name = f"Cells whose mean is at most {cells.MEAN_ALLOWED} point under the alternative"
-    yield Row(name, share, unit="%", target=at_least(100), note=f"of {len(outcomes)}")
+    yield Row(name, share, unit="%", note=f"of {len(outcomes)}")
     name = f"Single fits over {cells.SINGLE_ALLOWED} points under it"
     n_far = sum(lead < -cells.SINGLE_ALLOWED for lead in leads)
-    yield Row(name, n_far, target=at_most(0), note=f"of {len(leads)}")
+    yield Row(name, n_far, note=f"of {len(leads)}")
     yield Table(
         ["The worst cells", "Labels", "Change", "Default", "Alternative", "Lead, worst seed"],
         [

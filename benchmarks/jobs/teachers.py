@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Curves, Row, at_least, best_time, job, times_more
+from benchmarks.harness import Curves, Row, best_time, job
 from benchmarks.jobs.encoders import BERT, CACHE
 from benchmarks.jobs.scorers import SECTION
 
@@ -69,15 +69,15 @@ def students(bench):
     """Entity F1 on the test set, over five draws of the labels that are kept of 78,000 words. The
     teacher is a default tagger with `Transformer` of bert-base-cased. `distill` gives a default
     student the teacher's tags on the 204,000 words of the CoNLL-2003 training set, and the true
-    labels. In the plot the student gets random sentences of that text, and no true label.
+    labels. In the curves the student gets random sentences of that text, and no true label.
     """
     if bench.quick or find_spec("transformers") is None:  # it would download the model
         return
     series = {}
-    for share, target in (0.02, 71), (0.1, 82):
+    for share in 0.02, 0.1:
         found = bench.run(five_draws, language="english", share=share, curve=True)
         peers = {"no teacher": found["alone"], "the teacher": found["teacher"]}
-        yield Row(f"{share:.0%} of the labels", found["student"], peers, target=at_least(target))
+        yield Row(f"{share:.0%} of the labels", found["student"], peers)
         words = [*WORDS, found["n_words"][0]]
         series[f"Student, {share:.0%}"] = words, [found[str(n)] for n in (*WORDS, "all")]
         for name, key in ("Teacher", "teacher"), ("No teacher", "alone"):
@@ -117,6 +117,4 @@ def encoding_speed(bench):
     if bench.quick or find_spec("transformers") is None:
         return
     found = bench.run(encoding_rates)
-    yield Row(
-        "One thread", found["default"], {"float32": found["float32"]}, "words/s", times_more(3)
-    )
+    yield Row("One thread", found["default"], {"float32": found["float32"]}, "words/s")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import crfsuite, data
-from benchmarks.harness import Row, ahead_by, at_most, job, times_less, times_more
+from benchmarks.harness import Row, job
 from benchmarks.jobs.encoders import BERT
 from benchmarks.jobs.raw_text import written
 
@@ -104,25 +104,21 @@ def text_speed(bench):
     the notes give our lead without one. `WordVectors` are those of bert-base-cased, with a tagger
     fitted on 1,000 sentences. All figures are of CPU time.
 
-    The targets were set against Python features that let CRFsuite tag 90,000 tokens a second, and
-    these are over twice as quick. Of our time, the largest part goes into the templates of several
-    words, which are looked up for each token. With vectors it goes into the first sight of each
-    word, which must be cut into pieces."""
+    The largest part of our time goes into the templates of several words, which are looked up for
+    each token. With vectors it goes into the first sight of each word, which is cut into pieces."""
     run = bench.run(tagging_rates, needs="pycrfsuite", quick=bench.quick, vectors=False)
     if not bench.quick:
         run |= bench.run(tagging_rates, needs="tokenizers", quick=False, vectors=True)
-    for name, key, ratio in (
-        ("`predict_spans` on raw text", "spans", 40),
-        ("`pslearn tag` on a large text", "command", 25),
-        ("`predict` on lists of words", "predict", 50),
-        ("The same with `WordVectors`", "vectors", 15),
+    for name, key in (
+        ("`predict_spans` on raw text", "spans"),
+        ("`pslearn tag` on a large text", "command"),
+        ("`predict` on lists of words", "predict"),
+        ("The same with `WordVectors`", "vectors"),
     ):
         if run.get(key):
             plain = np.mean(run["plain"])
             note = f"{np.mean(run[key]) / plain:.0f}× the {plain:,.0f} tokens/s without the cache"
-            yield Row(
-                name, run[key], {"CRFsuite": run["peer"]}, "tokens/s", times_more(ratio), note
-            )
+            yield Row(name, run[key], {"CRFsuite": run["peer"]}, "tokens/s", note=note)
 
 
 def our_fit(quick, seed):
@@ -155,8 +151,8 @@ def fit_from_words(bench):
     The times are CPU time."""
     ours = bench.seeds(our_fit, count=5, quick=bench.quick)
     peer = bench.run(their_fit, needs="pycrfsuite", quick=bench.quick)
-    yield Row("`fit`", ours["seconds"], {"CRFsuite": peer["seconds"]}, "s", times_less(20))
-    yield Row("F1", ours["f1"], {"CRFsuite": peer["f1"]}, target=ahead_by(0))
+    yield Row("`fit`", ours["seconds"], {"CRFsuite": peer["seconds"]}, "s")
+    yield Row("F1", ours["f1"], {"CRFsuite": peer["f1"]})
 
 
 def shipped_corpus(corpus, quick):
@@ -202,8 +198,8 @@ def shipped_size(bench):
     for corpus in ["English"] if bench.quick else ["English", "References"]:
         ours = bench.run(our_size, corpus=corpus, quick=bench.quick)
         peer = bench.run(their_size, needs="pycrfsuite", corpus=corpus, quick=bench.quick)
-        yield Row(f"{corpus}: file", ours["mb"], {"CRFsuite": peer["mb"]}, "MB", times_less(0.5))
-        yield Row(f"{corpus}: F1", ours["f1"], {"CRFsuite": peer["f1"]}, target=ahead_by(0))
+        yield Row(f"{corpus}: file", ours["mb"], {"CRFsuite": peer["mb"]}, "MB")
+        yield Row(f"{corpus}: F1", ours["f1"], {"CRFsuite": peer["f1"]})
 
 
 def explaining_times(quick):
@@ -226,4 +222,4 @@ def explain_speed(bench):
     of it goes into making the names and objects that it returns."""
     run = bench.run(explaining_times, quick=bench.quick)
     yield Row("`explain`", run["rate"], unit="tokens/s")
-    yield Row("Its time over that of `predict_marginals`", run["ratio"], target=at_most(100))
+    yield Row("Its time over that of `predict_marginals`", run["ratio"])

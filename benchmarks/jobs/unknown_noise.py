@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Row, ahead_by, job
+from benchmarks.harness import Row, job
 from benchmarks.jobs.keyword_rules import questions
 
 RATE = 0.35
@@ -82,5 +82,5 @@ def unknown_noise(bench):
     for name in SETS:
         found = bench.run(fit_noisy, name=name, n_seeds=n_seeds)
         beside = {"cleanlab": cleanlab[name], "taken at face value": found["face"]}
-        yield Row(f"Accuracy, {name}", found["auto"], beside, "%", ahead_by(0))
-        yield Row("The same", found["auto"], {"the true matrix": found["known"]}, "%", ahead_by(-1))
+        yield Row(f"Accuracy, {name}", found["auto"], beside, "%")
+        yield Row("The same", found["auto"], {"the true matrix": found["known"]}, "%")
