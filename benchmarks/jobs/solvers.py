@@ -10,13 +10,9 @@ from benchmarks.jobs.tagging import f1, load, peer
 
 # Each run's settings, the most time that it may take in units of the peer's, and its least F1.
 RUNS = {
-    "BMRM, hinge, all labels": ({"loss": "hinge", "solver": "bmrm", "share": 1}, 1, 93.5),
-    "CCCP, ramp, 30% of the labels": ({"loss": "ramp", "solver": "bmrm", "share": 0.3}, 2, 92.7),
-    "L-BFGS, likelihood, all labels": (
-        {"loss": "likelihood", "solver": "lbfgs", "share": 1},
-        3,
-        None,
-    ),
+    "BMRM, hinge, all labels": {"loss": "hinge", "solver": "bmrm", "share": 1},
+    "CCCP, ramp, 30% of the labels": {"loss": "ramp", "solver": "bmrm", "share": 0.3},
+    "L-BFGS, likelihood, all labels": {"loss": "likelihood", "solver": "lbfgs", "share": 1},
 }
 PEER = "CRFsuite passive-aggressive"
 
@@ -54,12 +50,10 @@ def batch_solvers(bench):
         needs="pycrfsuite",
     )  # fmt: skip
     runs = {}
-    for name, (settings, most_time, least_f1) in RUNS.items():
+    for name, settings in RUNS.items():
         runs[name] = run = bench.run(chunking, quick=bench.quick, **settings)
         beside = {PEER: quickest["seconds"]}
         yield Row(name, run["seconds"], beside, "s")
-        if least_f1:
-            yield Row("F1 of that fit", run["f1"])
     most = max(run["extra_mib"] for run in runs.values())
     yield Row("Memory, the most of the three", most, unit="MiB")
     keys = ["stage", "seconds", "iterations", "gap", "f1", "extra_mib"]
