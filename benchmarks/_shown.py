@@ -193,6 +193,12 @@ TABLES = {
             "Raw ECG: samples right", "raw_ecg", "Samples right", named("boosting and Viterbi")
         ),
         Comparison(
+            "The same: segment F1",
+            "raw_ecg",
+            "Segment F1 of the waves",
+            named("boosting and Viterbi"),
+        ),
+        Comparison(
             "Birdsong from an `Order`: syllable errors",
             "orders",
             "Birdsong: syllable errors",
@@ -247,7 +253,9 @@ TABLES = {
 
 # Shown only while the baseline is ahead.
 LOSSES = [
-    Comparison("References, all labels: F1", "shipped_size", "References: F1", CRFSUITE),
+    Comparison(
+        "Bibliographic references, all labels: F1", "shipped_size", "References: F1", CRFSUITE
+    ),
     cost("That model after `prune()`", "shipped_size", "References: file", CRFSUITE),
     Comparison(
         "Spanish entities, all labels: F1",

@@ -8,7 +8,6 @@ from benchmarks import crfsuite, data
 from benchmarks.harness import Row, Table, job, measure
 from benchmarks.jobs.tagging import f1, load, peer
 
-# Each run's settings, the most time that it may take in units of the peer's, and its least F1.
 RUNS = {
     "BMRM, hinge, all labels": {"loss": "hinge", "solver": "bmrm", "share": 1},
     "CCCP, ramp, 30% of the labels": {"loss": "ramp", "solver": "bmrm", "share": 0.3},
