@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 from benchmarks.harness import Row, Table, ahead_by, at_most, job, measure
-from benchmarks.jobs.large import HASH_SIZE
+from benchmarks.jobs.large import HASH_SIZE, two_workers
 from benchmarks.jobs.rule_sets import spans_of
 
 
@@ -59,25 +59,11 @@ def rules_from_disk(n_tokens):
 
 
 def rules_on_dask(n_tokens):
-    from distributed import Client, LocalCluster
-
     import pslearn.distributed
     from pslearn import Corpus
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=folder,
-            silence_logs=50,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        tagger, corpus = encoded(n_tokens, os.path.join(folder, "corpus"))
+    with tempfile.TemporaryDirectory() as folder, two_workers() as client:
+        tagger, corpus = encoded(n_tokens, folder)
         # On Linux this path leads to the folder in the process that opened it, and in no other.
         hidden = f"/dev/fd/{os.open(corpus.folder, os.O_RDONLY)}"
         if any(client.run(os.path.exists, f"{hidden}/corpus.index").values()):
