@@ -21,11 +21,11 @@ def path(name: str) -> Path:
     return Path(os.environ["PSLEARN_DATA"], name)
 
 
-def columns(name: str) -> list[list[list[str]]]:
+def columns(name: str, separator: str = " ") -> list[list[list[str]]]:
     """A gzipped column file as sentences of rows of fields."""
     text = gzip.decompress(path(name).read_bytes()).decode("utf-8")
     blocks = (block.strip("\n") for block in text.split("\n\n"))
-    return [[line.split(" ") for line in block.split("\n")] for block in blocks if block]
+    return [[line.split(separator) for line in block.split("\n")] for block in blocks if block]
 
 
 def arrays(name: str) -> dict[str, np.ndarray]:
@@ -75,6 +75,20 @@ def missed(name: str) -> tuple[Sentences, Tags]:
     """English training text with most entities left as O: ``half`` or ``thousand``."""
     rows = columns(f"conll2003-missed/train-{name}.txt.gz")
     return _column(rows, 0), _column(rows, 1)
+
+
+def model_labelled(name: str) -> tuple[tuple[Sentences, Tags, Tags], tuple[Sentences, Tags]]:
+    """Training words with their gold tags and a language model's; and test words with gold tags.
+
+    The name is ``noisebench``, ``conll2003-llm`` or ``mit-restaurant-llm``.
+    """
+
+    def split(file: str, *fields: int) -> Any:
+        rows = [s for s in columns(f"{name}/{file}.tsv.gz", "\t") if s[0][0] != "-DOCSTART-"]
+        return tuple(_column(rows, field) for field in fields)
+
+    train = split("train", 0, 1, -1 if name == "noisebench" else 2)
+    return train, english("test") if name == "conll2003-llm" else split("test", 0, 1)
 
 
 def rule_votes(name: str, split: str) -> tuple[Sentences, Tags, list[list[dict[int, str]]]]:

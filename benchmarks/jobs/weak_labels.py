@@ -1,4 +1,4 @@
-"""Unmarked entities, crowds, distant labels, a clean set beside them, and the reject decision."""
+"""Unmarked entities, crowds, distant labels, a language model's labels, and the reject decision."""
 
 from collections import Counter
 
@@ -9,6 +9,8 @@ from benchmarks.harness import Curves, Row, Table, ahead_by, at_least, job
 
 SECTION = "Weak labels"
 REJECT_COSTS = [0.05, 0.1, 0.2, 0.3, 0.5, 0.7]
+MODEL_SETS = ["noisebench", "conll2003-llm", "mit-restaurant-llm"]
+N_CHECKED = 100
 ENTITY_SHARE = 0.17  # of the tokens of English news
 
 
@@ -178,27 +180,38 @@ def distant_entities(bench):
         yield Row(f"F1, {name}", found["ours"], beside, target=at_least(target), note=note)
 
 
-def fit_beside_clean(name, quick, seed):
-    from pslearn.annotation import Sources
+def fit_beside_a_model(name, quick):
+    from pslearn import SequenceTagger
 
-    (X, y), (X_clean, y_clean) = (head(data.distant(name, s), quick) for s in ("train", "dev"))
-    test, sources = data.distant(name, "test"), Sources({"lists": None})
-    return {
-        "ours": tagger_f1(X_clean + X, y_clean + sources.wrap("lists", y), test, seed, sources)[0],
-        "clean": tagger_f1(X_clean, y_clean, test, seed)[0],
-        "pooled": tagger_f1(X_clean + X, y_clean + y, test, seed)[0],
-    }
+    (X, gold, weak), test = data.model_labelled(name)
+    X, gold, weak = head([X, gold, weak], quick)
+    found = {"ours": [], "true": [], "weak": [], "equals": []}
+    for seed in range(1 if quick else 5):
+        checked = set(np.random.default_rng(seed).choice(len(X), N_CHECKED, replace=False).tolist())
+        true = [[own[i] for i in sorted(checked)] for own in (X, gold)]
+        tagger = SequenceTagger(random_state=seed).fit(*true, weak=(X, weak))
+        found["ours"].append(f1(test[1], tagger.predict(test[0])))
+        both = [(gold if i in checked else weak)[i] for i in range(len(X))]
+        for key, pair in ("true", true), ("weak", (X, weak)), ("equals", (X, both)):
+            found[key].append(tagger_f1(*pair, test, seed)[0])
+    return found
 
 
-@job(SECTION, "A clean set beside a weak one", data=["wikigold-distant", "webpage-distant"])
-def clean_beside_weak(bench):
-    """The development split's true labels, given bare, and the training split's distant labels,
-    under `Sources({"lists": None})`. Raw words, default settings, F1 on the test split.
+@job(SECTION, "A language model's labels", data=[*MODEL_SETS, "conll2003-crowd"])
+def language_models(bench):
+    """A language model tagged each training split: NoiseBench's own, ChatGPT for CoNLL-2003,
+    and UniNER for the restaurant queries. 100 of those sentences, drawn five times, have their true
+    labels too, and `fit` gets the model's as `weak=`. As equals, the true labels take the place of
+    the model's on their sentences. Raw words, default settings, F1 on the test split.
     """
-    for name in "wikigold", "webpage":
-        found = bench.seeds(fit_beside_clean, name=name, quick=bench.quick, count=5)
-        beside = {"the clean set alone": found["clean"], "both as equals": found["pooled"]}
-        yield Row(f"F1, {name}", found["ours"], beside, target=ahead_by(0))
+    for name in MODEL_SETS[-1:] if bench.quick else MODEL_SETS:
+        found = bench.run(fit_beside_a_model, name=name, quick=bench.quick)
+        beside = {
+            "both as equals": found["equals"],
+            "the model's labels alone": found["weak"],
+            "the true ones alone": found["true"],
+        }
+        yield Row(f"F1, {name}", found["ours"], beside)
 
 
 def fit_reject(loss, costs, quick):
