@@ -33,7 +33,7 @@ _FEW_ERRORS = 0.05  # texture is not worth its time
 # hues mark the boundaries, it may make only this share of their errors, less those few.
 _FAR_FEWER = 0.25
 _TEXTURE_IN_DETAILS = 0.75  # its share of the scores; colour keeps the edges in their place
-_DETAIL_COUPLING = 0.3  # beside log-probabilities: it removes specks, and keeps thin lines
+_DETAIL_COUPLING = 0.2  # beside log-probabilities: it removes specks, and keeps thin lines
 # Strokes overstate a rare label if people drew them, but not if they cross the picture at random.
 _PRIOR = 0.5
 
