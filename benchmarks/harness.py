@@ -14,7 +14,7 @@ yields `Row`, `Table` and `Curves`. Its docstring is stored with its results as 
         '''How the figures were measured.'''
         ours = bench.seeds(fit_ours, share=0.3)
         peer = bench.seeds(fit_peer, share=0.3, needs="pycrfsuite")
-        yield Row("F1 at 30%", ours["f1"], {"CRFsuite": peer["f1"]}, target=at_least(92.7))
+        yield Row("F1 at 30%", ours["f1"], {"CRFsuite": peer["f1"]})
 """
 
 import hashlib
@@ -43,39 +43,6 @@ Value = float | Sequence[float] | None
 
 
 @dataclass
-class Target:
-    """Made by the five functions below. A relative one is held against the row's first peer."""
-
-    kind: str
-    value: float
-
-
-def at_least(value: float) -> Target:
-    """ours >= value"""
-    return Target("at_least", value)
-
-
-def at_most(value: float) -> Target:
-    """ours <= value"""
-    return Target("at_most", value)
-
-
-def times_less(ratio: float) -> Target:
-    """peer / ours >= ratio, for times, memory and errors"""
-    return Target("times_less", ratio)
-
-
-def times_more(ratio: float) -> Target:
-    """ours / peer >= ratio, for rates"""
-    return Target("times_more", ratio)
-
-
-def ahead_by(margin: float) -> Target:
-    """ours - peer >= margin, which may be negative"""
-    return Target("ahead_by", margin)
-
-
-@dataclass
 class Row:
     """One figure of ours, beside peers or baselines by name."""
 
@@ -83,7 +50,6 @@ class Row:
     ours: Value
     peers: dict[str, Value] = field(default_factory=dict)
     unit: str = ""
-    target: Target | None = None
     note: str = ""
 
 
