@@ -73,7 +73,7 @@ class Pooled(Relabeller):
         # A true label that was given in place of the weak one stands for it.
         true = np.append(-1, self.true_labels.unique.at_face_value().virtual.argmax(axis=1))
         classes = np.where(weak.codes > 0, weak.classes, true[self.true_codes(batch)])
-        return Targets(weak.codes * _unchecked(checked, classes), weak.rows)
+        return Targets(weak.codes * _unchecked(checked, classes, weak.codes == 0), weak.rows)
 
     @property
     def is_true(self) -> np.ndarray:
@@ -239,7 +239,7 @@ def vote_features(
     return Features(ids, n_classes * len(columns))
 
 
-def _unchecked(checked: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def _unchecked(checked: np.ndarray, classes: np.ndarray, replaced: np.ndarray) -> np.ndarray:
     """The parts whose weak class must stand, since true labels were seldom placed on that class.
 
     If only a rule's hits were checked, nothing else says that its silence is mostly right.
@@ -249,7 +249,12 @@ def _unchecked(checked: np.ndarray, classes: np.ndarray) -> np.ndarray:
     sizes = np.bincount(classes[among])
     hits = np.bincount(classes[among], checked[among], len(sizes))
     expected = sizes * (hits.sum() - hits) / np.maximum(sizes.sum() - sizes, 1)
-    for k in np.flatnonzero((hits < _UNCHECKED_SHARE * expected) & (expected >= _FEWEST_EXPECTED)):
+    seldom = (hits < _UNCHECKED_SHARE * expected) & (expected >= _FEWEST_EXPECTED)
+    # A true label that has `replaced` a weak one counts under its true class, so a class that the
+    # weak labels miss has a rate near 1. Such labels are therefore held to the rate of all parts.
+    in_place = np.bincount(classes[among], replaced[among], len(sizes))
+    seldom &= in_place * sizes.sum() < _UNCHECKED_SHARE * sizes * hits.sum()
+    for k in np.flatnonzero(seldom):
         open_parts = np.flatnonzero(among & (classes == k) & ~checked)
         n = min(int(expected[k] - hits[k]), len(open_parts))
         stands[open_parts[np.arange(n) * len(open_parts) // n]] = True
