@@ -28,6 +28,11 @@ _TELLING_VOTES = 30  # fewer say nothing about an annotator
 _SELDOM = 0.1  # of the tokens that anyone marked; careless people still mark more than that
 
 
+def _vote_shares(votes: VoteMatrix, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    bare = votes.trusted[:, None] == np.arange(votes.n_classes)
+    return _normalised(votes.tally(weights) + bare)
+
+
 def _likelihood(votes: VoteMatrix, matrices: np.ndarray) -> np.ndarray:
     """P(votes | class), scaled to a maximum of 1 in each row."""
     c = votes.n_classes
@@ -138,8 +143,7 @@ class Crowd(VotingChannel):
             for message in _like_rules(votes, unique.classes, counts):
                 warn(message)
         self.span_matrices_, self.span_steps_ = {}, None
-        bare = votes.trusted[:, None] == np.arange(c)
-        self._maximise(votes, unique, counts[:, None] * _normalised(votes.tally() + bare))
+        self._maximise(votes, unique, counts[:, None] * _vote_shares(votes))
         self._run_em(votes, unique, counts, np.empty(0, np.intp), np.empty((0, c)))
 
     def _run_em(
@@ -264,8 +268,12 @@ class _Refined(Relabeller):
         useful = len(batch.labelled()) >= FEWEST_EXAMPLES and len(crowd.classes_) > 1
         by_spans = crowd._errs_by_spans(self.unique, batch.offsets)
         # On spans a second helper has learned the first one's errors, and confirms them.
-        for _ in range(useful * (min(crowd.rounds, 1) if by_spans else crowd.rounds)):
-            helper = trainer.cross_fit(batch, fitted.targets(batch))
+        for k in range(useful * (min(crowd.rounds, 1) if by_spans else crowd.rounds)):
+            # Beside annotators who guess, votes alone cannot show who is right, and their EM may
+            # end anywhere. So the first helper learns from a plain count of them.
+            as_voted = k == 0 and not by_spans and not crowd._given
+            targets = self._shares(batch) if as_voted else fitted.targets(batch)
+            helper = trainer.cross_fit(batch, targets)
             if trainer.expired:
                 break
             fitted = (fitted._with_spans if by_spans else fitted._with_parts)(batch, helper)
@@ -278,6 +286,13 @@ class _Refined(Relabeller):
         model = self.channel._span_model(votes)
         posterior = votes.posterior(*model, self.helper.predict_proba(batch))
         return Targets.from_probabilities(posterior, votes.labelled)
+
+    def _shares(self, batch: Packed) -> Targets:
+        """A vote counts by how seldom its annotator gives that class, so guesses favour none."""
+        votes = VoteMatrix(self.unique)
+        usage = votes.usage(self.counts) + 1
+        shares = _vote_shares(votes, 1 / _normalised(usage))
+        return Targets(batch.codes, LabelRows(shares, shares))
 
     def _with_spans(self, batch: Packed, helper: Helper) -> Self:
         crowd, votes = copy.copy(self.channel), SpanVotes(self.unique, batch.codes, batch.offsets)
