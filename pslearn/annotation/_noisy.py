@@ -39,7 +39,7 @@ class Noisy(MatrixChannel):
     Attributes
     ----------
     matrix_ : ndarray of shape (c, c)
-        With ``"auto"``: ``[z, y]`` is the estimated chance of the label z for the class y.
+        With ``"auto"``: ``[z, y]`` is the estimated probability of the label z for the class y.
     rate_ : float
         With ``"auto"``: the estimated share of wrong labels.
     classes_ : list of c labels
@@ -154,13 +154,16 @@ class _Estimated(Relabeller):
             )
             if not trainer.expired:
                 written = mask.argmax(axis=1)[batch.codes[known] - 1]
-                matrix = estimate_matrix(written, helper.predict_proba(batch)[known])
+                weights = np.repeat(batch.weights_of(batch.everything), batch.lengths)[known]
+                matrix = estimate_matrix(written, helper.predict_proba(batch)[known], weights)
         fitted = self.channel._with_matrix(matrix, unique.classes)._fitted(unique, self.counts)
         fitted.rate_ = float(1 - matrix.diagonal() @ fitted.prior_)
         return replace(self, channel=fitted)
 
 
-def estimate_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def estimate_matrix(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """``[z, y]``, from the labels of the parts that a model is surest have class y.
 
     These are the anchor points of Liu and Tao (2016). The model must not have seen those parts.
@@ -171,7 +174,8 @@ def estimate_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray
     for y in np.flatnonzero(sizes >= _FEWEST_ANCHORS):
         n = max(int(_ANCHOR_SHARE * sizes[y]), _FEWEST_ANCHORS)
         anchors = np.argpartition(-probabilities[:, y], n - 1)[:n]
-        wrong = np.bincount(labels[anchors], minlength=c) / n * (np.arange(c) != y)
+        written = np.bincount(labels[anchors], weights[anchors], c)
+        wrong = written / written.sum() * (np.arange(c) != y)
         matrix[:, y] = wrong * min(1, (1 - _LEAST_DIAGONAL) / max(wrong.sum(), 1e-9))
         matrix[y, y] = 1 - matrix[:, y].sum()
     # No label may be impossible, since held-out data has more of them than the anchors do.

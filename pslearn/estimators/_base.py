@@ -280,6 +280,8 @@ class Estimator(Stored, BaseEstimator):
             data = join_sources(data, sizes, labels, weights, codebook, self._unit)
             sample_weight = data.sample_weight
         counts = np.bincount(data.codes, minlength=codebook.n_codes)
+        if (weights := checked_weights(sample_weight, len(data), self._unit)) is not None:
+            counts -= weightless_counts(data, weights, len(counts)) * weights.any()
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, data)
         problem = self._problem(predictor, data.with_dense_rows(tables), tables, sample_weight)
         return Prepared(encoder, codebook, problem, counts, self._extras(problem, codebook, old))
@@ -429,6 +431,11 @@ class Estimator(Stored, BaseEstimator):
         weights = checked_weights(sample_weight, len(data), self._unit)
         by_part = None if weights is None else np.repeat(weights, data.lengths)
         return 1 - mean_cost(tables, data.codes, self._decide(model, query), by_part)
+
+
+def weightless_counts(data: Packed, weights: NDArray, n_codes: int) -> NDArray[np.int64]:
+    """Of each code in the examples of weight zero, which a channel must not learn from."""
+    return np.bincount(data.codes[np.repeat(weights == 0, data.lengths)], minlength=n_codes)
 
 
 def checked_weights(sample_weight: Any, n_examples: int, unit: str) -> NDArray[np.float64] | None:

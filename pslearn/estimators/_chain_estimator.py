@@ -301,14 +301,10 @@ class ChainEstimator(FeatureEstimator):
             codebook.add_classes(corpus.classes)
         elif corpus._codebook.columns and classes is None:
             codebook.add_classes(corpus._codebook.columns)
-        codes, counts = corpus._recode(codebook)
+        weights = checked_weights(sample_weight, len(corpus), self._unit)
+        codes, counts = corpus._recode(codebook, weights)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
-        shards = corpus._shards(
-            codes,
-            tables,
-            checked_weights(sample_weight, len(corpus), self._unit),
-            codebook.classes.tolist(),
-        )
+        shards = corpus._shards(codes, tables, weights, codebook.classes.tolist())
         problem = Problem.on(predictor, tables, OnShards.of(shards), thread_count(self.n_jobs))
         extras = self._extras(problem, codebook, old)
         extras = replace(extras, scheme=scheme or extras.scheme)

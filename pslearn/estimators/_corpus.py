@@ -24,6 +24,7 @@ from pslearn._data import (
 from pslearn._features import Encoder, Tally, shown
 from pslearn._model import labels_as_read
 from pslearn.annotation import Codebook, ConstraintCounts, SplitLabels
+from pslearn.estimators._base import weightless_counts
 from pslearn.estimators._sequence_labels import expect
 from pslearn.rules import Voting
 
@@ -102,7 +103,9 @@ class Corpus(_storage.Stored):
     def __repr__(self) -> str:
         return f"Corpus({str(self.folder)!r})"
 
-    def _recode(self, codebook: Codebook) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    def _recode(
+        self, codebook: Codebook, weights: NDArray | None
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """What each stored code is in ``codebook``, which grows; and how often its codes occur."""
         stored = self._codebook
         if self._has_probabilities and codebook.annotation is not None:
@@ -116,17 +119,24 @@ class Corpus(_storage.Stored):
             raise ValueError(f"Among the distinct labels of {self!r}: {error}") from None
         counts = np.zeros(codebook.n_codes, np.int64)
         np.add.at(counts, codes, self._counts)
+        if weights is not None and weights.any() and not weights.all():
+            by_shard = np.split(weights, offsets_of(self._sizes)[1:-1])
+            for shard, own in zip(self._files(codes), by_shard, strict=True):
+                counts -= weightless_counts(shard.load(), own, len(counts))
         return codes, counts
+
+    def _files(self, codes: NDArray[np.int32], tables: Tables | None = None) -> list[FileShard]:
+        widths = self._encoder.n_dense, self._encoder.n_sparse
+        return [
+            FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes, tables=tables)
+            for i, digest in enumerate(self._digests)
+        ]
 
     def _shards(
         self, codes: NDArray[np.int32], tables: Tables, weights: NDArray | None, classes: list[Any]
     ) -> list[FileShard]:
         """``weights`` are scaled to a mean of 1 over the labelled sequences."""
-        widths = self._encoder.n_dense, self._encoder.n_sparse
-        shards = [
-            FileShard(str(self.folder / _shard_name(i)), digest, *widths, codes, tables=tables)
-            for i, digest in enumerate(self._digests)
-        ]
+        shards = self._files(codes, tables)
         for shard, alphabet in zip(shards, self._alphabets or (), strict=False):
             shard.meanings = _meanings(alphabet, classes)
         if weights is not None:

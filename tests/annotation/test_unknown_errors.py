@@ -180,3 +180,58 @@ def test_a_matrix_of_labels_is_the_same_as_its_rows(rows):
 def test_votes_without_their_channel_are_refused(rows):
     with pytest.raises(ValueError, match="Crowd"):
         WeakLabelClassifier().fit(rows[0][:2], np.array([[0, 2, 2], [1, 1, 0]]))
+
+
+def guessed(y, share, rng):
+    return np.where(rng.random(len(y)) < share, rng.integers(3, size=len(y)), y).tolist()
+
+
+def votes_of(*columns):
+    return [dict(enumerate(row)) for row in zip(*columns, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("are_lazy", [False, True])
+def test_a_crowd_finds_its_one_good_annotator(rows, seed, are_lazy):
+    (X, y), rng = (own[:300] for own in rows), np.random.default_rng(seed)
+    lazy = [(y * (rng.random(300) < 0.15)).tolist() for _ in range(2)]
+    others = lazy if are_lazy else [guessed(y, 1, rng) for _ in range(4)]
+    model = WeakLabelClassifier("likelihood", alpha=1e-3, annotation=Crowd())
+    model.fit(X, votes_of(guessed(y, 0.1, rng), *others))
+    assert np.mean(model.predict(rows[0]) == rows[1]) > 0.85
+
+
+@pytest.mark.parametrize("from_disk", [False, True])
+@pytest.mark.parametrize("kind", ["crowd", "rules", "share"])
+def test_a_channel_learns_nothing_from_examples_of_weight_zero(rows, kind, from_disk, tmp_path):
+    (X, y), rng = (own[:200] for own in rows), np.random.default_rng(0)
+    votes = [votes_of(*(guessed(y, p, rng) for p in own)) for own in ([0, 0.5, 0.5], [1, 0, 0])]
+    marks = [(y * (rng.random(200) < 0.4)).tolist(), y.tolist()]
+    channel, (kept, dropped), learned = {
+        "crowd": (Crowd(rounds=0), votes, lambda own: own.matrices_[0]),
+        "rules": (Rules(), votes, lambda own: own.weights_[0]),
+        "share": (Unmarked(share=0.67, background=0), marks, lambda own: own.recall_),
+    }[kind]
+    tagger = SequenceTagger("likelihood", alpha=0.1, annotation=channel)
+    X, labels = list(X[:, None]) * 2, [[label] for label in kept + dropped]
+    expected = learned(tagger.fit(X[:200], labels[:200]).annotation_)
+    data = [tagger.encode(zip(X, labels, strict=True), tmp_path)] if from_disk else [X, labels]
+    tagger.fit(*data, sample_weight=[1] * 200 + [0] * 200)
+    np.testing.assert_allclose(learned(tagger.annotation_), expected, atol=0.01)
+
+
+def test_unknown_noise_is_estimated_under_the_sample_weights(rows):
+    X, y = rows
+    is_light = np.arange(len(y)) >= 500
+    model = WeakLabelClassifier("likelihood", alpha=1e-3, annotation=Noisy("auto"))
+    model.fit(X, (y + is_light) % 3, np.where(is_light, 1e-3, 1))
+    assert model.annotation_.rate_ < 0.1 and np.mean(model.predict(X) == y) > 0.85
+
+
+@pytest.mark.parametrize("channel", [Crowd(), Rules()])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_training_on_votes_goes_on_with_a_batch_that_has_none(channel, method):
+    X, y = [["Ada", "left"], ["see", "Bo"]] * 3, [["B-PER", "O"], ["O", "B-PER"]] * 3
+    tagger = SequenceTagger("likelihood", alpha=0.01, annotation=channel, warm_start=True)
+    tagger.fit(X, [votes_of(tags, tags) for tags in y])
+    assert getattr(tagger, method)(X, y).predict(X) == y
