@@ -1,7 +1,6 @@
 """The stages of a fit, each one loss minimised by one solver."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from pslearn._losses import Formula, Hinge, Likelihood, Loss, cost_unit
 from pslearn._predictors import Predictor
 from pslearn._training.couplings import fit_couplings
 from pslearn._training.logit_adjustment import adjustment, is_class_weighted
+from pslearn._training.mean_loss import MeanLoss
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn.solvers import (
@@ -201,7 +201,7 @@ class Stages:
             return stage
         return _shifted(stage, self.problem, adjustment(self.problem, stage.weights, 0.0))
 
-    def _sgd_state(self, risk: Any, start: NDArray | None) -> SGDState:
+    def _sgd_state(self, risk: MeanLoss, start: NDArray | None) -> SGDState:
         # A batch solver's result must not depend on n_jobs, so neither may its start.
         sgd_state = risk.sgd_state(start)
         sgd_state.may_fork &= self.settings.first_choice.stochastic
@@ -212,7 +212,7 @@ class Stages:
         name: str,
         formula: Formula,
         solver: Solver | None = None,
-        start: Any = None,
+        start: NDArray | SGDState | None = None,
         most_epochs: int | None = None,
     ) -> Stage:
         problem, settings = self.problem, self.settings
@@ -224,11 +224,13 @@ class Stages:
         if epochs and "tol" not in limits and (solver is None or solver.stochastic):
             solver, most_epochs = Planned(epochs, self.is_trial, isinstance(start, SGDState)), None
         solver = solver or Automatic(most_epochs, self.guess, self.is_trial)
-        if solver.stochastic and not isinstance(start, SGDState):
-            start = self._sgd_state(risk, start)
+        sgd_state = None
+        if isinstance(start, SGDState):
+            sgd_state, start = start, None
+        elif solver.stochastic:
+            sgd_state, start = self._sgd_state(risk, start), None
         elif start is None and not problem.predictor.scorer.convex:
             start = risk.sgd_state(None).weights.ravel()  # at zero a network has no gradient
-        sgd_state, start = (start, None) if solver.stochastic else (None, start)
         penalty = settings.penalty(self.alpha)
         task = Task(risk, penalty, start, self.monitor, self.rng, limits, sgd_state)
         validation = self.validation.partial_loss if self.validation else None
