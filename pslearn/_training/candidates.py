@@ -5,7 +5,7 @@ The job ``ablation`` of the benchmarks shows what each option gains.
 
 from dataclasses import dataclass, field, replace
 
-from pslearn._losses import Additive, CrossEntropy, LikelihoodOverDecisions, Loss
+from pslearn._losses import CrossEntropy, LikelihoodOverDecisions, Loss
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Schedule
@@ -30,8 +30,7 @@ class Method:
 
 
 START = Method("the start alone")
-PER_PART = Method("each part on its own", start=Additive())
-SOFT_PARTS = Method("each part on its own", start=CrossEntropy())
+PER_PART = Method("each part on its own", start=CrossEntropy())
 LIKELIHOOD = Method("the likelihood, with the cheapest decisions", start=LikelihoodOverDecisions())
 HINGE = Method("the hinge", then_hinge=True)
 # Where the start fits its labels, as on clean text, only a wider margin can change anything.
@@ -62,7 +61,7 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
     structure, (n_classes, n_decisions) = problem.structure, problem.tables.task_cost.shape
     target = settings.target
     if per_part and (target.annealed or (target.per_part and target.link == "softmax")):
-        return [SOFT_PARTS]
+        return [PER_PART]
     if not settings.target.annealed:
         return [START]
     if not structure.has_marginals:
@@ -77,11 +76,11 @@ def methods(problem: Problem, settings: Settings, per_part: bool = False) -> lis
     elif (
         not problem.predictor.scorer.convex or problem.has_long_grammar or _are_recordings(problem)
     ):
-        found = [START, PER_PART]
+        found = [START]
     elif problem.has_few_features:
-        found = [START, EXPECTED_COST, NARROW_MARGIN, PER_PART]
+        found = [START, EXPECTED_COST, NARROW_MARGIN]
     else:
-        found = [WIDE_MARGIN, START, ROBUST, PER_PART]
+        found = [WIDE_MARGIN, START, ROBUST]
     # Whoever names a solver wants it run, and it runs the ramp.
     if settings.asked_solver is not None and not found[0].schedule:
         found = list(dict.fromkeys([NARROW_MARGIN, *found]))

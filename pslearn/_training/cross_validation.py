@@ -8,7 +8,7 @@ import numpy as np
 
 from pslearn._data import Packed, Rows
 from pslearn._predictors import CompiledPredictor, Predictor
-from pslearn._training.folds import Folds, mean_copies, only, owners, sample_of
+from pslearn._training.folds import FEWEST_GROUPS, Folds, mean_copies, only, owners, sample_of
 from pslearn._training.judge import HeldOut
 from pslearn._training.options import Options
 from pslearn._training.problem import Problem
@@ -79,7 +79,7 @@ class CrossValidation:
 
     @property
     def is_possible(self) -> bool:
-        return self.validation is not None or self.folds.n_groups >= _N_FOLDS
+        return self.validation is not None or self.folds.n_groups >= FEWEST_GROUPS
 
     def of(self, candidate: Candidate) -> list[Fold]:
         predictor = self.options.predictors[candidate.predictor]

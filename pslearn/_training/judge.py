@@ -20,6 +20,9 @@ from pslearn.annotation import joins
 _LOG_LOSS_SHARE = 1 / 6
 # A gain is noise, however steady, below this share of the loss plus this share of an error's cost.
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_COST = 0.005, 0.001
+# The cost of a false entity; a missed one costs 2 less this. It is one less the F1, made linear
+# about this value. The F1 itself is so low against wrong labels that false entities would be free.
+_FALSE_ENTITY = 0.7
 _RUN = 64  # labels of a long example that count as one observation
 
 
@@ -93,9 +96,8 @@ class HeldOut:
         errors = costs = tables.cost[codes, decided] + tables.cost_offset[codes]
         sizes = (codes > 0) * 1.0
         if self.background is not None and is_hamming(tables.task_cost):
-            # One less the F1, since a model that finds nothing makes few errors too.
-            sizes, hits = self._entities(codes, decided, offsets_of(data.lengths[examples]))
-            errors = (sizes - 2 * hits) * cost_unit(tables)
+            counts = self._entities(codes, decided, offsets_of(data.lengths[examples]))
+            errors, sizes = _entity_errors(*counts, cost_unit(tables))
         rows = np.array([errors, sizes, costs])
         if data.constraints is not None:
             # No label of one part says what a constraint does. It counts as one, kept or broken.
@@ -114,27 +116,23 @@ class HeldOut:
         costs = problem.errors(w, lambda _: tables.cost + tables.cost_offset[:, None])
         if self.background is None or not is_hamming(tables.task_cost):
             return np.array([costs, np.full(len(costs), problem.n_labelled / len(costs)), costs])
-        is_entity = np.arange(len(tables.task_cost)) != self.background
-        both = tables.virtual.any(axis=1, keepdims=True) * (
-            is_entity + 1 - tables.virtual[:, [self.background]]
-        )
-        sizes, hits = (
-            problem.errors(w, lambda _: both),
-            problem.errors(w, lambda _: tables.virtual * is_entity),
-        )
-        return np.array([sizes - 2 * hits, sizes, costs])
+        k, known = len(tables.task_cost), tables.virtual.any(axis=1, keepdims=True) * 1.0
+        is_entity = np.arange(k) != self.background
+        true = problem.errors(w, lambda _: known * (1 - tables.virtual[:, [self.background] * k]))
+        claimed = problem.errors(w, lambda _: known * is_entity)
+        hits = problem.errors(w, lambda _: tables.virtual * is_entity)
+        return np.array([*_entity_errors(true, claimed, hits, cost_unit(tables)), costs])
 
     def _entities(
         self, codes: NDArray, decided: NDArray, offsets: NDArray
-    ) -> tuple[NDArray, NDArray]:
+    ) -> tuple[NDArray, NDArray, NDArray]:
         """By part: the true and the predicted entities, and the hits. They are spans where every
         label is at hand, and otherwise tokens, counted as the channel corrects them."""
         virtual, outside = self.problem.tables.virtual, self.background
         claimed = (codes > 0) & (decided != outside)
         if self.tags is None or not codes.all() or self.problem.summary.corrects:
-            return claimed + ((codes > 0) - virtual[codes, outside]), claimed * virtual[
-                codes, decided
-            ]
+            hits = claimed * virtual[codes, decided]
+            return (codes > 0) - virtual[codes, outside], claimed * 1.0, hits
         true, joined = virtual.argmax(axis=1)[codes], joins(self.tags)
         opens = [
             np.append(True, ~joined[own[:-1], own[1:]] | (own[1:] == outside))
@@ -149,9 +147,8 @@ class HeldOut:
             | np.append(opens[0][1:] != opens[1][1:], False)
         )
         entities = opens[0] & (true != outside)
-        return entities + 1.0 * (opens[1] & claimed), entities & (np.bincount(span, differs) == 0)[
-            span
-        ]
+        is_right = (np.bincount(span, differs) == 0)[span]
+        return entities * 1.0, (opens[1] & claimed) * 1.0, (entities & is_right) * 1.0
 
     def log_losses(self, w: NDArray, temperature: float) -> NDArray[np.float64]:
         problem = self.problem
@@ -217,6 +214,14 @@ class HeldOut:
         return np.unique(keys, return_inverse=True)[1], np.repeat(
             data.weights_of(examples), lengths
         )
+
+
+def _entity_errors(
+    true: NDArray, claimed: NDArray, hits: NDArray, unit: float
+) -> tuple[NDArray, NDArray]:
+    """The errors and the sizes. A miss costs more, since a model that finds nothing errs little."""
+    errors = _FALSE_ENTITY * (claimed - hits) + (2 - _FALSE_ENTITY) * (true - hits)
+    return unit * errors, 2 * np.maximum(true, 0)
 
 
 def score(fits: list[tuple[HeldOut, NDArray]], by_marginals: bool, near: float = 1.0) -> Score:

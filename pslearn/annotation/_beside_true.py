@@ -45,6 +45,9 @@ class Pooled(Relabeller):
         weak = self.weak.fit(self.weak_batch(batch), trainer)
         return replace(self, weak=weak, channel=weak.channel)
 
+    def continued(self, model: Helper) -> Self:
+        return replace(self, weak=self.weak.continued(model))
+
     def transform(self, batch: Packed) -> Targets:
         return self.overruled(batch, self.weak.targets(self.weak_batch(batch)))
 
@@ -63,7 +66,7 @@ class Pooled(Relabeller):
         checked = replace(batch, codes=self.true_codes(batch))
         examples = checked.labelled()
         firsts = np.unique(example_hashes(batch)[examples], return_index=True)[1]
-        return np.count_nonzero(checked.codes_of(examples[firsts])) >= _FEWEST_CHECKED
+        return int(np.count_nonzero(checked.codes_of(examples[firsts]))) >= _FEWEST_CHECKED
 
     def _in_gaps(self, batch: Packed) -> Targets:
         checked = self.true_codes(batch) > 0

@@ -28,7 +28,7 @@ _DOUBTS_PER_MISS = 1.35
 class Doubts:
     """Tells which background parts look like entities."""
 
-    helpers: tuple[Helper, Helper]
+    helpers: tuple[Helper, ...]
     background: int
     threshold: float = _THRESHOLD
 

@@ -169,7 +169,11 @@ class Relabeller:
         return self
 
     def fit(self, batch: Packed, trainer: Trainer) -> Self:
-        """A copy that has learned from a sample. `partial_fit` goes without it."""
+        """A copy that has learned from a sample."""
+        return self
+
+    def continued(self, model: Helper) -> Self:
+        """In place of `fit`, for a batch of `partial_fit`: a copy that asks the model so far."""
         return self
 
     def transform(self, batch: Packed) -> Targets | None:

@@ -12,7 +12,7 @@ from pslearn._data import Packed
 from pslearn.annotation._channel import class_list
 from pslearn.annotation._labels import LABEL, NOT, SET, VOTES, Key, show
 from pslearn.annotation._missed import Doubts, apart_from
-from pslearn.annotation._relabelling import Relabeller, Targets, Trainer
+from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._span_vote import vote_on_tags
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 from pslearn.annotation._votes import VoteMatrix, VotingChannel, are_span_tags, is_span_tag
@@ -207,6 +207,9 @@ class _SilenceDoubted(_Votes):
         background, vote = self.channel._background(self.unique), self._vote(batch)
         doubts = Doubts.learn(batch, trainer, vote, background, self._silent(batch))
         return replace(self, doubts=doubts)
+
+    def continued(self, model: Helper) -> Self:
+        return replace(self, doubts=Doubts((model,), self.channel._background(self.unique)))
 
     def transform(self, batch: Packed) -> Targets:
         vote = self._vote(batch)

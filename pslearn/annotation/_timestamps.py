@@ -14,8 +14,9 @@ from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The likelihood alone may put a change wherever suits it, and so shrink a class to its stamps. So a
-# frame pays this many nats for leaving the label that the alignment gave it.
-_LEAN = 1.0
+# frame pays up to this many nats for leaving the label that the alignment gave it. At 2, a class
+# that lies between two others still vanished in one fit of four.
+_LEAN = 6.0
 _ROUNDS = 3  # of alignment; further ones move almost no change
 
 
@@ -25,7 +26,7 @@ class Timestamps(Channel):
     All other frames are None. The label then changes exactly once between two neighbouring stamps
     that differ, and never between two that agree. Training sums over all such labellings exactly.
 
-    Where each change lies is first estimated by trial models. Training leans a little towards that
+    Where each change lies is first estimated by trial models. Training leans towards that
     estimate, and the ramp, hinge and additive losses take their cost from it. That part is a
     heuristic. The stamps are the only true labels, so they judge it, and ``score`` counts them.
 

@@ -16,7 +16,7 @@ from pslearn.annotation._channel import check_probability, class_list
 from pslearn.annotation._labels import show
 from pslearn.annotation._matrices import MatrixChannel
 from pslearn.annotation._missed import Doubts
-from pslearn.annotation._relabelling import Relabeller, Targets, Trainer
+from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 # The recalls that "auto" tries, the preferred first: these multiples of the one at which the
@@ -76,8 +76,8 @@ class Unmarked(MatrixChannel):
     recall_ : float or dict
         The recall that was used.
     trials_ : dict
-        With ``"auto"``, each recall tried and its score on the validation data: the F1 of the
-        parts that are not background; or with costs, one less the mean cost.
+        With ``"auto"``, each recall tried and its score on the validation data: nearly the F1 of
+        the parts that are not background; or with costs, one less the mean cost.
 
     Examples
     --------
@@ -242,6 +242,10 @@ class _AtRecall(Relabeller):
         unmarked = marks.classes == background
         doubts = Doubts.learn(batch, trainer, marks, background, unmarked, n_missed)
         return replace(self, doubts=doubts)
+
+    def continued(self, model: Helper) -> Self:
+        by_chance = self.channel.by == "chance"
+        return self if by_chance else replace(self, doubts=Doubts((model,), self.background))
 
     def transform(self, batch: Packed) -> Targets | None:
         if self.doubts is None:

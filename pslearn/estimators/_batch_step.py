@@ -1,20 +1,47 @@
 """Go on from a fitted model with one batch of a stream, at a cost that follows the batch."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import Packed
 from pslearn._model import Model, warm_sgd_state
 from pslearn._predictors import CompiledPredictor
 from pslearn._training import InMemory, Problem, Settings, Trained, first_loss
+from pslearn.annotation import Features, Targets
 from pslearn.solvers import PatchedState, SGDState
 
 Step = Callable[[Problem, SGDState], Trained]
 
 _FEWEST_PATCHED = 1 << 18  # weights; fewer are copied as quickly as a patch is made
 _ROWS_PER_ENTRY = 4  # of the model, for each feature in the batch, from which a patch pays
+
+
+@dataclass(frozen=True)
+class ModelSoFar:
+    """A fitted model as a relabeller's `Helper`, for a batch that may add features and classes."""
+
+    model: Model
+    classes: list[Any]
+
+    def predict_proba(
+        self, batch: Packed, given: Targets | None = None, features: Features | None = None
+    ) -> NDArray[np.float64]:
+        assert given is None and features is None
+        model = self.model
+        rows = batch.rows.with_features(np.arange(batch.rows.n_sparse) < model.encoder.n_sparse)
+        known = [self.classes.index(value) for value in model.codebook.classes.tolist()]
+        found = np.zeros((len(rows), len(self.classes)))
+        found[:, known] = model.predictor.class_probabilities(
+            replace(batch, rows=rows),
+            model.weights,
+            len(known),
+            model.temperature,
+        )
+        return found
 
 
 def stepped(

@@ -20,7 +20,7 @@ from pslearn._training import (
 )
 from pslearn.annotation import Relabeller
 from pslearn.estimators._base import Estimator, Prepared
-from pslearn.estimators._batch_step import stepped
+from pslearn.estimators._batch_step import ModelSoFar, stepped
 from pslearn.estimators._scorer_choice import check_scorer, scorer_options, sklearn_scorer
 from pslearn.solvers import Monitor, SGDState
 
@@ -125,6 +125,8 @@ class FeatureEstimator(Estimator):
         problem = prepared.problem.under(next(iter(predictors.values())))
         options = self._options(prepared, predictors, None)
         if relabeller := self._stream_relabeller(options, old):
+            if old is not None:
+                relabeller = relabeller.continued(ModelSoFar(old, relabeller.unique.classes))
             problem = relabelled(problem, relabeller, options, {})
         if old is not None and not problem.n_examples:
             return self

@@ -182,3 +182,15 @@ def test_a_feature_that_drifts_does_not_draw_the_changes_away_from_the_stamps(se
     stamps = Timestamps().sample([y.tolist()], random_state=seed)
     tagger = SequenceTagger(annotation=Timestamps(), random_state=seed).fit([train], stamps)
     assert accuracy([y.tolist()], tagger.predict([test])) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_class_shrinks_to_its_stamps(seed):
+    """Every change between two of three classes could pass through the third."""
+    rng = np.random.default_rng(seed)
+    truth = np.repeat(np.cumsum(rng.integers(1, 3, 40)) % 3, rng.integers(30, 60, 40))
+    beats = np.sin(2 * np.pi * np.array([0, 2, 3])[truth, None] * np.arange(25) / 25)
+    X = np.abs(np.fft.rfft(beats + rng.normal(0, 2, beats.shape)))
+    stamps = Timestamps().sample([truth.tolist()], random_state=seed)
+    tagger = SequenceTagger(annotation=Timestamps(), random_state=0).fit([X], stamps)
+    assert accuracy([truth.tolist()], tagger.predict([X])) > 0.85

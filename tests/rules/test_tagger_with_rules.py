@@ -158,6 +158,13 @@ def test_rules_train_from_a_stream_and_go_on_from_a_model(alone, taught):
         assert f1(again.partial_fit(X[:60], Y[:60])) > f1(taught) - 0.02
 
 
+def test_a_stream_does_not_unlearn_the_names_that_the_rules_miss(alone):
+    stream, more = pickle.loads(pickle.dumps(alone)), named_text(600, 7)[0]
+    for first in range(0, 600, 10):
+        stream.partial_fit(more[first : first + 10])
+    assert f1(stream) > f1(alone) - 0.02
+
+
 @pytest.mark.parametrize("checked", ["hits", "entities"])
 def test_true_labels_on_some_kinds_of_token_alone_do_no_harm(checked):
     chosen = vote(LISTS, X) if checked == "hits" else Y
