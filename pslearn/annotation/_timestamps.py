@@ -17,6 +17,9 @@ from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 # frame pays up to this many nats for leaving the label that the alignment gave it. At 2, a class
 # that lies between two others still vanished in one fit of four.
 _LEAN = 6.0
+_RULED_OUT = 1e-3  # a label's probability at a frame, over that of the likeliest
+# Neighbouring frames share their noise, so this many count as one against the odds of a change.
+_ALIKE_FRAMES = 3
 _ROUNDS = 3  # of alignment; further ones move almost no change
 
 
@@ -102,14 +105,18 @@ class _Aligned(Relabeller):
 
     def fit(self, batch: Packed, trainer: Trainer) -> Self:
         fitted = self
-        for _ in range(_ROUNDS):
+        # A model of the stamps alone would see missed segments everywhere, so they come in later.
+        for channel in [Timestamps()] * (_ROUNDS - 1) + [self.channel] * (
+            1 + (self.channel.missed > 0)
+        ):
             targets = fitted.transform(batch) if fitted.helper else self.reference(batch)
             helper = trainer.fit(batch, targets, per_part=True)
             if trainer.expired:
                 break
             counts = np.bincount(targets.codes, minlength=len(targets.rows.virtual) + 1)[1:]
-            fitted = replace(self, helper=helper, shares=counts @ targets.rows.virtual + 1)
-        return fitted
+            shares = counts @ targets.rows.virtual + 1
+            fitted = replace(self, channel=channel, helper=helper, shares=shares)
+        return replace(fitted, channel=self.channel)
 
     def transform(self, batch: Packed) -> Targets:
         stamps = np.append(-1, self.unique.mask().argmax(axis=1))[batch.codes]
@@ -120,9 +127,12 @@ class _Aligned(Relabeller):
         # Each frame's probabilities hold the class shares, so a common class would gain on all. And
         # they know nothing of how seldom the label changes.
         rate = gaps.stamped.sum() / max(gaps.known.sum(), 1)
-        given = gaps.targets(gaps.by_distance(), 1 / self.shares, missed, rate)
+        given = gaps.targets(gaps.by_distance(), 1 / self.shares, missed, rate**_ALIKE_FRAMES)
         probabilities = self.helper.predict_proba(batch, given)
-        return gaps.targets(probabilities, np.exp(_LEAN * probabilities), missed)
+        evidence = np.exp(_LEAN * probabilities)
+        if missed:  # any label may then lie anywhere, and summing over all of them is slow
+            evidence *= probabilities > _RULED_OUT * probabilities.max(axis=1, keepdims=True)
+        return gaps.targets(probabilities, evidence, missed)
 
 
 def between_stamps(stamps: np.ndarray, offsets: np.ndarray, n_classes: int) -> Constraints:

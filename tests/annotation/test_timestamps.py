@@ -194,3 +194,12 @@ def test_no_class_shrinks_to_its_stamps(seed):
     stamps = Timestamps().sample([truth.tolist()], random_state=seed)
     tagger = SequenceTagger(annotation=Timestamps(), random_state=0).fit([X], stamps)
     assert accuracy([truth.tolist()], tagger.predict([X])) > 0.85
+
+
+def test_correlated_noise_is_not_taken_for_missed_segments():
+    X, y = make_recordings(10, 1000, n_classes=12, n_features=20, noise=2, random_state=1)
+    channel = Timestamps(missed=0.15)
+    stamps = channel.sample(y[:8], random_state=0)
+    tagger = SequenceTagger(annotation=channel, random_state=0).fit(X[:8], stamps)
+    full = SequenceTagger(random_state=0).fit(X[:8], y[:8])
+    assert accuracy(y[8:], tagger.predict(X[8:])) > full.score(X[8:], y[8:]) - 0.05
