@@ -49,6 +49,7 @@ WATCHED = [
     Cell("english", "true", "training-names"),
     Cell("english", "true", "max-time-rules"),
     Cell("english", "unmarked", "repeated"),
+    Cell("english", "records", "constant"),
     Cell("generated-rows", "wrong", "repeated"),
     Cell("rare-class", "votes", "constant"),
     Cell("handwriting", "true", "reject"),

@@ -118,7 +118,8 @@ class HeldOut:
             return np.array([costs, np.full(len(costs), problem.n_labelled / len(costs)), costs])
         k, known = len(tables.task_cost), tables.virtual.any(axis=1, keepdims=True) * 1.0
         is_entity = np.arange(k) != self.background
-        true = problem.errors(w, lambda _: known * (1 - tables.virtual[:, [self.background] * k]))
+        entities = np.repeat((tables.virtual * is_entity).sum(axis=1, keepdims=True), k, axis=1)
+        true = problem.errors(w, lambda _: entities)
         claimed = problem.errors(w, lambda _: known * is_entity)
         hits = problem.errors(w, lambda _: tables.virtual * is_entity)
         return np.array([*_entity_errors(true, claimed, hits, cost_unit(tables)), costs])

@@ -63,7 +63,10 @@ class Pooled(Relabeller):
         return self._are_enough(batch) and not self._in_gaps(batch).codes.any()
 
     def _are_enough(self, batch: Packed) -> bool:
-        checked = replace(batch, codes=self.true_codes(batch))
+        # A set or a `Not` says too little: a model that finds nothing agrees with most of them.
+        names_a_class = self.true_labels.unique.at_face_value().virtual.max(axis=1) > 0.5
+        codes = self.true_codes(batch)
+        checked = replace(batch, codes=codes * np.append(False, names_a_class)[codes])
         examples = checked.labelled()
         firsts = np.unique(example_hashes(batch)[examples], return_index=True)[1]
         return int(np.count_nonzero(checked.codes_of(examples[firsts]))) >= _FEWEST_CHECKED

@@ -21,6 +21,7 @@ _SUPPOSED_NOISE = 0.4
 _HELPER_REGULARIZATION = 5.0
 _ANCHOR_SHARE = 0.3  # of the parts that a model gives to a class
 _FEWEST_ANCHORS = 20
+_STANDARD_ERRORS = 1.0  # taken off each class's rate
 _LEAST_DIAGONAL = 0.51  # keeps the matrix invertible, and each class under its own name
 
 
@@ -176,7 +177,12 @@ def estimate_matrix(
         anchors = np.argpartition(-probabilities[:, y], n - 1)[:n]
         written = np.bincount(labels[anchors], weights[anchors], c)
         wrong = written / written.sum() * (np.arange(c) != y)
-        matrix[:, y] = wrong * min(1, (1 - _LEAST_DIAGONAL) / max(wrong.sum(), 1e-9))
+        # Where classes overlap, anchors overstate the rate, and too much correction does harm.
+        seen = min(wrong.sum(), 1.0)
+        rate = np.clip(
+            seen - _STANDARD_ERRORS * np.sqrt(seen * (1 - seen) / n), 0, 1 - _LEAST_DIAGONAL
+        )
+        matrix[:, y] = wrong * rate / max(seen, 1e-9)
         matrix[y, y] = 1 - matrix[:, y].sum()
     # No label may be impossible, since held-out data has more of them than the anchors do.
     return 0.999 * matrix + 0.001 / c

@@ -107,7 +107,8 @@ def _has_rows(labels: Any, length: int) -> bool:
     """Whether this has a row of several numbers for each of so many parts."""
     if isinstance(labels, list | tuple):
         row: Any = labels[0] if labels else None
-        is_row = isinstance(row, list | tuple | np.ndarray) and np.shape(row[:2]) == (2,)
+        is_row = isinstance(row, list | tuple | np.ndarray) and getattr(row, "ndim", 1) == 1
+        is_row = is_row and len(row) >= 2
         return is_row and len(labels) == length and isinstance(row[0], float | np.floating)
     shape: tuple[int, ...] = getattr(labels, "shape", ())
     if len(shape) != 2 or shape[0] != length or shape[1] < 2 or hasattr(labels, "toarray"):

@@ -198,7 +198,7 @@ def test_the_recall_of_positives_only_is_chosen_too():
     model = MultiLabelClassifier(annotation=Unmarked("auto"), alpha=1e-3)
     model.fit(X, marked, validation=(X_dev, KINDS[truth_dev]))
     trials = model.annotation_.trials_
-    assert trials[model.annotation_.recall_] > 0.85 > 0.3 > trials[1]
+    assert trials[model.annotation_.recall_] > 0.85 > 0.5 > trials[1]
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

@@ -112,7 +112,7 @@ def case(request):
 def test_the_shared_parameters_are_the_taggers(case):
     ours, taggers = case[0]().get_params(), SequenceTagger().get_params()
     own = {"templates", "min_count", "hash_size", "scheme", "encoder", "durations", "rules"}
-    own |= {"beam", "estimator"} if case[0] is MultiLabelClassifier else {"beam"}
+    own |= {"beam", "grammar"} | ({"estimator"} if case[0] is MultiLabelClassifier else set())
     assert ours == {k: v for k, v in taggers.items() if k not in own} | {"loss": "likelihood"}
 
 

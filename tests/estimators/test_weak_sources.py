@@ -24,11 +24,11 @@ def f1(tagger):
     return span_f1(Y_TEST, tagger.predict(X_TEST))
 
 
-@pytest.mark.parametrize("first", [0, 40], ids=["overlapping", "apart"])
+@pytest.mark.parametrize("first", [0, 80], ids=["overlapping", "apart"])
 def test_true_labels_correct_the_weak_ones(first):
-    both = f1(SequenceTagger().fit(X[:40], Y[:40], weak=(X[first:], WEAK[first:])))
-    assert both > f1(SequenceTagger().fit(X, Y[:40] + WEAK[40:])) + 0.05
-    assert both > f1(SequenceTagger().fit(X[:40], Y[:40])) - 0.04
+    both = f1(SequenceTagger().fit(X[:80], Y[:80], weak=(X[first:], WEAK[first:])))
+    assert both > f1(SequenceTagger().fit(X, Y[:80] + WEAK[80:])) + 0.05
+    assert both > f1(SequenceTagger().fit(X[:80], Y[:80])) - 0.04
 
 
 def test_copies_of_one_correction_do_not_overturn_good_weak_labels():

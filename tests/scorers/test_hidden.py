@@ -132,7 +132,7 @@ def test_probabilities_are_calibrated_where_the_layer_could_memorise():
     ("options", "message"),
     [
         ({"hidden": 0}, "hidden must be"),
-        ({"hidden": (8, 8)}, "the one hidden layer"),
+        ({"hidden": (8, 8)}, "number of hidden units"),
         ({"hidden": True}, "hidden must be"),
         ({"hidden": 8, "solver": "bmrm"}, "convex.*hidden layer"),
         ({"hidden": 8, "l1_ratio": 0.5}, "l1_ratio"),

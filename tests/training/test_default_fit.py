@@ -143,7 +143,8 @@ def test_the_trials_say_what_was_chosen_and_what_was_left_out():
     assert [trial["choice"] for trial in chosen] == ["penalty", "method"]
     assert chosen[-1]["stage"] == tagger.stage_
     assert chosen[-1]["candidate"] in tagger.selection_.partition("Left out")[0]
-    assert "each part on its own" in tagger.selection_.partition("Left out")[2]
+    others = [t["candidate"] for t in tagger.trials_ if t["choice"] == "method" and not t["chosen"]]
+    assert others and all(name in tagger.selection_.partition("Left out")[2] for name in others)
     plain = SequenceTagger("likelihood", alpha=0.1).fit(*noisy_chain(40))
     assert (plain.trials_, plain.selection_) == ([], "No alternatives were compared.")
 
