@@ -76,7 +76,10 @@ def ablation(bench):
     names = [
         name
         for name, source in SETS.items()
-        if is_present(name) and not source.held_out and source.kind != "strokes"
+        if is_present(name)
+        and not source.held_out
+        and source.kind != "strokes"
+        and "beam" not in source.traits
     ]
     gains = defaultdict(list)
     for name in names[-3:-2] if bench.quick else names:
