@@ -22,7 +22,7 @@ _LOG_LOSS_SHARE = 1 / 6
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_COST = 0.005, 0.001
 # The cost of a false entity; a missed one costs 2 less this. It is one less the F1, made linear
 # about this value. The F1 itself is so low against wrong labels that false entities would be free.
-_FALSE_ENTITY = 0.7
+_FALSE_ENTITY = 0.5
 _RUN = 64  # labels of a long example that count as one observation
 
 
