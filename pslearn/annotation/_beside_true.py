@@ -66,10 +66,13 @@ class Pooled(Relabeller):
         # A set or a `Not` says too little: a model that finds nothing agrees with most of them.
         names_a_class = self.true_labels.unique.at_face_value().virtual.max(axis=1) > 0.5
         codes = self.true_codes(batch)
-        checked = replace(batch, codes=codes * np.append(False, names_a_class)[codes])
-        examples = checked.labelled()
-        firsts = np.unique(example_hashes(batch)[examples], return_index=True)[1]
-        return int(np.count_nonzero(checked.codes_of(examples[firsts]))) >= _FEWEST_CHECKED
+        # Of each example's copies, one that has a true label stands for all.
+        order = np.concatenate([replace(batch, codes=codes).labelled(), batch.everything])
+        distinct = order[np.unique(example_hashes(batch)[order], return_index=True)[1]]
+        is_checked = np.append(False, names_a_class)[codes[batch.parts(distinct)]]
+        n_labelled = np.count_nonzero(batch.codes_of(distinct))
+        # Even a few are enough where they leave few weak labels to overturn.
+        return bool(is_checked.sum() >= min(_FEWEST_CHECKED, n_labelled / 2))
 
     def _in_gaps(self, batch: Packed) -> Targets:
         checked = self.true_codes(batch) > 0

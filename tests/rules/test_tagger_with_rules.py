@@ -1,6 +1,7 @@
 """SequenceTagger(rules=...)."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -194,3 +195,12 @@ def test_a_list_of_the_training_names_is_not_leaned_on_alone():
     rules = {kind: Names(sorted(names), kind) for kind, names in seen.items()}
     plain = SequenceTagger().fit(X[:80], Y[:80])
     assert f1(SequenceTagger(rules=rules).fit(X[:80], Y[:80])) > f1(plain) - 0.02
+
+
+@pytest.mark.parametrize("label", ["O", Not({"B-ORG", "I-ORG"}), {"O", "B-FOOD"}], ids=str)
+def test_true_labels_on_the_whole_text_overrule_a_rule_however_short_it_is(label):
+    words = [["we", "baked", "Apple", "tart"], ["Apple", "hired"]] * 30
+    y = [["O", "O", label, "O"], ["B-ORG", "O"]] * 30
+    tagger = SequenceTagger(rules={"firms": Names(["Apple"], "ORG")})
+    with warnings.catch_warnings(action="ignore"):
+        assert tagger.fit(words, y).predict(words[:1])[0][2] != "B-ORG"
