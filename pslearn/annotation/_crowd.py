@@ -161,9 +161,11 @@ class Crowd(VotingChannel):
         parts = np.arange(len(rows))
         gather = csr_array((np.ones(len(rows)), (rows, parts)), shape=(len(unique), len(rows)))
         others, mass = counts - np.bincount(rows, minlength=len(unique)), None
+        # The model says how a part differs from the others, and the votes how common a class is.
+        ratios = probabilities / np.maximum(probabilities.sum(axis=0), 1e-12)
         for _ in range(_MAX_ROUNDS):
             posterior, likelihood = self._expect(votes, unique)[:2]
-            previous, mass = mass, gather @ _normalised(likelihood[rows] * probabilities)
+            previous, mass = mass, gather @ _normalised(likelihood[rows] * ratios * self.prior_)
             mass += others[:, None] * posterior
             self._maximise(votes, unique, mass)
             if previous is not None and np.abs(mass - previous).sum() <= 1e-4 * counts.sum():

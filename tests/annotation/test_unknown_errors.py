@@ -201,6 +201,15 @@ def test_a_crowd_finds_its_one_good_annotator(rows, seed, are_lazy):
     assert np.mean(model.predict(rows[0]) == rows[1]) > 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_stays_rare_where_the_features_say_little(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(2000, 3)), rng.random(2000) < 0.15
+    votes = votes_of(*((y ^ (rng.random(2000) < p)).tolist() for p in (0.1, 0.25, 0.45)))
+    model = WeakLabelClassifier(annotation=Crowd(), random_state=0).fit(X, votes)
+    assert model.annotation_.prior_[1] < 0.3 and np.mean(model.predict(X) == y) > 0.8
+
+
 @pytest.mark.parametrize("from_disk", [False, True])
 @pytest.mark.parametrize("kind", ["crowd", "rules", "share"])
 def test_a_channel_learns_nothing_from_examples_of_weight_zero(rows, kind, from_disk, tmp_path):
