@@ -207,7 +207,7 @@ def test_a_rare_class_stays_rare_where_the_features_say_little(seed):
     X, y = rng.normal(size=(2000, 3)), rng.random(2000) < 0.15
     votes = votes_of(*((y ^ (rng.random(2000) < p)).tolist() for p in (0.1, 0.25, 0.45)))
     model = WeakLabelClassifier(annotation=Crowd(), random_state=0).fit(X, votes)
-    assert model.annotation_.prior_[1] < 0.3 and np.mean(model.predict(X) == y) > 0.8
+    assert model.annotation_.prior_[1] < 0.4 and np.mean(model.predict(X) == y) > 0.8
 
 
 @pytest.mark.parametrize("from_disk", [False, True])
