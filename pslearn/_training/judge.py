@@ -118,10 +118,11 @@ class HeldOut:
             return np.array([costs, np.full(len(costs), problem.n_labelled / len(costs)), costs])
         k, known = len(tables.task_cost), tables.virtual.any(axis=1, keepdims=True) * 1.0
         is_entity = np.arange(k) != self.background
-        entities = np.repeat((tables.virtual * is_entity).sum(axis=1, keepdims=True), k, axis=1)
+        by_class = tables.virtual * is_entity
+        entities = np.repeat(by_class.sum(axis=1, keepdims=True), k, axis=1)
         true = problem.errors(w, lambda _: entities)
         claimed = problem.errors(w, lambda _: known * is_entity)
-        hits = problem.errors(w, lambda _: tables.virtual * is_entity)
+        hits = problem.errors(w, lambda _: by_class)
         return np.array([*_entity_errors(true, claimed, hits, cost_unit(tables)), costs])
 
     def _entities(

@@ -106,9 +106,8 @@ class _Aligned(Relabeller):
     def fit(self, batch: Packed, trainer: Trainer) -> Self:
         fitted = self
         # A model of the stamps alone would see missed segments everywhere, so they come in later.
-        for channel in [Timestamps()] * (_ROUNDS - 1) + [self.channel] * (
-            1 + (self.channel.missed > 0)
-        ):
+        n_last = 2 if self.channel.missed else 1
+        for channel in [Timestamps()] * (_ROUNDS - 1) + [self.channel] * n_last:
             targets = fitted.transform(batch) if fitted.helper else self.reference(batch)
             helper = trainer.fit(batch, targets, per_part=True)
             if trainer.expired:
