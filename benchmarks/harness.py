@@ -13,7 +13,7 @@ yields `Row`, `Table` and `Curves`. Its docstring is stored with its results as 
     def chunking(bench):
         '''How the figures were measured.'''
         ours = bench.seeds(fit_ours, share=0.3)
-        peer = bench.seeds(fit_peer, share=0.3, needs="pycrfsuite")
+        peer = bench.seeds(fit_peer, share=0.3, peer="pycrfsuite")
         yield Row("F1 at 30%", ours["f1"], {"CRFsuite": peer["f1"]})
 """
 
@@ -137,7 +137,7 @@ def best_time(call: Callable[[], object], repeats: int = 5) -> float:
 
 
 class Missing(dict):
-    """The result of a peer that is not installed: None under every key."""
+    """The result of a run whose module is not installed: None under every key."""
 
     def __missing__(self, key: str) -> None:
         return None
@@ -157,20 +157,22 @@ class Bench:
         function: Callable[..., dict[str, Any]],
         *,
         needs: str | None = None,
+        peer: str | None = None,
         threads: int = 1,
         env: dict[str, str] | None = None,
         **arguments: Any,
     ) -> dict[str, Any]:
         """Call a top-level function in a fresh process, and add ``peak_mib`` to its result.
 
-        ``needs`` marks a peer's run and names the module it imports. ``threads`` limits BLAS
-        and OpenMP.
+        ``needs`` names a module without which the result is `Missing`. ``peer`` does the same
+        for a run that fits no model of ours, which ``--reuse-peers`` may therefore keep.
+        ``threads`` limits BLAS and OpenMP.
         """
-        if needs and find_spec(needs) is None:
+        if any(module and find_spec(module) is None for module in (needs, peer)):
             return Missing()
         call = {"module": function.__module__, "name": function.__name__, "arguments": arguments}
         kept = None
-        if needs and self.peer_cache:
+        if peer and self.peer_cache:
             key = hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:16]
             kept = self.peer_cache / f"{function.__name__}-{key}.json"
         if kept and kept.exists():

@@ -39,7 +39,7 @@ def main():
     ).fit(X, y)
 
     cutting = OneSlackSSVM(ChainCRF(), C=0.1, max_iter=10).fit(X, y)
-    iteration = float(np.median(np.diff(cutting.timestamps_[1:])))
+    iteration = float(np.mean(np.diff(cutting.timestamps_[1:])))
     print(json.dumps({"passes": passes, "iteration": iteration}))
 
 

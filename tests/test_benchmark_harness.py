@@ -33,8 +33,16 @@ def test_each_run_has_its_own_process_seed_and_peak(importable):
     assert min(result["peak_mib"]) > 80
 
 
-def test_an_absent_peer_is_missing():
-    assert harness.Bench().seeds(allocate, mib=1, needs="not_installed_anywhere")["f1"] is None
+@pytest.mark.parametrize("option", ["needs", "peer"])
+def test_a_run_without_its_module_is_missing(option):
+    assert harness.Bench().seeds(allocate, mib=1, **{option: "not_installed"})["f1"] is None
+
+
+@pytest.mark.parametrize(("option", "is_reused"), [("needs", False), ("peer", True)])
+def test_only_a_peer_is_reused(importable, tmp_path, option, is_reused):
+    bench = harness.Bench(peer_cache=tmp_path)
+    first, second = (bench.run(allocate, mib=1, **{option: "numpy"})["pid"] for _ in range(2))
+    assert (first == second) == is_reused
 
 
 def page_of(tmp_path, slot, records):

@@ -207,9 +207,9 @@ def wrong_labels(bench):
         ours = bench.run(our_suspects, errors=errors, quick=bench.quick)
         peers = {
             f"cleanlab on {model}": bench.run(
-                cleanlab_suspects, errors=errors, model=model, needs="cleanlab"
+                cleanlab_suspects, errors=errors, model=model, **{kind: "cleanlab"}
             )
-            for model in ([] if bench.quick else ["CRFsuite", "pslearn"])
+            for model, kind in ([] if bench.quick else [("CRFsuite", "peer"), ("pslearn", "needs")])
         }
         for key, count in (("top", 200), ("all", ours["errors"])):
             yield Row(

@@ -261,7 +261,7 @@ def records(bench):
     for name in "receipts", "ingredients":
         count = 2 if name == "receipts" else 1
         ours = bench.seeds(our_fields, name=name, quick=bench.quick, count=count)["right"]
-        peer = bench.run(glued_fields, name=name, quick=bench.quick, needs="pycrfsuite")["right"]
+        peer = bench.run(glued_fields, name=name, quick=bench.quick, peer="pycrfsuite")["right"]
         yield Row(f"{name.capitalize()}: fields right", ours, {"CRFsuite and glue": peer}, "%")
 
 

@@ -81,7 +81,7 @@ def cuts(bench):
             setting = {"height": height, "width": width, "n_labels": n_labels, "regime": regime}
             setting["repeats"] = 1 if bench.quick else repeats
             ours = bench.run(time_cut, solver="pslearn", **setting)
-            peer = bench.run(time_cut, solver=module, needs=module, **setting)
+            peer = bench.run(time_cut, solver=module, peer=module, **setting)
             title = f"{n_labels} labels, {height} × {width}"
             yield Row(f"{title}, {regime}", ours["ms"], {name: peer["ms"]}, "ms")
             if peer["energy"] is not None:

@@ -58,7 +58,7 @@ def chain_loss(bench):
     ][: 1 if bench.quick else 2]:
         setting = {"share": share, "repeats": 3 if bench.quick else 50}
         ours = bench.run(time_loss, layer="pslearn", needs="torch", **setting)
-        theirs = bench.run(time_loss, layer=module, needs=module, **setting)
+        theirs = bench.run(time_loss, layer=module, peer=module, **setting)
         yield Row(name, ours["rate"], {peer: theirs["rate"]}, "k tokens/s")
 
 

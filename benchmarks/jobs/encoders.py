@@ -88,7 +88,7 @@ def encoded_english(bench):
         plain = runs[f"No encoder, {share:.0%}"] = bench.run(fit_english, kind=None, share=share)
         for kind, name in [("vectors", "`WordVectors`"), ("transformer", "`Transformer`")]:
             ours = runs[f"{name}, {share:.0%}"] = bench.seeds(fit_english, kind=kind, share=share)
-            peer = bench.run(torch_english, kind=kind, share=share, needs="torch")
+            peer = bench.run(torch_english, kind=kind, share=share, peer="torch")
             runs[f"PyTorch on {name}, {share:.0%}"] = peer
             peers = {"PyTorch": peer["f1"], "no encoder": plain["f1"]}
             title = f"{name}, {share:.0%} of the labels"

@@ -39,7 +39,7 @@ def model_size(bench):
     """CoNLL-2000 with CRFsuite's 19 templates as lists of strings. The file includes the feature
     names. F1 is on the test set, from the loaded file. `prune()` has its default tolerance, which
     was chosen on held-out data of five tasks. CRFsuite runs 10 passive-aggressive passes."""
-    peer = {"CRFsuite": bench.run(peer_size, needs="pycrfsuite", quick=bench.quick)["mb"]}
+    peer = {"CRFsuite": bench.run(peer_size, peer="pycrfsuite", quick=bench.quick)["mb"]}
     for loss in ("ramp", "likelihood"):
         ours = bench.seeds(sizes, quick=bench.quick, loss=loss)
         yield Row(f"File, {loss}", ours["full_mb"], peer, unit="MB")

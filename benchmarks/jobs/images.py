@@ -150,7 +150,7 @@ def scribbles(bench):
     """
     for strokes, name in [(1, "Few strokes"), (2, "More strokes")]:
         setting = {"strokes": strokes, "limit": 2 if bench.quick else 10}
-        peer = bench.run(spread_scribbles, method="walker", needs="skimage", **setting)
+        peer = bench.run(spread_scribbles, method="walker", peer="skimage", **setting)
         for method, call in [("segment", "segment"), ("segmenter", "GridSegmenter")]:
             ours = bench.run(spread_scribbles, method=method, **setting)
             peers = {"scikit-image's random walker": peer["overlap"]}

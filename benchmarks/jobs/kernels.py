@@ -65,7 +65,7 @@ def viterbi(bench):
     25, and must give the same labels. The best of seven calls."""
     n_tokens = 1000 if bench.quick else 100_000
     ours = bench.run(decoding_times, side="pslearn", n_tokens=n_tokens)
-    peer = bench.run(decoding_times, side="numba", n_tokens=n_tokens, needs="numba")
+    peer = bench.run(decoding_times, side="numba", n_tokens=n_tokens, peer="numba")
     for dtype in ("float32", "float64"):
         for k in N_LABELS:
             key = f"{dtype} {k}"

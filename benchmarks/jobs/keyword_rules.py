@@ -132,7 +132,7 @@ def keyword_rules(bench):
     sentences. The topics are the eight commonest tags of `bibtex`, whose features are single words.
     """
     n_seeds, names = 1 if bench.quick else 5, ["published", *TEXTS]
-    snorkel = bench.run(classify_by_snorkel, names=names, n_seeds=n_seeds, needs="snorkel")
+    snorkel = bench.run(classify_by_snorkel, names=names, n_seeds=n_seeds, peer="snorkel")
     found = {name: bench.run(classify, name=name, n_seeds=n_seeds) for name in names}
     for name, own in found.items():
         beside = {"the vote": own["vote"], "balanced": own["balanced"], "Snorkel": snorkel[name]}

@@ -6,7 +6,7 @@ import time
 import warnings
 from contextlib import contextmanager
 from itertools import islice, pairwise
-from statistics import mean, median
+from statistics import mean
 
 from benchmarks import crfsuite, data
 from benchmarks.harness import (
@@ -42,7 +42,7 @@ def batch_on_threads(n_jobs, quick):
     X, y = (part[: 100 if quick else None] * 10 for part in data.conll2000("train"))
     settings = {"templates": crfsuite.TEMPLATES, "n_jobs": n_jobs, "alpha": 1e-4, "max_iter": 8}
     history = SequenceTagger("hinge", solver="bmrm", **settings).fit(X, y).history_[:8]
-    seconds = median(b["time"] - a["time"] for a, b in pairwise(history))
+    seconds = mean(b["time"] - a["time"] for a, b in pairwise(history))
     return {"seconds": seconds, "objective": history[-1]["objective"]}
 
 
@@ -50,7 +50,7 @@ def batch_on_threads(n_jobs, quick):
 def threads(bench):
     """Ten copies of CoNLL-2000 (2.1 million tokens) as (word, POS) tuples, with the chunking
     templates. `fit` has default settings and includes feature extraction. `predict` tags the
-    training set, the better of two calls. BMRM trains the hinge, and is timed by the median of
+    training set, the better of two calls. BMRM trains the hinge, and is timed by the mean of
     seven iterations. Each time is the mean of three runs, one and two threads taking turns.
 
     Reading the labels and the trial fits take one thread. So does BMRM's ascent, which improves the
@@ -237,10 +237,10 @@ def on_dask(quick):
             with measure() as used:
                 history = pslearn.distributed.fit(tagger, X, y, client=client).history_[:6]
             result[f"{solver}_fit"] = used["seconds"]
-            result[f"{solver}_bytes"] = median(b - a for a, b in pairwise(sent))
+            result[f"{solver}_bytes"] = mean(b - a for a, b in pairwise(sent))
             for name, records in (("local", local), ("dask", history)):
                 steps = [b["time"] - a["time"] for a, b in pairwise(records)]
-                result[f"{solver}_{name}"] = median(steps)
+                result[f"{solver}_{name}"] = mean(steps)
                 result[f"{solver}_{name}_objective"] = records[-1]["objective"]
             result[f"{solver}_pass"] = _pass_seconds(tagger, X, y)
         return result | _with_a_killed_worker(tagger.set_params(solver="sgd"), X, y, client)
@@ -274,7 +274,7 @@ def _pass_seconds(tagger, X, y):
 @job("Large data", "Dask", timing=True, data=["conll2000"])
 def dask(bench):
     """Chunking (7.4 million weights) on two worker processes of one machine, for six iterations.
-    Bytes are the median per iteration over the loopback interface, all hops together. The last
+    Bytes are the mean per iteration over the loopback interface, all hops together. The last
     column is an **estimate**, not a measurement: the corpus size at which halving a pass saves as
     much time as the cluster adds, if those bytes cross one 10 Gbit/s link on top of the overhead
     measured here. It grows in step with the model.

@@ -79,12 +79,12 @@ def membranes(bench):
     same four rows of each test slice, one slice at a time, and both keep those labels.
     """
     n_test = 1 if bench.quick else 10
-    forest = bench.seeds(fit_membranes, model="forest", n_test=n_test, needs="skimage")
+    forest = bench.seeds(fit_membranes, model="forest", n_test=n_test, peer="skimage")
     peers = {"random forest": forest["overlap"]}
     for model, name in [("default", "GridSegmenter"), ("hidden", "GridSegmenter, hidden=64")]:
         ours = bench.seeds(fit_membranes, model=model, n_test=n_test)
         yield Row(name, ours["overlap"], peers, "%")
-    forest = bench.run(spread_rows, method="forest", n_test=n_test, needs="skimage")
+    forest = bench.run(spread_rows, method="forest", n_test=n_test, peer="skimage")
     for method, name in [("segment", "segment"), ("colour", "segment, without texture")]:
         ours = bench.run(spread_rows, method=method, n_test=n_test)
         yield Row(name, ours["overlap"], {"random forest": forest["overlap"]}, "%")
@@ -94,7 +94,7 @@ def membranes(bench):
 def membranes_speed(bench):
     """The fits above, on 5,120 labelled pixels, and prediction on ten slices; features excluded."""
     n_test = 1 if bench.quick else 10
-    forest = bench.run(fit_membranes, model="forest", n_test=n_test, needs="skimage")
+    forest = bench.run(fit_membranes, model="forest", n_test=n_test, peer="skimage")
     for model, name in [("default", "Default"), ("hidden", "hidden=64")]:
         ours = bench.run(fit_membranes, model=model, n_test=n_test)
         yield Row(f"{name}: fit", ours["fit"], {"random forest": forest["fit"]}, "s")

@@ -151,19 +151,19 @@ def fit_scans(loss, seed, steps):
 
 def compare(task, losses, n_seeds, steps):
     """For each loss and way of decoding, the score of each seed. One process loads PyTorch once."""
-    found = {}
+    fit, found = {"ecg": fit_ecg, "scans": fit_scans}[task], {}
     for loss in losses:
         for seed in range(n_seeds):
-            for name, score in {"ecg": fit_ecg, "scans": fit_scans}[task](
-                loss, seed, steps
-            ).items():
+            for name, score in fit(loss, seed, steps).items():
                 found.setdefault(f"{loss}, {name}", []).append(score)
     return found
 
 
-def compared(bench, task, losses):
+def compared(bench, task, ours, theirs):
     size = {"n_seeds": 1, "steps": 5} if bench.quick else {"n_seeds": 5, "steps": STEPS}
-    return bench.run(compare, needs="torch", task=task, losses=losses, **size)
+    found = bench.run(compare, needs="torch", task=task, losses=ours, **size)
+    found |= bench.run(compare, peer="torch", task=task, losses=theirs, **size)
+    return found
 
 
 @job("Embedding", "`ChainLoss` on raw ECG", data=["ecg-qt"])
@@ -171,7 +171,7 @@ def chain_loss_ecg(bench):
     """Segment F1 of the waves on 21 records, from a small dilated network that is trained for 600
     steps on 63 others. The switching penalty was chosen on the remaining 21.
     """
-    found = compared(bench, "ecg", ["cross-entropy", "chain", "fast chain"])
+    found = compared(bench, "ecg", ["chain", "fast chain"], ["cross-entropy"])
     rows = [
         ["Cross-entropy, each sample alone", found["cross-entropy, own"]],
         ["Cross-entropy, and a fixed switching penalty", found["cross-entropy, penalty"]],
@@ -187,7 +187,7 @@ def grid_loss_scribbles(bench):
     the scribbles of 15 others. The smoothness term is the total variation of the probabilities, at
     a weight chosen on the remaining five. It and `GridLoss` have the same contrast weights.
     """
-    found = compared(bench, "scans", ["cross-entropy", "smooth", "grid"])
+    found = compared(bench, "scans", ["grid"], ["cross-entropy", "smooth"])
     peers = {"cross-entropy and smoothness": found["smooth, argmax"]}
     peers["cross-entropy"] = found["cross-entropy, argmax"]
     yield Row("With `decode`", found["grid, decode"], peers)

@@ -71,7 +71,7 @@ def raw_ecg(bench):
     five switching penalties, and each row shows its best on the test set. The tagger has five
     seeds, and boosting has one."""
     ours = bench.seeds(ecg_tagger, quick=bench.quick, count=5)
-    peer = bench.run(ecg_boosting, seed=0, quick=bench.quick, needs="sklearn")
+    peer = bench.run(ecg_boosting, seed=0, quick=bench.quick, peer="sklearn")
     peers = {"boosting and Viterbi": peer["samples"], "boosting alone": peer["alone"]}
     yield Row("Samples right", ours["samples"], peers, "%")
     yield Row(

@@ -112,7 +112,7 @@ def page_times(n_tokens, n_answers):
                 times = answer_times(urlsplit(server.stdout.readline().strip()), gold, n_answers)
             finally:
                 server.kill()
-    return {"median": 1000 * np.median(times), "slowest": 1000 * max(times)}
+    return {"mean": 1000 * np.mean(times), "slowest": 1000 * max(times)}
 
 
 def answer_times(address, gold, n_answers):
@@ -152,5 +152,5 @@ def loop_speed(bench):
     )
     if not bench.quick:
         page = bench.run(page_times, n_tokens=n_tokens, n_answers=300, needs="uvicorn")
-        yield Row("Next question, median", page["median"], unit="ms")
+        yield Row("Next question, mean", page["mean"], unit="ms")
         yield Row("Next question, slowest", page["slowest"], unit="ms")

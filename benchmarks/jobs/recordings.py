@@ -186,8 +186,8 @@ def motion_stamps(bench):
 
     chain, lasting = draws(ours, durations=False), draws(ours, durations=True)
     peers = {
-        "forest and Viterbi": draws(forest, needs="sklearn"),
-        "hmmlearn": draws(hidden_markov, needs="hmmlearn"),
+        "forest and Viterbi": draws(forest, peer="sklearn"),
+        "hmmlearn": draws(hidden_markov, peer="hmmlearn"),
     }
     for name, key in [
         ("Frames right", "frames"),

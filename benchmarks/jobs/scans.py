@@ -53,7 +53,7 @@ def scan_scribbles(bench):
     limit = 2 if bench.quick else None
     ours = bench.run(spread_on_slices, beta=None, limit=limit)
     for beta, name in [(130, "default"), (15_000, "best")]:
-        peer = bench.run(spread_on_slices, beta=beta, limit=limit, needs="skimage")
+        peer = bench.run(spread_on_slices, beta=beta, limit=limit, peer="skimage")
         peers = {f"scikit-image's random walker, beta={beta}": peer["dice"]}
         yield Row(f"Beside the walker at its {name}", ours["dice"], peers, "%")
 
@@ -127,14 +127,13 @@ def scan_patients(bench):
     The features are `pixel_features`, without and with `ImageEncoder("facebook/dinov2-small")`. The
     peer is scikit-learn's network of 64 units on the same features, with its probabilities blurred.
 
-     Strokes overstate the thin wall, which comes out too thick. On the first
-    12 patients the couplings gained under a point, and a stronger penalty would gain one.
+    Strokes overstate the thin wall, which comes out too thick. On the first 12 patients the
+    couplings gained under a point, and a stronger penalty would gain one.
     """
     size = {"n_patients": 1, "n_seeds": 1} if bench.quick else {"n_patients": 13, "n_seeds": 5}
     for encoded in (False,) if bench.quick else (False, True):
         options = {"encoded": encoded, "needs": "transformers" if encoded else None, **size}
-        ours, peer = (
-            bench.run(across_patients, model=m, **options) for m in ("pslearn", "network")
-        )
+        ours = bench.run(across_patients, model="pslearn", **options)
+        peer = bench.run(across_patients, model="network", peer="sklearn", **options)
         name = "With DINOv2-small" if encoded else "Filters alone"
         yield Row(name, ours["dice"], {"a network, blurred": peer["dice"]}, "%")

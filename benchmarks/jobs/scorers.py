@@ -167,7 +167,7 @@ def printed(bench):
         own = {
             "`hidden=256`": bench.seeds(fit_printed, labels=labels, scorer="hidden", quick=False),
             "`estimator=`": bench.run(fit_printed, labels=labels, scorer="trees", quick=False),
-            "forest": bench.run(forest_printed, labels=labels, needs="sklearn"),
+            "forest": bench.run(forest_printed, labels=labels, peer="sklearn"),
             "linear scores": bench.run(fit_printed, labels=labels, scorer="linear", quick=False),
         }
         peers = {peer: own[peer]["accuracy"] for peer in ("forest", "linear scores")}

@@ -46,7 +46,7 @@ def batch_solvers(bench):
     L-BFGS makes about 160 passes in double precision over 7 million weights."""
     quickest = bench.run(
         peer, corpus="chunking", quick=bench.quick, algorithm="pa", settings={"max_iterations": 10},
-        needs="pycrfsuite",
+        peer="pycrfsuite",
     )  # fmt: skip
     runs = {}
     for name, settings in RUNS.items():

@@ -96,12 +96,13 @@ def learning_to_search(quick):
 
 def peers_at(bench, corpus, settings, share):
     """CRFsuite's F1 with all labels, or by each of its two ways to use a share of them."""
-    call = {"needs": "pycrfsuite", "corpus": corpus, "quick": bench.quick, "settings": settings}
+    call = {"peer": "pycrfsuite", "corpus": corpus, "quick": bench.quick, "settings": settings}
     if share == 1:
         return {"CRFsuite": bench.run(peer, **call)["f1"]}
+    ways = {"CRFsuite on labelled runs": "runs", "on whole sentences": "sentences"}
     return {
-        "CRFsuite on labelled runs": bench.seeds(peer, share=share, spend="runs", **call)["f1"],
-        "on whole sentences": bench.seeds(peer, share=share, spend="sentences", **call)["f1"],
+        name: bench.seeds(peer, share=share, spend=spend, **call)["f1"]
+        for name, spend in ways.items()
     }
 
 
@@ -118,7 +119,7 @@ def chunking_speed(bench):
 
     def theirs(algorithm, settings, **more):
         return bench.run(
-            peer, needs="pycrfsuite", algorithm=algorithm, settings=settings, **common, **more
+            peer, peer="pycrfsuite", algorithm=algorithm, settings=settings, **common, **more
         )
 
     default = bench.seeds(ours, count=5, timed=True, **common)
@@ -128,7 +129,7 @@ def chunking_speed(bench):
     quickest = theirs("pa", {"max_iterations": 10})
     seconds = default["seconds"]
 
-    search = bench.run(learning_to_search, needs="vowpalwabbit", quick=bench.quick)
+    search = bench.run(learning_to_search, peer="vowpalwabbit", quick=bench.quick)
     for name, run in (
         ("CRFsuite L-BFGS", lbfgs),
         ("CRFsuite passive-aggressive", quickest),

@@ -150,7 +150,7 @@ def fit_from_words(bench):
     features of each word, whose making in Python counts, and runs 10 passive-aggressive passes.
     The times are CPU time."""
     ours = bench.seeds(our_fit, count=5, quick=bench.quick)
-    peer = bench.run(their_fit, needs="pycrfsuite", quick=bench.quick)
+    peer = bench.run(their_fit, peer="pycrfsuite", quick=bench.quick)
     yield Row("`fit`", ours["seconds"], {"CRFsuite": peer["seconds"]}, "s")
     yield Row("F1", ours["f1"], {"CRFsuite": peer["f1"]})
 
@@ -197,7 +197,7 @@ def shipped_size(bench):
     On the references our F1 is lower before pruning too."""
     for corpus in ["English"] if bench.quick else ["English", "References"]:
         ours = bench.run(our_size, corpus=corpus, quick=bench.quick)
-        peer = bench.run(their_size, needs="pycrfsuite", corpus=corpus, quick=bench.quick)
+        peer = bench.run(their_size, peer="pycrfsuite", corpus=corpus, quick=bench.quick)
         yield Row(f"{corpus}: file", ours["mb"], {"CRFsuite": peer["mb"]}, "MB")
         yield Row(f"{corpus}: F1", ours["f1"], {"CRFsuite": peer["f1"]})
 

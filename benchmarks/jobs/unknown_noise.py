@@ -78,7 +78,7 @@ def unknown_noise(bench):
     regression, whose `C` is the power of ten that scores best on each set.
     """
     n_seeds = 1 if bench.quick else 5
-    cleanlab = bench.run(fit_cleanlab, n_seeds=n_seeds, needs="cleanlab")
+    cleanlab = bench.run(fit_cleanlab, n_seeds=n_seeds, peer="cleanlab")
     for name in SETS:
         found = bench.run(fit_noisy, name=name, n_seeds=n_seeds)
         beside = {"cleanlab": cleanlab[name], "taken at face value": found["face"]}

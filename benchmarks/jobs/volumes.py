@@ -70,7 +70,7 @@ def volume_cuts(bench):
     for side, regime in [(24, "clear")] if bench.quick else [(256, "clear"), (96, "faint")]:
         ours = bench.run(time_volume_cut, solver="pslearn", side=side, regime=regime)
         peer = bench.run(
-            time_volume_cut, solver="maxflow", needs="maxflow", side=side, regime=regime
+            time_volume_cut, solver="maxflow", peer="maxflow", side=side, regime=regime
         )
         agrees = "The same labels." if ours["checksum"] == peer["checksum"] else "Labels differ."
         title, note = f"{side}³, {regime}", "" if peer["checksum"] is None else agrees

@@ -55,7 +55,7 @@ def ours(quick, seed=0, share=1, wrong=0, **settings):
     times = [record["time"] for record in tagger.history_]
     return {
         "accuracy": 100 * tagger.score(*words("test", quick)),
-        "iteration": np.median(np.diff([0, *times])),
+        "iteration": np.mean(np.diff([0, *times])),
         "stage": tagger.stage_,
         **used,
     }
@@ -86,7 +86,7 @@ def letters_speed(bench):
     Its block-coordinate Frank-Wolfe stops at the first pass that reaches 85%, or after 20.
     We run the likelihood with the same regularisation, and take the fewest passes that reach 85%;
     the time is the whole `fit`, the mean of three seeds. A cutting-plane iteration is the
-    median of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss; ours is
+    mean of the first ten of `OneSlackSSVM`, and of our BMRM on the same hinge loss; ours is
     again the mean of three seeds.
 
     Of the time to 85%, about half is the three passes and most of the rest is reading the arrays.
