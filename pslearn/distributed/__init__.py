@@ -1,4 +1,4 @@
-"""Training on a Dask cluster. It needs the ``dask`` extra: ``pip install ".[dask]"``."""
+"""Training on a Dask cluster. It needs the ``dask`` extra."""
 
 from pslearn.distributed._fit import fit
 

@@ -4,6 +4,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pslearn._common import require
 from pslearn.distributed._on_cluster import spread
 
 if TYPE_CHECKING:
@@ -55,10 +56,8 @@ def fit(
     if not isinstance(tagger, SequenceTagger):
         raise ValueError(f"tagger must be a SequenceTagger, got {tagger!r:.80}.")
     if not all(hasattr(client, name) for name in ("submit", "scatter", "nthreads")):
-        raise ValueError(
-            f"client must be a distributed.Client, got {client!r:.80}. Dask comes with the extra: "
-            'pip install ".[dask]" in a checkout of pslearn.'
-        )
+        require("distributed", "dask")
+        raise ValueError(f"client must be a distributed.Client, got {client!r:.80}.")
     return tagger._fit(
         X,
         y,

@@ -109,5 +109,5 @@ def test_a_language_must_be_a_code_and_needs_its_extra(monkeypatch):
     with pytest.raises(ValueError, match="code such as 'de'"):
         texts_of("Hallo", "German")
     monkeypatch.setitem(sys.modules, "sentencex", None)
-    with pytest.raises(ModuleNotFoundError, match=r"\[text\]"):
+    with pytest.raises(ModuleNotFoundError, match="the extra 'text'"):
         texts_of("Hallo", "de")
