@@ -94,6 +94,11 @@ def _load_tokenizer(folder: ModelFolder, extra: str) -> Any:
     file = folder.path / "tokenizer.json"
     if file.exists():
         tokenizers = require("tokenizers", extra)
+        if not tokenizers.__version__.startswith("0."):
+            raise ImportError(
+                f"tokenizers {tokenizers.__version__} does not say which word a piece is from, "
+                'which encoders need. Run: pip install "tokenizers<1"'
+            )
         try:
             return tokenizers.Tokenizer.from_file(str(file))
         except Exception as error:  # the library raises nothing narrower

@@ -74,3 +74,10 @@ def test_vectors_need_no_pytorch(bert):
         "assert WordVectors(sys.argv[1])([['cat']])[0].shape == (1, 16)"
     )
     subprocess.run([sys.executable, "-c", program, bert], check=True)
+
+
+def test_a_tokenizers_release_without_offsets_is_named(tmp_path, monkeypatch):
+    folder = write_bert(tmp_path)
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(ImportError, match='pip install "tokenizers<1"'):
+        WordVectors(folder)([["a"]])
