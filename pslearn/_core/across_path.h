@@ -180,5 +180,3 @@ KERNEL int NAME(viterbi)(const ps_chains *chains, const int64_t *firsts, ptrdiff
 
 static const ps_across_kernels NAME(kernels) = {LANES, NAME(binary_loss), NAME(viterbi)};
 #endif
-
-#undef WIDE

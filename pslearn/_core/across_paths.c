@@ -9,44 +9,12 @@
  * ending; the running maximum is taken off. */
 enum { FRESH = 1, STARTS = 2, ENDS = 4, LEVELS = 8 };
 
-#define PATH 0
+#define PATH_SOURCE "across_path.h"
 #define WIDE 0
-#include "across_path.h"
+#include "simd_each_path.h"
 #define WIDE 1
-#include "across_path.h"
-#undef PATH
-
-#if HAS_VECTORS
-#define PATH 1
-#define WIDE 0
-#include "across_path.h"
-#define WIDE 1
-#include "across_path.h"
-#undef PATH
-#endif
-
-#if IS_X86
-#define PATH 2
-#define WIDE 0
-#include "across_path.h"
-#define WIDE 1
-#include "across_path.h"
-#undef PATH
-#define PATH 3
-#define WIDE 0
-#include "across_path.h"
-#define WIDE 1
-#include "across_path.h"
-#undef PATH
-#endif
+#include "simd_each_path.h"
 
 const ps_across_kernels *ps_across_select(int path, int wide, ptrdiff_t stride) {
-#if IS_X86
-    if (path == PS_AVX512 && (wide || stride % 16 == 0)) return wide ? &kernels_3_1 : &kernels_3_0;
-    if (path >= PS_AVX2) return wide ? &kernels_2_1 : &kernels_2_0;
-#endif
-#if HAS_VECTORS
-    if (path >= PS_BASELINE) return wide ? &kernels_1_1 : &kernels_1_0;
-#endif
-    return wide ? &kernels_0_1 : &kernels_0_0;
+    return wide ? FOR_PATH(kernels, 1, path, stride) : FOR_PATH(kernels, 0, path, stride);
 }

@@ -29,31 +29,10 @@ size_t ps_beam_work(const ps_beam *beam, ptrdiff_t n, int for_marginals) {
            n * (beam->width * sizeof(member) + sizeof(beam_step));
 }
 
+#define PATH_SOURCE "beam_path.h"
 #define WIDE 0
-#define PATH 0
-#include "beam_path.h"
-#undef PATH
-#if HAS_VECTORS
-#define PATH 1
-#include "beam_path.h"
-#undef PATH
-#endif
-#if IS_X86
-#define PATH 2
-#include "beam_path.h"
-#undef PATH
-#define PATH 3
-#include "beam_path.h"
-#undef PATH
-#endif
+#include "simd_each_path.h"
 
 const ps_beam_kernels *ps_beam_select(int path, ptrdiff_t stride) {
-#if IS_X86
-    if (path == PS_AVX512 && stride % 16 == 0) return &beam_kernels_3_0;
-    if (path >= PS_AVX2) return &beam_kernels_2_0;
-#endif
-#if HAS_VECTORS
-    if (path >= PS_BASELINE) return &beam_kernels_1_0;
-#endif
-    return &beam_kernels_0_0;
+    return FOR_PATH(beam_kernels, 0, path, stride);
 }

@@ -14,5 +14,3 @@ static const ps_kernels NAME(kernels) = {
     NAME(additive),   NAME(argmax),   NAME(softmax),         NAME(prepare_viterbi),
     NAME(viterbi),    NAME(prepare_marginals), NAME(marginals),
 };
-
-#undef WIDE
