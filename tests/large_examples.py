@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pslearn.datasets import generate_text
-from pslearn.estimators import _corpus
+from pslearn.estimators import FitInput, _corpus
 
 
 def text(n_tokens=3000, keep=0.6, seed=0):
@@ -21,7 +21,7 @@ def in_small_shards(tagger, X, y, folder, items=250):
 
 
 def problem_of(tagger, X, y=None, sample_weight=None):
-    return tagger._prepare(tagger._settings(), None, X, y, sample_weight, None).problem
+    return tagger._prepare(FitInput(X, y, sample_weight), tagger._settings(), None).problem
 
 
 def with_own_rows(tables, dtype=np.float64):

@@ -51,19 +51,12 @@ def fit(
     ...     tagger = fit(SequenceTagger(), Corpus("corpus"), client=client)
     """
     # Workers import this package too, and have no use for scikit-learn.
-    from pslearn.estimators import SequenceTagger
+    from pslearn.estimators import FitInput, SequenceTagger
 
     if not isinstance(tagger, SequenceTagger):
         raise ValueError(f"tagger must be a SequenceTagger, got {tagger!r:.80}.")
     if not all(hasattr(client, name) for name in ("submit", "scatter", "nthreads")):
         require("distributed", "dask")
         raise ValueError(f"client must be a distributed.Client, got {client!r:.80}.")
-    return tagger._fit(
-        X,
-        y,
-        sample_weight,
-        validation,
-        checkpoint=checkpoint,
-        spread=partial(spread, client=client),
-        lengths=lengths,
-    )
+    given = FitInput(X, y, sample_weight, lengths=lengths)
+    return tagger._fit(given, validation, checkpoint, partial(spread, client=client))

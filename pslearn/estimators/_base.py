@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,30 @@ from pslearn.structures import CompiledStructure
 
 
 @dataclass(frozen=True, eq=False)
+class FitInput:
+    """Training data, as ``fit`` or ``partial_fit`` was given it."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    classes: Any = None
+    lengths: Any = None  # of the sequences in a stacked X
+    weak: Any = None
+    mask: Any = None  # of the known entries of a multi-label y
+    is_stream: bool = False  # one batch of several
+
+
+class TrainArguments(TypedDict):
+    """The keywords of `pslearn._training.fit`."""
+
+    start: NDArray | None
+    validation: Problem | None
+    checkpoint: PathLike | None
+    seed: Any
+    spread: Callable[[Problem], Problem] | None
+
+
+@dataclass(frozen=True, eq=False)
 class Prepared:
     """Training data, encoded."""
 
@@ -57,9 +81,7 @@ class Prepared:
 class Estimator(Stored, BaseEstimator):
     """A subclass's ``__init__`` takes the shared parameters and calls ``_keep(locals())``.
 
-    It supplies the three methods that raise here, and the public ones. ``layout`` stands for the
-    further arguments of its ``fit`` that say how X and y are laid out, such as ``lengths``.
-    `_prepare` also finds ``weak`` there, and an ``encoder`` that a subclass has already made.
+    It supplies the three methods that raise here, and the public ones.
     """
 
     _unit: ClassVar[str] = "example"  # what errors call one
@@ -100,7 +122,7 @@ class Estimator(Stored, BaseEstimator):
     def _new_encoder(self) -> Any:
         raise NotImplementedError
 
-    def _pack(self, encoder: Any, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: Any, X: Any, grow: bool, lengths: Any = None) -> Packed:
         """X without codes. With ``grow`` the encoder learns from it."""
         raise NotImplementedError
 
@@ -181,21 +203,16 @@ class Estimator(Stored, BaseEstimator):
 
     def _fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
+        given: FitInput,
         validation: Any = None,
-        *,
-        checkpoint: Any = None,
+        checkpoint: PathLike | None = None,
         spread: Callable[[Problem], Problem] | None = None,
-        classes: Any = None,
-        **layout: Any,
     ) -> Self:
         """``spread`` turns the problem into one that runs on a cluster."""
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         old = getattr(self, "_model", None) if self.warm_start else None
         self._check_scorer(settings, old)
-        prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._prepare(given, settings, old)
         prepared.codebook.check_whole(prepared.counts)
         predictors = self._predictors(prepared, settings, old, rng)
         prepared = replace(
@@ -243,7 +260,7 @@ class Estimator(Stored, BaseEstimator):
         settings: Settings,
         monitor: Monitor,
         rng: np.random.Generator,
-        **arguments: Any,
+        **arguments: Unpack[TrainArguments],
     ) -> Trained:
         return fit(prepared.problem, options, settings, monitor, rng, **arguments)
 
@@ -253,32 +270,40 @@ class Estimator(Stored, BaseEstimator):
         assert isinstance(predictor, CompiledPredictor)
         return warm_weights(old, predictor, self._decisions(prepared.codebook)).ravel()
 
-    def _prepare(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
+    def _prepare(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
         """Encode with copies of the old model's encoder and codebook, which stay as they are."""
-        encoder = layout.pop("encoder", None) or self._encoder_from(old)
-        weak = layout.pop("weak", None)
-        codebook = self._codebook(old, classes, None if weak is None else WeakSources())
-        if weak is None:
-            self._require_labels(y)
-            data = self._pack(encoder, X, True, **layout)
-            data = self._with_labels(data, y, codebook)
+        return self._prepare_with(self._encoder_from(old), given, settings, old)
+
+    def _prepare_with(
+        self, encoder: Any, given: FitInput, settings: Settings, old: Model | None
+    ) -> Prepared:
+        codebook, sample_weight = self._codebook_for(given, old), given.sample_weight
+        if given.weak is None:
+            self._require_labels(given.y)
+            data = self._pack(encoder, given.X, True, given.lengths)
+            data = self._with_labels(data, given.y, codebook)
         else:
-            sources = {TRUE: (X, y)} | sources_of(weak)
+            sources = {TRUE: (given.X, given.y)} | sources_of(given.weak)
             labels = {name: own for name, (_, own) in sources.items()}
-            X, sizes = self._joined([own for own, _ in sources.values()], **layout)
+            if given.lengths is not None:
+                raise ValueError("With weak=, give each X as a list of sequences, and no lengths.")
+            X, sizes = self._joined([own for own, _ in sources.values()])
             data = self._pack(encoder, X, True)
             weights = checked_weights(sample_weight, sizes[0], self._unit)
             data = join_sources(data, sizes, labels, weights, codebook, self._unit)
             sample_weight = data.sample_weight
+        return self._assemble(encoder, codebook, data, sample_weight, settings, old)
+
+    def _assemble(
+        self,
+        encoder: Any,
+        codebook: Codebook,
+        data: Packed,
+        sample_weight: Any,
+        settings: Settings,
+        old: Model | None,
+    ) -> Prepared:
+        """The problem of examples that have their rows and codes."""
         counts = np.bincount(data.codes, minlength=codebook.n_codes)
         if (weights := checked_weights(sample_weight, len(data), self._unit)) is not None:
             counts -= weightless_counts(data, weights, len(counts)) * weights.any()
@@ -293,8 +318,8 @@ class Estimator(Stored, BaseEstimator):
         codes, probabilities = codebook.encode_targets(y, self._label_shapes(data), self._unit)
         return replace(data, codes=codes, probabilities=probabilities)
 
-    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
-        """Several X as one, and the number of examples in each. ``layout`` is the first's."""
+    def _joined(self, inputs: list[Any]) -> tuple[Any, list[int]]:
+        """Several X as one, and the number of examples in each."""
         raise NotImplementedError
 
     def _require_labels(self, y: Any) -> None:
@@ -302,6 +327,9 @@ class Estimator(Stored, BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+
+    def _codebook_for(self, given: FitInput, old: Model | None) -> Codebook:
+        return self._codebook(old, given.classes, None if given.weak is None else WeakSources())
 
     def _codebook(self, old: Model | None, classes: Any, annotation: Any = None) -> Codebook:
         """``annotation`` is a channel that the way of fitting implies."""
@@ -345,7 +373,7 @@ class Estimator(Stored, BaseEstimator):
         return Problem.of(predictor, data, tables, thread_count(self.n_jobs))
 
     def _held_labels(
-        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any
     ) -> tuple[Packed, Tables]:
         """``data`` with the codes of labels that are not trained on, and their tables."""
         codes, tables = codebook.for_scoring(y, self._label_shapes(data), self._unit, costs)
@@ -403,8 +431,8 @@ class Estimator(Stored, BaseEstimator):
         self.__dict__.update(outcome | self._own_attributes(model), _model=model)
         return self
 
-    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
-        data = self._pack(model.encoder, X, False, **layout)
+    def _query(self, model: Model, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
+        data = self._pack(model.encoder, X, False, lengths)
         n_threads = thread_count(self.n_jobs)
         if pinned is None:
             return Query(data, n_threads=n_threads)
@@ -418,12 +446,12 @@ class Estimator(Stored, BaseEstimator):
         codes, tables = model.codebook.for_pins(pinned, self._label_shapes(data), self._unit)
         return replace(data, codes=codes), tables.evidence
 
-    def _score(self, X: Any, y: Any, sample_weight: Any, **layout: Any) -> float:
+    def _score(self, X: Any, y: Any, sample_weight: Any, lengths: Any = None) -> float:
         """One less the mean cost of a labelled part, corrected for the annotation channel."""
         model = self._fitted()
         if self.annotation is not None:
             warn_if_channel_is_searched()
-        query = self._query(model, X, **layout)
+        query = self._query(model, X, lengths=lengths)
         data, tables = self._held_labels(
             model.encoder, model.codebook, query.data, y, model.score_cost
         )

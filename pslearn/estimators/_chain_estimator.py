@@ -25,7 +25,7 @@ from pslearn.annotation import (
     constraint_relabellers,
     has_constraints,
 )
-from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._base import FitInput, Prepared, checked_weights
 from pslearn.estimators._corpus import Corpus, write_corpus
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._sequence_labels import expect
@@ -57,18 +57,11 @@ class ChainEstimator(FeatureEstimator):
     def _new_encoder(self) -> Encoder:
         return Encoder(read_templates(self.templates), self.min_count, self.hash_size)
 
-    def _pack(self, encoder: Encoder, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: Encoder, X: Any, grow: bool, lengths: Any = None) -> Packed:
         encode = encoder.fit_transform if grow else encoder.transform
-        rows, offsets = encode(
-            X, layout.get("lengths"), thread_count(self.n_jobs), function=self.encoder
-        )
-        if layout.get("reserved") and len(rows):
-            encoder.columns_named(layout["reserved"], grow=True)
-        return Packed(replace(rows, n_sparse=encoder.n_sparse), offsets)
+        return Packed(*encode(X, lengths, thread_count(self.n_jobs), function=self.encoder))
 
-    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
-        if layout.get("lengths") is not None:
-            raise ValueError("With weak=, give each X as a list of sequences, and no lengths.")
+    def _joined(self, inputs: list[Any]) -> tuple[Any, list[int]]:
         inputs = [[] if X is None else list(X) for X in inputs]
         return [sequence for X in inputs for sequence in X], list(map(len, inputs))
 
@@ -140,34 +133,10 @@ class ChainEstimator(FeatureEstimator):
             examples, folder, encoder, codebook, n_threads, function, voting, self._given_scheme
         )
 
-    def _prepare(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
+    def _prepare(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
         check_choice("scheme", self.scheme, _SCHEMES)
         if self.grammar is not None:
             check_grammar(self.grammar)
-        prepared = self._prepare_without_grammar(
-            settings, old, X, y, sample_weight, classes, **layout
-        )
-        return prepared if self.grammar is None else self._with_grammar(prepared)
-
-    def _prepare_without_grammar(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
         if (
             old is not None
             and (use := old.extras.rules)
@@ -177,42 +146,40 @@ class ChainEstimator(FeatureEstimator):
                 "This tagger was fitted with other rules, or by a version that used them in "
                 "another way, so training cannot go on from it. Fit it anew."
             )
-        if isinstance(X, Corpus):
-            if y is not None or any(value is not None for value in layout.values()):
-                raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
-            return self._prepare_corpus(settings, old, X, sample_weight, classes)
-        X, y = _listed(X), _listed(y)
-        if self.rules is None:
-            return self._prepare_labelled(settings, old, X, y, sample_weight, classes, **layout)
-        if has_constraints(y) or isinstance(first_of(X), Page):
+        given = replace(given, X=_listed(given.X), y=_listed(given.y))
+        if isinstance(given.X, Corpus):
+            prepared = self._prepare_corpus(given, settings, old)
+        elif self.rules is None:
+            prepared = self._prepare_labelled(given, settings, old)
+        else:
+            prepared = self._prepare_votes(given, settings, old)
+        return prepared if self.grammar is None else self._with_grammar(prepared)
+
+    def _prepare_votes(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        if has_constraints(given.y) or isinstance(first_of(given.X), Page):
             raise ValueError("rules= takes lists of words, and in y the labels of single words.")
-        voting, lengths = self._voting(old), layout.pop("lengths", None)
-        X, y = voting.label(X, y, lengths)
+        voting = self._voting(old)
+        X, y = voting.label(given.X, given.y, given.lengths)
         if old is None:
             voting.check()
-        classes = sorted({*voting.classes, *(() if classes is None else classes)})
-        reserved = voting.feature_names
-        prepared = super()._prepare(
-            settings, old, X, y, sample_weight, classes, reserved=reserved, **layout
-        )
+        classes = sorted({*voting.classes, *(() if given.classes is None else given.classes)})
+        encoder = self._encoder_from(old)
+        codebook = self._codebook_for(replace(given, classes=classes), old)
+        data = self._pack(encoder, X, True)
+        if voting.feature_names and len(data.rows):  # columns in case the rules become features
+            encoder.columns_named(voting.feature_names, grow=True)
+            data = replace(data, rows=replace(data.rows, n_sparse=encoder.n_sparse))
+        data = self._with_labels(data, y, codebook)
+        prepared = self._assemble(encoder, codebook, data, given.sample_weight, settings, old)
         return replace(prepared, extras=replace(prepared.extras, scheme=voting.scheme))
 
-    def _prepare_labelled(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
-        encoder, weak = self._encoder_from(old), layout.get("weak")
+    def _prepare_labelled(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        encoder, weak = self._encoder_from(old), given.weak
         sources = {} if weak is None else sources_of(weak)
         sources = {name: (_listed(a), _listed(b)) for name, (a, b) in sources.items()}
-        for pair in [(X, y), *sources.values()] if layout.get("lengths") is None else ():
+        for pair in [(given.X, given.y), *sources.values()] if given.lengths is None else ():
             expect(encoder, *pair)
-        y = split = labels_as_read(encoder, X, y)
+        y = split = labels_as_read(encoder, given.X, given.y)
         known = [] if old is None else old.codebook.classes.tolist()
 
         def as_lists(labels: Any, others: str | None = "O") -> Any:
@@ -224,15 +191,13 @@ class ChainEstimator(FeatureEstimator):
 
         if weak is not None:
             y = as_lists(y, None)
-            layout["weak"] = {
+            weak = {
                 name: (texts, as_lists(labels_as_read(encoder, texts, labels)))
                 for name, (texts, labels) in sources.items()
             }
         elif self.annotation is not None:
             y = as_lists(y)
-        prepared = super()._prepare(
-            settings, old, X, y, sample_weight, classes, encoder=encoder, **layout
-        )
+        prepared = self._prepare_with(encoder, replace(given, y=y, weak=weak), settings, old)
         if not isinstance(split, SplitLabels):
             return prepared
         counts = split.counts(
@@ -284,24 +249,20 @@ class ChainEstimator(FeatureEstimator):
             prepared, problem=problem, extras=replace(prepared.extras, grammar=self.grammar)
         )
 
-    def _prepare_corpus(
-        self,
-        settings: Settings,
-        old: Model | None,
-        corpus: Corpus,
-        sample_weight: Any,
-        classes: Any,
-    ) -> Prepared:
+    def _prepare_corpus(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        if any(value is not None for value in (given.y, given.lengths, given.weak)):
+            raise ValueError("A Corpus holds its own labels and lengths. Pass it alone.")
+        corpus: Corpus = given.X
         encoder = corpus._encoder_for(
             self._new_encoder(), None if old is None else old.encoder
         ).copy()
         encoder.vectors = encoder.vectors_with(self.encoder)
-        codebook, scheme = self._codebook(old, classes), corpus._scheme_for(self.rules)
+        codebook, scheme = self._codebook(old, given.classes), corpus._scheme_for(self.rules)
         if scheme is not None or corpus._constraint_counts is not None:
             codebook.add_classes(corpus.classes)
-        elif corpus._codebook.columns and classes is None:
+        elif corpus._codebook.columns and given.classes is None:
             codebook.add_classes(corpus._codebook.columns)
-        weights = checked_weights(sample_weight, len(corpus), self._unit)
+        weights = checked_weights(given.sample_weight, len(corpus), self._unit)
         codes, counts = corpus._recode(codebook, weights)
         tables, predictor = self._lay_out(settings, old, encoder, codebook, counts, None)
         shards = corpus._shards(codes, tables, weights, codebook.classes.tolist())

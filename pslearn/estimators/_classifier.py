@@ -14,7 +14,7 @@ from pslearn._features import MatrixEncoder, is_frame
 from pslearn._model import Model, Query
 from pslearn._storage import require
 from pslearn._training import Settings
-from pslearn.estimators._base import Prepared
+from pslearn.estimators._base import FitInput, Prepared
 from pslearn.estimators._feature_estimator import FeatureEstimator
 
 
@@ -69,35 +69,24 @@ class Classifier(ClassifierMixin, FeatureEstimator):
             raise AttributeError("feature_names_in_ is set only by an X with named columns")
         return np.array(names, dtype=object)
 
-    def _read(
-        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
-    ) -> Prepared:
+    def _read(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
         """``_prepare``, less the handling of column names."""
-        return super()._prepare(settings, old, X, y, *rest, **layout)
+        return super()._prepare(given, settings, old)
 
-    def _prepare(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
+    def _prepare(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
         if old is None:
-            names = list(getattr(X, "columns", ()))
+            names = list(getattr(given.X, "columns", ()))
             named = names and all(isinstance(name, str) for name in names)
             kept = [str(name) for name in names] if named else None
         else:
-            self._check_columns(X)
+            self._check_columns(given.X)
             kept = old.extras.feature_names
-        prepared = self._read(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._read(given, settings, old)
         return replace(prepared, extras=replace(prepared.extras, feature_names=kept))
 
-    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
+    def _query(self, model: Model, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
         self._check_columns(X)
-        return super()._query(model, X, pinned, **layout)
+        return super()._query(model, X, pinned)
 
     def _check_stored(self, model: Model) -> None:
         names = model.extras.feature_names
@@ -111,7 +100,7 @@ class Classifier(ClassifierMixin, FeatureEstimator):
         # A common mean slows stochastic steps, and makes the penalty on the bias matter.
         return MatrixEncoder(centre=True)
 
-    def _pack(self, encoder: MatrixEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: MatrixEncoder, X: Any, grow: bool, lengths: Any = None) -> Packed:
         # check_array would drop a mask, which the encoder refuses, and a frame's categories.
         if not (np.ma.is_masked(X) or (is_frame(X) and X.size)):
             X = check_array(

@@ -1,7 +1,7 @@
 """What the estimators that encode X as feature rows add to the engine."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from pslearn._training import (
     relabelled,
 )
 from pslearn.annotation import Relabeller
-from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._base import Estimator, FitInput, Prepared, TrainArguments
 from pslearn.estimators._batch_step import ModelSoFar, stepped
 from pslearn.estimators._scorer_choice import check_scorer, scorer_options, sklearn_scorer
 from pslearn.solvers import Monitor, SGDState
@@ -82,7 +82,7 @@ class FeatureEstimator(Estimator):
         settings: Settings,
         monitor: Monitor,
         rng: np.random.Generator,
-        **arguments: Any,
+        **arguments: Unpack[TrainArguments],
     ) -> Trained:
         if self._classifier is None:
             return super()._train(prepared, options, settings, monitor, rng, **arguments)
@@ -101,7 +101,7 @@ class FeatureEstimator(Estimator):
         """The one for a batch of a stream, which has no trials."""
         return options.relabellers[0]
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any, **layout: Any) -> Self:
+    def _partial_fit(self, given: FitInput) -> Self:
         settings, monitor, rng = self._settings(), self._monitor(), self._rng()
         if not settings.first_choice.stochastic:
             raise ValueError(
@@ -120,7 +120,7 @@ class FeatureEstimator(Estimator):
                 "A scikit-learn estimator needs all the data at once. Call fit, or use hidden= in "
                 "its place."
             )
-        prepared = self._prepare(settings, old, X, y, sample_weight, classes, **layout)
+        prepared = self._prepare(replace(given, is_stream=True), settings, old)
         predictors = self._predictors(prepared, settings, old, rng, is_stream=True)
         problem = prepared.problem.under(next(iter(predictors.values())))
         options = self._options(prepared, predictors, None)

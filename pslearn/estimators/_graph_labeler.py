@@ -9,6 +9,7 @@ from pslearn._data import Packed, read_only
 from pslearn._features import GraphEncoder
 from pslearn._model import Model
 from pslearn._storage import require
+from pslearn.estimators._base import FitInput
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._shared_docs import document
 from pslearn.structures import Forest, Loopy
@@ -102,7 +103,7 @@ class GraphLabeler(FeatureEstimator):
         validation : (X, y), optional
             Graphs to stop early on. Their labels may be partial.
         """
-        return self._fit(X, y, sample_weight, validation)
+        return self._fit(FitInput(X, y, sample_weight), validation)
 
     def predict(self, X: Any, *, pinned: Any = None) -> list[list[Any]]:
         """One list of labels per graph.
@@ -152,7 +153,7 @@ class GraphLabeler(FeatureEstimator):
     def _new_encoder(self) -> GraphEncoder:
         return GraphEncoder.new()
 
-    def _pack(self, encoder: GraphEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: GraphEncoder, X: Any, grow: bool, lengths: Any = None) -> Packed:
         return encoder.pack(X)
 
     def _structure(self, n_states: int, data: Packed) -> Forest:

@@ -18,7 +18,7 @@ from pslearn._predictors import MultiLabelPredictor
 from pslearn._storage import require
 from pslearn._training import Problem, Settings, check_memory
 from pslearn.annotation import NO, VOTES, YES, Channel, Codebook, missing_values, read_indicators
-from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._base import FitInput, Prepared, checked_weights
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
 from pslearn.structures import MultiLabel
@@ -88,7 +88,7 @@ class MultiLabelClassifier(Classifier):
         validation : (X, y), optional
             Examples to stop early on, with NaN for their unknown entries.
         """
-        return self._fit(X, y, sample_weight, validation, mask=mask, is_whole=True)
+        return self._fit(FitInput(X, y, sample_weight, mask=mask), validation)
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, mask: Any = None
@@ -97,7 +97,7 @@ class MultiLabelClassifier(Classifier):
 
         ``classes`` is there for scikit-learn's sake, and is not used.
         """
-        return self._partial_fit(X, y, sample_weight, None, mask=mask)
+        return self._partial_fit(FitInput(X, y, sample_weight, mask=mask))
 
     def predict(self, X: Any) -> Any:
         """The (n_rows, n_labels) decisions, 0 or 1; sparse if y was.
@@ -183,15 +183,13 @@ class MultiLabelClassifier(Classifier):
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"classes_": np.arange(_structure(model).n_labels)}
 
-    def _read(
-        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
-    ) -> Prepared:
-        self._require_labels(y)
-        encoder = self._new_encoder() if old is None else old.encoder.copy()
-        data = self._pack(encoder, X, True)
-        table = self._table(y, layout["mask"], len(data))
+    def _read(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        self._require_labels(given.y)
+        encoder = self._encoder_from(old)
+        data = self._pack(encoder, given.X, True)
+        table = self._table(given.y, given.mask, len(data))
         n = table.counts(3)
-        if old is None and layout.get("is_whole") and n[YES] and n[MISSING] and not n[NO]:
+        if old is None and not given.is_stream and n[YES] and n[MISSING] and not n[NO]:
             raise ValueError(
                 "Every known entry of y is 1, so every label would be predicted. If only positives "
                 "were marked, write 0 for the rest and pass annotation=Unmarked(recall).",
@@ -209,8 +207,8 @@ class MultiLabelClassifier(Classifier):
             _check_continues(_structure(old), table.n_labels, n_decisions)
             prior = _structure(old).prior + prior[_structure(old).n_labels :]
         predictor = MultiLabelPredictor(MultiLabel(n_states, prior), n_features)
-        problem = self._problem(predictor, _with_labels(data, table), tables, rest[0])
-        extras = Extras(sparse_output=sparse.issparse(y))
+        problem = self._problem(predictor, _with_labels(data, table), tables, given.sample_weight)
+        extras = Extras(sparse_output=sparse.issparse(given.y))
         return Prepared(encoder, codebook, problem, counts, extras)
 
     def _channel(self) -> Any:
@@ -232,9 +230,9 @@ class MultiLabelClassifier(Classifier):
         return table
 
     def _held_labels(
-        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, mask: Any = None
     ) -> tuple[Packed, Tables]:
-        table = self._table(y, layout.get("mask"), len(data))
+        table = self._table(y, mask, len(data))
         codes, tables = codebook.for_scoring(_ENTRIES, task_cost=costs)
         return _with_labels(data, table.recoded(np.append(np.int32(MISSING), codes))), tables
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import require
 from pslearn._training import Options, Problem, Settings, Trained, fit_couplings, fit_temperature
 from pslearn.annotation import Codebook
-from pslearn.estimators._base import Prepared, checked_weights
+from pslearn.estimators._base import FitInput, Prepared, TrainArguments, checked_weights
 from pslearn.estimators._feature_estimator import FeatureEstimator
 from pslearn.estimators._mask_gaps import refuse_gap_as_class
 from pslearn.estimators._masks import encode_masks
@@ -160,7 +160,7 @@ class GridSegmenter(FeatureEstimator):
             Images to stop early on. Their labels may be partial.
         """
         self._settings().check_structure(Cut(2))
-        return self._fit(X, y, sample_weight, validation)
+        return self._fit(FitInput(X, y, sample_weight), validation)
 
     def predict(self, X: Any, *, pinned: Any = None, decoding: str = "auto") -> list[NDArray]:
         """One (H, W) array of labels per image, or (Z, H, W) per volume.
@@ -235,17 +235,9 @@ class GridSegmenter(FeatureEstimator):
             )
         return old.encoder.copy()
 
-    def _prepare(
-        self,
-        settings: Settings,
-        old: Model | None,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        **layout: Any,
-    ) -> Prepared:
+    def _prepare(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
         """The labels come first here, since they say which pixels need encoding."""
+        X, y, sample_weight = given.X, given.y, given.sample_weight
         self._require_labels(y)
         items, y = list_images(X), list(y) if isinstance(y, Iterator) else y
         n_axes = count_axes(items, y if isinstance(y, Iterable) else ())
@@ -255,7 +247,7 @@ class GridSegmenter(FeatureEstimator):
             raise ValueError(
                 "X has no pixels, or no features. Give a list of (height, width, features) arrays."
             )
-        codebook, masks = encode_masks(self._codebook(old, classes), y, images, UNITS[n_axes])
+        codebook, masks = encode_masks(self._codebook(old, None), y, images, UNITS[n_axes])
         counts = np.sum([np.bincount(m.ravel(), minlength=codebook.n_codes) for m in masks], axis=0)
         if old is None and not counts[1:].any():
             codebook.check(counts)  # it refuses, before the scaling is fitted to no pixels
@@ -344,7 +336,7 @@ class GridSegmenter(FeatureEstimator):
         settings: Settings,
         monitor: Monitor,
         rng: np.random.Generator,
-        **arguments: Any,
+        **arguments: Unpack[TrainArguments],
     ) -> Trained:
         if isinstance(prepared, _Apart):
             n_folds = math.ceil(_JUDGED_PIXELS / max(prepared.problem.n_labelled, 1))
@@ -364,11 +356,11 @@ class GridSegmenter(FeatureEstimator):
         temperature = max(trained.temperature, float(frozen))
         return replace(trained, problem=problem, predictor=predictor, temperature=temperature)
 
-    def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: PixelEncoder, X: Any, grow: bool, lengths: Any = None) -> Packed:
         return encoder.transform(X)
 
     def _held_labels(
-        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, **layout: Any
+        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any
     ) -> tuple[Packed, Tables]:
         data, tables = super()._held_labels(encoder, codebook, data, y, costs)
         if (void := data.geometry.void) is not None and data.codes is not None:

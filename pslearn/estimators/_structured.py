@@ -11,7 +11,7 @@ from pslearn._model import Extras, Model
 from pslearn._predictors import UserStructure
 from pslearn._training import Settings, Trained, check_memory
 from pslearn.annotation import Codebook
-from pslearn.estimators._base import Estimator, Prepared
+from pslearn.estimators._base import Estimator, FitInput, Prepared
 from pslearn.estimators._feature_sizes import refuse_badly_scaled
 from pslearn.estimators._own_costs import own_cost_tables
 from pslearn.estimators._shared_docs import document
@@ -105,7 +105,7 @@ class StructuredModel(Estimator):
         validation : (X, y), optional
             Examples to stop early on. Their labels may be partial.
         """
-        return self._fit(X, y, sample_weight, validation)
+        return self._fit(FitInput(X, y, sample_weight), validation)
 
     def predict(self, X: Any, *, pinned: Any = None) -> list[list[Any]]:
         """One list of states per example.
@@ -151,30 +151,28 @@ class StructuredModel(Estimator):
         model = self._fitted()
         self._model = replace(model, weights=model.encoder.to_predictor(w))
 
-    def _pack(self, encoder: UserStructure, X: Any, grow: bool, **layout: Any) -> Packed:
+    def _pack(self, encoder: UserStructure, X: Any, grow: bool, lengths: Any = None) -> Packed:
         return encoder.pack(X)
 
-    def _prepare(
-        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
-    ) -> Prepared:
-        given = UserStructure(self.structure)
-        data, predictor = given.pack(X), given.predictor
+    def _prepare(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        user, y = UserStructure(self.structure), given.y
+        data, predictor = user.pack(given.X), user.predictor
         settings.check_structure(predictor.structure)
-        n_features = predictor.n_weights // max(given.n_states, 1)
-        check_memory(predictor.n_weights, given.n_states, n_features, settings.first_choice)
+        n_features = predictor.n_weights // max(user.n_states, 1)
+        check_memory(predictor.n_weights, user.n_states, n_features, settings.first_choice)
         if y is None or not data.lengths.any():
             raise ValueError("StructuredModel needs examples in X, and their labels in y.")
-        if given.compiled and settings.tunes_alpha:
+        if user.compiled and settings.tunes_alpha:
             refuse_badly_scaled(data.rows)
         if hasattr(self.structure, "cost"):
             self._refuse_options_for_states()
-            codebook = Codebook(classes=given.n_states)
-            data, tables = own_cost_tables(given, data, y)
+            codebook = Codebook(classes=user.n_states)
+            data, tables = own_cost_tables(user, data, y)
         else:
-            codebook, data, tables = self._read_states(settings, given, data, y)
-        problem = self._problem(predictor, data, tables, rest[0])
+            codebook, data, tables = self._read_states(settings, user, data, y)
+        problem = self._problem(predictor, data, tables, given.sample_weight)
         counts = predictor.count_codes(data, data.labelled(), len(tables.cost))
-        return Prepared(given, codebook, problem, counts, Extras())
+        return Prepared(user, codebook, problem, counts, Extras())
 
     def _refuse_options_for_states(self) -> None:
         for name in _FOR_STATES:
@@ -185,23 +183,23 @@ class StructuredModel(Estimator):
                 )
 
     def _read_states(
-        self, settings: Settings, given: UserStructure, data: Packed, y: Any
+        self, settings: Settings, user: UserStructure, data: Packed, y: Any
     ) -> tuple[Codebook, Packed, Tables]:
-        n_classes, loss = given.n_states, settings.target
+        n_classes, loss = user.n_states, settings.target
         if self.cost is not None and not hasattr(self.cost, "keys") and np.ndim(self.cost) == 2:
             n_classes = len(self.cost)
         elif self.reject_cost is not None and not loss.models_classes:
-            n_classes = max(given.n_states - 1, 1)
+            n_classes = max(user.n_states - 1, 1)
         codebook = Codebook(self.missing_label, self.annotation, n_classes)
         codes = codebook.encode(y, data.lengths, self._unit)
         tables = self._tables(codebook, np.bincount(codes, minlength=codebook.n_codes))
-        if loss.n_states(tables) != given.n_states:
+        if loss.n_states(tables) != user.n_states:
             raise ValueError(
                 f"With loss={self.loss!r}, cost and reject_cost call for "
-                f"{loss.n_states(tables)} states, but the structure has {given.n_states}."
+                f"{loss.n_states(tables)} states, but the structure has {user.n_states}."
             )
         data = replace(data, codes=codes)
-        given.check_possible(data, tables.evidence)
+        user.check_possible(data, tables.evidence)
         return codebook, data, tables
 
     def _start(self, old: Model, prepared: Prepared) -> NDArray:
@@ -213,13 +211,7 @@ class StructuredModel(Estimator):
         return prepared.encoder.to_predictor(self.coef_)
 
     def _held_labels(
-        self,
-        encoder: UserStructure,
-        codebook: Codebook,
-        data: Packed,
-        y: Any,
-        costs: Any,
-        **layout: Any,
+        self, encoder: UserStructure, codebook: Codebook, data: Packed, y: Any, costs: Any
     ) -> tuple[Packed, Tables]:
         if hasattr(encoder.structure, "cost"):
             return own_cost_tables(encoder, data, y)

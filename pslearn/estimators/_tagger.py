@@ -15,7 +15,7 @@ from pslearn._model import Model, Query, Stream, Tagging, labels_as_read
 from pslearn._storage import require
 from pslearn._text import TextSpan
 from pslearn.annotation import SplitLabels
-from pslearn.estimators._base import checked_weights
+from pslearn.estimators._base import FitInput, checked_weights
 from pslearn.estimators._best_paths import best_paths
 from pslearn.estimators._chain_estimator import ChainEstimator
 from pslearn.estimators._corpus import Corpus
@@ -160,16 +160,8 @@ class SequenceTagger(ChainEstimator):
             Labels from a language model or another unreliable source, beside the true ones in y.
             The texts may overlap. The true labels show where the weak ones err.
         """
-        return self._fit(
-            X,
-            y,
-            sample_weight,
-            validation,
-            checkpoint=checkpoint,
-            classes=classes,
-            lengths=lengths,
-            weak=weak,
-        )
+        given = FitInput(X, y, sample_weight, classes, lengths, weak)
+        return self._fit(given, validation, checkpoint)
 
     def encode(
         self,
@@ -208,7 +200,7 @@ class SequenceTagger(ChainEstimator):
         trains the ramp's start, as ``stage_`` says. ``classes`` declares labels that are yet to
         come, which matters to ``Not`` and to annotation channels.
         """
-        return self._partial_fit(X, y, sample_weight, classes, lengths=lengths)
+        return self._partial_fit(FitInput(X, y, sample_weight, classes, lengths))
 
     def predict(
         self, X: Any, *, lengths: Any = None, pinned: Any = None, decoding: str = "auto"
@@ -439,8 +431,8 @@ class SequenceTagger(ChainEstimator):
     def _own_attributes(self, model: Model) -> dict[str, Any]:
         return {"scheme_": model.extras.scheme, "distillation_": None}
 
-    def _query(self, model: Model, X: Any, pinned: Any = None, **layout: Any) -> Query:
-        return self._tagging(model).query(X, pinned, layout.get("lengths"))
+    def _query(self, model: Model, X: Any, pinned: Any = None, lengths: Any = None) -> Query:
+        return self._tagging(model).query(X, pinned, lengths)
 
     def _decide(self, model: Model, query: Query) -> NDArray[np.integer]:
         return self._tagging(model).decide(query)

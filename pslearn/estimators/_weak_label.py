@@ -1,5 +1,6 @@
 """The classifier for one weak label per row."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from pslearn.annotation import (
     is_container,
     rows_as_labels,
 )
-from pslearn.estimators._base import Prepared
+from pslearn.estimators._base import FitInput, Prepared
 from pslearn.estimators._classifier import Classifier
 from pslearn.estimators._shared_docs import document
 from pslearn.estimators._weak_sources import sources_of
@@ -110,7 +111,7 @@ class WeakLabelClassifier(Classifier):
                 name: (rows, _one_per_row(own, book))
                 for name, (rows, own) in sources_of(weak).items()
             }
-        return self._fit(X, y, sample_weight, validation, weak=weak)
+        return self._fit(FitInput(X, y, sample_weight, weak=weak), validation)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one stochastic pass over a batch, which may bring new classes.
@@ -118,7 +119,7 @@ class WeakLabelClassifier(Classifier):
         ``classes`` declares labels that are yet to come, which matters to ``Not`` and to
         annotation channels.
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(FitInput(X, y, sample_weight, classes))
 
     def predict(self, X: Any, *, pinned: Any = None) -> NDArray:
         """The (n_rows,) decisions.
@@ -151,14 +152,11 @@ class WeakLabelClassifier(Classifier):
         """
         return self._score(X, _one_per_row(y, self._codebook(None, None)), sample_weight)
 
-    def _read(
-        self, settings: Settings, old: Model | None, X: Any, y: Any, *rest: Any, **layout: Any
-    ) -> Prepared:
-        return super()._read(
-            settings, old, X, _one_per_row(y, self._codebook(None, None)), *rest, **layout
-        )
+    def _read(self, given: FitInput, settings: Settings, old: Model | None) -> Prepared:
+        y = _one_per_row(given.y, self._codebook(None, None))
+        return super()._read(replace(given, y=y), settings, old)
 
-    def _joined(self, inputs: list[Any], **layout: Any) -> tuple[Any, list[int]]:
+    def _joined(self, inputs: list[Any]) -> tuple[Any, list[int]]:
         sizes = [X.shape[0] if hasattr(X, "shape") else len(X) for X in inputs]
         inputs = [X for X, size in zip(inputs, sizes, strict=True) if size]
         columns = [list(X.columns) if is_frame(X) else np.shape(X)[1:] for X in inputs]

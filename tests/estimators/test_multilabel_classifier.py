@@ -9,6 +9,7 @@ from scipy.special import expit, logsumexp
 from pslearn import MultiLabelClassifier
 from pslearn._losses import Additive, Hinge, Likelihood, Ramp, loss_named
 from pslearn.annotation import Noisy, Unmarked
+from pslearn.estimators import FitInput
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -54,9 +55,7 @@ LOSSES = {
 def problem_of(known, **settings):
     X, y, _ = tagged(12, known=known, n_labels=9)
     model = MultiLabelClassifier("ramp", **settings)
-    problem = model._prepare(
-        model._settings(), None, X, y, np.arange(1, 13), None, mask=None
-    ).problem
+    problem = model._prepare(FitInput(X, y, np.arange(1, 13)), model._settings(), None).problem
     w = np.random.default_rng(1).normal(size=problem.predictor.shape)
     w[:, problem.structure.n_states :] = 0
     return problem, w.ravel()

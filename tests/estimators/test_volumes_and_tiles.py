@@ -10,7 +10,7 @@ import pslearn
 from pslearn import GridSegmenter, load
 from pslearn._data import edge_shapes
 from pslearn._features import PixelEncoder, Tile
-from pslearn.estimators import _tiles
+from pslearn.estimators import FitInput, _tiles
 from pslearn.images import pixel_features
 from pslearn.metrics import iou
 
@@ -191,7 +191,7 @@ def test_tiles_learn_couplings_and_leave_far_pixels_out(monkeypatch):
     assert model.score([image], [truth]) > 0.88  # a pixel alone is right at 0.81
     far = np.pad(image, [(0, 5000), (0, 0), (0, 0)], "wrap")
     labels = np.ma.vstack([rows, np.ma.masked_all((5000, 150), int)])
-    prepared = model._prepare(model._settings(), None, [far], [labels], None, None)
+    prepared = model._prepare(FitInput([far], [labels]), model._settings(), None)
     assert prepared.problem.summary.class_mass.tolist() == np.bincount(rows.compressed()).tolist()
     assert prepared.problem.summary.n_parts < truth.size
 
