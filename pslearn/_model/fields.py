@@ -78,8 +78,9 @@ class FieldReader:
         self, field: Any, spans: list[Found], text_of: Callable[[int, int], str]
     ) -> list[Field]:
         places: dict[str, list[Field]] = {}
-        for start, end, _, confidence in spans:
-            value = Field(text_of(start, end), [(start, end)], confidence)
+        for pieces in self._grouped(field, spans, text_of):
+            text = " ".join(text_of(start, end) for start, end, _, _ in pieces)
+            value = Field(text, [span[:2] for span in pieces], min(span[3] for span in pieces))
             places.setdefault(comparable(value.text), []).append(value)
         # A value is right if it is so at any of its places.
         values = [
@@ -88,12 +89,22 @@ class FieldReader:
             )
             for same in places.values()
         ]
-        if self.counts is None or not self._is_single(field):
-            return values
-        if not self.counts.is_scattered(field):
-            return [max(values, key=_confidence)]
-        text = " ".join(text_of(start, end) for start, end, _, _ in spans)
-        return [Field(text, [span[:2] for span in spans], min(span[3] for span in spans))]
+        return [max(values, key=_confidence)] if self._is_single(field) else values
+
+    def _grouped(
+        self, field: Any, spans: list[Found], text_of: Callable[[int, int], str]
+    ) -> list[list[Found]]:
+        """The pieces of each value. If they were rare in training, only punctuation parts them."""
+        if self.counts is None or not self._is_single(field) or field not in self.counts.scattered:
+            return [[span] for span in spans]
+        if self.counts.is_scattered(field):
+            return [spans]
+        groups = [spans[:1]]
+        for (_, end, _, _), span in pairwise(spans):
+            if end == span[0] or any(map(str.isalnum, text_of(end, span[0]))):
+                groups.append([])
+            groups[-1].append(span)
+        return groups
 
 
 def _confidence(value: Field) -> float:

@@ -80,8 +80,9 @@ class Finder:
             return [places], True
         value = spellings[0]
         places = self._near(value) or self._inside(spellings)
-        # "mixed game" is not "diced game", if the text has "mixed, diced game".
-        if places and _letters(self._text_at(*places[0])) != _letters(comparable(value)):
+        # "mixed game" is not "diced game", if the text has "mixed, diced game". Nor does a value
+        # take in the commas that it leaves out.
+        if places:
             pieces, whole = self._in_pieces(value, self._exact)
             if whole and all(a[0] < b[-1] for a, b in pairwise(pieces)):
                 return pieces, True
@@ -159,7 +160,3 @@ class Finder:
             start = end
         share = n_found / sum(map(len, words))
         return (pieces, share == 1) if share >= _LEAST_SHARE else ([], False)
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))

@@ -105,6 +105,7 @@ def marked(text, record):
         ("pay 1.234,50 now", 1234.5, "1.234,50"),
         ("1 0.50 is not 10.50", "10.50", "10.50"),
         ("mixed, diced game pie", "mixed game", "mixed game"),
+        ("2 leeks, trimmed, sliced", "trimmed sliced", "trimmed sliced"),
         ("住在北京市海淀区", "北京市", "北 京 市"),
     ],
 )
@@ -120,6 +121,15 @@ def test_a_value_that_is_not_found_is_reported_and_never_taught_as_outside():
     assert tagger.predict([["pay", "20.50", "now"]]) == [["O", "B-total", "O"]]
     with pytest.raises(ValueError, match="Check that X and y are in the same order"):
         SequenceTagger().fit(X[5:], y[5:])
+
+
+@pytest.mark.parametrize("n_whole", [0, 200])
+def test_punctuation_that_the_records_leave_out_is_left_out(n_whole):
+    X = [f"{n} leeks, trimmed, sliced" for n in range(15)]
+    X += [f"{n} leeks, thinly cut" for n in range(n_whole)]
+    y = [Fields({"how": "trimmed sliced"})] * 15 + [Fields({"how": "thinly cut"})] * n_whole
+    found = SequenceTagger().fit(X, y).predict_fields(["9 leeks, trimmed, sliced"])
+    assert found == [{"how": "trimmed sliced"}]
 
 
 def test_a_field_gets_a_list_only_if_it_had_several_values():
