@@ -4,11 +4,11 @@ import gzip
 import json
 import re
 import warnings
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 
-from benchmarks import crfsuite, data
+from benchmarks import data
 from benchmarks.harness import Row, Table, job, measure
 from benchmarks.jobs.recordings import motion
 
@@ -141,128 +141,6 @@ def order_growth(bench):
     yield Row("`fit` on the largest: memory", fitted["extra_mib"], {}, "MiB")
     yield Row("Its time", fitted["seconds"], {}, "s")
     yield Row("Its frames right", fitted["frames"], {}, "%")
-
-
-def plain(name, value):
-    value = "".join(value.split())
-    return re.sub(r"^(RM|\$)", "", value) if name == "total" else value
-
-
-def fields_right(records, found):
-    pairs = zip(records, found, strict=True)
-    right = [
-        plain(name, str(own.get(name, ""))) == plain(name, value)
-        for record, own in pairs
-        for name, value in record["fields"].items()
-    ]
-    return {"right": 100 * np.mean(right)}
-
-
-def split_records(name, quick):
-    """Every fifth record is the test, from the first."""
-    file = "sroie/receipts" if name == "receipts" else "ingredients-bbc/labelled"
-    records = json_lines(f"{file}.jsonl.gz")[: 30 if quick else None]
-    return [record for k, record in enumerate(records) if k % 5], records[::5]
-
-
-def our_fields(name, seed, quick):
-    from pslearn import SequenceTagger
-    from pslearn.annotation import Fields
-    from pslearn.layout import Page
-
-    def read(records):
-        return [
-            r["text"] if "text" in r else Page.from_lines(r["lines"], r["boxes"]) for r in records
-        ]
-
-    train, test = split_records(name, quick)
-    with warnings.catch_warnings(action="ignore"):  # of the values that are not in their texts
-        tagger = SequenceTagger(random_state=seed).fit(
-            read(train), [Fields(r["fields"]) for r in train]
-        )
-    return fields_right(test, tagger.predict_fields(read(test)))
-
-
-def glued_fields(name, quick):
-    """What a user writes: find each value, mark it everywhere, and take each field's best span."""
-    import tempfile
-
-    import pycrfsuite
-
-    def read(record):
-        lines, boxes = (
-            record.get("lines", [record.get("text")]),
-            record.get("boxes", [[0, 0, 1, 1]]),
-        )
-        rows = sorted(zip(lines, boxes, strict=True), key=lambda x: x[1][1] + x[1][3])
-        width, height = np.max(boxes, axis=0)[2:]
-        words, layout = [], []
-        for k, (line, box) in enumerate(rows):
-            own = re.findall(r"\d+(?:[.,:/-]\d+)*|[A-Za-z]+|\S", line)
-            shared = [
-                f"row={min(k, 12)}",
-                f"x={10 * box[0] // width}",
-                f"y={10 * box[1] // height}",
-            ]
-            shared += [f"line={word}" for word in own if "boxes" in record]
-            shared += [f"before={word}" for word in rows[k - 1][0].split() if k]
-            middle = (box[1] + box[3]) / 2
-            beside = [text for text, other in rows if other[1] < middle < other[3] and text != line]
-            shared += [f"beside={word}" for text in beside for word in text.split()]
-            words += own
-            layout += [
-                [*shared, f"first={t == 0}", f"last={t == len(own) - 1}"] for t in range(len(own))
-            ]
-        return words, [a + b for a, b in zip(crfsuite.word_features(words), layout, strict=True)]
-
-    def tags(words, fields):
-        labels, starts = ["O"] * len(words), np.cumsum([0, *map(len, words)]).tolist()
-        text = "".join(words)
-        for field, value in fields.items():
-            pieces = [value] if plain(field, value) in text or name == "receipts" else value.split()
-            for piece in filter(None, (plain(field, piece) for piece in pieces)):
-                for match in re.finditer(re.escape(piece), text):
-                    if match.start() in starts and match.end() in starts:
-                        a, b = starts.index(match.start()), starts.index(match.end())
-                        labels[a:b] = [f"B-{field}"] + [f"I-{field}"] * (b - a - 1)
-        return labels
-
-    def record(words, labels):
-        found, opens = {}, [t for t, label in enumerate(labels) if label[0] != "I"]
-        for a, b in pairwise([*opens, len(labels)]):
-            if labels[a] != "O":
-                sure = min(tagger.marginal(labels[t], t) for t in range(a, b))
-                found.setdefault(labels[a][2:], []).append((sure, "".join(words[a:b])))
-        if name == "receipts":
-            for field in {"total", "date"} - found.keys():
-                found[field] = [(tagger.marginal(f"B-{field}", t), w) for t, w in enumerate(words)]
-            return {field: max(spans)[1] for field, spans in found.items()}
-        return {field: "".join(text for _, text in spans) for field, spans in found.items()}
-
-    train, test = split_records(name, quick)
-    trainer, tagger = pycrfsuite.Trainer(verbose=False), pycrfsuite.Tagger()
-    trainer.set_params({"c2": 0.1, "max_iterations": 100})
-    for example in train:
-        words, features = read(example)
-        trainer.append(features, tags(words, example["fields"]))
-    with tempfile.TemporaryDirectory() as folder:
-        trainer.train(f"{folder}/model")
-        tagger.open(f"{folder}/model")
-        return fields_right(test, [record(w, tagger.tag(f)) for w, f in map(read, test)])
-
-
-@job(SECTION, "Fields from records", data=["sroie", "ingredients-bbc"])
-def records(bench):
-    """`SequenceTagger()` on `Fields`, with `Page.from_lines` for the receipts, and
-    `predict_fields`. Every fifth record is the test. A field is right if it equals the record's but
-    for spaces, and a total's currency sign. So a value that the OCR misread, or that the record
-    normalised, is always wrong. The peer marks every exact place of each value, and has word and
-    layout features."""
-    for name in "receipts", "ingredients":
-        count = 2 if name == "receipts" else 1
-        ours = bench.seeds(our_fields, name=name, quick=bench.quick, count=count)["right"]
-        peer = bench.run(glued_fields, name=name, quick=bench.quick, peer="pycrfsuite")["right"]
-        yield Row(f"{name.capitalize()}: fields right", ours, {"CRFsuite and glue": peer}, "%")
 
 
 def error_ranking(labels, seed, quick):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks import data
+from benchmarks import crfsuite, data
 from benchmarks.harness import Curves, Row, Table, job
 
 SECTION = "Weak labels"
@@ -178,21 +178,43 @@ def distant_entities(bench):
         yield Row(f"F1, {name}", found["ours"], beside, note=note)
 
 
+def stacked_f1(first, true, test):
+    """CRFsuite on the true labels, with the tags of the tagger ``first`` among its features."""
+
+    def features(X):
+        for words, tags in zip(X, first.predict(X), strict=True):
+            padded = ["<s>", *tags, "</s>"]
+            yield [
+                [*own, *(f"tag[{i}]={padded[t + i]}" for i in (-1, 0, 1))]
+                for t, own in enumerate(crfsuite.word_features(words), 1)
+            ]
+
+    with crfsuite.model_file() as path:
+        settings = {"c1": 0.1, "c2": 0.1, "max_iterations": 100}
+        second = crfsuite.train(features(true[0]), true[1], path, "lbfgs", settings)
+        found = list(map(second.tag, features(test[0])))
+        second.close()
+    return f1(test[1], found)
+
+
 def fit_beside_a_model(name, quick):
     from pslearn import SequenceTagger
 
     (X, gold, weak), test = data.model_labelled(name)
     X, gold, weak = head([X, gold, weak], quick)
-    found = {"ours": [], "true": [], "weak": [], "equals": []}
+    found = {"ours": [], "true": [], "weak": [], "equals": [], "stacked": []}
     for seed in range(1 if quick else 5):
         checked = set(np.random.default_rng(seed).choice(len(X), N_CHECKED, replace=False).tolist())
         true = [[own[i] for i in sorted(checked)] for own in (X, gold)]
         tagger = SequenceTagger(random_state=seed).fit(*true, weak=(X, weak))
         found["ours"].append(f1(test[1], tagger.predict(test[0])))
         both = [(gold if i in checked else weak)[i] for i in range(len(X))]
-        for key, pair in ("true", true), ("weak", (X, weak)), ("equals", (X, both)):
+        for key, pair in ("true", true), ("equals", (X, both)):
             found[key].append(tagger_f1(*pair, test, seed)[0])
-    return found
+        alone, first = tagger_f1(X, weak, test, seed)
+        found["weak"].append(alone)
+        found["stacked"].append(stacked_f1(first, true, test))
+    return found | {"own": f1(gold, weak)}
 
 
 @job(SECTION, "A language model's labels", data=[*MODEL_SETS, "conll2003-crowd"])
@@ -200,14 +222,18 @@ def language_models(bench):
     """A language model tagged each training split: NoiseBench's own, ChatGPT for CoNLL-2003,
     and UniNER for the restaurant queries. 100 of those sentences, drawn five times, have their true
     labels too, and `fit` gets the model's as `weak=`. As equals, the true labels take the place of
-    the model's on their sentences. Raw words, default settings, F1 on the test split.
+    the model's on their sentences. Stacked, CRFsuite learns from the true labels, with the tags of
+    a tagger of the model's labels among its features. Raw words, default settings, F1 on the test
+    split. The model did not tag that split, so its own F1 is that on the training split.
     """
     for name in MODEL_SETS[-1:] if bench.quick else MODEL_SETS:
-        found = bench.run(fit_beside_a_model, name=name, quick=bench.quick)
+        found = bench.run(fit_beside_a_model, name=name, quick=bench.quick, needs="pycrfsuite")
         beside = {
             "both as equals": found["equals"],
             "the model's labels alone": found["weak"],
             "the true ones alone": found["true"],
+            "stacked": found["stacked"],
+            "the model itself": found["own"],
         }
         yield Row(f"F1, {name}", found["ours"], beside)
 
