@@ -88,7 +88,7 @@ def correct(session, gold, spent):
 
 
 def on_the_page(corpus, vectors, seed, quick):
-    from pslearn._labelling import AnswersFile, Learner, Sentence, Session, Teacher
+    from pslearn._labelling import AnswersFile, Learner, Refitter, Sentence, Session
     from pslearn.io import spans_to_tags
     from pslearn.metrics import span_f1
 
@@ -101,8 +101,8 @@ def on_the_page(corpus, vectors, seed, quick):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         file = stack.enter_context(contextlib.closing(AnswersFile(str(folder / "answers.jsonl"))))
-        teacher = Teacher(pool, seed, encoder=run.encoder)
-        learner = Paced(pool, teacher, str(folder / "answers.psl"), seed)
+        refitter = Refitter(pool, seed, encoder=run.encoder)
+        learner = Paced(pool, refitter, str(folder / "answers.psl"), seed)
         session = Session(pool, ["PER", "LOC", "ORG", "MISC"], file, learner, seed)
         while run.left:
             words = session.state()["question"]["words"]

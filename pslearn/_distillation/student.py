@@ -19,7 +19,7 @@ from pslearn._common import is_a
 from pslearn._distillation.cache import Answer
 from pslearn._distillation.report import describe, measured, of_teacher
 from pslearn._distillation.teacher import Answered, Teacher
-from pslearn._distillation.text import Sentence, distinct, read_sentences
+from pslearn._distillation.text import TeacherInput, distinct, read_sentences
 from pslearn._distillation.true_labels import TrueLabels
 from pslearn._features import shown
 from pslearn._text import tokenize
@@ -130,10 +130,12 @@ class _Examples:
     """The student's examples as a stream, less a random few that the teacher alone labelled."""
 
     def __init__(
-        self, teacher: Teacher, truth: TrueLabels, text: Iterable[Sentence], bar: tqdm
+        self, teacher: Teacher, truth: TrueLabels, text: Iterable[TeacherInput], bar: tqdm
     ) -> None:
         self._teacher, self._truth, self._text, self._bar = teacher, truth, text, bar
-        self._heap: list[tuple[bytes, Sentence, Answer]] = []  # the largest keys, which are hashes
+        self._heap: list[
+            tuple[bytes, TeacherInput, Answer]
+        ] = []  # the largest keys, which are hashes
         self._n_judged = 0
 
     def __iter__(self) -> Iterator[Answered]:
@@ -171,7 +173,7 @@ class _Examples:
         classes = self._teacher.classes or []
         return [classes[k] for k in answer.argmax(axis=1).tolist()]
 
-    def _advance(self, sentence: Sentence) -> None:
+    def _advance(self, sentence: TeacherInput) -> None:
         if sentence.source == "X":
             self._bar.update(sentence.number + 1 - self._bar.n)
 

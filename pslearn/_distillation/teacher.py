@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pslearn._distillation.cache import Answer, AnswerCache, Timed
 from pslearn._distillation.identity import identity_of
-from pslearn._distillation.text import Sentence
+from pslearn._distillation.text import TeacherInput
 from pslearn._features import shown
 from pslearn.annotation import Fields, Not, is_blank
 from pslearn.estimators import SequenceTagger
@@ -21,7 +21,7 @@ GROWTH = 4  # of a batch over the one before it
 MOST_ITEMS_PER_CALL = 1 << 15
 SUM_TOLERANCE = 0.05  # probabilities are often rounded, or cut to the likeliest few
 
-Answered = tuple[Sentence, Answer]
+Answered = tuple[TeacherInput, Answer]
 
 
 class Teacher:
@@ -50,10 +50,10 @@ class Teacher:
         self.seconds = 0.0
 
     def answers(
-        self, stream: Iterable[Sentence], advance: Callable[[Sentence], None]
+        self, stream: Iterable[TeacherInput], advance: Callable[[TeacherInput], None]
     ) -> Iterator[Answered]:
         """In the order of the stream, whether they come from the cache or not."""
-        batch: list[Sentence] = []
+        batch: list[TeacherInput] = []
         size = 0
         for sentence in stream:
             batch.append(sentence)
@@ -64,7 +64,7 @@ class Teacher:
                 batch, size = [], 0
         yield from self._answered(batch)
 
-    def _answered(self, batch: list[Sentence]) -> Iterator[Answered]:
+    def _answered(self, batch: list[TeacherInput]) -> Iterator[Answered]:
         found = {} if self._cache is None else self._cache.get([one.key for one in batch])
         found = {key: timed for key, timed in found.items() if self._fits(timed[0])}
         self.n_cached += len(found)
@@ -79,7 +79,7 @@ class Teacher:
         for sentence in batch:
             yield sentence, found[sentence.key][0]
 
-    def _asked(self, batch: list[Sentence]) -> dict[bytes, Timed]:
+    def _asked(self, batch: list[TeacherInput]) -> dict[bytes, Timed]:
         started = time.perf_counter()
         try:
             given = _listed(self._function([one.items.copy() for one in batch]), len(batch))
@@ -97,7 +97,9 @@ class Teacher:
             f"fewer of them: {cause}. If that is too many at once, set batch_size."
         ) from failure
 
-    def _kept(self, batch: list[Sentence], given: list[Any], seconds: float) -> dict[bytes, Timed]:
+    def _kept(
+        self, batch: list[TeacherInput], given: list[Any], seconds: float
+    ) -> dict[bytes, Timed]:
         """The good answers reach the cache even if another is bad."""
         found: dict[bytes, Timed] = {}
         problems = []

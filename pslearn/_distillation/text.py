@@ -15,7 +15,7 @@ from pslearn._features import shown
 from pslearn._text import Offsets, sentences
 
 
-class Sentence(NamedTuple):
+class TeacherInput(NamedTuple):
     items: Any  # a list, or a matrix with a row for each item
     key: bytes  # equal for equal items
     source: str
@@ -39,7 +39,7 @@ class Sentence(NamedTuple):
         return f"sentence {self.number} of {self.source}{start}"
 
 
-def as_sentence(given: Any, source: str, number: int) -> Sentence:
+def as_sentence(given: Any, source: str, number: int) -> TeacherInput:
     """A copy, since a reader may refill the same list or array for its next sentence."""
     if len(getattr(given, "shape", ())) == 2:
         items = given.copy()
@@ -49,10 +49,10 @@ def as_sentence(given: Any, source: str, number: int) -> Sentence:
         raise ValueError(f"Sentence {number} of {source} is {shown(given)}, not a list of words.")
     is_words = isinstance(items, list) and all(issubclass(k, str) for k in set(map(type, items)))
     content = json.dumps(items) if is_words else joblib.hash(items, "sha1")
-    return Sentence(items, hashlib.sha256(content.encode()).digest()[:16], source, number)
+    return TeacherInput(items, hashlib.sha256(content.encode()).digest()[:16], source, number)
 
 
-def read_sentences(X: Any, tokenizer: Callable[[str], Offsets]) -> Iterator[Sentence]:
+def read_sentences(X: Any, tokenizer: Callable[[str], Offsets]) -> Iterator[TeacherInput]:
     """An entry that is a string is raw text, and may hold several."""
     if isinstance(X, str | bytes | os.PathLike | Mapping) or not isinstance(X, Iterable):
         raise ValueError(
@@ -67,7 +67,7 @@ def read_sentences(X: Any, tokenizer: Callable[[str], Offsets]) -> Iterator[Sent
             yield as_sentence([entry[start:end] for start, end in offsets], "X", number)
 
 
-def distinct(stream: Iterable[Sentence]) -> Generator[Sentence, None, None]:
+def distinct(stream: Iterable[TeacherInput]) -> Generator[TeacherInput, None, None]:
     """Without empty ones and repeats. The keys go to a temporary file once they are many."""
     with closing(sqlite3.connect("")) as seen:
         seen.execute("CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")

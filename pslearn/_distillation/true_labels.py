@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from pslearn._distillation.text import Sentence, as_sentence
+from pslearn._distillation.text import TeacherInput, as_sentence
 from pslearn._features import shown
 from pslearn._text import look_like_tags, to_spans
 from pslearn.annotation import Not, is_blank
@@ -13,7 +13,7 @@ class TrueLabels:
     """Copies of a sentence each keep their own labels."""
 
     def __init__(self, labelled: Any, missing: list[Any]) -> None:
-        self._examples: dict[bytes, tuple[Sentence, list[list[Any]]]] = {}
+        self._examples: dict[bytes, tuple[TeacherInput, list[list[Any]]]] = {}
         if labelled is None:
             return
         if not (isinstance(labelled, tuple | list) and len(labelled) == 2):
@@ -40,25 +40,25 @@ class TrueLabels:
             if all(_is_exact(label) for labels in copies for label in labels)
         }
 
-    def __contains__(self, sentence: Sentence) -> bool:
+    def __contains__(self, sentence: TeacherInput) -> bool:
         return sentence.key in self._examples
 
     def __len__(self) -> int:
         return len(self._examples)
 
-    def sentences(self) -> Iterator[Sentence]:
+    def sentences(self) -> Iterator[TeacherInput]:
         return (sentence for sentence, _ in self._examples.values())
 
-    def leave_open(self, sentence: Sentence) -> bool:
+    def leave_open(self, sentence: TeacherInput) -> bool:
         """Whether the teacher has anything to add."""
         return sentence not in self or sentence.key not in self._complete
 
-    def complete(self) -> Iterator[tuple[Sentence, list[Any]]]:
+    def complete(self) -> Iterator[tuple[TeacherInput, list[Any]]]:
         for sentence, copies in self._examples.values():
             if not self.leave_open(sentence):
                 yield from ((sentence, labels) for labels in copies)
 
-    def over(self, sentence: Sentence, taught: list[Any]) -> Iterator[list[Any]]:
+    def over(self, sentence: TeacherInput, taught: list[Any]) -> Iterator[list[Any]]:
         return (_overruled(taught, truth) for truth in self._examples[sentence.key][1])
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._features.joining import Joined, shown
+from pslearn._features.joining import JoinedItems, shown
 from pslearn._features.scaling import LARGEST, describe_unusable, first_unusable, row_chunks
 from pslearn._storage import check_types, name_of, require
 from pslearn._text import UnusableWordError
@@ -48,7 +48,7 @@ class EncodedWords:
     reach: int  # the neighbours on each side whose vectors a word also gets
 
     @classmethod
-    def fit(cls, function: Function, joined: Joined, word: int | None) -> tuple[Self, NDArray]:
+    def fit(cls, function: Function, joined: JoinedItems, word: int | None) -> tuple[Self, NDArray]:
         """The features for these sequences, and their block. ``word`` is the column to read."""
         sentences, identity, vocabulary = _sentences(joined, word), None, None
         if _is_built_in(function):
@@ -83,7 +83,7 @@ class EncodedWords:
         places = range(-self.reach, self.reach + 1)
         return [f"encoder[{place}][{j}]" for place in places for j in range(len(self.centre))]
 
-    def transform(self, joined: Joined, word: int | None) -> NDArray[np.float32]:
+    def transform(self, joined: JoinedItems, word: int | None) -> NDArray[np.float32]:
         function = self.checked_function()
         sentences, width = _sentences(joined, word), self.probe_vectors.shape[1]
         block = _stacked(function, sentences, joined, self.projection, width)
@@ -150,7 +150,7 @@ class EncodedWords:
     def _answers_probe(self, function: Function) -> bool:
         if not self.probe:
             return True
-        joined = Joined("words", self.probe, np.array([0, len(self.probe)]), 0)
+        joined = JoinedItems("words", self.probe, np.array([0, len(self.probe)]), 0)
         found = _stacked(function, [list(self.probe)], joined, None, None)
         allowed = _PROBE_TOLERANCE * np.linalg.norm(self.probe_vectors)
         return found.shape == self.probe_vectors.shape and bool(
@@ -164,7 +164,7 @@ class EncodedWords:
             "fit it anew."
         )
 
-    def _finished(self, block: NDArray[np.float32], joined: Joined) -> NDArray[np.float32]:
+    def _finished(self, block: NDArray[np.float32], joined: JoinedItems) -> NDArray[np.float32]:
         block -= self.centre
         block *= self.scale
         if not self.reach:
@@ -221,7 +221,7 @@ def _name_of(function: Function) -> str:
     return repr(getattr(function, "__name__", type(function).__name__))
 
 
-def _sentences(joined: Joined, word: int | None) -> Sentences:
+def _sentences(joined: JoinedItems, word: int | None) -> Sentences:
     items = joined.items
     if word is not None:
         items = [item if isinstance(item, str) else item[word] for item in items]
@@ -253,7 +253,7 @@ def _answers(function: Function, sentences: Sentences) -> Iterator[tuple[int, An
 def _stacked(
     function: Function,
     sentences: Sentences,
-    joined: Joined,
+    joined: JoinedItems,
     projection: NDArray[np.float32] | None,
     width: int | None,
 ) -> NDArray[np.float32]:

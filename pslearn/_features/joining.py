@@ -22,7 +22,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Joined:
+class JoinedItems:
     """All the items of some sequences."""
 
     kind: str | None  # a key of KINDS, or None when there is nothing to tell it by
@@ -40,25 +40,27 @@ def shown(value: Any) -> str:
     return f"{reprlib.repr(value)} ({type(value).__name__})"
 
 
-def join_frames(X: Any, lengths: Any, first: int = 0) -> Joined | None:
+def join_frames(X: Any, lengths: Any, first: int = 0) -> JoinedItems | None:
     """The sequences as one data frame, if they are data frames."""
     if is_frame(X) and lengths is not None:
-        return Joined("matrix", X, _offsets(lengths, len(X)), first)
+        return JoinedItems("matrix", X, _offsets(lengths, len(X)), first)
     if not (isinstance(X, list | tuple) and X and is_frame(X[0]) and all(map(is_frame, X))):
         return None
     offsets = np.cumsum([0, *map(len, X)], dtype=np.int64)
-    return Joined(
+    return JoinedItems(
         "matrix" if offsets[-1] else None, joined_frames(X, "sequence", first), offsets, first
     )
 
 
-def join(X: Any, lengths: Any, has_templates: bool, first: int = 0) -> Joined:
+def join(X: Any, lengths: Any, has_templates: bool, first: int = 0) -> JoinedItems:
     if lengths is not None:
         items = _sequence(X, "X")
         count = len(items) if isinstance(items, list | tuple) else items.shape[0]
         offsets = _offsets(lengths, count)
         kind = _kind([items], has_templates)
-        return Joined(kind, as_matrix(items) if kind == "matrix" else list(items), offsets, first)
+        return JoinedItems(
+            kind, as_matrix(items) if kind == "matrix" else list(items), offsets, first
+        )
 
     if _is_matrix(X) and len(X.shape) == 2:
         raise ValueError(
@@ -84,7 +86,7 @@ def join(X: Any, lengths: Any, has_templates: bool, first: int = 0) -> Joined:
         sequences = [s if isinstance(s, list | tuple) else [] for s in sequences]
     offsets = np.zeros(len(sequences) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, sequences), np.int64, len(sequences)), out=offsets[1:])
-    return Joined(kind, list(chain.from_iterable(sequences)), offsets, first)
+    return JoinedItems(kind, list(chain.from_iterable(sequences)), offsets, first)
 
 
 def _is_ordered(value: Any) -> bool:
@@ -149,7 +151,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Number | np.bool_)
 
 
-def _stack(sequences: list[Any], first: int) -> Joined:
+def _stack(sequences: list[Any], first: int) -> JoinedItems:
     matrices: list[Any] = []
     offsets = [0]
     for i, sequence in enumerate(sequences, first):
@@ -175,7 +177,7 @@ def _stack(sequences: list[Any], first: int) -> Joined:
         from scipy import sparse
 
         stacked = sparse.vstack([sparse.csr_array(m, dtype=np.float64) for m in matrices], "csr")
-    return Joined("matrix", stacked, np.array(offsets, np.int64), first)
+    return JoinedItems("matrix", stacked, np.array(offsets, np.int64), first)
 
 
 def _from_rows(rows: Any, index: int) -> Any:

@@ -195,7 +195,7 @@ class MatrixEncoder:
         scale, shift = self.scale, self.shift
         dense = np.empty(X.shape, np.float32)
         for start, chunk in row_chunks(X):
-            scaled = rescale(self.scaling.squeezed(chunk, self._sources()), scale, shift)
+            scaled = rescale(self.scaling.log_compress(chunk, self._sources()), scale, shift)
             if (at := first_unusable(scaled, LARGEST)) is not None:
                 row, column = divmod(at, X.shape[1])
                 raise _refusal(place, start + row, column, chunk[row, column])

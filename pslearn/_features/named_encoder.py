@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pslearn._core.features import Dictionary, ItemError, Reader
 from pslearn._data import Rows
 from pslearn._features.embeddings import Embedding, dense_block, fit_embeddings
-from pslearn._features.joining import Joined, shown
+from pslearn._features.joining import JoinedItems, shown
 from pslearn._features.matrix_encoder import MAX_WIDTH, renumber, select_columns
 from pslearn._features.scaling import (
     Scaling,
@@ -68,7 +68,7 @@ class NamedEncoder:
         return repr(fixed).encode() + self._dictionary.names()
 
     def fit_transform(
-        self, joined: Joined, n_threads: int, min_count: int, tally: Tally | None
+        self, joined: JoinedItems, n_threads: int, min_count: int, tally: Tally | None
     ) -> Rows:
         """Add new features. On failure nothing has changed."""
         known, before = len(self._dictionary), (self.scaling, self._embeddings)
@@ -88,7 +88,7 @@ class NamedEncoder:
             raise
         return rows
 
-    def transform(self, joined: Joined, n_threads: int) -> Rows:
+    def transform(self, joined: JoinedItems, n_threads: int) -> Rows:
         return self._rows(self._read(joined, False, n_threads), joined)
 
     def ids_of(self, names: list[str], grow: bool) -> NDArray[np.int64]:
@@ -127,7 +127,7 @@ class NamedEncoder:
             return [f"hash[{i}]" for i in ids]
         return list(map(_readable, self._dictionary.names_of(np.array(ids, np.int64))))
 
-    def _read(self, joined: Joined, grow: bool, n_threads: int) -> Reader:
+    def _read(self, joined: JoinedItems, grow: bool, n_threads: int) -> Reader:
         reader = Reader(self._dictionary, joined.items, grow, n_threads)
         try:
             if self.templates is None:
@@ -164,7 +164,7 @@ class NamedEncoder:
             wanted = f"a tuple of {len(columns)} strings: {', '.join(columns)}"
         return f"the item is {shown(value)}. Each item must be {wanted}."
 
-    def _refuse_new_embeddings(self, reader: Reader, joined: Joined) -> None:
+    def _refuse_new_embeddings(self, reader: Reader, joined: JoinedItems) -> None:
         known = {e.name for e in self._embeddings or ()}
         for name, (items, _) in reader.vectors.items():
             if name not in known:
@@ -188,13 +188,13 @@ class NamedEncoder:
         fitted = fit_entries(indices[entries], values, n_items, centre)
         self.scaling = self.scaling.updated(fitted, fitted.columns)
 
-    def _rows(self, reader: Reader, joined: Joined) -> Rows:
+    def _rows(self, reader: Reader, joined: JoinedItems) -> Rows:
         dense = dense_block(self._embeddings or (), reader.vectors, len(joined.items), joined.place)
         values = self._values(reader, joined)
         rows = Rows(reader.indptr, reader.indices, values, dense, len(self._dictionary))
         return rows if self._kept is None else select_columns(rows, self._kept)
 
-    def _values(self, reader: Reader, joined: Joined) -> NDArray[np.float32] | None:
+    def _values(self, reader: Reader, joined: JoinedItems) -> NDArray[np.float32] | None:
         entries, indices = reader.places, reader.indices
         if len(self.scaling.columns):
             chosen = np.isin(indices, self.scaling.columns)
@@ -206,7 +206,7 @@ class NamedEncoder:
         scale, shift = self.scaling.at(indices[entries])
         if len(centred := np.flatnonzero(shift)):
             shift[centred] *= _first_in_item(entries[centred], reader.indptr, indices)
-        scaled = rescale(self.scaling.squeezed(raw, indices[entries]), scale, shift)
+        scaled = rescale(self.scaling.log_compress(raw, indices[entries]), scale, shift)
         if (at := first_unusable(scaled)) is not None:
             item = int(np.searchsorted(reader.indptr, entries[at], side="right")) - 1
             (name,) = self._sparse_names(indices[entries[at : at + 1]])

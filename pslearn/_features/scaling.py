@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from pslearn._features.tails import (
     FEWEST_VALUES,
     could_be_heavy,
-    reach_of,
+    log_compress,
+    log_expand,
     sampled,
-    squeezed,
-    stretched,
+    threshold_of,
 )
 
 ORDINARY = (0.05, 4.0)  # root mean square of a column's non-zero values
@@ -26,16 +26,16 @@ FAR_FROM_ZERO = 4.0  # mean over standard deviation
 EMBEDDING_NORM = 4.0  # about the norm of a token's 0/1 features
 LARGEST = 1e15  # after scaling; its square is a float32
 _CHUNK = 1 << 16
-_STORED = ("scale", "shift", "centre", "reach")
-_IDENTITY = (1.0, 0.0, 0.0, np.inf)  # scale, shift, centre, reach
+_STORED = ("scale", "shift", "centre", "reach")  # files call the threshold "reach"
+_IDENTITY = (1.0, 0.0, 0.0, np.inf)  # scale, shift, centre, threshold
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """A value ``x`` in one of ``columns`` becomes ``(squeezed(x) - shift) * scale``."""
+    """A value ``x`` in one of ``columns`` becomes ``(log_compress(x) - shift) * scale``."""
 
     columns: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # sorted
-    # A row for each: its scale and shift, then the centre and reach of `squeezed`.
+    # A row for each: its scale and shift, then the centre and threshold of `log_compress`.
     table: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 4)))
 
     @classmethod
@@ -63,26 +63,26 @@ class Scaling:
         return scale, shift
 
     def tails_at(self, columns: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        centre, reach = self._at(columns, 2, 4)
-        return centre, reach
+        centre, threshold = self._at(columns, 2, 4)
+        return centre, threshold
 
     @property
     def centred(self) -> NDArray[np.int64]:
         return self.columns[self.table[:, 1] != 0]
 
-    def squeezed(self, values: NDArray, columns: NDArray) -> NDArray:
+    def log_compress(self, values: NDArray, columns: NDArray) -> NDArray:
         """``values`` of these ``columns``, with their tails drawn in."""
         if not self._has_tails:
             return values
-        return squeezed(values, *self.tails_at(columns))
+        return log_compress(values, *self.tails_at(columns))
 
     def applied(self, values: NDArray, columns: NDArray) -> NDArray[np.float64]:
-        return rescale(self.squeezed(values, columns), *self.at(columns))
+        return rescale(self.log_compress(values, columns), *self.at(columns))
 
     def restored(self, values: NDArray, columns: NDArray) -> NDArray[np.float64]:
         """The inverse of `applied`."""
         scale, shift = self.at(columns)
-        return stretched(values / scale + shift, *self.tails_at(columns))
+        return log_expand(values / scale + shift, *self.tails_at(columns))
 
     def shifted(self, columns: NDArray, means: NDArray) -> "Scaling":
         """The scaling after which these columns' scaled ``means`` are zero."""
@@ -109,10 +109,11 @@ class Scaling:
             raise ValueError("the scales are missing")
         columns = increasing_ids(state["columns"], width)
         state = {"centre": np.zeros(len(columns)), "reach": np.full(len(columns), np.inf)} | state
-        scale, shift, centre, reach = arrays = [np.array(state[k], np.float64) for k in _STORED]
+        scale, shift, centre, threshold = arrays = [np.array(state[k], np.float64) for k in _STORED]
         if any(array.shape != columns.shape for array in arrays):
             raise ValueError("the scales do not match their columns")
-        if not (np.isfinite([scale, shift, centre]).all() and (np.minimum(scale, reach) > 0).all()):
+        is_positive = (np.minimum(scale, threshold) > 0).all()
+        if not (np.isfinite([scale, shift, centre]).all() and is_positive):
             raise ValueError("scales must be positive and finite, and shifts finite")
         return cls(columns, np.column_stack(arrays))
 
@@ -163,11 +164,11 @@ def fit_dense(matrix: NDArray) -> Scaling:
     n_rows, width = matrix.shape
     if all(((chunk == 0) | (chunk == 1)).all() for _, chunk in row_chunks(matrix)):
         return Scaling()
-    centre, reach = _dense_tails(matrix)
+    centre, threshold = _dense_tails(matrix)
 
     def chunks() -> Iterator[NDArray]:
         for _, chunk in row_chunks(matrix):
-            yield chunk if np.isinf(reach).all() else squeezed(chunk, centre, reach)
+            yield chunk if np.isinf(threshold).all() else log_compress(chunk, centre, threshold)
 
     peak, count = np.zeros(width), np.zeros(width, np.int64)
     for chunk in chunks():
@@ -186,12 +187,12 @@ def fit_dense(matrix: NDArray) -> Scaling:
     mean = pivot + total / n_rows
     variance = np.maximum(squares / n_rows - (total / n_rows) ** 2, 0)
     scale, shift = _choose(unit, count, mean, variance, n_rows)
-    return Scaling.of(np.arange(width), np.column_stack([scale, shift, centre, reach]))
+    return Scaling.of(np.arange(width), np.column_stack([scale, shift, centre, threshold]))
 
 
 def _dense_tails(matrix: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     sample = sampled(matrix).astype(np.float64)
-    centre, reach = (
+    centre, threshold = (
         np.quantile(sample, 0.5, axis=0, method="lower"),
         np.full(sample.shape[1], np.inf),
     )
@@ -200,10 +201,11 @@ def _dense_tails(matrix: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float
         typical = np.quantile(np.abs(sample - centre), 0.5, axis=0, method="lower")
     for j in np.flatnonzero(could_be_heavy(peak, typical)):
         values = sample[:, j] if typical[j] else sampled(matrix[matrix[:, j] != centre[j], j])
-        reach[j] = reach_of(values, centre[j], peak[j])
+        threshold[j] = threshold_of(values, centre[j], peak[j])
     if (rare := np.count_nonzero(sample, axis=0) < len(sample)).any():
-        reach[rare] = np.maximum(reach[rare], np.abs(centre[rare]))  # an absent value stays zero
-    return np.where(np.isinf(reach), 0.0, centre), reach
+        # An absent value stays zero.
+        threshold[rare] = np.maximum(threshold[rare], np.abs(centre[rare]))
+    return np.where(np.isinf(threshold), 0.0, centre), threshold
 
 
 def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = True) -> Scaling:
@@ -217,11 +219,11 @@ def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = T
         ids, columns = np.unique(columns, return_inverse=True)
     count, peak = np.bincount(columns), np.zeros(len(ids))
     np.maximum.at(peak, columns, np.abs(values))
-    reach = _entry_reach(columns, values, count, peak)
-    if np.isfinite(reach).any():
+    threshold = _entry_thresholds(columns, values, count, peak)
+    if np.isfinite(threshold).any():
         values, peak = (
-            squeezed(values, np.zeros(1), reach[columns]),
-            squeezed(peak, np.zeros(1), reach),
+            log_compress(values, np.zeros(1), threshold[columns]),
+            log_compress(peak, np.zeros(1), threshold),
         )
     unit = _inverse_power(peak)
     values = values * unit[columns]
@@ -229,20 +231,20 @@ def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = T
     mean = np.bincount(columns, values) / rows
     squares = np.bincount(columns, (values - mean[columns]) ** 2) + (rows - count) * mean**2
     scale, shift = _choose(unit, count, mean, squares / rows, n_rows if centre else -1, rows)
-    return Scaling.of(ids, np.column_stack([scale, shift, np.zeros(len(ids)), reach]))
+    return Scaling.of(ids, np.column_stack([scale, shift, np.zeros(len(ids)), threshold]))
 
 
-def _entry_reach(columns: NDArray, values: NDArray, count: NDArray, peak: NDArray) -> NDArray:
+def _entry_thresholds(columns: NDArray, values: NDArray, count: NDArray, peak: NDArray) -> NDArray:
     """Sparse values are measured from zero, which must stay where it is."""
-    reach, least = np.full(len(count), np.inf), np.full(len(count), np.inf)
+    threshold, least = np.full(len(count), np.inf), np.full(len(count), np.inf)
     np.minimum.at(least, columns, np.abs(values))
     suspects = could_be_heavy(peak, least) & (count >= FEWEST_VALUES)
     entries = np.flatnonzero(suspects[columns])
     ordered = values[entries[np.argsort(columns[entries], kind="stable")]]
     groups = np.split(ordered, np.cumsum(count[suspects]))
     for j, own in zip(np.flatnonzero(suspects), groups, strict=False):
-        reach[j] = reach_of(sampled(own), 0.0, peak[j])
-    return reach
+        threshold[j] = threshold_of(sampled(own), 0.0, peak[j])
+    return threshold
 
 
 def fit_embedding(vectors: NDArray) -> float:

@@ -16,7 +16,7 @@ from pslearn._core.features import Dictionary
 from pslearn._data import Rows
 from pslearn._features import documents
 from pslearn._features.encoded_words import EncodedWords, Function, check_function
-from pslearn._features.joining import KINDS, Joined, join, join_frames
+from pslearn._features.joining import KINDS, JoinedItems, join, join_frames
 from pslearn._features.matrix_encoder import MAX_WIDTH, MatrixEncoder
 from pslearn._features.named_encoder import NamedEncoder
 from pslearn._features.rescaling import converted, revised
@@ -266,7 +266,7 @@ class Encoder:
         other._inner = self._inner.subset(sparse_ids)
         return other
 
-    def _join(self, X: Any, lengths: Any, first: int) -> Joined:
+    def _join(self, X: Any, lengths: Any, first: int) -> JoinedItems:
         if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
             X = list(X)
         given = documents.first_of(X)
@@ -298,7 +298,7 @@ class Encoder:
             warn_of_sentences(joined.items, joined.offsets)
         return joined
 
-    def _word_column(self, joined: Joined) -> int | None:
+    def _word_column(self, joined: JoinedItems) -> int | None:
         """Which of an item's strings the encoder reads. None gives it the whole item."""
         if joined.kind == "matrix":
             raise ValueError(

@@ -1,7 +1,7 @@
 """Find the columns whose few largest values would swamp the rest, and draw those values in.
 
-Within a reach of its centre a value stays as it is. Beyond, it grows as a logarithm, so order is
-kept and any threshold can still be learned.
+Within a threshold of its centre a value stays as it is. Beyond, it grows as a logarithm, so order
+is kept and any cut-off can still be learned.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def sampled(values: NDArray) -> NDArray:
     return values[:: max(len(values) // _SAMPLED, 1)]
 
 
-def reach_of(sample: NDArray, centre: float, peak: float) -> float:
+def threshold_of(sample: NDArray, centre: float, peak: float) -> float:
     """How far from ``centre`` values are left alone, given the furthest one; inf for all."""
     with np.errstate(over="ignore"):
         distances = np.abs(np.asarray(sample, np.float64) - centre)
@@ -40,13 +40,13 @@ def could_be_heavy(peak: NDArray, typical: NDArray) -> NDArray[np.bool_]:
     return peak / _LONE_PEAK > typical
 
 
-def squeezed(values: NDArray, centre: NDArray, reach: NDArray) -> NDArray[np.float64]:
-    return _mapped(values, centre, reach, _inward)
+def log_compress(values: NDArray, centre: NDArray, threshold: NDArray) -> NDArray[np.float64]:
+    return _mapped(values, centre, threshold, _inward)
 
 
-def stretched(values: NDArray, centre: NDArray, reach: NDArray) -> NDArray[np.float64]:
-    """The inverse of `squeezed`."""
-    return _mapped(values, centre, reach, _outward)
+def log_expand(values: NDArray, centre: NDArray, threshold: NDArray) -> NDArray[np.float64]:
+    """The inverse of `log_compress`."""
+    return _mapped(values, centre, threshold, _outward)
 
 
 def _inward(excess: NDArray) -> NDArray:
@@ -57,11 +57,12 @@ def _outward(excess: NDArray) -> NDArray:
     return np.expm1(_BEND * np.expm1(excess / _BEND))
 
 
-def _mapped(values: NDArray, centre: NDArray, reach: NDArray, tail: Callable) -> NDArray:
+def _mapped(values: NDArray, centre: NDArray, threshold: NDArray, tail: Callable) -> NDArray:
     out = np.array(values, np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        beyond = np.abs(out - centre) > reach
-        centre, reach = (np.broadcast_to(a, out.shape)[beyond] for a in (centre, reach))
-        offset, unit = out[beyond] - centre, reach / _BULK
-        out[beyond] = centre + np.sign(offset) * (reach + unit * tail((abs(offset) - reach) / unit))
+        beyond = np.abs(out - centre) > threshold
+        centre, threshold = (np.broadcast_to(a, out.shape)[beyond] for a in (centre, threshold))
+        offset, unit = out[beyond] - centre, threshold / _BULK
+        excess = tail((abs(offset) - threshold) / unit)
+        out[beyond] = centre + np.sign(offset) * (threshold + unit * excess)
     return out

@@ -2,8 +2,8 @@
 
 from pslearn._labelling.answers import AnswersFile, Sentence
 from pslearn._labelling.learner import Learner
+from pslearn._labelling.refitting import Refitter, WeakLabels
 from pslearn._labelling.server import Server
 from pslearn._labelling.session import Session
-from pslearn._labelling.teaching import Teacher, WeakLabels
 
-__all__ = ["AnswersFile", "Learner", "Sentence", "Server", "Session", "Teacher", "WeakLabels"]
+__all__ = ["AnswersFile", "Learner", "Refitter", "Sentence", "Server", "Session", "WeakLabels"]

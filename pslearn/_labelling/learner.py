@@ -7,8 +7,8 @@ import numpy as np
 
 from pslearn._labelling.answers import Sentence
 from pslearn._labelling.questions import ranked
-from pslearn._labelling.score import Score, held_out_score
-from pslearn._labelling.teaching import Answers, Teacher
+from pslearn._labelling.refitting import Answers, Refitter
+from pslearn._labelling.score import SpanScore, held_out_score
 from pslearn.encoders import Transformer
 from pslearn.estimators import SequenceTagger
 
@@ -20,14 +20,14 @@ _RENEWED = 10  # One in this many of those is new each time, and an encoder's ca
 class Learner:
     """Holds the newest model, its score, and the sentences that it would ask for."""
 
-    def __init__(self, pool: list[Sentence], teacher: Teacher, path: str, seed: int) -> None:
-        self.scheme = teacher.scheme
-        self.model = teacher.start
+    def __init__(self, pool: list[Sentence], refitter: Refitter, path: str, seed: int) -> None:
+        self.scheme = refitter.scheme
+        self.model = refitter.start
         self.questions: list[tuple[Sentence, int]] = []
-        self.score: Score | None = None
+        self.score: SpanScore | None = None
         self.error: str | None = None
         self.is_saved = False
-        self._teacher, self._path = teacher, path
+        self._refitter, self._path = refitter, path
         self._queue = [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))]
         self._changed = threading.Condition()
         self._waiting: Answers | None = None
@@ -60,7 +60,7 @@ class Learner:
 
     def refit(self, answers: Answers) -> None:
         self.is_saved = False
-        self.model = model = self._teacher.fit(answers.labels, answers.were_asked)
+        self.model = model = self._refitter.fit(answers.labels, answers.were_asked)
         if model is None or len(model.classes_) < 2 or self._is_ending:
             self.questions = []
         else:
@@ -70,7 +70,7 @@ class Learner:
             self.is_saved = True
 
     def rescore(self, answers: Answers) -> None:
-        self.score = held_out_score(self._teacher.fit, answers.labels, answers.sample)
+        self.score = held_out_score(self._refitter.fit, answers.labels, answers.sample)
         self._scored = answers
 
     def _work(self) -> None:

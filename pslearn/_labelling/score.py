@@ -13,7 +13,7 @@ _FEWEST_SENTENCES, _FEWEST_SPANS = 5, 10
 _FOLDS, _DRAWS = 2, 2000
 
 
-class Score(NamedTuple):
+class SpanScore(NamedTuple):
     f1: float
     low: float
     high: float
@@ -25,7 +25,7 @@ def held_out_score(
     fit: Callable[[dict[Sentence, list[Label]]], SequenceTagger | None],
     labels: Mapping[Sentence, list[Label]],
     sample: Sequence[Sentence],
-) -> Score | None:
+) -> SpanScore | None:
     """Each half of the sample is tagged by a model of all the other answers."""
     n_spans = sum(len(schemes.to_spans(labels[each])) for each in sample)
     if len(sample) < _FEWEST_SENTENCES or n_spans < _FEWEST_SPANS:
@@ -43,7 +43,7 @@ def held_out_score(
     return with_interval(counts)
 
 
-def with_interval(counts: Sequence[tuple[int, int, int]]) -> Score:
+def with_interval(counts: Sequence[tuple[int, int, int]]) -> SpanScore:
     """F1 and its 95% interval, from the right, true and found spans of each sentence.
 
     It is Rubin's Bayesian bootstrap over sentences, since the spans of one stand or fall together.
@@ -53,4 +53,6 @@ def with_interval(counts: Sequence[tuple[int, int, int]]) -> Score:
     weights = np.random.default_rng(0).standard_exponential((_DRAWS, len(right)))
     low, high = np.quantile(2 * (weights @ right) / (weights @ (true + found)), [0.025, 0.975])
     f1 = float(2 * right[:-2].sum() / (true + found)[:-2].sum())
-    return Score(f1, min(float(low), f1), max(float(high), f1), len(counts), int(true[:-2].sum()))
+    return SpanScore(
+        f1, min(float(low), f1), max(float(high), f1), len(counts), int(true[:-2].sum())
+    )

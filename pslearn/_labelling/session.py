@@ -9,8 +9,8 @@ import numpy as np
 
 from pslearn._labelling.answers import Answer, AnswersFile, Label, Question, Sentence
 from pslearn._labelling.learner import Learner
+from pslearn._labelling.refitting import Answers
 from pslearn._labelling.tagset import Tagset, is_whole, overlap, tags_of, type_of
-from pslearn._labelling.teaching import Answers
 from pslearn._text import Span, locate, schemes
 from pslearn.active import RANDOM_SHARE
 from pslearn.estimators import SequenceTagger

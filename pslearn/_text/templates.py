@@ -50,7 +50,7 @@ _TERM = re.compile(rf"({_NAME})\[({_NUMBER})(?:\.\.({_NUMBER}))?\](?:\.(\w+))?")
 _ATTRIBUTE = re.compile(r"(lower|shape|pattern|char|outside)|(prefix|suffix)([1-9][0-9]?)")
 
 
-class Term(NamedTuple):
+class TemplateTerm(NamedTuple):
     column: int
     attribute: int
     size: int
@@ -67,7 +67,7 @@ class Templates:
             header = lines.pop(0)[0]
             self.columns = _column_names(header.removesuffix("..."))
             self.spare_columns = header.endswith("...")
-        templates: dict[tuple[Term, ...], None] = {}
+        templates: dict[tuple[TemplateTerm, ...], None] = {}
         for line, origin in lines:
             try:
                 templates.update(dict.fromkeys(_expand(line, self.columns)))
@@ -89,7 +89,7 @@ class Templates:
         self.texts = b"".join(encoded)
         self.text_starts = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
 
-    def _spell(self, term: Term) -> str:
+    def _spell(self, term: TemplateTerm) -> str:
         attribute = f".{ATTRIBUTES[term.attribute]}{term.size or ''}" if term.attribute else ""
         return f"{self.columns[term.column]}[{term.offset}]{attribute}"
 
@@ -134,7 +134,7 @@ def _column_names(line: str) -> list[str]:
     return names
 
 
-def _expand(line: str, columns: list[str]) -> Iterator[tuple[Term, ...]]:
+def _expand(line: str, columns: list[str]) -> Iterator[tuple[TemplateTerm, ...]]:
     if builtin := re.fullmatch(rf"({_NAME})\.builtin", line):
         _column(builtin[1], line, columns)
         for template in BUILTIN:
@@ -150,7 +150,7 @@ def _expand(line: str, columns: list[str]) -> Iterator[tuple[Term, ...]]:
     yield from zip(*(terms * (count // len(terms)) for terms in ranges), strict=True)
 
 
-def _terms(text: str, line: str, columns: list[str]) -> list[Term]:
+def _terms(text: str, line: str, columns: list[str]) -> list[TemplateTerm]:
     match = _TERM.fullmatch(text)
     if not match:
         raise ValueError(
@@ -172,7 +172,7 @@ def _terms(text: str, line: str, columns: list[str]) -> list[Term]:
                 "pattern, char, outside, or prefix or suffix with a length, such as suffix3."
             )
         attribute, size = ATTRIBUTES.index(known[1] or known[2]), int(known[3] or 0)
-    return [Term(column, attribute, size, offset) for offset in range(first, last + 1)]
+    return [TemplateTerm(column, attribute, size, offset) for offset in range(first, last + 1)]
 
 
 def _column(name: str, line: str, columns: list[str]) -> int:

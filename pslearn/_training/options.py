@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pslearn._data import Tables
 from pslearn._predictors import Predictor
-from pslearn.annotation import Reader, Relabeller
+from pslearn.annotation import LabelReader, Relabeller
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,9 @@ class Options:
 
     relabellers: Sequence[Relabeller | None]  # None alone, where the labels have no channel
     predictors: dict[str, Predictor]  # by what `trials_` calls them
-    tables_for: Callable[[Reader | None], Tables]  # also makes that the codebook's fitted channel
+    tables_for: Callable[
+        [LabelReader | None], Tables
+    ]  # also makes that the codebook's fitted channel
     durations: bool = False
     most_folds: int | None = None  # to run, of those that the trials would
     tags: list[str] | None = None  # the classes, if they are span tags and "O"

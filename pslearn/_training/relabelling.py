@@ -13,7 +13,7 @@ from pslearn._training.folds import Folds, mean_copies, only
 from pslearn._training.problem import Problem
 from pslearn._training.settings import Settings
 from pslearn._training.stages import Stages, default_alpha
-from pslearn.annotation import Features, Helper, Targets, build_tables
+from pslearn.annotation import Helper, IndicatorFeatures, Targets, build_tables
 from pslearn.solvers import Monitor
 from pslearn.structures import BaseStructure, CompiledStructure
 
@@ -47,7 +47,7 @@ def with_targets(
 
 
 def with_features(
-    batch: Packed, features: Features | None, columns: NDArray | None = None
+    batch: Packed, features: IndicatorFeatures | None, columns: NDArray | None = None
 ) -> Packed:
     """The batch with these features too, at these sparse ``columns`` or else after its own."""
     if features is None:
@@ -90,7 +90,7 @@ class HelperTrainer:
         *,
         regularization: float = 1.0,
         per_part: bool = False,
-        features: Features | None = None,
+        features: IndicatorFeatures | None = None,
         log_prior: NDArray | None = None,
     ) -> "_Helper":
         predictor, structure = self.predictor, self.predictor.structure
@@ -168,7 +168,7 @@ class _Helper:
     temperature: float = 1.0
 
     def predict_proba(
-        self, batch: Packed, given: Targets | None = None, features: Features | None = None
+        self, batch: Packed, given: Targets | None = None, features: IndicatorFeatures | None = None
     ) -> NDArray[np.float64]:
         """Examples with no label are not looked at."""
         n_classes, examples = self.trainer.n_classes, batch.labelled()
@@ -191,7 +191,7 @@ class _CrossFitted:
     helpers: list[_Helper]  # each has not seen the fold of its number
 
     def predict_proba(
-        self, batch: Packed, given: Targets | None = None, features: Features | None = None
+        self, batch: Packed, given: Targets | None = None, features: IndicatorFeatures | None = None
     ) -> NDArray[np.float64]:
         is_sample = batch.rows is self.folds.data.rows
         second = (self.folds.of_part if is_sample else self.folds.carried_to(batch)) == 1

@@ -26,8 +26,15 @@ from pslearn.annotation._matrices import (
 )
 from pslearn.annotation._noisy import Noisy
 from pslearn.annotation._reading_constraints import SplitLabels, has_constraints, labels_meant
-from pslearn.annotation._records import Record
-from pslearn.annotation._relabelling import Features, Helper, Reader, Relabeller, Targets, Trainer
+from pslearn.annotation._records import LocatedFields
+from pslearn.annotation._relabelling import (
+    Helper,
+    IndicatorFeatures,
+    LabelReader,
+    Relabeller,
+    Targets,
+    Trainer,
+)
 from pslearn.annotation._rule_votes import Rules
 from pslearn.annotation._sets import Complementary, Independent, QuasiIndependent
 from pslearn.annotation._sources import Sources

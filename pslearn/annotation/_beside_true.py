@@ -11,7 +11,7 @@ import numpy as np
 
 from pslearn._data import Packed, example_hashes
 from pslearn.annotation._labels import SILENCE
-from pslearn.annotation._relabelling import Features, Helper, Relabeller, Targets, Trainer
+from pslearn.annotation._relabelling import Helper, IndicatorFeatures, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, Selection
 
 _LEAN = 3.0  # the log odds for a weak label, before the teacher has learned anything
@@ -203,7 +203,7 @@ class Corrected(Pooled):
             batch, Targets.from_probabilities(found, self.weak_batch(batch).codes > 0)
         )
 
-    def _inputs(self, batch: Packed, hide: bool) -> tuple[Features, np.ndarray]:
+    def _inputs(self, batch: Packed, hide: bool) -> tuple[IndicatorFeatures, np.ndarray]:
         """The teacher's features, and its log prior."""
         assert self.student is not None
         n_classes, names = len(self.unique.classes), list(self.weak.unique.by_source())
@@ -234,7 +234,7 @@ def beside_true(pooled: Pooled, counts: np.ndarray) -> list[Relabeller]:
 
 def vote_features(
     votes: np.ndarray, summaries: list[np.ndarray], offsets: np.ndarray, n_classes: int
-) -> Features:
+) -> IndicatorFeatures:
     """A feature for each source's class at a part; and for each of `summaries`, which have a class
     for every part, one for the part before, the part itself and the part after."""
     columns = list(votes.T)
@@ -245,7 +245,7 @@ def vote_features(
         columns += [before, classes, np.where(last[:-1], -1, np.roll(classes, -1))]
     ids = np.column_stack(columns).astype(np.int32)
     ids = np.where(ids < 0, ids, ids + n_classes * np.arange(len(columns), dtype=np.int32))
-    return Features(ids, n_classes * len(columns))
+    return IndicatorFeatures(ids, n_classes * len(columns))
 
 
 def _unchecked(checked: np.ndarray, classes: np.ndarray, replaced: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from pslearn._common import warn
 from pslearn._storage import require
 from pslearn._text import continues, look_like_tags, split_tag
 from pslearn.annotation._labels import show
-from pslearn.annotation._records import MAX_OPEN, Record
+from pslearn.annotation._records import MAX_OPEN, LocatedFields
 
 _ALWAYS = 0.9  # a field that this share of the sequences had gets its best span, however unlikely
 _SCATTERED = 0.1  # if this share of a field's values lay in pieces, its spans are joined
@@ -68,7 +68,7 @@ class FieldCounts:
         return cls(n_sequences, counted(keys), counted(keys[n_spans > 1]))
 
     @classmethod
-    def of_records(cls, records: Sequence[Record]) -> Self:
+    def of_records(cls, records: Sequence[LocatedFields]) -> Self:
         given = [Counter(record.given) for record in records]
         return cls(
             len(records),

@@ -40,7 +40,7 @@ def constraint_relabellers(unique: UniqueLabels, counts: ConstraintCounts) -> li
         )
     if counts.n_segments:
         length = counts.n_ordered / counts.n_segments
-        return [_Aligned(_FaceValue(), unique, temperature=length ** (1 / 3))]
+        return [_AlignedOrders(_FaceValue(), unique, temperature=length ** (1 / 3))]
     is_adrift = counts.n_located < _FEWEST_LOCATED * counts.n_stretches
     return [(_Spread if is_adrift else _Inferred)(_FaceValue(), unique)]
 
@@ -169,7 +169,7 @@ class _Spread(_Inferred):
 
 
 @dataclass(frozen=True, eq=False)
-class _Aligned(_Spread):
+class _AlignedOrders(_Spread):
     """The same from even spacing, for orders."""
 
     n_rounds = 8

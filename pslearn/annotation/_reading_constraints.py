@@ -17,7 +17,7 @@ from pslearn.annotation._constraint_counts import ConstraintCounts, FieldCounts
 from pslearn.annotation._constraints import Constraint, Contains, Fields, Order
 from pslearn.annotation._labels import ANY_CLASS, show
 from pslearn.annotation._layout import is_container
-from pslearn.annotation._records import OUTSIDE, Edges, Record, Tags
+from pslearn.annotation._records import OUTSIDE, Edges, LocatedFields, Tags
 
 Words = Callable[[int], Sequence[str]]  # those of an example
 
@@ -38,7 +38,7 @@ class SplitLabels:
     labels: list[Any]  # a list or None for each sequence
     orders: dict[int, list[Order]]
     stretches: dict[int, list[Contains]]
-    records: dict[int, Record]
+    records: dict[int, LocatedFields]
 
     @classmethod
     def of(cls, y: Any, words: Words | None, first: int = 0) -> "SplitLabels":
@@ -59,7 +59,7 @@ class SplitLabels:
                         "for among words. Give X as a text, a list of words or a Page for each "
                         "entry of y."
                     )
-                split.records[i] = Record.of(records, words(i))
+                split.records[i] = LocatedFields.of(records, words(i))
         return split
 
     @property
@@ -276,7 +276,7 @@ def _stretch_layers(
 
 
 def _record_layers(
-    record: Record, tags: Tags, labelled: NDArray[np.bool_], classes: frozenset[Any]
+    record: LocatedFields, tags: Tags, labelled: NDArray[np.bool_], classes: frozenset[Any]
 ) -> list[Edges]:
     """A word with a label of its own need not be ``O``."""
     others = record.other_labels(tags)

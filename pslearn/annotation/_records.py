@@ -23,7 +23,7 @@ class Value(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class LocatedFields:
     """A `Fields` whose values have been looked for. A value in pieces counts once for each."""
 
     n_words: int
@@ -35,7 +35,7 @@ class Record:
     crowded: bool  # whether some values were marked at all their places, to spare states
 
     @classmethod
-    def of(cls, records: Iterable[Fields], words: Sequence[str]) -> "Record":
+    def of(cls, records: Iterable[Fields], words: Sequence[str]) -> "LocatedFields":
         finder, seen = Finder(words), set()
         found: list[tuple[Value, str]] = []
         unknown, given, missed, scattered = set(), [], [], []

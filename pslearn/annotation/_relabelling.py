@@ -50,7 +50,7 @@ class Targets(NamedTuple):
         return np.append(-1, self.rows.virtual.argmax(axis=1))[self.codes]
 
 
-class Features(NamedTuple):
+class IndicatorFeatures(NamedTuple):
     """Indicator features that a model gets beside those of X."""
 
     ids: np.ndarray  # (parts, slots): each from 0 to below `n_features`, or -1 for none
@@ -61,7 +61,7 @@ class Helper(Protocol):
     """A quick model of the classes, which a `Trainer` has fitted."""
 
     def predict_proba(
-        self, batch: Packed, given: Targets | None = None, features: Features | None = None
+        self, batch: Packed, given: Targets | None = None, features: IndicatorFeatures | None = None
     ) -> np.ndarray:
         """The (parts, classes) probabilities, with the evidence of `given` taken into account."""
 
@@ -75,7 +75,7 @@ class Trainer(Protocol):
 
     @property
     def takes_features(self) -> bool:
-        """Whether a helper can be given `Features`. One of a user's own structure cannot."""
+        """Whether a helper can take `IndicatorFeatures`. One of a user's structure cannot."""
 
     def fit(
         self,
@@ -84,7 +84,7 @@ class Trainer(Protocol):
         *,
         regularization: float = 1.0,
         per_part: bool = False,
-        features: Features | None = None,
+        features: IndicatorFeatures | None = None,
         log_prior: np.ndarray | None = None,
     ) -> Helper:
         """With `per_part` it has no scores between parts. A `log_prior`, (parts, classes), is added
@@ -105,7 +105,7 @@ class Trainer(Protocol):
         """
 
 
-class Reader(Protocol):
+class LabelReader(Protocol):
     """What a relabeller asks of a channel."""
 
     def rows(self, unique: UniqueLabels) -> LabelRows: ...
@@ -136,7 +136,7 @@ class Relabeller:
         Whether the validation data judges it, and not held-out folds of `reference`.
     """
 
-    channel: Reader
+    channel: LabelReader
     unique: UniqueLabels
 
     leaves_out: ClassVar[str] = ""  # what the user gave, and it does without
@@ -193,7 +193,7 @@ class Relabeller:
         a model that copies the rule. The first of each choice is then taken."""
         return True
 
-    def features(self, batch: Packed) -> Features | None:
+    def features(self, batch: Packed) -> IndicatorFeatures | None:
         """What the model is given beside X, in training and prediction alike."""
         return None
 
@@ -201,6 +201,6 @@ class Relabeller:
         """What the model's predictions will be pinned to."""
         return None
 
-    def learned(self, scores: dict["Relabeller", float]) -> Reader | None:
+    def learned(self, scores: dict["Relabeller", float]) -> LabelReader | None:
         """The fitted channel, given the held-out score of each relabeller that was tried."""
         return self.channel

@@ -68,7 +68,7 @@ class QuasiIndependent(_SetChannel):
             raise ValueError(f"QuasiIndependent needs at least 3 classes, not {len(classes)}.")
         return classes
 
-    def _size_chances(self, c: int) -> np.ndarray:
+    def _size_probabilities(self, c: int) -> np.ndarray:
         """[s, y] = P(a set has s members | y), for s from 0 to c."""
         if len(self._sizes) not in (1, c) or self._sizes[:, c - 1 :].any():
             raise ValueError(
@@ -87,7 +87,7 @@ class QuasiIndependent(_SetChannel):
 
     def mixing(self, classes: list[Any]) -> tuple[list[Any], np.ndarray]:
         c = len(classes)
-        probabilities = self._size_chances(c)
+        probabilities = self._size_probabilities(c)
         unique = self._listed(classes, np.flatnonzero(probabilities.any(axis=1)).tolist())
         mask = unique.mask()
         size = mask.sum(axis=1)
@@ -107,14 +107,14 @@ class QuasiIndependent(_SetChannel):
         outside = -(size - 1) / np.maximum(c - size, 1)
         likelihood = mask.astype(np.float64)
         if len(self._sizes) > 1:
-            likelihood *= self._size_chances(c)[size]
+            likelihood *= self._size_probabilities(c)[size]
             unique.refuse(~likelihood.any(axis=1), "has a size that `sizes` gives no probability.")
         return LabelRows(np.where(mask, 1.0, outside[:, None]), likelihood)
 
     def draw(
         self, truth: np.ndarray, starts: np.ndarray, classes: list[Any], rng: np.random.Generator
     ) -> list[Any]:
-        sizes = draw_rows(self._size_chances(len(classes)), truth, rng)
+        sizes = draw_rows(self._size_probabilities(len(classes)), truth, rng)
         return [
             {classes[y], *_others(y, size - 1, classes, rng)}
             for y, size in zip(truth.tolist(), sizes.tolist(), strict=True)

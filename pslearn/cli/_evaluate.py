@@ -10,7 +10,7 @@ from pslearn._text import Span, schemes
 from pslearn.cli import _arff_commands, _record_commands
 from pslearn.cli._input import OUTER, Input
 from pslearn.cli._model import BATCH_TOKENS, check_file, check_items, load_model
-from pslearn.cli._summary import Summary
+from pslearn.cli._summary import InputSummary
 from pslearn.cli._terminal import as_json
 from pslearn.io import convert_scheme, is_crowd, layers, show
 
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]:
-    summary, size = Summary(), 0
+    summary, size = InputSummary(), 0
     truth: list[Any] = []
     nested: list[list[Span]] = []
     predicted: list[Any] = []

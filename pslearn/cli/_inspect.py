@@ -8,7 +8,7 @@ import numpy as np
 
 from pslearn._storage import ABSENT, CRFSUITE_MAGIC, MAGIC
 from pslearn.cli._input import Input
-from pslearn.cli._summary import Summary
+from pslearn.cli._summary import InputSummary
 from pslearn.cli._terminal import aligned, as_json, safe
 
 
@@ -31,7 +31,7 @@ def _examples(arguments: Namespace) -> tuple[dict[str, Any], list[str]]:
 
             facts = _arff_commands.facts(file, *file.table())
             return facts, _arff_commands.lines(facts)
-        summary = Summary()
+        summary = InputSummary()
         summary.files.append(f"{file.source.name} as {file.format}")
         for _ in summary.counted(file.records()):
             pass

@@ -13,7 +13,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from pslearn._labelling import AnswersFile, Learner, Sentence, Server, Session, Teacher, WeakLabels
+from pslearn._labelling import AnswersFile, Learner, Refitter, Sentence, Server, Session, WeakLabels
 from pslearn._text import Tokenizer, locate, schemes, sentences
 from pslearn.cli._input import Input, read_text
 from pslearn.cli._outputs import model_beside_answers
@@ -39,10 +39,10 @@ def run(arguments: Namespace) -> None:
     warnings.filterwarnings("ignore", category=ConvergenceWarning)
     with contextlib.closing(Server(arguments.port)) as server:
         pool = _read_pool(arguments, start)
-        teacher = Teacher(
+        refitter = Refitter(
             pool, arguments.seed, start=start, rules=rules, weak=weak, encoder=encoder
         )
-        learner = Learner(pool, teacher, model_path, arguments.seed)
+        learner = Learner(pool, refitter, model_path, arguments.seed)
         with contextlib.closing(AnswersFile(arguments.output)) as file:
             say(f"{len(pool):,} different sentences; {len(file.steps):,} answers so far")
             session = Session(pool, types, file, learner, arguments.seed)

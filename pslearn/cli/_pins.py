@@ -56,6 +56,6 @@ def _candidates(label: Any) -> Any:
     if not isinstance(label, dict):
         return label
     if not is_crowd(label):
-        return {name for name, chance in label.items() if chance}
+        return {name for name, probability in label.items() if probability}
     given = [said for said in label.values() if not isinstance(said, Not)]
     return set().union(*(said if isinstance(said, set) else [said] for said in given)) or None

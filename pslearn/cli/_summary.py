@@ -13,7 +13,7 @@ _SCHEME_SAMPLE = 5000
 _SHOWN_CLASSES = 30
 
 
-class Summary:
+class InputSummary:
     def __init__(self) -> None:
         self.files: list[str] = []
         self.sequences = self.tokens = self.longest = self.candidates = self.missing = 0

@@ -19,7 +19,7 @@ from pslearn.cli._arguments import CHANNELS
 from pslearn.cli._input import Input, missing_label_of, read_text
 from pslearn.cli._rule_flags import as_votes, rules_of, tags_of
 from pslearn.cli._scorer_flags import encoder_of, scorer_of
-from pslearn.cli._summary import Summary
+from pslearn.cli._summary import InputSummary
 from pslearn.cli._terminal import say
 from pslearn.cli._weak_flag import score_lines, weak_sources
 from pslearn.estimators import SequenceTagger, write
@@ -93,7 +93,7 @@ def _train_tagger(
         **settings,
         **_given(arguments, _TAGGER),
     )
-    summary, notes = Summary(), first.remembered()
+    summary, notes = InputSummary(), first.remembered()
     records = summary.counted(_records(first, arguments, summary, tagger.rules))
     held, size = [], 0
     from_votes = isinstance(tagger.annotation, annotation.Rules)
@@ -162,7 +162,9 @@ def _words(items: list[Any]) -> list[Any]:
     return [item[0] if isinstance(item, tuple) else item for item in items]
 
 
-def _records(first: Input, arguments: Namespace, summary: Summary, rules: Any) -> Iterator[Record]:
+def _records(
+    first: Input, arguments: Namespace, summary: InputSummary, rules: Any
+) -> Iterator[Record]:
     for file in chain([first], (_opened(path, arguments, rules) for path in arguments.files[1:])):
         with file:
             summary.files.append(f"{file.source.name} as {file.format}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pslearn.cli._input import Input
-from pslearn.cli._summary import Summary
+from pslearn.cli._summary import InputSummary
 from pslearn.cli._terminal import aligned
 from pslearn.io import is_crowd
 
@@ -14,7 +14,7 @@ def weak_sources(arguments: Namespace, report: Callable[[str], None]) -> dict[st
     """(X, y) by source. A file is one, unless it has several annotators or label columns."""
     sources = {}
     for path in dict.fromkeys(arguments.weak or ()):
-        summary = Summary()
+        summary = InputSummary()
         with Input(path, arguments) as file:
             if file.format == "arff":
                 raise file.source.error(None, "this is a table, and the true labels are sequences")

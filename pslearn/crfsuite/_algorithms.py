@@ -18,7 +18,7 @@ from pslearn._training import Settings, check_memory
 from pslearn.annotation import Codebook
 from pslearn.crfsuite._free_weights import FreeRisk, free_weights, zero_valued
 from pslearn.crfsuite._log import Log, held_out_scores
-from pslearn.crfsuite._options import Options
+from pslearn.crfsuite._options import TrainerOptions
 from pslearn.estimators import SequenceTagger
 from pslearn.solvers import Monitor, lbfgs
 from pslearn.structures import CompiledChain
@@ -29,7 +29,7 @@ _LEAST_PENALTY = 1e-10  # the solver needs one, and c1 = c2 = 0 is allowed
 
 
 def minimise_objective(
-    X: list[Any], y: list[Any], held_out: HeldOut, options: Options, log: Log
+    X: list[Any], y: list[Any], held_out: HeldOut, options: TrainerOptions, log: Log
 ) -> SequenceTagger:
     """Minimise the summed negative log-likelihood plus ``c1 |w|_1 + c2 |w|^2``."""
     encoder, rows, offsets = _encoded(X)
@@ -75,7 +75,7 @@ def minimise_objective(
 
 
 def correct_mistakes(
-    X: list[Any], y: list[Any], held_out: HeldOut, options: Options, log: Log
+    X: list[Any], y: list[Any], held_out: HeldOut, options: TrainerOptions, log: Log
 ) -> SequenceTagger:
     """The hinge by averaged stochastic descent, for the perceptron and its relatives."""
     tagger = SequenceTagger(
@@ -103,7 +103,11 @@ class _Progress(Monitor):
     """Logs each iteration, and stops by CRFsuite's two rules."""
 
     def __init__(
-        self, risk: FreeRisk, options: Options, log: Log, judge: Callable[[NDArray], dict] | None
+        self,
+        risk: FreeRisk,
+        options: TrainerOptions,
+        log: Log,
+        judge: Callable[[NDArray], dict] | None,
     ) -> None:
         super().__init__(callback=lambda record: self._is_done())
         self._risk, self._options, self._log, self._judge = risk, options, log, judge

@@ -16,7 +16,7 @@ from pslearn._data import Packed, Rows, Tables, aligned_zeros
 from pslearn._losses import loss_named
 from pslearn._predictors import CompiledPredictor
 from pslearn._training import Problem
-from pslearn.crfsuite._options import Options
+from pslearn.crfsuite._options import TrainerOptions
 
 _CURVATURE = 0.1  # of the likelihood in one label's score: about p (1 - p) early in training
 
@@ -59,7 +59,11 @@ class FreeRisk:
 
 
 def free_weights(
-    data: Packed, zeros: Rows | None, allowed: NDArray[np.bool_], stride: int, options: Options
+    data: Packed,
+    zeros: Rows | None,
+    allowed: NDArray[np.bool_],
+    stride: int,
+    options: TrainerOptions,
 ) -> NDArray[np.int64]:
     """Their places among the chain's weights.
 

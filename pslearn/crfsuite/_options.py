@@ -24,7 +24,7 @@ _STEPS_PER_EPOCH = 10  # an epoch of SGD gains much more than an iteration of L-
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainerOptions:
     """What a fit uses."""
 
     has_objective: bool  # the other algorithms only correct mistakes
@@ -39,7 +39,7 @@ class Options:
     delta: float
 
 
-def read_options(parameters: dict[str, Any]) -> Options:
+def read_options(parameters: dict[str, Any]) -> TrainerOptions:
     algorithm = _algorithm(parameters["algorithm"])
     given = {name: value for name, value in parameters.items() if value is not None}
     for name in given:
@@ -60,7 +60,7 @@ def read_options(parameters: dict[str, Any]) -> Options:
 
     has_objective = algorithm in ("lbfgs", "l2sgd")
     passes = int(number("max_iterations", 0)) * (_STEPS_PER_EPOCH if algorithm == "l2sgd" else 1)
-    return Options(
+    return TrainerOptions(
         has_objective=has_objective,
         min_freq=number("min_freq", 0),
         all_possible_states=bool(given.get("all_possible_states")),

@@ -11,7 +11,7 @@ from pslearn._data import Packed
 from pslearn._model import Model, warm_sgd_state
 from pslearn._predictors import CompiledPredictor
 from pslearn._training import InMemory, Problem, Settings, Trained, first_loss
-from pslearn.annotation import Features, Targets
+from pslearn.annotation import IndicatorFeatures, Targets
 from pslearn.solvers import PatchedState, SGDState
 
 Step = Callable[[Problem, SGDState], Trained]
@@ -28,7 +28,7 @@ class ModelSoFar:
     classes: list[Any]
 
     def predict_proba(
-        self, batch: Packed, given: Targets | None = None, features: Features | None = None
+        self, batch: Packed, given: Targets | None = None, features: IndicatorFeatures | None = None
     ) -> NDArray[np.float64]:
         assert given is None and features is None
         model = self.model

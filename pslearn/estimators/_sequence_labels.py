@@ -15,8 +15,8 @@ from pslearn.annotation import (
     Constraint,
     Contains,
     Fields,
+    LocatedFields,
     Order,
-    Record,
     SplitLabels,
     has_constraints,
     labels_meant,
@@ -77,7 +77,7 @@ def _lacks(stretch: Contains, predicted: list[Any], classes: Sequence[Any]) -> b
     )
 
 
-def _record_errors(record: Record, found: dict[Any, list[Field]]) -> tuple[int, int]:
+def _record_errors(record: LocatedFields, found: dict[Any, list[Field]]) -> tuple[int, int]:
     """A wrong value in place of the right one is one error. An open field is not judged."""
     n_errors = size = 0
     for name in {*record.given, *found} - record.open_fields:

@@ -15,7 +15,7 @@ from pslearn.images._strokes import Places, Strokes
 _ROWS = 1 << 18  # pixels scored at once
 
 
-class Features(Protocol):
+class PixelFeatures(Protocol):
     def at(self, places: Places) -> np.ndarray:
         """(pixels, features)"""
 
@@ -27,7 +27,7 @@ class Features(Protocol):
 class Look:
     """A classifier of some features."""
 
-    features: Features
+    features: PixelFeatures
     fit: Callable[[np.ndarray, NDArray[np.intp]], Scorer]
     strokes: Strokes
 

@@ -146,10 +146,10 @@ def grid_marginals(
     [[[0.12, 0.88], [0.32, 0.68]]]
     """
     given = given_couplings(vertical, horizontal, diagonals)
-    return label_chances(numbers("unary", unary), given, temperature)
+    return label_marginals(numbers("unary", unary), given, temperature)
 
 
-def label_chances(scores: NDArray, given: list[NDArray], temperature: float) -> NDArray:
+def label_marginals(scores: NDArray, given: list[NDArray], temperature: float) -> NDArray:
     tau = positive("temperature", temperature)
     found = map_grids(lambda _, *grid: Potts(*grid).marginals(tau), scores, given)
     if not is_batch(scores, given):

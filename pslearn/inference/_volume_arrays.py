@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pslearn._data import checked_spacing, edge_lengths
 from pslearn.inference._array_checks import numbers
 from pslearn.inference._array_losses import labelled_grids, objective_for
-from pslearn.inference._grid_arrays import VOLUME_NAMES, best_labels, count_labels, label_chances
+from pslearn.inference._grid_arrays import VOLUME_NAMES, best_labels, count_labels, label_marginals
 
 
 @overload
@@ -108,7 +108,7 @@ def volume_marginals(
     [[0.12, 0.88], [0.32, 0.68]]
     """
     couplings = _couplings([depth, vertical, horizontal], spacing)
-    return label_chances(numbers("unary", unary), couplings, temperature)
+    return label_marginals(numbers("unary", unary), couplings, temperature)
 
 
 def volume_loss(

@@ -65,7 +65,7 @@ def in_utf16(spans: list[Span], text: str) -> list[Span]:
     ]
 
 
-class Tally:
+class CountingEvidence:
     """The evidence for each counting, over the texts of a file."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from pslearn._common import param
 from pslearn.io._diagnostics import Diagnostics, show
-from pslearn.io._stream import Stream
+from pslearn.io._stream import ByteStream
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -77,9 +77,9 @@ class Source(Diagnostics):
         self._ahead: deque[str] = deque()
         with contextlib.ExitStack() as stack, self._explained():
             opened = file if self.path is None else stack.enter_context(self.path.open("rb"))
-            self._outer = self._bytes = Stream(opened, when_idle)
+            self._outer = self._bytes = ByteStream(opened, when_idle)
             if module := _by_start(self._bytes.head, _COMPRESSED):
-                self._bytes = Stream(
+                self._bytes = ByteStream(
                     stack.enter_context(module.open(io.BufferedReader(self._outer)))
                 )
             if what := _by_start(self._bytes.head, _NOT_READ):

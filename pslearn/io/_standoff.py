@@ -35,7 +35,9 @@ class Region(NamedTuple):
 def fits(region: Region, text: str) -> bool:
     """Whether the region's own text, if it has one, is what its offsets cover."""
     covered = text[region.start : region.end]
-    return region.quote in (None, covered) or _squeezed(region.quote or "") == _squeezed(covered)
+    return region.quote in (None, covered) or _without_spaces(
+        region.quote or ""
+    ) == _without_spaces(covered)
 
 
 def placed(regions: list[Region], text: str, file: Diagnostics, line: int) -> list[Span]:
@@ -222,5 +224,5 @@ def _occurrences(quote: str, text: str, first: int, stop: int) -> Iterator[int]:
         start = text.find(quote, end, stop)
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(text.replace("\\n", " ").replace("\\r", " ").split())

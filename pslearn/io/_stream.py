@@ -10,7 +10,7 @@ _CHUNK = 1 << 16
 _PAUSE = 0.005  # Seconds of silence that count as a pause.
 
 
-class Stream(io.RawIOBase):
+class ByteStream(io.RawIOBase):
     """A file's bytes, of which `head` is the start. Text is given as UTF-8.
 
     `when_idle` is called before each wait on a silent pipe.

@@ -12,7 +12,7 @@ import numpy as np
 from pslearn._data import Packed
 from pslearn.annotation import (
     Corrected,
-    Features,
+    IndicatorFeatures,
     Pooled,
     Relabeller,
     Rules,
@@ -53,7 +53,7 @@ class AsFeatures(Corrected):
     def name(self) -> str:
         return "the rules as features"
 
-    def features(self, batch: Packed) -> Features:
+    def features(self, batch: Packed) -> IndicatorFeatures:
         votes = self.votes_of(self.use.voters)[self.weak_batch(batch, hide=True).codes]
         merged = self.weak_reading(batch, hide=True).classes
         return vote_features(votes, [merged], batch.offsets, len(self.unique.classes))

@@ -11,7 +11,7 @@ from labelling_page import answer
 from toy_text import corpus
 
 import pslearn
-from pslearn._labelling import AnswersFile, Learner, Sentence, Session, Teacher
+from pslearn._labelling import AnswersFile, Learner, Refitter, Sentence, Session
 from pslearn._labelling.questions import ranked
 from pslearn._labelling.score import held_out_score, with_interval
 from pslearn._labelling.session import StaleError
@@ -34,7 +34,7 @@ def path(tmp_path):
 @contextlib.contextmanager
 def opened(path, sentences=(WORDS,), start=None, types=("PER", "LOC"), **options):
     pool = [Sentence(" ".join(words), tuple(words)) for words in sentences]
-    learner = Learner(pool, Teacher(pool, start=start, **options), path.with_suffix(".psl"), 0)
+    learner = Learner(pool, Refitter(pool, start=start, **options), path.with_suffix(".psl"), 0)
     with contextlib.closing(AnswersFile(str(path))) as file:
         session = Session(pool, list(types), file, learner, 0)
         session.wait = learner.wait
@@ -216,8 +216,8 @@ def test_vectors_carry_an_answer_over_to_a_word_that_was_not_seen(path):
 
 def test_no_answer_waits_for_a_refit_or_sees_its_guesses_change(path, monkeypatch):
     with opened(path, X) as session:
-        go_on, fit = threading.Event(), Teacher.fit
-        monkeypatch.setattr(Teacher, "fit", lambda *given: go_on.wait(60) and fit(*given))
+        go_on, fit = threading.Event(), Refitter.fit
+        monkeypatch.setattr(Refitter, "fit", lambda *given: go_on.wait(60) and fit(*given))
         answer_truly(session)
         answer_truly(session)
         before = session.state()
@@ -253,7 +253,7 @@ def test_a_starting_model_keeps_what_the_answers_do_not_repeat(path, scheme, cro
 def test_a_failed_refit_is_reported_and_answers_go_on(path, monkeypatch):
     with opened(path) as session:
         with monkeypatch.context() as patch:
-            patch.setattr(Teacher, "fit", lambda *_: 1 / 0)
+            patch.setattr(Refitter, "fit", lambda *_: 1 / 0)
             act(session, start=0, end=1)
             session.wait()
             assert "division" in session.state()["model"]["error"]

@@ -9,7 +9,7 @@ from pslearn.io._diagnostics import show
 from pslearn.io._record import Annotation, Evidence, ReadOptions, Record
 from pslearn.io._source import MAX_LINE, Source
 from pslearn.io._standoff import Region
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 from pslearn.io._tools.prescan import records_of
 
 _RANGE = r"[0-9]{1,15} [0-9]{1,15}"
@@ -47,7 +47,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
             None, "brat keeps a text in NAME.txt and its spans in NAME.ann; put both in one folder"
         )
     with Source(paths[0], source.encoding, keep_line_ends=True) as file:
-        task = Document(1, file.whole(MAX_LINE), meta={"id": PurePath(source.name).stem})
+        task = AnnotatedText(1, file.whole(MAX_LINE), meta={"id": PurePath(source.name).stem})
     if source.suffix == ".txt":
         with Source(paths[1], source.encoding) as spans:
             yield from _records(spans, options, task)
@@ -56,7 +56,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Record]:
         yield from _records(source, options, task)
 
 
-def _records(source: Source, options: ReadOptions, task: Document) -> Iterator[Record]:
+def _records(source: Source, options: ReadOptions, task: AnnotatedText) -> Iterator[Record]:
     parser = RecordParser(source, options, ())
     annotation = Annotation[Region]()
     for parser.line, line in source.lines() if options.labelled else ():

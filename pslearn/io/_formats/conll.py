@@ -24,7 +24,7 @@ from pslearn.io._table.columns import Columns
 from pslearn.io._table.comments import (
     Comments,
 )
-from pslearn.io._table.layout import Layout, misfit
+from pslearn.io._table.layout import TableLayout, misfit
 from pslearn.io._table.names import is_header
 from pslearn.io._table.reader import HEAD_ROWS, Table, read_table
 
@@ -146,7 +146,7 @@ class _ColumnTable(Table):
     def _split(self, line: str) -> list[str]:
         return stripped(line.split("\t")) if self.tabbed else split_blanks(line)
 
-    def _cells(self, number: int, line: str, layout: Layout) -> list[str]:
+    def _cells(self, number: int, line: str, layout: TableLayout) -> list[str]:
         """A line's cells, under the file's other separator if only that makes them fit."""
         if ELEMENT.fullmatch(line) or line.startswith(DOCUMENT_MARK):
             return [DOCUMENT_MARK if line[0] == "-" else line.strip()]
@@ -164,7 +164,7 @@ class _ColumnTable(Table):
         return cells
 
 
-def _is_token(line: str, cells: list[str], layout: Layout, is_inside: bool) -> bool:
+def _is_token(line: str, cells: list[str], layout: TableLayout, is_inside: bool) -> bool:
     """Whether a line that starts with # has the file's columns and a label, or lacks just that."""
     last, is_bare = layout.last, cells[0] == "#"
     if " " in cells[0] or (line.startswith("###") and not line.strip("#")):
@@ -178,7 +178,7 @@ def _is_token(line: str, cells: list[str], layout: Layout, is_inside: bool) -> b
     return layout.width == 1 or label == "#" or is_label or is_placed
 
 
-def _has_spaced_word(cells: list[str], word: int, layout: Layout) -> bool:
+def _has_spaced_word(cells: list[str], word: int, layout: TableLayout) -> bool:
     """Whether the cells after a longer word fit their columns, and the extra ones fit none."""
     stop = word + 1 + len(cells) - layout.width
     if word + 1 >= layout.width or not layout.last.surely(cells[-1]):

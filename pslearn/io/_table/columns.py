@@ -15,7 +15,7 @@ from pslearn.io._source import Source
 from pslearn.io._standoff import with_spans
 from pslearn.io._table import names as known
 from pslearn.io._table.cells import MOSTLY, Profile
-from pslearn.io._table.layout import Layout
+from pslearn.io._table.layout import TableLayout
 from pslearn.io._table.names import column_index, find, names_labels, names_no_words
 
 _ID = re.compile(r"[^0-9]{0,20}[0-9]+")
@@ -36,7 +36,12 @@ class Columns:
     """
 
     def __init__(
-        self, source: Source, options: ReadOptions, layout: Layout, has_ids: bool, label: str = ""
+        self,
+        source: Source,
+        options: ReadOptions,
+        layout: TableLayout,
+        has_ids: bool,
+        label: str = "",
     ) -> None:
         """`has_ids` says that the format may have ids, and `label` names its default label."""
         self._source, self._options, self.layout = source, options, layout
@@ -194,7 +199,7 @@ def as_id(cell: str) -> str:
 
 
 def _other_than_words(
-    words: list[str], layout: Layout, is_named: bool, options: ReadOptions
+    words: list[str], layout: TableLayout, is_named: bool, options: ReadOptions
 ) -> str | None:
     if all(map(_NUMBER_OR_TIME.fullmatch, words[1:] if len(words) > 2 else words)):
         # Whole numbers beside their labels stand for symbols, unless they only ever rise.
@@ -215,7 +220,7 @@ def _other_than_words(
     return "running text, with no label for each word" if is_prose else None
 
 
-def _counts_tokens(layout: Layout, taken: set[int | None]) -> bool:
+def _counts_tokens(layout: TableLayout, taken: set[int | None]) -> bool:
     """Whether the first column counts the tokens, from 0 or 1 in each sentence or throughout."""
     found = [_COUNT.fullmatch(cells[0]) for _, cells in layout.rows[:_SAMPLE]]
     numbers = [int(each[1]) for each in found if each]

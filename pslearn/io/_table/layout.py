@@ -18,7 +18,7 @@ MAX_TITLE_ROWS = 20
 _SURELY_COMPLETE = 20
 
 
-class Layout:
+class TableLayout:
     """`top` is the last line above the data, and `rows` a sample of the data.
 
     `names` has one for each column, which is empty where the table gives none. `columns` holds the

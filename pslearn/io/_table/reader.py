@@ -10,7 +10,7 @@ from pslearn.io._table import sentence_rows, vote_rows
 from pslearn.io._table.cells import DOCUMENT_MARK, ELEMENT, Row, used
 from pslearn.io._table.columns import Columns, as_id
 from pslearn.io._table.comments import Comments
-from pslearn.io._table.layout import Layout, misfit, note_titles
+from pslearn.io._table.layout import TableLayout, misfit, note_titles
 
 HEAD_ROWS = 1000
 _MAX_REMEMBERED_IDS = 100_000
@@ -81,7 +81,7 @@ class Table:
 def read_table(table: Table) -> Iterator[Record]:
     source, options = table.source, table.options
     head = [row for row in table.head() if used(row[1])]
-    layout = Layout(source, options, head, table.names)
+    layout = TableLayout(source, options, head, table.names)
     if table.has_ids and (plan := sentence_rows.plan(source, options, layout)):
         yield from sentence_rows.read(source, options, layout, plan, table.rows)
         return

@@ -11,7 +11,7 @@ from pslearn.io._record import ReadOptions, Record
 from pslearn.io._source import Source
 from pslearn.io._table import names as known
 from pslearn.io._table.cells import Row, is_list, split_blanks, used
-from pslearn.io._table.layout import Layout, misfit
+from pslearn.io._table.layout import TableLayout, misfit
 from pslearn.io._table.names import column_index, find, names_labels
 from pslearn.io._tools.schemas import read_objects
 
@@ -38,7 +38,7 @@ def has_sentences(rows: list[list[str]]) -> bool:
     return bool(_list_columns(body)) and find(rows[0], known.TEXT) is not None
 
 
-def plan(source: Source, options: ReadOptions, layout: Layout) -> Plan | None:
+def plan(source: Source, options: ReadOptions, layout: TableLayout) -> Plan | None:
     """The plan, if the table's rows hold a sentence each."""
     rows, names = [cells for _, cells in layout.rows[:_SAMPLE]], layout.names
     if not rows or options.has_annotators or isinstance(options.columns, list | tuple | slice):
@@ -69,7 +69,7 @@ def plan(source: Source, options: ReadOptions, layout: Layout) -> Plan | None:
 def read(
     source: Source,
     options: ReadOptions,
-    layout: Layout,
+    layout: TableLayout,
     plan: Plan,
     rows_of: Callable[[Source], Iterator[Row]],
 ) -> Iterator[Record]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pslearn.io._record import Annotation, Evidence
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 
 _OWN = ("annotation", "annotation_agent", "prediction", "prediction_agent", "status")
 
@@ -15,7 +15,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.SYNTAX if "annotation" in record and "prediction" in record else Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     task = parser.task(record, ["text"], _OWN)
     task.unit = "characters"
     parser.offer(["annotation", "prediction"])

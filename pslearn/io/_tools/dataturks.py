@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pslearn.io._record import Annotation, Evidence
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 
 
 def evidence(record: dict[str, Any]) -> Evidence:
@@ -15,7 +15,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     key = parser.label_key or "annotation"
     task = parser.task(record, ["content"], [key])
     parser.offer(name for name, value in record.items() if isinstance(value, list))

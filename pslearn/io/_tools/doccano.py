@@ -11,7 +11,7 @@ from pslearn.io._offsets import UTF16, in_utf16, recounted
 from pslearn.io._record import Annotation, Evidence, Record
 from pslearn.io._standoff import overlap
 from pslearn.io._text import text_of
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 from pslearn.io._writer import Writer, agreed
 
 _TEXT_KEYS = ("text", "data")
@@ -36,7 +36,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     key = _span_key(record, parser)
     if not _tokens_fit(record, parser):  # They were imported, and the tool never used them.
         record = {k: v for k, v in record.items() if k != parser.token_key(record)}
@@ -56,7 +56,9 @@ def has_spans(record: dict[str, Any]) -> bool:
     return any(record.get(key) for key in _span_keys(record) or ["annotations", "labels"])
 
 
-def _add_spans(task: Document, record: dict[str, Any], spans: Any, parser: RecordParser) -> None:
+def _add_spans(
+    task: AnnotatedText, record: dict[str, Any], spans: Any, parser: RecordParser
+) -> None:
     parser.expect(spans, list, "the spans")
     name = parser.annotator(record.get("annotator"))
     task.scattered = name is not None

@@ -11,7 +11,13 @@ from pslearn.io._diagnostics import show
 from pslearn.io._labels import is_tag
 from pslearn.io._record import Annotation, Record
 from pslearn.io._standoff import Region, to_tags, with_nested
-from pslearn.io._tools.parser import TAG_KEYS, Document, RecordParser, is_span_list, may_be_spans
+from pslearn.io._tools.parser import (
+    TAG_KEYS,
+    AnnotatedText,
+    RecordParser,
+    is_span_list,
+    may_be_spans,
+)
 from pslearn.io._writer import Writer, is_crowd
 
 _SPAN_KEYS = ("spans", "entities", "label", "labels", "annotations")
@@ -23,7 +29,7 @@ _NESTED = "nested_spans"  # Spans of tokens that overlap those of the labels.
 _DERIVED = ("offsets", "confidence")
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | AnnotatedText]:
     token_key = parser.token_key(record)
     text = next(
         (x for x in map(record.get, (parser.text_key, *_TEXT_KEYS)) if type(x) is str), None
@@ -126,7 +132,7 @@ def _check_agreement(
 
 def _with_spans(
     record: dict[str, Any], text: str | None, keys: list[str], parser: RecordParser
-) -> Document:
+) -> AnnotatedText:
     used = [*keys, _ANNOTATOR, *_DERIVED]
     if parser.label_key is not None:  # Beside the chosen labels, the others are outdated.
         used += ["labels"]

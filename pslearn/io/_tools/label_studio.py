@@ -15,7 +15,7 @@ from pslearn.io._diagnostics import show
 from pslearn.io._offsets import COUNTINGS, recounted
 from pslearn.io._record import Annotation, Evidence
 from pslearn.io._standoff import Region, fits
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 
 # The field of a task's data in which our writer keeps what the tool would change.
 OWN = "pslearn"
@@ -35,7 +35,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.LAYOUT if any(map(_are_regions, record.values())) else Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     is_flat = not isinstance(record.get("data"), dict)
     data = _data(record)
     key = _text_key(record, parser)
@@ -46,7 +46,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     if isinstance(own := meta.pop(OWN, None), dict):
         meta |= {name: own[name] for name in own.keys() & {"id"}}
         parser.expect(names := own.get("annotators", []), list, "the annotators")
-    task = Document(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
+    task = AnnotatedText(parser.line, data[key], meta=meta, shared=True, scattered=is_flat)
     words = data.get("tokens")
     if isinstance(words, list) and are_strings(words):
         task.offsets = locate(words, task.text)
@@ -140,7 +140,7 @@ def _flat_controls(record: dict[str, Any], parser: RecordParser) -> list[str]:
 
 
 def _add_flat(
-    task: Document,
+    task: AnnotatedText,
     record: dict[str, Any],
     controls: list[str],
     names: list[Any],
@@ -171,7 +171,7 @@ def _turn(record: dict[str, Any], parser: RecordParser) -> int:
 
 
 def _add_annotations(
-    task: Document, record: dict[str, Any], names: list[Any], parser: RecordParser
+    task: AnnotatedText, record: dict[str, Any], names: list[Any], parser: RecordParser
 ) -> None:
     entries = record.get("annotations", record.get("completions")) or []
     parser.expect(entries, list, "'annotations'")
@@ -253,7 +253,7 @@ def _are_regions(values: object) -> bool:
     return type(values) is list and bool(values) and _is_region(values[0])
 
 
-def _refuse_address(task: Document, parser: RecordParser) -> None:
+def _refuse_address(task: AnnotatedText, parser: RecordParser) -> None:
     address = _ADDRESS.fullmatch(task.text)
     if address is None:
         return

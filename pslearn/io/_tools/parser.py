@@ -22,7 +22,7 @@ _LOOK_AHEAD = 1000
 
 
 @dataclass(slots=True)
-class Document:
+class AnnotatedText:
     """A text and what each annotator, None if not named, said of it."""
 
     line: int
@@ -94,7 +94,7 @@ class RecordParser:
 
     def task(
         self, record: dict[str, Any], keys: Collection[str], used: Collection[Any]
-    ) -> Document:
+    ) -> AnnotatedText:
         """The text under one of `keys`, with its tokens. All but the `used` keys are metadata."""
         key = next((k for k in (self.text_key, *keys) if isinstance(record.get(k), str)), None)
         if key is None:
@@ -103,7 +103,7 @@ class RecordParser:
         taken = {key, token_key, *used}
         meta = {k: v for k, v in record.items() if k not in taken and v != ""}
         offsets = None if token_key is None else self._offsets(record[token_key], record[key])
-        return Document(self.line, record[key], offsets, meta=meta)
+        return AnnotatedText(self.line, record[key], offsets, meta=meta)
 
     def token_key(self, record: dict[str, Any]) -> str | None:
         for key in (self.text_key,) if self.text_key else TOKEN_KEYS:
@@ -111,7 +111,7 @@ class RecordParser:
                 return str(key)
         return None
 
-    def token_task(self, record: dict[str, Any], used: Collection[Any]) -> Document:
+    def token_task(self, record: dict[str, Any], used: Collection[Any]) -> AnnotatedText:
         """A task whose text is its tokens, with spaces between them."""
         key = self.token_key(record)
         if key is None:
@@ -120,7 +120,7 @@ class RecordParser:
             self.expect(word, str, "a token")
         text, offsets = joined(record[key])
         meta = {k: v for k, v in record.items() if k not in used and k != key}
-        return Document(self.line, text, offsets, meta=meta, unit="characters")
+        return AnnotatedText(self.line, text, offsets, meta=meta, unit="characters")
 
     def tagged(self, tokens: list[Any], tags: Any, text: str | None = None) -> Record:
         """A record of tokens with a label each, or with none if `tags` is None."""
@@ -198,7 +198,7 @@ class RecordParser:
             for name in (sorted(each, key=str) if type(each) is set else [each])
         ]
 
-    def in_tokens(self, spans: list[Region], task: Document, inclusive: bool) -> list[Region]:
+    def in_tokens(self, spans: list[Region], task: AnnotatedText, inclusive: bool) -> list[Region]:
         """Spans whose positions count the task's tokens, in characters."""
         offsets, found = task.offsets or [], []
         for start, end, label, _ in spans:

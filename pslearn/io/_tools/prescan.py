@@ -12,12 +12,17 @@ from typing import Any
 
 from pslearn._core.standoff import plain_tags, words_at
 from pslearn._text import Span
-from pslearn.io._offsets import CHARACTERS, Tally, depends_on_counting, recounted_by_quote
+from pslearn.io._offsets import (
+    CHARACTERS,
+    CountingEvidence,
+    depends_on_counting,
+    recounted_by_quote,
+)
 from pslearn.io._record import Annotation, Record
 from pslearn.io._source import Source
 from pslearn.io._standoff import Region, placed, to_tags
 from pslearn.io._text import offsets_of
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 
 MAX_VOTES = 1 << 26
 # The characters of text that are held for the prescan. A longer file is read twice instead.
@@ -28,7 +33,7 @@ _TASK_SIZE = 100  # What holding a task costs beyond its text, in characters.
 _SOME_ARE_SHORT = 100
 _SKIPPED = "a skipped, rejected or unlabelled task is read as missing labels"
 
-Entry = Record | Document
+Entry = Record | AnnotatedText
 
 
 def records_of(
@@ -92,7 +97,7 @@ class _Prescan:
         self._inclusive: set[bool] = {False, True}
 
     def take(self, entries: Iterable[Entry]) -> None:
-        tally, n_token_spans = Tally(), 0
+        tally, n_token_spans = CountingEvidence(), 0
         names: defaultdict[Any, set[Any]] = defaultdict(set)
         types: defaultdict[str, set[Any]] = defaultdict(set)
         for key, task in _keyed(entries):
@@ -122,7 +127,7 @@ class _Prescan:
 
     def joined(self, entries: Iterable[Entry]) -> Iterator[Record]:
         """Yield each text once its last record has been seen."""
-        waiting: dict[Any, Document] = {}
+        waiting: dict[Any, AnnotatedText] = {}
         for key, entry in _keyed(entries):
             if isinstance(entry, Record):
                 yield entry
@@ -141,7 +146,7 @@ class _Prescan:
                 yield self.record(task)
         yield from map(self.record, waiting.values())
 
-    def record(self, task: Document) -> Record:
+    def record(self, task: AnnotatedText) -> Record:
         source, text, line, offsets = self.source, task.text, task.line, self._offsets(task)
         if len(task.annotations) * len(text) > MAX_VOTES:
             raise source.error(
@@ -170,12 +175,12 @@ class _Prescan:
         words = words_at(text, offsets)
         return Record(words, labels, line, text, offsets, None, task.meta, marked, task.controls)
 
-    def _offsets(self, task: Document) -> list[tuple[int, int]]:
+    def _offsets(self, task: AnnotatedText) -> list[tuple[int, int]]:
         if task.offsets is None:
             task.offsets = offsets_of(task.text, self._parser.options)
         return task.offsets
 
-    def _recounted(self, spans: list[Region], task: Document) -> list[Region]:
+    def _recounted(self, spans: list[Region], task: AnnotatedText) -> list[Region]:
         """The regions with offsets that count characters."""
         if not spans:
             return []

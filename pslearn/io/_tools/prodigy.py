@@ -15,7 +15,7 @@ from pslearn.io._offsets import depends_on_counting
 from pslearn.io._record import Annotation, Evidence, Record
 from pslearn.io._standoff import Region, to_tags
 from pslearn.io._text import text_of
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 from pslearn.io._writer import Writer, as_objects
 
 # In these the annotator marks every span.
@@ -44,7 +44,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     key = parser.label_key or "spans"
     task = parser.task(record, ["text"], (key, *_OWN))
     if parser.options.labelled:
@@ -53,7 +53,9 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Document]:
     yield task
 
 
-def _add_answer(task: Document, record: dict[str, Any], spans: Any, parser: RecordParser) -> None:
+def _add_answer(
+    task: AnnotatedText, record: dict[str, Any], spans: Any, parser: RecordParser
+) -> None:
     name = parser.annotator(record.get(_NAME_KEYS[0]) or record.get(_NAME_KEYS[1]))
     view = record.get("_view_id")
     view = record.get("view_id") if view == "review" else view

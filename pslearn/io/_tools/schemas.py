@@ -20,7 +20,7 @@ from pslearn.io._tools import (
     token_spans,
 )
 from pslearn.io._tools.frames import unpacked
-from pslearn.io._tools.parser import Document, RecordParser
+from pslearn.io._tools.parser import AnnotatedText, RecordParser
 from pslearn.io._tools.prescan import records_of
 
 Objects = Callable[[Source], Iterable[tuple[int, Any]]]
@@ -28,7 +28,7 @@ Objects = Callable[[Source], Iterable[tuple[int, Any]]]
 
 class Schema(NamedTuple):
     evidence: Callable[[dict[str, Any]], Evidence]
-    parse: Callable[[dict[str, Any], RecordParser], Iterable[Record | Document]]
+    parse: Callable[[dict[str, Any], RecordParser], Iterable[Record | AnnotatedText]]
     # A record that has none of these has no evidence, and need not be looked at.
     keys: Set[str] = frozenset()
 
@@ -62,7 +62,7 @@ def read_objects(source: Source, options: ReadOptions, objects: Objects) -> Iter
     parser.finish()
 
 
-def _entries(parser: RecordParser) -> Iterator[Record | Document]:
+def _entries(parser: RecordParser) -> Iterator[Record | AnnotatedText]:
     named = SCHEMAS.get(parser.options.format or "")
     for record in parser:
         if isinstance(record, list):
@@ -81,7 +81,7 @@ def _possible(keys: tuple[str, ...]) -> list[str]:
     ]
 
 
-def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record | Document]:
+def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record | AnnotatedText]:
     claims = {name: SCHEMAS[name].evidence(record) for name in _possible(tuple(record))}
     most = max(claims.values())
     if not most:
@@ -96,7 +96,7 @@ def _recognised(record: dict[str, Any], parser: RecordParser) -> Iterable[Record
     return first
 
 
-def _labels_of(entry: Record | Document) -> Any:
+def _labels_of(entry: Record | AnnotatedText) -> Any:
     if isinstance(entry, Record):
         return entry.labels
     return [

@@ -5,7 +5,7 @@ from typing import Any
 
 from pslearn.io._record import Annotation, Evidence, Record
 from pslearn.io._text import offsets_of
-from pslearn.io._tools.parser import Document, RecordParser, is_span_list
+from pslearn.io._tools.parser import AnnotatedText, RecordParser, is_span_list
 
 _PAIR = "spacy_pair"
 KEYS = {_PAIR, "paragraphs", "ents"}
@@ -25,7 +25,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.SYNTAX if "ents" in record and "text" in record else Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | Document]:
+def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | AnnotatedText]:
     if "paragraphs" in record:
         yield from _sentences(record, parser)
         return

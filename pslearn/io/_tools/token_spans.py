@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pslearn.io._record import Annotation, Evidence
-from pslearn.io._tools.parser import Document, RecordParser, is_span_list
+from pslearn.io._tools.parser import AnnotatedText, RecordParser, is_span_list
 
 _SPAN_KEYS = ("ner", "entities", "spans", "labels", "label")
 
@@ -25,7 +25,7 @@ def gliner_evidence(record: dict[str, Any]) -> Evidence:
     return Evidence.NONE
 
 
-def parse(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Iterator[Document]:
+def parse(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Iterator[AnnotatedText]:
     keys = [parser.label_key] if parser.label_key else _SPAN_KEYS
     key = next(
         (key for key in keys if record.get(key) == [] or is_span_list(record.get(key))), None

@@ -26,7 +26,7 @@ class Answers(NamedTuple):
     were_asked: bool  # whether most single answers are about words that the page chose
 
 
-class Teacher:
+class Refitter:
     """Every fit begins anew, or at the starting model, so an undone answer leaves no trace."""
 
     def __init__(
