@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from datetime import date
 from numbers import Integral, Real
 from typing import Any
 
@@ -175,7 +176,13 @@ def _plain_values(given: Any) -> list[Any]:
     """A field's values as a list that the cache can hold."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values = sorted(given, key=str) if isinstance(given, Set) else given if several else [given]
-    return [None if is_blank(v) else v if isinstance(v, str | int) else float(v) for v in values]
+    return [None if is_blank(value) else _plain_value(value) for value in values]
+
+
+def _plain_value(value: Any) -> str | int | float:
+    if isinstance(value, date):
+        return f"{value:%Y-%m-%d}"
+    return value if isinstance(value, str | int) else float(value)
 
 
 def _probabilities(rows: Any) -> Answer:

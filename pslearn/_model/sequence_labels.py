@@ -35,7 +35,7 @@ def labels_as_read(encoder: Encoder, X: Any, y: Any, first: int = 0) -> Any:
             if not is_container(type(labels)) or len(labels) != len(page):
                 raise ValueError(
                     f"Sequence {first + i} is a Page of {len(page)} words, but its labels are "
-                    f"{show(labels)}. Give one for each word."
+                    f"{show(labels)}. Give one for each word, or Fields(record)."
                 )
             is_array, order = isinstance(labels, np.ndarray), page.order
             split.labels[i] = labels[order] if is_array else list(map([*labels].__getitem__, order))

@@ -1,8 +1,12 @@
 """Labels that speak of a whole sequence, and give no positions."""
 
+import re
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
+from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
@@ -155,8 +159,8 @@ class Fields(Constraint):
     Parameters
     ----------
     values : dict
-        From each field to its text or number, or to a list of them. A field that is left out, or
-        is ``""`` or ``[]``, is not in the sequence. None or NaN says that its value is not known.
+        From each field to its text, number or date, or to a list of them. A field that is left
+        out, or is ``""`` or ``[]``, is not in the sequence. None or NaN says that it is not known.
 
     Examples
     --------
@@ -196,11 +200,16 @@ def _spelled(field: str, value: Any) -> tuple[str, ...]:
     if is_blank(value):
         return ()
     if isinstance(value, str):
+        if re.fullmatch(r"[1-9]\d{3}-\d\d-\d\d", value):  # a date, as CSV and JSON hold one
+            with suppress(ValueError):
+                return _spelled_date(date.fromisoformat(value))
         return (value,)
+    if isinstance(value, date):
+        return _spelled_date(value)
     if not (is_a(Real, value) or isinstance(value, Decimal)):
         raise ValueError(
             f"In Fields, {show(field)} has the value {show(value)}. Give the text as it is "
-            "written, a number, or a list of them."
+            "written, a number, a date, or a list of them."
         )
     number = Decimal(str(value)).normalize()
     forms = [f"{number:f}", f"{number:,f}"]
@@ -208,6 +217,21 @@ def _spelled(field: str, value: Any) -> tuple[str, ...]:
         forms += [f"{number:.2f}", f"{number:,.2f}"]
     swapped = [form.translate(str.maketrans(".,", ",.")) for form in forms]
     return tuple(dict.fromkeys(forms + swapped))
+
+
+def _spelled_date(value: date) -> tuple[str, ...]:
+    """With the year, the day or the month first. A time of day is left out."""
+    days = f"{value.day:02}", f"{value.day}"
+    numbers = list(zip(days, (f"{value.month:02}", f"{value.month}"), strict=True))
+    named = list(product(days, (value.strftime("%b"), value.strftime("%B"))))
+    forms = []
+    for (day, month), year in product(numbers + named, (f"{value.year}", f"{value.year % 100:02}")):
+        orders = [(day, month, year), (month, day, year)]
+        orders = [(year, month, day), *orders] if len(year) > 2 else orders
+        forms += [sign.join(order) for order, sign in product(orders, "-/.")]
+        if month.isalpha():
+            forms += [f"{day} {month} {year}", f"{month} {day} {year}", f"{month} {day}, {year}"]
+    return tuple(dict.fromkeys(forms))
 
 
 def _label(name: str, value: Any) -> Any:

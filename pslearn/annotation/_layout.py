@@ -85,8 +85,10 @@ class Layout:
         if is_blank(labels):
             return np.ma.array(np.zeros(self.lengths[i], dtype=bool), mask=True)
         if not is_container(type(labels)):
+            is_record = isinstance(labels, Mapping) and self.unit.lower() == "sequence"
             raise ValueError(
-                f"The labels of {name} are {show(labels)}. Give a list with one label per part."
+                f"The labels of {name} are {show(labels)}. Give a list with one label per part"
+                + (", or Fields(...) for values without their places." if is_record else ".")
             )
         labels = _materialise(labels)
         if self.shapes is not None:

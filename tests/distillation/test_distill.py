@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pytest
 from toy_text import corpus, noisy_chain
@@ -107,6 +109,14 @@ def test_a_teacher_may_give_names_without_their_places(tmp_path):
         assert student.predict(X_NEW) == Y_NEW
         assert student.distillation_["agreement"] == student.distillation_["span_f1"] == 1
     assert not teacher.calls
+
+
+def test_a_teacher_may_answer_with_dates(tmp_path):
+    def teacher(sentences):
+        return [Fields({"DUE": date(2024, 3, int(words[1][:2]))}) for words in sentences]
+
+    texts = [["due", f"{day}/3/24"] for day in range(13, 29)]
+    assert distill(teacher, texts, QUICK, cache=tmp_path).predict(texts[:1]) == [["O", "B-DUE"]]
 
 
 def test_raw_texts_and_arrays_are_taken_too():

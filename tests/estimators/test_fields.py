@@ -1,5 +1,6 @@
 """Records in, records out."""
 
+import datetime
 import pickle
 
 import numpy as np
@@ -111,6 +112,36 @@ def marked(text, record):
 )
 def test_a_value_is_found_however_it_is_written(text, value, found):
     assert marked(text, value) == found
+
+
+@pytest.mark.parametrize(
+    "value", [datetime.date(2024, 3, 5), datetime.datetime(2024, 3, 5, 9, 30), "2024-03-05"]
+)
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2024-03-05",
+        "5/3/24",
+        "03/05/2024",
+        "05.03.2024",
+        "05-MAR-24",
+        "March 5, 2024",
+        "5 Mar 2024",
+    ],
+)
+def test_a_database_s_date_is_found_as_the_page_writes_it(value, written):
+    found = marked(f"due 15/3/24 , paid {written} , sent 5/3/25", value)
+    assert found.replace(" ", "") == written.replace(" ", "")
+
+
+def test_a_code_that_only_looks_like_a_date_is_a_text():
+    assert marked("part 2024-77-05 sent", "2024-77-05") == "2024-77-05"
+
+
+@pytest.mark.parametrize("X", [[["Ada", "ran"]], [Page(["Ada"], [(0, 0, 1, 1)])]])
+def test_a_bare_record_is_told_of_fields(X):
+    with pytest.raises(ValueError, match=r"or Fields\("):
+        SequenceTagger().fit(X, [{"PER": "Ada"}])
 
 
 def test_a_value_that_is_not_found_is_reported_and_never_taught_as_outside():
