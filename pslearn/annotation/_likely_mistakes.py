@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from pslearn._common import param
-from pslearn._text import split_tag
+from pslearn._text import look_like_tags, split_tag
 from pslearn.annotation._labels import show
+from pslearn.annotation._no_label import is_spelling
 from pslearn.annotation._unique_labels import UniqueLabels
 
 _FEWEST_OUTSIDE = 0.05  # the share of "O" among labels that were placed whatever their class
@@ -25,6 +26,13 @@ def look_alikes(classes: list[Any]) -> Iterator[str]:
             f"These labels differ only in case, spacing or type: {show(alike)}. They are taken as "
             "different classes; spell them alike if they are the same."
         )
+    elif "O" in classes and look_like_tags(classes):
+        outside = [value for value in classes if value != "O" and split_tag(value)[0] == "O"]
+        if strays := [value for value in outside if not is_spelling(value)]:
+            yield (
+                f"The labels {show(strays)} stand among span tags, but are neither 'O' nor tags "
+                "such as 'B-PER'. Each is taken as a class that marks no span."
+            )
 
 
 def refuse_entities_only(unique: UniqueLabels, counts: np.ndarray, neighbours: np.ndarray) -> None:

@@ -131,8 +131,8 @@ def _picture(image: ArrayLike) -> NDArray:
         picture = picture[..., 0]
     if picture.ndim < 2 or picture.shape[2:] not in [(), (3,), (4,)] or not picture.size:
         raise ValueError(
-            f"image has shape {np.shape(image)}; give the picture itself and not its features: "
-            "(height, width), or (height, width, 3 or 4)"
+            f"image has shape {np.shape(image)}; give the picture itself and not its features, "
+            "or one slice of a stack: (height, width), or (height, width, 3 or 4)"
         )
     if picture.ndim == 2 or picture.dtype == np.uint8:
         return picture

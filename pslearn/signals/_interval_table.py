@@ -23,6 +23,7 @@ LABEL_NAMES = (
     *("annotation", "trialtype", "description", "name", "text"),
 )
 _FILLERS = ("time", "date", "datetime", "timestamp", "at", "in", "s", "sec", "secs", "seconds")
+_THREE_COLUMNS = "Give a start, an end and a label. A click ends where it starts."
 
 
 class Interval(NamedTuple):
@@ -96,9 +97,7 @@ def _from_rows(rows: list[Any], columns: Sequence[str] | None) -> IntervalTable:
         elif isinstance(row, Interval):
             rows[number] = row[:3]
         elif isinstance(row, str) or not hasattr(row, "__len__") or len(row) != 3:
-            raise ValueError(
-                f"In intervals, row {number} is {show(row)}. Give a start, an end and a label."
-            )
+            raise ValueError(f"In intervals, row {number} is {show(row)}. {_THREE_COLUMNS}")
     return IntervalTable(*_transposed(rows), _duration(names))
 
 
@@ -128,6 +127,8 @@ def _from_file(
         raise ValueError(f"{name} has no header that names the start, the end and the label.")
     width = len(header) if headers else 3
     body = [(line, cells) for line, cells in rows[top:] if not headers or cells != header]
+    if body and not headers and all(len(cells) == 2 for _, cells in body):
+        raise ValueError(f"{name} has two columns. {_THREE_COLUMNS}")
     for line, cells in body:
         if any(cells[width:]):
             remedy = "Put a cell that holds the separator in quotes"
@@ -167,7 +168,8 @@ def _chosen(present: list[Any], columns: Sequence[str] | None, place: str) -> li
     if (names := _found(present, columns)) is None:
         raise ValueError(
             f"The columns of {place} are {show(present)}. Say which of them hold the start, the "
-            "end and the label, with " + wording("columns=.", "--interval-columns.")
+            "end and the label, with " + wording("columns=", "--interval-columns") + ". For "
+            "clicks, name their time twice."
         )
     return names
 

@@ -112,6 +112,9 @@ def test_missing_label_is_one_value_or_several(spelling):
     [
         (["b-per", "B-PER", "O"], {}, "only in case"),
         (["O", "O "], {}, "only in case"),
+        (["O", "0", "B-PER", "I-PER"], {}, "['0'] stand among span tags"),
+        (["O", "PER", "B-PER", "I-PER"], {}, "['PER'] stand among span tags"),
+        (["O", "_", "B-PER", "I-PER"], {"missing_label": []}, None),
         ([1, "1"], {}, "only in case"),
         (["B-PER", None, "O"], {}, None),
         (["B-NP", "I-NP"], {}, None),

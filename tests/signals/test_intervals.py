@@ -176,12 +176,20 @@ def test_a_workbook_keeps_its_datetimes(tmp_path):
         ("7,0,1,a\n8,1,2,b\n", "Add a header"),
         ("start,end,label\n0,5,1,5,a\n", "line 2 has more than 3 cells"),
         ("my notes\n", "no header"),
+        ("1.5,a\n4,b\n", "two columns.*A click ends where it starts"),
+        ("time,label\n1.5,a\n", "For clicks, name their time twice"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         labels_from_intervals(str(tmp_path / "labels.csv"), 6, rate=1)
+
+
+def test_one_column_can_be_both_ends_of_a_click(tmp_path):
+    (path := tmp_path / "clicks.csv").write_text("time,label\n1,a\n")
+    labels = labels_from_intervals(path, 3, rate=1, columns=("time", "time", "label"))
+    assert labels == [None, "a", None]
 
 
 def test_rounding_in_seconds_moves_no_border():
