@@ -76,8 +76,28 @@ def test_vectors_need_no_pytorch(bert):
     subprocess.run([sys.executable, "-c", program, bert], check=True)
 
 
-def test_a_tokenizers_release_without_offsets_is_named(tmp_path, monkeypatch):
-    folder = write_bert(tmp_path)
+@pytest.fixture
+def folder(tmp_path):
+    """A model that the extra `vectors` can write and read, without PyTorch or Transformers."""
+    pytest.importorskip("tokenizers")
+    save_file = pytest.importorskip("safetensors.numpy").save_file
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "cat": 1, "##s": 2}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    table = {"embeddings.word_embeddings.weight": np.eye(3, dtype=np.float32)}
+    save_file(table, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text("{}")
+    return tmp_path
+
+
+def test_the_extra_is_enough_to_look_words_up(folder):
+    (vectors,) = WordVectors(folder)([["cat", "cats"]])
+    np.testing.assert_array_equal(vectors, [[0, 1, 0], [0, 0.75, 0.25]])
+
+
+def test_a_tokenizers_release_without_offsets_is_named(folder, monkeypatch):
     monkeypatch.setattr("tokenizers.__version__", "1.0.1")
     with pytest.raises(ImportError, match='pip install "tokenizers<1"'):
         WordVectors(folder)([["a"]])
