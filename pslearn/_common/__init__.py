@@ -6,5 +6,5 @@ from pslearn._common.escaping import as_cell, as_json, safe
 from pslearn._common.extras import require
 from pslearn._common.memory import total_memory
 from pslearn._common.messages import Message, message_of, param, wording
-from pslearn._common.threads import Map, thread_count, thread_map
+from pslearn._common.threads import thread_count, thread_map
 from pslearn._common.warnings import warn

@@ -13,9 +13,9 @@ from pslearn._data.lattice import (
     pixel_pairs,
     show_shape,
 )
-from pslearn._data.packed import Examples, Packed, Subset, offsets_of, with_unit_mean
+from pslearn._data.packed import Examples, Packed, Subset, with_unit_mean
 from pslearn._data.probabilities import Probabilities
-from pslearn._data.rows import Rows, ranges_of
+from pslearn._data.rows import Rows, offsets_of, ranges_of, sums_of
 from pslearn._data.shards import FileShard, MemoryShard, Shard, concatenate, n_bytes, write_shard
 from pslearn._data.spool import Spool
 from pslearn._data.tables import MISSING, Tables

@@ -28,11 +28,10 @@ def part_hashes(data: Packed) -> NDArray[np.uint64]:
     return _mixed(hashes + _ODD)
 
 
-def example_hashes(data: Packed, offsets: NDArray[np.int64] | None = None) -> NDArray[np.uint64]:
-    """A number for each example, or each stretch between ``offsets``, which its copies share."""
-    offsets = data.offsets if offsets is None else offsets
+def example_hashes(data: Packed) -> NDArray[np.uint64]:
+    """A number for each example, which its copies share."""
     totals = np.append(np.uint64(0), np.cumsum(part_hashes(data)))
-    return _mixed(np.diff(totals[offsets]))
+    return _mixed(np.diff(totals[data.offsets]))
 
 
 def _mixed(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

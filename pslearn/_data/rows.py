@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
-def offsets_of(lengths: NDArray) -> NDArray[np.int64]:
+def offsets_of(lengths: ArrayLike) -> NDArray[np.int64]:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def sums_of(values: NDArray, offsets: NDArray[np.int64]) -> NDArray:
+    """The sum of the values in each range."""
+    return np.diff(np.append(0, np.cumsum(values))[offsets])
 
 
 def ranges_of(offsets: NDArray[np.int64], picked: NDArray[np.int64]) -> tuple[NDArray, NDArray]:
@@ -41,6 +46,11 @@ class Rows:
     @property
     def n_dense(self) -> int:
         return self.dense.shape[1]
+
+    @property
+    def mean_width(self) -> int:
+        """The values in a row, rounded down."""
+        return self.n_dense + len(self.indices) // max(len(self), 1)
 
     def __len__(self) -> int:
         return len(self.dense)

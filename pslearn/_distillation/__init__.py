@@ -5,4 +5,4 @@ X → distinct sentences → cache or teacher → true labels overrule → lists
 """
 
 from pslearn._distillation.report import describe
-from pslearn._distillation.student import IN_MEMORY, distill
+from pslearn._distillation.student import distill

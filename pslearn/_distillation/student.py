@@ -24,9 +24,8 @@ from pslearn._distillation.true_labels import TrueLabels
 from pslearn._features import shown
 from pslearn._text import tokenize
 from pslearn.annotation import Fields, missing_values
-from pslearn.estimators import SequenceTagger
+from pslearn.estimators import IN_MEMORY, SequenceTagger, drained
 
-IN_MEMORY = 3_000_000  # words, at about 100 bytes each, beyond which the examples go to disk
 MOST_HELD_OUT = 1000  # sentences: enough to know a span F1 within a point or two
 ONE_HELD_OUT_IN = 10
 
@@ -117,7 +116,7 @@ def distill(
         else:
             if folder is None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="pslearn-"))
-            pairs = ((one.items, answer) for one, answer in chain(_drained(held), stream))
+            pairs = ((one.items, answer) for one, answer in chain(drained(held), stream))
             tagger.fit(tagger.encode(pairs, folder, classes=asking.classes))
             report = measured(tagger if examples.held_out else None, *examples.to_judge())
     tagger.distillation_ = report | of_teacher(asking)
@@ -188,12 +187,6 @@ def _first(stream: Iterator[Answered], limit: float) -> tuple[list[Answered], bo
         held.append(example)
         size += example[0].size
     return held, False
-
-
-def _drained(examples: list[Answered]) -> Iterator[Answered]:
-    examples.reverse()
-    while examples:
-        yield examples.pop()
 
 
 def _fit(

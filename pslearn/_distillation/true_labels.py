@@ -6,7 +6,7 @@ from typing import Any
 from pslearn._distillation.text import TeacherInput, as_sentence
 from pslearn._features import shown
 from pslearn._text import look_like_tags, to_spans
-from pslearn.annotation import Not, is_blank
+from pslearn.annotation import Not, is_blank, is_exact
 
 
 class TrueLabels:
@@ -37,7 +37,7 @@ class TrueLabels:
         self._complete = {
             key
             for key, (_, copies) in self._examples.items()
-            if all(_is_exact(label) for labels in copies for label in labels)
+            if all(is_exact(label) for labels in copies for label in labels)
         }
 
     def __contains__(self, sentence: TeacherInput) -> bool:
@@ -62,14 +62,10 @@ class TrueLabels:
         return (_overruled(taught, truth) for truth in self._examples[sentence.key][1])
 
 
-def _is_exact(label: Any) -> bool:
-    return label is not None and not isinstance(label, Set | Mapping | Not)
-
-
 def _allows(truth: Any, label: Any) -> bool:
     if truth is None:
         return True
-    if not _is_exact(label) or isinstance(truth, Mapping):
+    if not is_exact(label) or isinstance(truth, Mapping):
         return False
     if isinstance(truth, Not):
         return label not in (truth.label if isinstance(truth.label, Set) else [truth.label])
@@ -80,8 +76,8 @@ def _overruled(taught: list[Any], truth: list[Any]) -> list[Any]:
     """A wrong tag also discredits its span and its neighbours, which may not fit the true one."""
     wrong = {at for at, label in enumerate(taught) if not _allows(truth[at], label)}
     doubted = set(wrong)
-    tags = [label if _is_exact(label) else "O" for label in taught]
-    if wrong and look_like_tags({*tags, *filter(_is_exact, truth)}):
+    tags = [label if is_exact(label) else "O" for label in taught]
+    if wrong and look_like_tags({*tags, *filter(is_exact, truth)}):
         doubted.update(at + step for at in wrong for step in (-1, 1))
         for start, end, _ in to_spans(tags):
             if not wrong.isdisjoint(range(start, end)):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pslearn._data import offsets_of
 from pslearn._features.matrix_encoder import as_csr, as_matrix, is_sparse
 from pslearn._features.table_columns import is_frame, joined_frames
 
@@ -202,7 +203,7 @@ def _offsets(lengths: Any, count: int) -> NDArray[np.int64]:
             f"lengths[{bad[0]}] is {array[bad[0]]}. It must lie between 0 and the {count} rows "
             "of X."
         )
-    offsets = np.concatenate([[0], np.cumsum(array, dtype=np.int64)])
+    offsets = offsets_of(array)
     if offsets[-1] != count:
         raise ValueError(f"lengths add up to {offsets[-1]}, but X has {count} rows.")
     return offsets

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Rows
+from pslearn._data import Rows, offsets_of
 from pslearn._features.scaling import (
     LARGEST,
     Scaling,
@@ -214,7 +214,7 @@ class MatrixEncoder:
         absent[_row_of(indptr, found), np.searchsorted(centred, indices[found])] = False
         rows, columns = np.nonzero(absent)
         return (
-            indptr + np.concatenate([[0], np.cumsum(absent.sum(axis=1))]),
+            indptr + offsets_of(absent.sum(axis=1)),
             np.insert(indices, indptr[rows], centred[columns]),
             np.insert(values, indptr[rows], 0),
         )

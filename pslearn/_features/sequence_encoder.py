@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn import layout
-from pslearn._common import param
+from pslearn._common import is_a, param
 from pslearn._core.features import Dictionary
 from pslearn._data import Rows
 from pslearn._features import documents
@@ -353,6 +353,6 @@ def _with_block(rows: Rows, block: NDArray[np.float32] | None) -> Rows:
 
 
 def _count(name: str, value: Any, limit: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= limit:
+    if not is_a(Integral, value) or not 1 <= int(value) <= limit:
         raise ValueError(f"{name} must be an integer from 1 to {limit:,}, got {value!r}.")
     return int(value)

@@ -91,8 +91,8 @@ class CompiledPredictor(Predictor):
 
     def work_per_part(self, data: Packed) -> int:
         rows, stride = data.rows, self.structure.stride
-        width = rows.n_dense + len(rows.indices) // max(len(rows), 1)
-        return stride * width + self.scorer.work(rows, stride) + self.structure.work_per_part(data)
+        scoring = stride * rows.mean_width + self.scorer.work(rows, stride)
+        return scoring + self.structure.work_per_part(data)
 
     def chunks(self, data: Packed, examples: Examples) -> list[Examples]:
         return data.chunks(examples, _TABLE_ENTRIES // self.structure.stride)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Examples, Packed, Tables, offsets_of
+from pslearn._data import Examples, Packed, Tables, offsets_of, sums_of
 from pslearn._losses import Formula
 from pslearn._scorers import Scorer
 from pslearn.structures import BaseStructure
@@ -151,5 +151,4 @@ class Predictor:
 
 
 def _sum_by_example(values: NDArray, lengths: NDArray[np.int64]) -> NDArray:
-    totals = np.concatenate([[0], np.cumsum(values, dtype=np.float64)])
-    return np.diff(totals[offsets_of(lengths)])
+    return sums_of(values.astype(np.float64, copy=False), offsets_of(lengths))

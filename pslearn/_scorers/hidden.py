@@ -111,7 +111,7 @@ class Hidden(Scorer):
 
     def work(self, rows: Rows, stride: int) -> int:
         # The gradient doubles the products, but BLAS runs them about that much faster too.
-        return self.width * (rows.n_dense + len(rows.indices) // max(len(rows), 1) + stride)
+        return self.width * (rows.mean_width + stride)
 
     def rescale(self, scaled: NDArray, rows: NDArray, factor: float) -> None:
         self.inner_weights(scaled)[:] = self.inner_weights(rows)

@@ -8,7 +8,6 @@ from pslearn._training.couplings import fit_couplings
 from pslearn._training.fitting import Trained, fit, fit_batch, relabelled
 from pslearn._training.folds import Folds
 from pslearn._training.in_memory import InMemory
-from pslearn._training.mean_loss import MeanLoss
 from pslearn._training.memory import check_memory
 from pslearn._training.on_shards import Members, OnShards
 from pslearn._training.options import Options

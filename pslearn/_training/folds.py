@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._data import Packed, concatenate, example_hashes, offsets_of, ranges_of
+from pslearn._data import Packed, concatenate, example_hashes, offsets_of, ranges_of, sums_of
 from pslearn._training.problem import Problem
 
 FEWEST_GROUPS = 8  # with fewer labelled examples than this, blocks of them are held out
@@ -77,7 +77,7 @@ def copy_groups(data: Packed, examples: NDArray[np.int64]) -> NDArray[np.intp]:
         return apart
     places = np.arange(len(data.codes)) - np.repeat(data.offsets[:-1], data.lengths) + 1
     codes = data.codes if data.tables is None else data.tables.virtual.argmax(axis=1)[data.codes]
-    labels = np.diff(np.append(0, np.cumsum(codes * places))[data.offsets])[examples]
+    labels = sums_of(codes * places, data.offsets)[examples]
     first = np.empty(groups.max() + 1, labels.dtype)
     first[groups] = labels
     differ = np.bincount(groups, labels != first[groups])[np.bincount(groups) > 1] > 0

@@ -10,6 +10,8 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from pslearn._common import is_a
+from pslearn._data import offsets_of
 from pslearn.annotation import Codebook, is_container
 
 # Parts in one call of the model: enough to hide the call's cost, and a few megabytes of tables.
@@ -35,7 +37,7 @@ class Pool:
         if not self.has_rows and self.n_examples:
             self.shapes = _shapes(self.X)
         lengths = self.shapes.prod(axis=1)
-        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
+        self.offsets = offsets_of(lengths)
         final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
         self.codebook = Codebook(
             getattr(final, "missing_label", None), getattr(final, "annotation", None)
@@ -111,7 +113,7 @@ class Pool:
 
 
 def check_count(n: Any) -> None:
-    if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
+    if not is_a(Integral, n) or int(n) < 0:
         raise ValueError(f"n must be a whole number from 0, got {n!r}")
 
 

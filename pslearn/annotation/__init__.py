@@ -16,7 +16,7 @@ from pslearn.annotation._label_matrix import (
     read_matrix,
     rows_as_labels,
 )
-from pslearn.annotation._labels import NOT, SET, VOTES, Not, in_order, is_blank, show
+from pslearn.annotation._labels import NOT, VOTES, Not, in_order, is_blank, is_exact, show
 from pslearn.annotation._layout import Layout, is_container
 from pslearn.annotation._matrices import (
     MatrixChannel,
@@ -43,7 +43,7 @@ from pslearn.annotation._theory import calibration, equivalent_loss, virtual_lab
 from pslearn.annotation._timestamps import Timestamps
 from pslearn.annotation._unique_labels import TRUE, LabelRows, UniqueLabels
 from pslearn.annotation._unmarked import Specialist, Unmarked
-from pslearn.annotation._votes import VoteMatrix, are_span_tags
+from pslearn.annotation._votes import are_span_tags
 from pslearn.annotation._weak_sources import WeakSources
 
 __all__ = [

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pslearn._data import Packed, example_hashes
+from pslearn._data import Packed, example_hashes, sums_of
 from pslearn.annotation._labels import SILENCE
 from pslearn.annotation._relabelling import Helper, IndicatorFeatures, Relabeller, Targets, Trainer
 from pslearn.annotation._unique_labels import LabelRows, Selection
@@ -272,7 +272,7 @@ def _unchecked(checked: np.ndarray, classes: np.ndarray, replaced: np.ndarray) -
 
 def _in_examples_with(batch: Packed, marked: np.ndarray) -> np.ndarray:
     """For each part, whether its example has a marked one."""
-    return np.repeat(np.diff(np.append(0, np.cumsum(marked))[batch.offsets]) > 0, batch.lengths)
+    return np.repeat(sums_of(marked, batch.offsets) > 0, batch.lengths)
 
 
 def _stacked(*tables: LabelRows) -> LabelRows:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pslearn._common import warn
+from pslearn._common import is_a, warn
 from pslearn._data import Tables
 from pslearn.annotation._labels import LabelError, is_blank, plain, show
 from pslearn.annotation._unique_labels import LabelRows, class_prior
@@ -36,7 +36,7 @@ def task_cost(
             f"{matrix[y, t]}. Costs must be finite; use a large number to discourage a decision."
         )
     if reject_cost is not None:
-        if not _is_number(reject_cost) or not 0 <= reject_cost < np.inf:
+        if not is_a(Real, reject_cost) or not 0 <= reject_cost < np.inf:
             raise ValueError(f"reject_cost must be a finite number >= 0, not {show(reject_cost)}.")
         matrix = np.column_stack([matrix, np.full(n_classes, float(reject_cost))])
         extra.append(reject_label)
@@ -50,10 +50,6 @@ def task_cost(
             raise ValueError(f"Two decisions are named {show(name)}. Choose another reject_label.")
         taken.add(key)
     return matrix, extra
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _from_matrix(cost: Any, classes: list[Any]) -> np.ndarray:

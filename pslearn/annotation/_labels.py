@@ -91,6 +91,11 @@ class Not:
 ANY_CLASS = Not._from_state([])
 
 
+def is_exact(label: Any) -> bool:
+    """Whether a label that was read names one class."""
+    return label is not None and not isinstance(label, Set | Mapping | Not)
+
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
 _SHORT.maxlist = _SHORT.maxset = _SHORT.maxfrozenset = _SHORT.maxdict = 12

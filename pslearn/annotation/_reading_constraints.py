@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._automata import FREE, Automaton, ConstraintBuilder, Constraints
+from pslearn._data import offsets_of
 from pslearn._text import from_spans, look_like_tags, split_tag
 from pslearn.annotation._codebook import Codebook, Codes
 from pslearn.annotation._constraint_counts import ConstraintCounts, FieldCounts
@@ -149,7 +150,7 @@ class SplitLabels:
         self._declare(codebook, tags)
         column = {label: k for k, label in enumerate(codebook.classes.tolist())}
         column |= {None: len(column)} if spare else {}
-        offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        offsets = offsets_of(lengths)
         builder, switches = ConstraintBuilder(), np.full(len(codes), FREE, np.int32)
         implied: list[Any] = [None] * len(codes)
         stretch_layers = cache(partial(_stretch_layers, builder, column))

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pslearn._distillation import IN_MEMORY, describe, distill
+from pslearn._distillation import describe, distill
 from pslearn.cli._input import Input
 from pslearn.cli._model import check_file, check_items
 from pslearn.cli._scorer_flags import encoder_of
 from pslearn.cli._terminal import say
-from pslearn.estimators import SequenceTagger, read, write
+from pslearn.estimators import IN_MEMORY, SequenceTagger, read, write
 
 
 def run(arguments: Namespace) -> None:

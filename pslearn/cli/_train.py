@@ -22,12 +22,9 @@ from pslearn.cli._scorer_flags import encoder_of, scorer_of
 from pslearn.cli._summary import InputSummary
 from pslearn.cli._terminal import say
 from pslearn.cli._weak_flag import score_lines, weak_sources
-from pslearn.estimators import SequenceTagger, write
+from pslearn.estimators import IN_MEMORY, SequenceTagger, drained, write
 from pslearn.io import Record, is_crowd
 from pslearn.rules import report as rule_report
-
-# Strings held in memory, at about 100 bytes each, beyond which the examples go to disk.
-IN_MEMORY = 3_000_000
 
 # QuasiIndependent is "quasi-independent".
 _CHANNELS = {
@@ -139,7 +136,7 @@ def _train_tagger(
     beside = os.path.dirname(os.path.abspath(arguments.output))
     with tempfile.TemporaryDirectory(prefix=".pslearn-", dir=beside) as folder:
         report(f"encoding the examples into {folder}")
-        pairs = ((record.items, record.labels) for record in chain(_drained(held), records))
+        pairs = ((record.items, record.labels) for record in chain(drained(held), records))
         corpus = tagger.encode(pairs, os.path.join(folder, "corpus"))
         announce()
         return tagger.fit(corpus, **extras), notes
@@ -169,12 +166,6 @@ def _records(
         with file:
             summary.files.append(f"{file.source.name} as {file.format}")
             yield from file.records()
-
-
-def _drained(records: list[Record]) -> Iterator[Record]:
-    records.reverse()
-    while records:
-        yield records.pop()
 
 
 def _validation(arguments: Namespace) -> tuple[list[Any], list[Any]]:

@@ -3,7 +3,7 @@
 import pslearn
 from pslearn._storage import publish
 from pslearn.estimators._base import FitInput
-from pslearn.estimators._corpus import Corpus
+from pslearn.estimators._corpus import IN_MEMORY, Corpus, drained
 from pslearn.estimators._graph_labeler import GraphLabeler
 from pslearn.estimators._mask_gaps import refuse_gap_as_class
 from pslearn.estimators._multilabel_classifier import MultiLabelClassifier

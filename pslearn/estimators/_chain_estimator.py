@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pslearn._automata import Language, check_grammar
-from pslearn._common import check_choice, param, thread_count, warn, wording
+from pslearn._common import check_choice, is_a, param, thread_count, warn, wording
 from pslearn._data import Packed
 from pslearn._features import Encoder, first_of, for_one_pass, read_templates
 from pslearn._model import Extras, Model, labels_as_read, with_rule_features
@@ -76,7 +76,7 @@ class ChainEstimator(FeatureEstimator):
         beam = self.beam
         if beam is None or (isinstance(beam, str) and beam == "auto"):
             return CompiledChain(n_states)
-        if isinstance(beam, bool) or not isinstance(beam, Integral) or int(beam) < 1:
+        if not is_a(Integral, beam) or int(beam) < 1:
             raise ValueError(f"beam must be a positive integer, 'auto' or None, got {beam!r}")
         if self.durations:
             raise ValueError("durations=True searches exactly. Set beam to 'auto' or None.")

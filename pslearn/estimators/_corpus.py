@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,12 @@ from pslearn.estimators._base import weightless_counts
 from pslearn.estimators._sequence_labels import expect
 from pslearn.rules import Voting
 
+T = TypeVar("T")
+
 KIND, VERSION = "corpus", 2
 _INDEX = "corpus.index"
 _OWN_FILE = re.compile(r"\d{6,}\.shard|\.(\d{6,}\.shard|corpus\.index)\.[0-9a-f]+\.part")
+IN_MEMORY = 3_000_000  # strings, at about 100 bytes each, beyond which examples go to a corpus
 _BATCH_ITEMS = 1 << 15
 _SHARD_BYTES = 1 << 25
 
@@ -271,6 +274,13 @@ def _emptied(folder: Path) -> Path:
     for name in names:
         (folder / name).unlink()
     return folder
+
+
+def drained(held: list[T]) -> Iterator[T]:
+    """Examples that were held in memory, each let go as it is passed on to a corpus."""
+    held.reverse()
+    while held:
+        yield held.pop()
 
 
 def _batches(examples: Iterable[tuple[Any, Any]]) -> Iterator[tuple[list[Any], list[Any]]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pslearn import metrics
 from pslearn._common import message_of, warn
-from pslearn._data import Packed, example_hashes, ranges_of
+from pslearn._data import Packed, example_hashes, ranges_of, sums_of
 from pslearn._text import look_like_tags
 from pslearn.annotation import TRUE, Codebook, WeakSources, show
 
@@ -102,10 +102,7 @@ def _scores(
 ) -> dict[Any, Any]:
     """On the examples that have a true label, and a plain weak one on every part."""
     is_plain = np.array([label in set(book.classes.tolist()) for label in map(_hashable, by_code)])
-    lacking, known = (
-        np.diff(np.append(0, np.cumsum(parts))[data.offsets])
-        for parts in (~is_plain[weak], true > 0)
-    )
+    lacking, known = sums_of(~is_plain[weak], data.offsets), sums_of(true > 0, data.offsets)
     both = np.flatnonzero((lacking == 0) & (known > 0)).tolist()
     if not both:
         return {}

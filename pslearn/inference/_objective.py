@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._automata import Constraints
+from pslearn._common import is_a
 from pslearn._data import Tables
 from pslearn._losses import Formula, loss_named
 from pslearn.annotation import (
@@ -48,11 +49,11 @@ class Objective:
         missing_label: int = -100,
     ) -> None:
         self.loss, self._names = loss_named(loss, surrogate), {"loss": loss, "surrogate": surrogate}
-        if not _is_whole(n_classes) or not 1 <= n_classes <= _MAX_CLASSES:
+        if not is_a(Integral, n_classes) or not 1 <= n_classes <= _MAX_CLASSES:
             raise ValueError(
                 f"the number of labels must be from 1 to {_MAX_CLASSES}, got {show(n_classes)}"
             )
-        if not _is_whole(missing_label) or 0 <= missing_label < n_classes:
+        if not is_a(Integral, missing_label) or 0 <= missing_label < n_classes:
             raise ValueError(
                 f"missing_label must be an integer that is not a class, got {show(missing_label)}"
             )
@@ -88,8 +89,8 @@ class Objective:
         """Whether the loss reads more of the labels than their evidence."""
         return not self.loss.needs_marginals
 
-    def refuse_marginals(self, temperature: float = 0.0) -> None:
-        if self.loss.needs_marginals or temperature:
+    def refuse_marginals(self) -> None:
+        if self.loss.needs_marginals:
             raise ValueError(
                 "the likelihood and the smoothed ramp need exact marginals, which grids lack. "
                 "Use 'ramp', 'hinge' or 'additive'"
@@ -178,10 +179,6 @@ def count_classes(n_columns: int, cost: Any, reject_cost: float | None) -> int:
     if np.ndim(cost) != 2:
         raise ValueError(f"cost must be a (classes, decisions) matrix, got {show(cost)}")
     return len(cost)
-
-
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
 
 
 def _are_indices(labels: NDArray) -> bool:

@@ -109,3 +109,11 @@ class Record(NamedTuple):
 
     def line_of(self, position: int) -> int:
         return self.line if self.lines is None else self.lines[position]
+
+
+def crowd_labels(by_annotator: dict[Any, list[Any]], length: int) -> list[Any]:
+    """For each item, a dict from annotator to label; None if nobody labelled it."""
+    return [
+        {name: own[i] for name, own in by_annotator.items() if own[i] is not None} or None
+        for i in range(length)
+    ]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.annotation import show
-from pslearn.metrics._coded_labels import is_exact, listed, read_truth, shapes_of
+from pslearn.annotation import is_exact, show
+from pslearn.metrics._coded_labels import listed, read_truth, shapes_of
 
 
 def calibration_error(

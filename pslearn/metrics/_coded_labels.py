@@ -1,6 +1,6 @@
 """Read true and predicted labels into codes, part for part."""
 
-from collections.abc import Mapping, Set, Sized
+from collections.abc import Sized
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.annotation import Codebook, Not, is_container, show
+from pslearn.annotation import Codebook, is_container, is_exact, show
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,6 @@ def read_truth(
     if not truth.codes.any():
         raise ValueError("y_true has no label anywhere, so there is nothing to score.")
     return truth
-
-
-def is_exact(label: Any) -> bool:
-    return label is not None and not isinstance(label, Set | Mapping | Not)
 
 
 def listed(values: Any, name: str) -> Any:

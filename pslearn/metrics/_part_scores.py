@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pslearn.annotation import Not
-from pslearn.metrics._coded_labels import Coded, aligned, is_exact
+from pslearn.annotation import Not, is_exact
+from pslearn.metrics._coded_labels import Coded, aligned
 from pslearn.metrics._reports import Report, report_of
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn.annotation import missing_values, show
-from pslearn.metrics._coded_labels import aligned, is_exact
+from pslearn.annotation import is_exact, missing_values, show
+from pslearn.metrics._coded_labels import aligned
 
 Frames = NDArray[np.intp]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pslearn._text import Span, schemes
-from pslearn.annotation import in_order, show
-from pslearn.metrics._coded_labels import aligned, is_exact
+from pslearn.annotation import in_order, is_exact, show
+from pslearn.metrics._coded_labels import aligned
 from pslearn.metrics._reports import Report, report_of
 
 

@@ -9,15 +9,7 @@ from pslearn.rules._names import Names
 from pslearn.rules._pattern import Pattern
 from pslearn.rules._relabellers import rule_relabellers, use_of
 from pslearn.rules._rule_report import Report, RuleSummary, report
-from pslearn.rules._running import (
-    Marks,
-    check_rules,
-    run_rules,
-    sentences_of,
-    vote,
-    winners,
-    without_copies,
-)
+from pslearn.rules._running import Marks, check_rules, sentences_of, vote, winners
 from pslearn.rules._use import RuleUse, classes_of, pins
 from pslearn.rules._voting import Voting
 

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pslearn._common import is_a
 from pslearn._data import Tables
 from pslearn._losses import Formula
 from pslearn._model import onto_simplex
@@ -37,7 +38,7 @@ class StructuredLoss(Stored, torch.nn.Module):
                 raise ValueError(
                     f"schedule leads to loss='ramp', and loss is {objective.loss.name!r}"
                 )
-            if isinstance(schedule, bool) or not isinstance(schedule, Integral) or schedule < 1:
+            if not is_a(Integral, schedule) or schedule < 1:
                 raise ValueError(f"schedule must be a positive number of batches, got {schedule!r}")
             self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
             self._made_empty = self.steps.is_meta

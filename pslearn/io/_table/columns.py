@@ -10,7 +10,7 @@ from pslearn._core.delimited import Run
 from pslearn._text import split_tag, to_spans
 from pslearn.io._diagnostics import show
 from pslearn.io._labels import LabelParser
-from pslearn.io._record import ReadOptions, Record
+from pslearn.io._record import ReadOptions, Record, crowd_labels
 from pslearn.io._source import Source
 from pslearn.io._standoff import with_spans
 from pslearn.io._table import names as known
@@ -91,10 +91,7 @@ class Columns:
                 for name, place in self.annotators.items()
                 if not self.labels.missing.issuperset(cells[place])
             }
-            labels = [
-                {name: each[i] for name, each in votes.items() if each[i] is not None} or None
-                for i in range(len(lines))
-            ]
+            labels = crowd_labels(votes, len(lines))
         return Record(items, labels, lines[0], None, None, lines, meta)
 
     def with_inner_layers(self, record: Record, run: Run) -> Record:

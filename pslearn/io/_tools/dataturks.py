@@ -18,7 +18,7 @@ def evidence(record: dict[str, Any]) -> Evidence:
 def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedText]:
     key = parser.label_key or "annotation"
     task = parser.task(record, ["content"], [key])
-    parser.offer(name for name, value in record.items() if isinstance(value, list))
+    parser.offer_lists(record)
     if parser.options.labelled and record.get(key) is not None:
         parser.expect(record[key], list, "'annotation'")
         annotation = task.annotations[None] = Annotation()

@@ -89,7 +89,7 @@ def _span_keys(record: dict[str, Any]) -> list[str]:
 
 def _span_key(record: dict[str, Any], parser: RecordParser) -> Any:
     if parser.label_key is not None:
-        parser.offer(key for key, value in record.items() if isinstance(value, list))
+        parser.offer_lists(record)
         return parser.label_key
     keys = _span_keys(record)
     if len(keys) > 1:

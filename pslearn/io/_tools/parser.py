@@ -86,6 +86,9 @@ class RecordParser:
         if self.label_key is not None and self.label_key not in self._offered:
             self._offered.update(dict.fromkeys(keys))
 
+    def offer_lists(self, record: dict[str, Any], but: str | None = None) -> None:
+        self.offer(key for key, value in record.items() if isinstance(value, list) and key != but)
+
     def finish(self) -> None:
         if self._offered and self.label_key not in self._offered and self.options.labelled:
             message = f"no record has labels under {show(self.label_key)}"

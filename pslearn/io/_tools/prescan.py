@@ -18,7 +18,7 @@ from pslearn.io._offsets import (
     depends_on_counting,
     recounted_by_quote,
 )
-from pslearn.io._record import Annotation, Record
+from pslearn.io._record import Annotation, Record, crowd_labels
 from pslearn.io._source import Source
 from pslearn.io._standoff import Region, placed, to_tags
 from pslearn.io._text import offsets_of
@@ -166,10 +166,7 @@ class _Prescan:
             answers[name] = to_tags(marked[name], text, offsets, source, line)
         labels: list[Any] = next(iter(answers.values()), []) or [None] * len(offsets)
         if self._crowd:
-            labels = [
-                {name: tags[i] for name, tags in answers.items() if tags[i] is not None} or None
-                for i in range(len(offsets))
-            ]
+            labels = crowd_labels(answers, len(offsets))
         if not answers and self._parser.options.labelled:
             source.note(line, _SKIPPED)
         words = words_at(text, offsets)

@@ -48,7 +48,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[AnnotatedTex
     key = parser.label_key or "spans"
     task = parser.task(record, ["text"], (key, *_OWN))
     if parser.options.labelled:
-        parser.offer(k for k, v in record.items() if isinstance(v, list) and k != "tokens")
+        parser.offer_lists(record, but="tokens")
         _add_answer(task, record, record.get(key), parser)
     yield task
 

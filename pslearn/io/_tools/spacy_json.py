@@ -32,7 +32,7 @@ def parse(record: dict[str, Any], parser: RecordParser) -> Iterator[Record | Ann
     groups = record.get("spans")
     if isinstance(groups, dict):
         record = groups | {key: value for key, value in record.items() if key != "spans"}
-    parser.offer(key for key, value in record.items() if isinstance(value, list) and key != "words")
+    parser.offer_lists(record, but="words")
     keys = [parser.label_key] if parser.label_key else ["entities", "ents", "sc", "tags", "pos"]
     key = next((key for key in keys if record.get(key) is not None), None)
     task = parser.task(record, ["text"], [key, _PAIR, "spaces"])

@@ -32,7 +32,7 @@ def parse(record: dict[str, Any], parser: RecordParser, inclusive: bool) -> Iter
     )
     key = key or next((key for key in keys if record.get(key) is not None), None)
     task = parser.token_task(record, [key, "relations"])
-    parser.offer(name for name, value in record.items() if isinstance(value, list))
+    parser.offer_lists(record)
     if parser.options.labelled and key is not None:
         task.annotations[None] = Annotation(
             parser.in_tokens(parser.spans(record[key]), task, inclusive)
