@@ -12,3 +12,5 @@ from pslearn._features.sequence_encoder import Encoder
 from pslearn._features.table_columns import is_frame
 from pslearn._features.tally import Tally
 from pslearn._text import read_templates
+
+FeatureEncoder = Encoder | GraphEncoder | MatrixEncoder | PixelEncoder

@@ -2,26 +2,26 @@
 
 import copy
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pslearn._common import message_of, param, warn
+from pslearn._common import param, warn
 from pslearn._data import MISSING, Probabilities, Tables
 from pslearn._storage import require
 from pslearn.annotation import _likely_mistakes, _no_label, _probabilities
 from pslearn.annotation._channel import Channel, class_list, classes_in
 from pslearn.annotation._costs import build_tables, class_weights, task_cost
+from pslearn.annotation._held_out import held_out_tables
+from pslearn.annotation._label_lookup import Place, look_up
 from pslearn.annotation._labels import (
     BLANK,
     LABEL,
     NOT,
-    SET,
     SILENCE,
-    SOFT,
     VOTES,
     Key,
     LabelError,
@@ -32,13 +32,12 @@ from pslearn.annotation._labels import (
     parse,
     plain,
     respelled,
-    set_key,
     show,
     unparse,
 )
 from pslearn.annotation._layout import Flat, Layout, distinct, is_container
 from pslearn.annotation._no_label import Meaning
-from pslearn.annotation._unique_labels import LabelRows, UniqueLabels, label_error
+from pslearn.annotation._unique_labels import UniqueLabels
 
 MAX_TABLE_ENTRIES = 1 << 27  # codes x classes; each of the three tables is then 1 GiB
 Codes = NDArray[np.int32]
@@ -138,8 +137,9 @@ class Codebook:
         """
         layout = Layout(lengths, unit, first)
         if self._has_votes() or lengths is None:
-            return self._grow(layout.flatten(y), layout)
-        return self._grow(_probabilities.with_dicts(y, layout, self._names, self.missing), layout)
+            return self._grow(layout.flatten(y), layout.place)
+        labels = _probabilities.with_dicts(y, layout, self._names, self.missing)
+        return self._grow(labels, layout.place)
 
     def encode_targets(
         self, y: Any, lengths: ArrayLike | None = None, unit: str = "sequence", first: int = 0
@@ -149,7 +149,7 @@ class Codebook:
             return self.encode(y, lengths, unit, first), None
         layout = Layout(lengths, unit, first)
         split = _probabilities.split(y, layout, self._names, self.missing)
-        codes, probabilities = split.joined(self._grow(split.labels, layout))
+        codes, probabilities = split.joined(self._grow(split.labels, layout.place))
         if (
             probabilities
             and 0 in self._dtypes
@@ -175,21 +175,24 @@ class Codebook:
         labels = np.fromiter(map(self.label, range(self.n_codes)), object)[codes].tolist()
         return [labels[a:b] for a, b in pairwise([0, *accumulate(lengths)])]
 
-    def _grow(self, labels: Flat, layout: Any, unseen: bool = False) -> Codes:
+    def _grow(self, labels: Flat, place: Place, unseen: bool = False) -> Codes:
         if isinstance(labels, np.ndarray):
             values, index = distinct(labels)
             blanks = [None] if self._reads_blanks() and not index.all() else []
             offset = 1 - len(blanks)
-            layout = _Renumbered(layout, lambda i: np.argmax(index == i + offset))
-            found = self._grow([*blanks, *values], layout, unseen)
+
+            def first_place(i: int) -> str:
+                return place(int(np.argmax(index == i + offset)))
+
+            found = self._grow([*blanks, *values], first_place, unseen)
             return np.concatenate([np.zeros(offset, np.int32), found])[index]
         n_codes, n_classes, inferred = self.n_codes, len(self._dtypes), self._inferred
         try:
-            codes = self._look_up(labels, layout, unseen)
+            codes = self._look_up(labels, place, unseen)
             # Only now are the other classes known, which say what a spelling means.
             if self._infer_missing(list(self._dtypes)[n_classes:]):
                 self._shrink(n_codes, n_classes)
-                codes = self._look_up(labels, layout, unseen)
+                codes = self._look_up(labels, place, unseen)
         except BaseException:
             self._shrink(n_codes, n_classes)
             self._inferred = inferred
@@ -198,7 +201,7 @@ class Codebook:
         starts = np.searchsorted(np.maximum.accumulate(codes), np.arange(n_codes, self.n_codes))
         # Without a channel only a `Not` can prove wrong later, and finding a place takes time.
         self._places += [
-            layout.place(i) if self.annotation is not None or key[0] == NOT else ""
+            place(i) if self.annotation is not None or key[0] == NOT else ""
             for i, key in zip(starts, self._keys[n_codes:], strict=True)
         ]
         return codes
@@ -224,29 +227,9 @@ class Codebook:
         self._inferred |= found
         return bool(found)
 
-    def _look_up(self, labels: list[Any], layout: Any, unseen: bool) -> Codes:
+    def _look_up(self, labels: list[Any], place: Place, unseen: bool) -> Codes:
         spellings: dict[str, str] = {}
-        cache = _Cache(lambda label: self._register(label, unseen, spellings))
-        try:
-            return np.fromiter(map(cache.__getitem__, labels), np.int32, len(labels))
-        except (TypeError, LabelError):
-            pass  # a set or a dict, which cannot be hashed; or a fault, whose place is wanted
-        codes: list[int] = []
-        by_identity: dict[int, int] = {}  # `labels` keeps the objects alive
-        try:
-            for label in labels:
-                if label is None or type(label) in (str, int):
-                    code = cache[label]
-                elif type(label) is set:
-                    code = cache[frozenset(label)]
-                elif (code := by_identity.get(id(label), -1)) < 0:
-                    code = cache.of_dict(label) if type(label) is dict else cache.register(label)
-                    by_identity[id(label)] = code
-                codes.append(code)
-        except LabelError as error:
-            start = label_error(layout.place(len(codes)), labels[len(codes)], "")
-            raise ValueError(str(start) + message_of(error)) from None
-        return np.array(codes, dtype=np.int32)
+        return look_up(labels, lambda label: self._register(label, unseen, spellings), place)
 
     def _reads_blanks(self) -> bool:
         return self.annotation is not None and self.annotation._reads_blanks()
@@ -456,36 +439,18 @@ class Codebook:
         book = self.copy(codes=False)
         channel = book.annotation = self.fitted_annotation or self.annotation
         try:
-            codes = book._grow(labels, layout, unseen=True)
+            codes = book._grow(labels, layout.place, unseen=True)
         except ValueError as error:
             book.annotation = channel = None
             try:
-                codes = book._grow(labels, layout, unseen=True)
+                codes = book._grow(labels, layout.place, unseen=True)
             except ValueError:
                 raise error from None
             if not book._all_plain() or not self._dtypes.keys() & {k[1] for k in book._keys}:
                 raise
         if channel is not None and VOTES in channel.kinds and book._all_plain():
             channel = None
-        unique = book.unique_labels()
-        known = [_restrict(key, channel, unique.column.keys()) for key in unique.keys]
-        kept = np.flatnonzero([key is not None for key, _ in known])
-        keys = [key for key, _ in known if key is not None]
-        usable = UniqueLabels(keys, unique.classes, lambda row: unique.place(kept[row]))
-        matrix = 1 - np.eye(len(unique.classes)) if task_cost is None else task_cost
-        lost = np.array([share for _, share in known])
-        if channel is None:
-            return codes, _with_unseen(usable.at_face_value(), kept, lost, matrix)
-        among_usable = np.zeros(book.n_codes, np.int32)
-        among_usable[kept + 1] = np.arange(1, len(kept) + 1)
-        read = channel.read_examples(usable, among_usable[codes], layout.offsets(len(codes)))
-        if read is None:
-            return codes, _with_unseen(channel.rows(usable), kept, lost, matrix)
-        n_rows = len(read.rows.virtual)
-        is_unseen = (codes != MISSING) & (among_usable[codes] == MISSING)
-        lost = np.append(np.zeros(n_rows), 1.0)
-        tables = _with_unseen(read.rows, np.arange(n_rows), lost, matrix)
-        return np.where(is_unseen, n_rows + 1, read.codes).astype(np.int32), tables
+        return held_out_tables(book.unique_labels(), codes, layout, channel, task_cost)
 
     def _all_plain(self) -> bool:
         return all(kind == LABEL for kind, _ in self._keys[1:])
@@ -519,51 +484,6 @@ class Codebook:
         return book
 
 
-class _Cache(dict[Any, int]):
-    """Raw label to code, so that the loop over parts runs in C."""
-
-    def __init__(self, register: Callable[[Any], int]) -> None:
-        self.register = register
-        self.dicts: dict[tuple[Any, ...], int] = {}
-
-    def of_dict(self, label: dict[Any, Any]) -> int:
-        """Votes repeat far more often than they differ, and parsing them is slow."""
-        items = tuple(label.items())
-        try:
-            code = self.dicts.get(items)
-        except TypeError:  # it holds a set or a dict
-            return self.register(label)
-        return self.dicts.setdefault(items, self.register(label)) if code is None else code
-
-    def __missing__(self, label: Any) -> int:
-        code = self.register(label)
-        if not (isinstance(label, float | np.floating) and label != label):  # NaNs never match
-            self[label] = code
-        return code
-
-
-class _Renumbered:
-    """Places of labels that each stand for some part of another layout."""
-
-    def __init__(self, layout: Any, part: Callable[[int], Any]) -> None:
-        self.layout, self.part = layout, part
-
-    def place(self, i: int) -> str:
-        return self.layout.place(int(self.part(i)))
-
-
-def _with_unseen(
-    found: LabelRows, kept: np.ndarray, lost: np.ndarray, matrix: np.ndarray
-) -> Tables:
-    """Tables with `found` at the rows `kept`. `lost` is each row's weight on unknown classes."""
-    shape = len(lost), len(matrix)
-    rows = LabelRows(np.zeros(shape), np.ones(shape), np.zeros(len(lost), dtype=bool))
-    for table, part in zip(rows, found, strict=True):
-        if table is not None and part is not None:
-            table[kept] = part
-    return build_tables(rows, matrix, lost)
-
-
 def _dtype_of(value: Any) -> str:
     if isinstance(value, np.bool_ | np.number):
         return value.dtype.name
@@ -583,25 +503,3 @@ def missing_values(missing_label: Any) -> frozenset[Any] | None:
         raise ValueError(
             f"missing_label must be a string, a number or a list of them: {show(missing_label)}."
         ) from None
-
-
-def _restrict(key: Key, channel: Channel | None, classes: Set[Any]) -> tuple[Key | None, float]:
-    """What is left of a label among `classes`, and the weight that it put on other classes."""
-    if all(value in classes for value in classes_in(channel, key)):
-        return key, 0.0
-    kind, payload = key
-    if kind == NOT and channel is None:
-        return (NOT, frozenset(payload & classes)), 0.0
-    if kind == SET and payload & classes:
-        return set_key(payload & classes), 0.0
-    if kind == SOFT and (mass := sum(p for value, p in payload if value in classes)):
-        return (SOFT, tuple((v, p / mass) for v, p in payload if v in classes)), 1 - mass
-    if kind == VOTES:
-        votes = tuple(
-            vote
-            for vote in payload
-            if all(value in classes for value in classes_in(channel, (VOTES, (vote,))))
-        )
-        if votes:
-            return (VOTES, votes), 1 - len(votes) / len(payload)
-    return None, 1.0

@@ -1,6 +1,7 @@
 """The task's cost matrix, its decisions, and the tables that follow from them."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -72,7 +73,7 @@ def _from_labelled(cost: Mapping[Any, Any], classes: list[Any]) -> tuple[np.ndar
     _check_names("cost", cost, column)
     entries, extra = [], []
     for true, row in cost.items():
-        if not isinstance(row, Mapping) or not all(map(_is_number, row.values())):
+        if not isinstance(row, Mapping) or not all(map(partial(is_a, Real), row.values())):
             raise ValueError(
                 f"cost[{show(true)}] must be a dict from decisions to numbers, not {show(row)}."
             )

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from pslearn._common import thread_count
 from pslearn._core.watch import hurry_when
 from pslearn._data import Packed, Tables
+from pslearn._features import FeatureEncoder
 from pslearn._model import Extras, Model, Query, warm_weights
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._storage import PathLike, Stored
@@ -28,6 +29,7 @@ from pslearn._training import (
 )
 from pslearn.annotation import (
     TRUE,
+    Channel,
     Codebook,
     ConstraintCounts,
     WeakSources,
@@ -193,7 +195,9 @@ class Estimator(Stored, BaseEstimator):
         codebook.check(counts)
         return self._tables_for(codebook, counts, codebook.stand_in())
 
-    def _tables_for(self, codebook: Codebook, counts: NDArray[np.int64], channel: Any) -> Tables:
+    def _tables_for(
+        self, codebook: Codebook, counts: NDArray[np.int64], channel: Channel | None
+    ) -> Tables:
         return codebook.tables(
             counts, self.cost, self.reject_cost, self.class_weight, self.reject_label, channel
         )
@@ -275,7 +279,7 @@ class Estimator(Stored, BaseEstimator):
         return self._prepare_with(self._encoder_from(old), given, settings, old)
 
     def _prepare_with(
-        self, encoder: Any, given: FitInput, settings: Settings, old: Model | None
+        self, encoder: FeatureEncoder, given: FitInput, settings: Settings, old: Model | None
     ) -> Prepared:
         codebook, sample_weight = self._codebook_for(given, old), given.sample_weight
         if given.weak is None:
@@ -296,7 +300,7 @@ class Estimator(Stored, BaseEstimator):
 
     def _assemble(
         self,
-        encoder: Any,
+        encoder: FeatureEncoder,
         codebook: Codebook,
         data: Packed,
         sample_weight: Any,
@@ -331,7 +335,9 @@ class Estimator(Stored, BaseEstimator):
     def _codebook_for(self, given: FitInput, old: Model | None) -> Codebook:
         return self._codebook(old, given.classes, None if given.weak is None else WeakSources())
 
-    def _codebook(self, old: Model | None, classes: Any, annotation: Any = None) -> Codebook:
+    def _codebook(
+        self, old: Model | None, classes: Any, annotation: Channel | None = None
+    ) -> Codebook:
         """``annotation`` is a channel that the way of fitting implies."""
         book = Codebook(self.missing_label, self.annotation) if old is None else old.codebook.copy()
         if annotation is not None and book.annotation not in (None, annotation):
@@ -348,7 +354,7 @@ class Estimator(Stored, BaseEstimator):
         self,
         settings: Settings,
         old: Model | None,
-        encoder: Any,
+        encoder: FeatureEncoder,
         codebook: Codebook,
         counts: NDArray[np.int64],
         data: Any,

@@ -17,6 +17,7 @@ from pslearn._predictors import Predictor
 from pslearn._text import schemes
 from pslearn._training import OnShards, Options, Problem, Settings, Trained
 from pslearn.annotation import (
+    Channel,
     Codebook,
     FieldCounts,
     Relabeller,
@@ -105,7 +106,9 @@ class ChainEstimator(FeatureEstimator):
             return beams if old is not None and getattr(old.structure, "beam", None) else exact
         return beams | {f"{name} and the exact search": own for name, own in exact.items()}
 
-    def _codebook(self, old: Model | None, classes: Any, annotation: Any = None) -> Codebook:
+    def _codebook(
+        self, old: Model | None, classes: Any, annotation: Channel | None = None
+    ) -> Codebook:
         if self.rules is None:
             return super()._codebook(old, classes, annotation)
         if annotation is not None or self.annotation not in (None, Rules()):

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 
 from pslearn._common import thread_count
 from pslearn._data import MISSING, LabelTable, Packed, Tables, read_only
+from pslearn._features import MatrixEncoder
 from pslearn._losses import Loss
 from pslearn._model import Extras, Model
 from pslearn._predictors import MultiLabelPredictor
@@ -230,7 +231,13 @@ class MultiLabelClassifier(Classifier):
         return table
 
     def _held_labels(
-        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any, mask: Any = None
+        self,
+        encoder: MatrixEncoder,
+        codebook: Codebook,
+        data: Packed,
+        y: Any,
+        costs: Any,
+        mask: Any = None,
     ) -> tuple[Packed, Tables]:
         table = self._table(y, mask, len(data))
         codes, tables = codebook.for_scoring(_ENTRIES, task_cost=costs)

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 
 from pslearn._common import is_a
 from pslearn._data import Rows
+from pslearn._features import FeatureEncoder
 from pslearn._model import Model
 from pslearn._predictors import CompiledPredictor, Predictor
 from pslearn._scorers import Hidden, SklearnScorer
@@ -103,7 +104,7 @@ def scorer_options(
 
 
 def sklearn_scorer(
-    estimator: Any, encoder: Any, n_classes: int, settings: Settings
+    estimator: Any, encoder: FeatureEncoder, n_classes: int, settings: Settings
 ) -> SklearnScorer:
     """The scorer before its classifier is fitted."""
     scale, shift = np.asarray(encoder.scale, np.float64), np.asarray(encoder.shift, np.float64)

@@ -360,7 +360,7 @@ class GridSegmenter(FeatureEstimator):
         return encoder.transform(X)
 
     def _held_labels(
-        self, encoder: Any, codebook: Codebook, data: Packed, y: Any, costs: Any
+        self, encoder: PixelEncoder, codebook: Codebook, data: Packed, y: Any, costs: Any
     ) -> tuple[Packed, Tables]:
         data, tables = super()._held_labels(encoder, codebook, data, y, costs)
         if (void := data.geometry.void) is not None and data.codes is not None:

@@ -1,7 +1,6 @@
 """From the choice of a loss, and labels that are class indices, to codes and a formula."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -28,11 +27,6 @@ Codes = NDArray[np.int32]
 Place = Callable[[int], str]  # a part's number, in the caller's terms
 
 _MAX_CLASSES = 10_000  # the tables have a row and a column for each
-
-
-@dataclass(frozen=True)
-class _Places:
-    place: Place
 
 
 class Objective:
@@ -144,9 +138,9 @@ class Objective:
             said, where, inverse = read_matrix(
                 labels, book.annotation, range(self.n_classes), [self.missing_label], place
             )
-            codes = book._grow(said, _Places(lambda i: place(int(where[i]))))[inverse]
+            codes = book._grow(said, lambda i: place(int(where[i])))[inverse]
         else:
-            codes = book._grow(self._read_entries(labels), _Places(place))
+            codes = book._grow(self._read_entries(labels), place)
         return book, codes
 
     @cached_property
