@@ -34,10 +34,72 @@ def runs(labels, background=None):
     return [label for label, _ in groupby(labels) if label != background]
 
 
-def spaced_evenly(order, length, background):
-    if background is not None:
-        order = [background, *(label for own in order for label in (own, background))]
+def with_background(order, background):
+    if background is None:
+        return order
+    return [background, *(label for own in order for label in (own, background))]
+
+
+def spaced_evenly(order, length):
     return np.array(order)[np.arange(length) * len(order) // length]
+
+
+def aligned(scores, states):
+    """The best path through all of ``states`` in their order, as a label for each frame."""
+    scores = scores[:, states]
+    best, moved = np.full(len(states) + 1, -np.inf), np.empty(scores.shape, bool)
+    best[1] = 0
+    for t in range(1, len(scores)):
+        moved[t] = best[:-1] > best[1:]
+        best[1:] = np.maximum(best[:-1], best[1:]) + scores[t]
+    at = [len(states) - 1]
+    for t in range(len(scores) - 1, 0, -1):
+        at.append(at[-1] - moved[t, at[-1]])
+    return states[at[::-1]]
+
+
+def flat_start(name, quick, rounds=10, penalties=(4, 8, 16, 32, 64)):
+    """A Gaussian for each class, from even spacing and then from each round's forced alignment."""
+    from scipy.stats import multivariate_normal
+
+    from pslearn.inference import viterbi
+
+    load, background = RECORDINGS[name]
+    (X, y, *_), (X_test, y_test, *_) = load("train", quick), load("test", quick)
+    orders = [with_background(runs(own, background), background) for own in y]
+    y = [spaced_evenly(order, len(x)) for order, x in zip(orders, X, strict=True)]
+    frames, classes = np.vstack(X).astype(float), np.unique(np.concatenate(y))
+    orders = [np.searchsorted(classes, order) for order in orders]
+
+    def scores(y, X):
+        labels, new = np.concatenate(y), np.vstack(X)
+        means = np.array([frames[labels == k].mean(axis=0) for k in classes])
+        rest = frames - means[np.searchsorted(classes, labels)]
+        shared = np.cov(rest.T) + 1e-6 * np.eye(frames.shape[1])
+        spreads = [(np.cov(rest[labels == k].T, ddof=0) + shared) / 2 for k in classes]
+        found = [multivariate_normal(*own).logpdf(new) for own in zip(means, spreads, strict=True)]
+        return np.split(np.transpose(found), np.cumsum(list(map(len, X)))[:-1])
+
+    for _ in range(1 if quick else rounds):
+        y = [classes[aligned(*pair)] for pair in zip(scores(y, X), orders, strict=True)]
+    unary, truth = scores(y, X_test), [runs(own, background) for own in y_test]
+    tried = [[classes[viterbi(u, p * np.eye(len(classes)))] for u in unary] for p in penalties]
+    return {
+        "frames": max(frames_right(y_test, found) for found in tried),
+        "errors": min(segment_errors(truth, found, background) for found in tried),
+    }
+
+
+def frames_right(y, predicted):
+    return 100 * np.mean(np.concatenate(predicted) == np.concatenate(y))
+
+
+def segment_errors(orders, predicted, background):
+    from pslearn.metrics import edit_distance
+
+    pairs = zip(orders, predicted, strict=True)
+    total = sum(edit_distance(np.array(a), np.array(runs(b, background))) for a, b in pairs)
+    return 100 * total / sum(map(len, orders))
 
 
 def songs(split, quick):
@@ -49,31 +111,25 @@ def songs(split, quick):
     return [[part[i] for i in chosen] for part in parts]
 
 
+RECORDINGS = {"birdsong": (songs, 0), "motion": (motion, None)}
+
+
 def from_orders(name, labels, seed, quick):
     from pslearn import SequenceTagger
     from pslearn.annotation import Order
-    from pslearn.metrics import edit_distance
 
-    load, background = (songs, 0) if name == "birdsong" else (motion, None)
+    load, background = RECORDINGS[name]
     (X, y, *said), (X_test, y_test, *said_test) = load("train", quick), load("test", quick)
     orders = said[0] if labels == "transcripts" else [runs(own, background) for own in y]
-    if labels == "even":
-        y = [spaced_evenly(order, len(x), background) for order, x in zip(orders, X, strict=True)]
-    elif labels != "all":
+    if labels != "all":
         y = [Order(order, background) for order in orders]
     with measure() as used:
         tagger = SequenceTagger(random_state=seed).fit(X, y)
     predicted = tagger.predict(X_test)
-
-    def errors(orders):
-        pairs = zip(orders, predicted, strict=True)
-        total = sum(edit_distance(np.array(a), np.array(runs(b, background))) for a, b in pairs)
-        return 100 * total / sum(map(len, orders))
-
     return {
-        "frames": 100 * np.mean(np.concatenate(predicted) == np.concatenate(y_test)),
-        "errors": errors([runs(own, background) for own in y_test]),
-        "transcript_errors": errors(said_test[0]) if said_test else None,
+        "frames": frames_right(y_test, predicted),
+        "errors": segment_errors([runs(own, background) for own in y_test], predicted, background),
+        "transcript_errors": segment_errors(said_test[0], predicted, 0) if said_test else None,
         **used,
     }
 
@@ -82,8 +138,10 @@ def from_orders(name, labels, seed, quick):
 def orders(bench):
     """`SequenceTagger()` with an `Order` for each recording, on the features as they come. A third
     of the birdsong recordings, and of the people in motion, are the test. Syllable errors are the
-    edit distance between the true and the predicted runs, without silence. Both peers are the same
-    tagger: on every frame's label, and on the orders spaced evenly.
+    edit distance between the true and the predicted runs, without silence. The peer is a hidden
+    Markov model with a Gaussian for each class, trained by ten rounds of forced alignment from even
+    spacing, at its best switching penalty on the test set. "All labels" is our tagger on every
+    frame's label.
 
     The birdsong transcripts have 8% more syllables than the frames have runs, since some repeats
     have no silent frame between them. A tagger that learns from them parts such repeats, which the
@@ -96,8 +154,9 @@ def orders(bench):
         ("birdsong", "Birdsong: syllable errors", "errors"),
         ("motion", "Motion: frames right", "frames"),
     ]:
-        peers = {"even spacing": run(name, "even")[key], "all labels": run(name, "all")[key]}
-        yield Row(title, run(name, "orders", 2)[key], peers, "%")
+        peer = bench.run(flat_start, name=name, quick=bench.quick, peer="scipy")
+        peers = {"forced alignment": peer[key], "all labels": run(name, "all")[key]}
+        yield Row(title, run(name, "orders", 5)[key], peers, "%")
     found = run("birdsong", "transcripts")
     yield Table(
         [
@@ -177,7 +236,7 @@ def sentence_labels(bench):
         ]
 
     peers = {"every word inherits the label": run("inherited"), "all labels": run("all")}
-    yield Row("Average precision", run("sentences", 2), peers, "%")
+    yield Row("Average precision", run("sentences", 5), peers, "%")
 
 
 def helices(labels):

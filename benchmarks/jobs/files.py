@@ -65,7 +65,7 @@ def file_times(quick):
     data=["conll2000", "ud-english-ewt", "yeast", "doccano"],
 )
 def file_speed(bench):
-    """The chunking model above, not pruned. Loading is the first call in its process, after the
+    """The model of `model_size`, not pruned. Loading is the first call in its process, after the
     imports, with the file in the page cache; it includes the checksum. Saving includes `fsync`.
 
     The readers get CoNLL-2000's training set in each format, not compressed; detect the format;

@@ -77,7 +77,7 @@ def superpixels(bench):
     """
     shares = [1, 0.1, 0.02]
     n_images = 30 if bench.quick else 200
-    found = bench.seeds(fit_superpixels, shares=shares, n_images=n_images)
+    found = bench.seeds(fit_superpixels, shares=shares, n_images=n_images, count=5)
     for share in shares:
         alone = {"each superpixel alone": found[f"additive {share}"]}
         yield Row(f"{share:.0%} of superpixels labelled", found[f"ramp {share}"], alone, "%")

@@ -127,9 +127,29 @@ def with_walker(image, scribbles):
         return random_walker(image / 255, scribbles + 1, 1000, "bf", channel_axis=-1) - 1
 
 
+def with_grabcut(image, scribbles):
+    """OpenCV's GrabCut from the walker's guess, less the regions that touch no stroke."""
+    import cv2
+    from scipy.ndimage import label
+
+    guess = np.where(with_walker(image, scribbles) == 1, cv2.GC_PR_FGD, cv2.GC_PR_BGD)
+    mask = np.where(scribbles < 0, guess, scribbles).astype(np.uint8)
+    cv2.setRNGSeed(0)
+    cv2.grabCut(image, mask, None, None, None, 5, cv2.GC_INIT_WITH_MASK)
+    regions, _ = label(np.isin(mask, (cv2.GC_FGD, cv2.GC_PR_FGD)))
+    return np.isin(regions, regions[scribbles == 1])
+
+
+SPREADS = {
+    "segment": with_segment,
+    "segmenter": with_segmenter,
+    "walker": with_walker,
+    "grabcut": with_grabcut,
+}
+
+
 def spread_scribbles(method, strokes, limit):
-    spread = {"segment": with_segment, "segmenter": with_segmenter, "walker": with_walker}[method]
-    photos, overlaps = data.arrays("grabcut-scribbles"), []
+    spread, photos, overlaps = SPREADS[method], data.arrays("grabcut-scribbles"), []
     for name in photos["names"][1::2][:limit]:
         found = spread(photos[f"image_{name}"], photos[f"scribbles{strokes}_{name}"]) == 1
         truth = photos[f"mask_{name}"]
@@ -143,17 +163,19 @@ def spread_scribbles(method, strokes, limit):
 def scribbles(bench):
     """Mean intersection over union of the object, on every second of the 20 GrabCut photographs.
 
-    The other ten served to choose the weights in `segment`, and the random walker's `beta` of 1000.
-    Two of its rules, on holes and on texture, were corrected after a run on these ten.
+    The other ten served to choose the weights in `segment`, the random walker's `beta` of 1000, and
+    how OpenCV's GrabCut runs: from the walker's mask, keeping the regions that touch a stroke. Two
+    rules of `segment`, on holes and on texture, were corrected after a run on these ten.
     Uncertain edge pixels are left out. `GridSegmenter` is fitted to each photograph alone, on
     `pixel_features`.
     """
     for strokes, name in [(1, "Few strokes"), (2, "More strokes")]:
         setting = {"strokes": strokes, "limit": 2 if bench.quick else 10}
-        peer = bench.run(spread_scribbles, method="walker", peer="skimage", **setting)
+        walker = bench.run(spread_scribbles, method="walker", peer="skimage", **setting)
+        cut = bench.run(spread_scribbles, method="grabcut", needs="skimage", peer="cv2", **setting)
+        peers = {"scikit-image's random walker": walker["overlap"], "GrabCut": cut["overlap"]}
         for method, call in [("segment", "segment"), ("segmenter", "GridSegmenter")]:
             ours = bench.run(spread_scribbles, method=method, **setting)
-            peers = {"scikit-image's random walker": peer["overlap"]}
             yield Row(f"{name}, {call}", ours["overlap"], peers, "%")
 
 

@@ -1,8 +1,5 @@
 """Recordings: learning from one stamp in each segment, and the price of scoring durations."""
 
-import os
-import sys
-
 import numpy as np
 
 from benchmarks import data
@@ -70,37 +67,24 @@ def ours(seed, durations, quick):
     return scores(y_test, tagger.fit(X, y).predict(X_test))
 
 
-def timed_on_all_labels(seed, released=False, quick=False):
-    """The default fit, or that of the L-BFGS in the checkout that `PSLEARN_RELEASED` names."""
-    sys.path[:0] = [os.environ["PSLEARN_RELEASED"]] if released else []
+def timed_on_all_labels(seed, quick):
     from pslearn import SequenceTagger
 
     (X, y), (X_test, y_test) = motion("train", quick), motion("test", quick)
     tagger = SequenceTagger(random_state=seed)
-    if released:
-        tagger.set_params(loss="likelihood", solver="lbfgs", max_iter=1500)
-    with cut_short(), measure() as used:
+    with measure() as used:
         tagger.fit(X, y)
-    return {"predicted": tagger.predict(X_test), "true": [a.tolist() for a in y_test], **used}
+    return scores(y_test, tagger.predict(X_test)) | used
 
 
 @job("Recordings", "Motion with all labels", timing=True, data=["hapt"])
 def motion_labelled(bench):
-    """The recordings below with every frame labelled, and `SequenceTagger()`. The time is set
-    beside that of commit 9fa3af5, whose L-BFGS had no preconditioner, with up to 1,500 steps on the
-    likelihood. To run that, name a built checkout of it in `PSLEARN_RELEASED`.
-
-    The reference runs to the minimum with one seed. The default's scores vary with the seed,
-    which decides the pieces that its trials hold out."""
-    runs = bench.seeds(timed_on_all_labels, quick=bench.quick, count=5)
-    found = list(map(scores, runs["true"], runs["predicted"]))
-    old = {"frames": None, "segments": None, "seconds": None}
-    if os.environ.get("PSLEARN_RELEASED"):
-        run = bench.run(timed_on_all_labels, seed=0, released=True, quick=bench.quick)
-        old = run | scores(run["true"], run["predicted"])
-    for name, key in [("Frames right", "frames"), ("Segment F1", "segments")]:
-        yield Row(name, [own[key] for own in found], {"plain L-BFGS": old[key]}, "%")
-    yield Row("`fit`", runs["seconds"], {"plain L-BFGS": old["seconds"]}, "s")
+    """The recordings of `motion_stamps` with every frame labelled, and `SequenceTagger()`. The
+    seed decides the pieces that its trials hold out."""
+    found = bench.seeds(timed_on_all_labels, quick=bench.quick, count=5)
+    yield Row("Frames right", found["frames"], unit="%")
+    yield Row("Segment F1", found["segments"], unit="%")
+    yield Row("`fit`", found["seconds"], unit="s")
 
 
 def smoothed(log_chances, penalty):
@@ -173,10 +157,7 @@ def motion_stamps(bench):
     learns from the stamps alone or with four frames on either side, and is smoothed by Viterbi
     with one of five penalties. hmmlearn's Gaussian model starts from the stamps, with one
     covariance or one for each class, and is tried before and after two rounds of Baum-Welch.
-    Segment F1 is at overlap 0.5.
-
-    Between two stamps the place of the change must be guessed from the signal, so with all labels
-    the same model gets about two points more of the frames right."""
+    Segment F1 is at overlap 0.5."""
 
     def draws(function, **options):
         seeds = range(1 if bench.quick else 5)

@@ -126,9 +126,6 @@ def scan_patients(bench):
 
     The features are `pixel_features`, without and with `ImageEncoder("facebook/dinov2-small")`. The
     peer is scikit-learn's network of 64 units on the same features, with its probabilities blurred.
-
-    Strokes overstate the thin wall, which comes out too thick. On the first 12 patients the
-    couplings gained under a point, and a stronger penalty would gain one.
     """
     size = {"n_patients": 1, "n_seeds": 1} if bench.quick else {"n_patients": 13, "n_seeds": 5}
     for encoded in (False,) if bench.quick else (False, True):

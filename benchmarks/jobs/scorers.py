@@ -93,7 +93,7 @@ def hidden_letters(bench):
 
 @job(SECTION, "Time to train a hidden layer", timing=True, data=["ocr"])
 def hidden_speed(bench):
-    """The default fit of the job above, trials and calibration included, on one thread. The
+    """The default fit of `hidden_letters`, trials and calibration included, on one thread. The
     PyTorch model's clock stops when it reaches 95% on the test set, or after its 20 epochs.
 
     Each side is timed once. Our clock does not stop at 95%: it runs for the whole fit."""
@@ -142,13 +142,21 @@ def fit_printed(labels, scorer, quick, seed=0):
 
 
 def forest_printed(labels):
-    from sklearn.ensemble import RandomForestClassifier
+    """Trees twice: the first ones' out-of-bag answers choose the labels for the second."""
+    from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     X, y, X_test, y_test = printed_letters(labels, 16_000, 0)
-    if labels == "candidates":
-        X, y = np.repeat(X, 4, axis=0), [k for candidates in y for k in sorted(candidates)]
+    given = np.zeros((len(y), 26))
+    for row, own in zip(given, y, strict=True):
+        row[list(own) if labels == "candidates" else own] = 1
     with measure() as used:
-        forest = RandomForestClassifier(random_state=0).fit(X, y)
+        first = ExtraTreesRegressor(
+            max_features="sqrt", bootstrap=True, oob_score=True, random_state=0
+        ).fit(X, given)
+        likelihood = given if labels == "candidates" else np.where(given, 0.7, 0.3 / 25)
+        # Squared, since the trees' shares are too flat.
+        chosen = (likelihood * (first.oob_prediction_**2 + 1e-9)).argmax(axis=1)
+        forest = ExtraTreesClassifier(random_state=0).fit(X, chosen)
     return {"accuracy": percent(y_test, forest.predict(X_test)), **used}
 
 
@@ -156,8 +164,9 @@ def forest_printed(labels):
 def printed(bench):
     """16,000 rows train and 4,000 test. Either 30% of the labels are wrong, under `Noisy(0.3)`, or
     each is a set of the true letter and three others. `estimator=` is scikit-learn's default
-    `ExtraTreesClassifier`. The forest is its default `RandomForestClassifier` on the labels as they
-    are, with a row for each candidate. These two and the linear scores have one seed."""
+    `ExtraTreesClassifier`. The peer fits such trees to the labels as they are, weighs their
+    out-of-bag answers against each row's label or candidates, and fits again to the likeliest.
+    These two and the linear scores have one seed."""
     if bench.quick:
         found = bench.run(fit_printed, labels="wrong", scorer="trees", quick=True)
         yield Row("30% wrong, `estimator=`", found["accuracy"], unit="%")
@@ -165,7 +174,9 @@ def printed(bench):
     runs = {}
     for labels, name in [("wrong", "30% wrong"), ("candidates", "Candidate sets")]:
         own = {
-            "`hidden=256`": bench.seeds(fit_printed, labels=labels, scorer="hidden", quick=False),
+            "`hidden=256`": bench.seeds(
+                fit_printed, labels=labels, scorer="hidden", quick=False, count=5
+            ),
             "`estimator=`": bench.run(fit_printed, labels=labels, scorer="trees", quick=False),
             "forest": bench.run(forest_printed, labels=labels, peer="sklearn"),
             "linear scores": bench.run(fit_printed, labels=labels, scorer="linear", quick=False),

@@ -41,9 +41,7 @@ def batch_solvers(bench):
     Memory is the peak of `fit` beyond its input.
 
     The gap is certified, as a share of the objective. CCCP's concerns its last convex step. L-BFGS
-    may stop before its gap is within 0.1%, once the last third of its iterations gained less.
-
-    L-BFGS makes about 160 passes in double precision over 7 million weights."""
+    may stop before its gap is within 0.1%, once the last third of its iterations gained less."""
     quickest = bench.run(
         peer, corpus="chunking", quick=bench.quick, algorithm="pa", settings={"max_iterations": 10},
         peer="pycrfsuite",

@@ -204,7 +204,8 @@ def raw_words(bench):
     `templates` can add them."""
     for corpus in ("Spanish", "English"):
         for share in (1, 0.3):
-            mine = bench.seeds(ours, corpus=corpus, quick=bench.quick, share=share, strings=False)
+            given = {"corpus": corpus, "quick": bench.quick, "share": share, "strings": False}
+            mine = bench.seeds(ours, count=5, **given)
             peers = peers_at(bench, corpus, ENTITY_LBFGS, share)
             name = f"{corpus} F1, {share:.0%} labelled"
             yield Row(name, mine["f1"], peers)

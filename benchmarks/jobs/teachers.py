@@ -5,13 +5,15 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from benchmarks import data
+from benchmarks import crfsuite, data
 from benchmarks.harness import Curves, Row, best_time, job
 from benchmarks.jobs.encoders import BERT, CACHE
 from benchmarks.jobs.scorers import SECTION
 
 MODELS = {"english": BERT, "spanish": "google-bert/bert-base-multilingual-cased"}
 WORDS = [12_500, 25_000, 50_000, 100_000]  # of unlabelled text, before all of it
+PEER_SETTINGS = {"c1": 0.1, "c2": 0.1, "max_iterations": 50}
+PEER_DRAWS = 2  # each takes half a minute
 
 
 def first_words(sentences, n_words):
@@ -28,6 +30,20 @@ def task(language):
     X, y = data.spanish("train")
     n = len(first_words(X, 78_000))
     return X[:n], y[:n], first_words(X, 150_000), data.spanish("testb")
+
+
+def crfsuite_student(answers, X, y, X_test):
+    """Its tags for the test, from the teacher's answers with the true labels written over them."""
+    answers = answers | {
+        tuple(words): [a or b for a, b in zip(true, answers[tuple(words)], strict=True)]
+        for words, true in zip(X, y, strict=True)
+    }
+    with crfsuite.model_file() as path:
+        items = map(crfsuite.word_features, answers)
+        peer = crfsuite.train(items, answers.values(), path, "lbfgs", PEER_SETTINGS)
+        found = [peer.tag(crfsuite.word_features(words)) for words in X_test]
+        peer.close()
+    return found
 
 
 def teach(language, share, curve, seed):
@@ -50,6 +66,8 @@ def teach(language, share, curve, seed):
 
     found = {"alone": f1(SequenceTagger().fit(X, y)), "teacher": f1(slow)}
     found["student"] = f1(distill(teacher, text, labelled=(X, y)))
+    if seed < PEER_DRAWS:
+        found["crfsuite"] = 100 * span_f1(y_test, crfsuite_student(answers, X, y, X_test))
     if curve:
         shuffled = [text[i] for i in np.random.default_rng(seed).permutation(len(text))]
         for n_words in WORDS:
@@ -61,7 +79,18 @@ def teach(language, share, curve, seed):
 def five_draws(language, share, curve=False):
     """In one process, which loads the libraries and the data once."""
     draws = [teach(language, share, curve, seed) for seed in range(5)]
-    return {key: [draw[key] for draw in draws] for key in draws[0]}
+    return {key: [draw[key] for draw in draws if key in draw] for key in draws[0]}
+
+
+def can_teach(bench):
+    """A quick run would download the model."""
+    return not bench.quick and all(map(find_spec, ("transformers", "pycrfsuite")))
+
+
+def row(share, found):
+    peers = {"CRFsuite": "crfsuite", "no teacher": "alone", "the teacher": "teacher"}
+    beside = {name: found[key] for name, key in peers.items()}
+    return Row(f"{share:.0%} of the labels", found["student"], beside)
 
 
 @job(SECTION, "Linear students of a transformer", data=["conll2003-crowd", "conll2003-llm"])
@@ -69,15 +98,16 @@ def students(bench):
     """Entity F1 on the test set, over five draws of the labels that are kept of 78,000 words. The
     teacher is a default tagger with `Transformer` of bert-base-cased. `distill` gives a default
     student the teacher's tags on the 204,000 words of the CoNLL-2003 training set, and the true
-    labels. In the curves the student gets random sentences of that text, and no true label.
+    labels. CRFsuite gets the same tags and labels for the first two draws, with 25 features of
+    words; its L-BFGS beat its online trainers on the development set. In the curves the student
+    gets random sentences of that text, and no true label.
     """
-    if bench.quick or find_spec("transformers") is None:  # it would download the model
+    if not can_teach(bench):
         return
     series = {}
     for share in 0.02, 0.1:
         found = bench.run(five_draws, language="english", share=share, curve=True)
-        peers = {"no teacher": found["alone"], "the teacher": found["teacher"]}
-        yield Row(f"{share:.0%} of the labels", found["student"], peers)
+        yield row(share, found)
         words = [*WORDS, found["n_words"][0]]
         series[f"Student, {share:.0%}"] = words, [found[str(n)] for n in (*WORDS, "all")]
         for name, key in ("Teacher", "teacher"), ("No teacher", "alone"):
@@ -91,11 +121,9 @@ def spanish_students(bench):
     """As for English, with bert-base-multilingual-cased. The labels are drawn from the first 78,000
     words of CoNLL-2002's training set, the text is its first 150,000, and the test set is `testb`.
     """
-    if bench.quick or find_spec("transformers") is None:
+    if not can_teach(bench):
         return
-    found = bench.run(five_draws, language="spanish", share=0.1)
-    peers = {"no teacher": found["alone"], "the teacher": found["teacher"]}
-    yield Row("10% of the labels", found["student"], peers)
+    yield row(0.1, bench.run(five_draws, language="spanish", share=0.1))
 
 
 def encoding_rates():

@@ -164,13 +164,13 @@ def shipped_corpus(corpus, quick):
     return [part[: 100 if quick else None] for split in ("train", "test") for part in read(split)]
 
 
-def our_size(corpus, quick):
+def our_size(corpus, quick, seed):
     from pslearn import SequenceTagger, runtime
     from pslearn.metrics import span_f1
 
     X, y, X_test, y_test = shipped_corpus(corpus, quick)
     with crfsuite.model_file() as path:
-        SequenceTagger().fit(X, y).prune().save(path)
+        SequenceTagger(random_state=seed).fit(X, y).prune().save(path)
         found = runtime.load(path).predict(X_test)
         return {"mb": os.path.getsize(path) / 1e6, "f1": 100 * span_f1(y_test, found)}
 
@@ -192,11 +192,11 @@ def shipped_size(bench):
     """A default tagger of words after `prune()`, scored through `pslearn.runtime` on the test
     set. CRFsuite (L-BFGS, c1 = c2 = 0.1, 100 iterations) has 25 features written for words, and
     its L1 penalty keeps its file small. English is the gold column of the crowd corpus. The
-    references are AnyStyle's, in which every word has a field. One seed.
+    references are AnyStyle's, in which every word has a field.
 
     On the references our F1 is lower before pruning too."""
     for corpus in ["English"] if bench.quick else ["English", "References"]:
-        ours = bench.run(our_size, corpus=corpus, quick=bench.quick)
+        ours = bench.seeds(our_size, count=5, corpus=corpus, quick=bench.quick)
         peer = bench.run(their_size, peer="pycrfsuite", corpus=corpus, quick=bench.quick)
         yield Row(f"{corpus}: file", ours["mb"], {"CRFsuite": peer["mb"]}, "MB")
         yield Row(f"{corpus}: F1", ours["f1"], {"CRFsuite": peer["f1"]})

@@ -64,7 +64,7 @@ def time_volume_cut(solver, side, regime):
 def volume_cuts(bench):
     """Two labels and six neighbours, from float64 arrays to labels, in one call each.
 
-    Scores are those of the graph cuts above, and a voxel's couplings add up to what a pixel's do
+    Scores are those of the job `cuts`, and a voxel's couplings add up to what a pixel's do
     there. Memory is the peak of the whole process, whose input takes 640 MiB at 256³.
     """
     for side, regime in [(24, "clear")] if bench.quick else [(256, "clear"), (96, "faint")]:

@@ -11,6 +11,7 @@ SECTION = "Weak labels"
 REJECT_COSTS = [0.05, 0.1, 0.2, 0.3, 0.5, 0.7]
 MODEL_SETS = ["noisebench", "conll2003-llm", "mit-restaurant-llm"]
 N_CHECKED = 100
+SHIFTS = np.arange(0, 5, 0.5)
 ENTITY_SHARE = 0.17  # of the tokens of English news
 
 
@@ -32,15 +33,34 @@ def tagger_f1(X, y, test, seed, annotation=None, validation=None, loss="ramp"):
     return f1(test[1], tagger.predict(test[0])), tagger
 
 
+def shifted_f1(tagger, dev, test):
+    """With the log-probability of `O` lowered by as much as is best on `dev`."""
+    from pslearn.inference import viterbi
+
+    tags = tagger.classes_
+    valid = np.array([[0 if b[0] != "I" or a[1:] == b[1:] else -1e4 for b in tags] for a in tags])
+
+    def score(split, shifts):
+        unary = np.log(np.vstack(tagger.predict_marginals(split[0])) + 1e-12)
+        lengths = list(map(len, split[0]))
+        paths = (tags[viterbi(unary - shift * (tags == "O"), valid, lengths)] for shift in shifts)
+        return [f1(split[1], np.split(path, np.cumsum(lengths)[:-1])) for path in paths]
+
+    return score(test, [SHIFTS[np.argmax(score(dev, SHIFTS))]])[0]
+
+
 def fit_unmarked(quick, seed):
     from pslearn.annotation import Unmarked
 
     X, y = head(data.spanish("train"), quick)
     test, weak = data.spanish("testb"), Unmarked(0.5).sample(y, random_state=seed)
-    share = float(np.mean(np.concatenate(data.spanish("testa")[1]) != "O"))
+    dev = head(data.spanish("testa"), quick)
+    share = float(np.mean(np.concatenate(dev[1]) != "O"))
+    face, plain = tagger_f1(X, weak, test, seed)
     return {
         "full": tagger_f1(X, y, test, seed)[0],
-        "face": tagger_f1(X, weak, test, seed)[0],
+        "face": face,
+        "shifted": shifted_f1(plain, dev, test),
         "recall": tagger_f1(X, weak, test, seed, Unmarked(0.5))[0],
         "share": tagger_f1(X, weak, test, seed, Unmarked(share=share))[0],
         "likelihood": tagger_f1(X, weak, test, seed, Unmarked(0.5), loss="likelihood")[0],
@@ -50,10 +70,13 @@ def fit_unmarked(quick, seed):
 @job(SECTION, "Spanish entities, half of them unmarked", data=["conll2002-es"])
 def unmarked_entities(bench):
     """Each training entity is replaced by `O` as a whole with chance 0.5. Raw words, default
-    settings, F1 on `testb`. The share of entity tokens is that of the development split.
+    settings, F1 on `testb`. The share of entity tokens is that of the development split. The
+    stronger baseline takes the labels at face value, and then lowers the odds of `O` by as much as
+    is best on that split, with all its true labels.
     """
-    found = bench.seeds(fit_unmarked, quick=bench.quick)
+    found = bench.seeds(fit_unmarked, quick=bench.quick, count=5)
     beside = {"all entities marked": found["full"], "taken at face value": found["face"]}
+    beside["a tuned threshold"] = found["shifted"]
     yield Row("F1, `Unmarked(0.5)`", found["recall"], beside)
     yield Row("F1, `Unmarked(share=...)`", found["share"], beside)
     yield Row('F1, `Unmarked(0.5)` with `loss="likelihood"`', found["likelihood"], beside)
@@ -137,11 +160,7 @@ def crowd_entities(bench):
     with 4.3 workers a sentence. Raw words, default settings. The baselines are each token's
     majority vote, with ties to the entity, and crowd-kit's `DawidSkene` with 20 rounds; for the
     test F1, our tagger is trained on their labels. The last row keeps one worker per sentence, at
-    random.
-
-    Most of the errors that remain are ones that the workers share,
-    which no model of their disagreement can see. On development data, other penalties, more
-    doubt of `O` and flatter merged labels all score within half a point of the defaults."""
+    random."""
     found = bench.seeds(fit_crowd, quick=bench.quick, single=False, count=5)
     peer = bench.run(fit_crowd_kit, quick=bench.quick, needs="crowdkit")
     beside = {"the vote": found["majority"], "crowd-kit": peer["tagger"]}
