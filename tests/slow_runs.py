@@ -37,10 +37,15 @@ def enumerated(unary, pairwise, tau):
     scores = np.array([score(labels, unary, pairwise) for labels in every])
     if scores.max() == -np.inf:
         return None
-    chances = np.exp(scores / tau - logsumexp(scores / tau))
-    marginals = np.einsum("p,pnk->nk", chances, np.eye(n_states)[every])
+    probabilities = np.exp(scores / tau - logsumexp(scores / tau))
+    marginals = np.einsum("p,pnk->nk", probabilities, np.eye(n_states)[every])
     counts = [features(labels, n_states, len(pairwise) - n_states - 2) for labels in every]
-    return scores.max(), tau * logsumexp(scores / tau), marginals, np.tensordot(chances, counts, 1)
+    return (
+        scores.max(),
+        tau * logsumexp(scores / tau),
+        marginals,
+        np.tensordot(probabilities, counts, 1),
+    )
 
 
 def total(unary, pairwise, reduce):

@@ -39,10 +39,10 @@ class Ring:
     def marginals(self, x, unary, w):
         labellings, alike, totals = self.every(unary, w)
         top = totals.max()
-        chances = np.exp(totals - top) / np.exp(totals - top).sum()
-        gradient = np.append(np.zeros(self.n_weights - 1), chances @ alike)
-        log_z = top - np.log(chances.max())
-        return log_z, np.tensordot(chances, np.eye(self.k)[labellings], 1), gradient
+        probabilities = np.exp(totals - top) / np.exp(totals - top).sum()
+        gradient = np.append(np.zeros(self.n_weights - 1), probabilities @ alike)
+        log_z = top - np.log(probabilities.max())
+        return log_z, np.tensordot(probabilities, np.eye(self.k)[labellings], 1), gradient
 
 
 def built_in(name, rng, n_states=3):

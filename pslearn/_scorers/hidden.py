@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pslearn._common import one_blas_thread
 from pslearn._data import Examples, Packed, Rows
@@ -19,6 +19,9 @@ from pslearn._scorers.hidden_inputs import (
 )
 from pslearn._scorers.scorer import Scorer
 from pslearn._storage import require
+
+if TYPE_CHECKING:  # importing it loads SciPy
+    from pslearn._core.hidden_layer import Layer
 
 _INITIAL_SPREAD = 0.5  # of what a unit first receives
 
@@ -123,7 +126,7 @@ class Hidden(Scorer):
         draws = np.random.default_rng(self.seed).standard_normal(inputs.shape, np.float32)
         inputs[:] = draws * np.float32(_INITIAL_SPREAD / norm)
 
-    def layer(self, data: Packed, n_states: int, dtype: Any) -> Any:
+    def layer(self, data: Packed, n_states: int, dtype: DTypeLike) -> "Layer":
         from pslearn._core.hidden_layer import Layer  # loads SciPy, which linear models do without
 
         n_slots = self.n_inputs - self.n_dense - 1

@@ -90,9 +90,6 @@ class Finder:
             return [places], True
         return self._in_pieces(value, lambda word: self._exact(word) or self._near(word))
 
-    def _text_at(self, start: int, end: int) -> str:
-        return self._text[self._borders[start] : self._borders[end]]
-
     def _occurrences(self, key: str) -> Iterator[tuple[int, int]]:
         start = self._text.find(key) if key else -1
         while start >= 0:

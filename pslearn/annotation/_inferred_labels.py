@@ -126,11 +126,6 @@ class _Spread(_Inferred):
     per_part = True
 
     @property
-    def judge(self) -> str | None:
-        """What tells held-out sequences apart best does not find the items best."""
-        return None
-
-    @property
     def regularization(self) -> float:
         return 2.0
 
@@ -175,10 +170,6 @@ class _AlignedOrders(_Spread):
     n_rounds = 8
     strength = 200.0  # a model that can fit a wrong alignment only repeats it
     per_part = False
-
-    @property
-    def judge(self) -> str | None:
-        return "folds"
 
     @property
     def regularization(self) -> float:

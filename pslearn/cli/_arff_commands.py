@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def lines(found: dict[str, Any]) -> list[str]:
 
 
 def train(
-    file: Input, arguments: Namespace, settings: dict[str, Any], report: Any
+    file: Input, arguments: Namespace, settings: dict[str, Any], report: Callable[[str], None]
 ) -> tuple[Any, dict[str, Any]]:
     with file:
         for name in (

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from pslearn import metrics
+from pslearn._model import Tagging
 from pslearn._text import Span, schemes
 from pslearn.cli import _arff_commands, _record_commands
 from pslearn.cli._input import OUTER, Input
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> None:
     print(f"accuracy {totals['accuracy']:.4f} ({', '.join(counts)}){unit}")
 
 
-def _sequences(model: Any, file: Input) -> tuple[dict[str, Any], metrics.Report]:
+def _sequences(model: Tagging, file: Input) -> tuple[dict[str, Any], metrics.Report]:
     summary, size = InputSummary(), 0
     truth: list[Any] = []
     nested: list[list[Span]] = []

@@ -1,12 +1,14 @@
 """The several best paths of each sequence, with their probabilities."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pslearn._core import nbest, passes
+from pslearn._core.chain import ChainOracle
+from pslearn._core.oracle import Oracle
 from pslearn._data import Examples, Packed
 from pslearn._model import Model, Query
 
@@ -17,9 +19,9 @@ def best_paths(model: Model, query: Query, n: int) -> list[Paths]:
     """Up to ``n`` pairs (labels, probability) for each sequence, by an exact search."""
     data, tau = query.data, model.temperature
 
-    def paths(oracle: Any, chunk: Examples, unary: NDArray) -> list[Paths]:
+    def paths(oracle: Oracle, chunk: Examples, unary: NDArray) -> list[Paths]:
         assert query.pairwise is not None
-        arguments = oracle, data.batch, chunk, unary, query.pairwise
+        arguments = cast(ChainOracle, oracle), data.batch, chunk, unary, query.pairwise
         labels, scores = nbest.nbest(*arguments, n)
         totals = passes.marginalize(*arguments, tau, np.empty_like(unary))
         shares = np.exp(np.minimum(scores - totals[:, None], 0) / tau).tolist()

@@ -7,10 +7,10 @@ printed letters (with true, wrong and candidate labels), motion and pixels.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pslearn._common import one_blas_thread
 from pslearn._core import epoch
@@ -18,6 +18,9 @@ from pslearn._core.evaluator import Evaluator
 from pslearn._data import Examples, Packed
 from pslearn.solvers._penalty import ElasticNet
 from pslearn.solvers._sgd_state import SGDState
+
+if TYPE_CHECKING:  # importing it loads SciPy
+    from pslearn._core.hidden_layer import Layer
 
 # The step of a linear row that has seen no gradient is _RATE / sqrt(_CAUTION * |features|^2).
 _RATE, _CAUTION = 5.0, 6.0
@@ -189,8 +192,8 @@ class Network(Protocol):
     @property
     def squared_norm(self) -> float: ...
 
-    def layer(self, data: Packed, n_states: int, dtype: Any) -> Any:
-        """A `_core.hidden_layer.Layer`, whose import would load SciPy."""
+    def layer(self, data: Packed, n_states: int, dtype: DTypeLike) -> "Layer":
+        """The kernel of the hidden layer, for this data."""
 
 
 @dataclass(frozen=True)

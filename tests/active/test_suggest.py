@@ -19,8 +19,8 @@ from pslearn.active import _pool, suggest
 from pslearn.annotation import Crowd
 
 
-def margin(chances):
-    second, first = np.sort(chances)[-2:]
+def margin(probabilities):
+    second, first = np.sort(probabilities)[-2:]
     return first - second
 
 

@@ -29,21 +29,21 @@ from pslearn.annotation import (
 )
 from pslearn.structures import Chain
 
-# The class chances of three kinds of input, which a linear model of one-hot rows can match.
-CHANCES = np.array([[0.7, 0.2, 0.1], [0.3, 0.55, 0.15], [0.25, 0.15, 0.6]])
+# The class probabilities of three kinds of input, which a linear model of one-hot rows can match.
+PROBABILITIES = np.array([[0.7, 0.2, 0.1], [0.3, 0.55, 0.15], [0.25, 0.15, 0.6]])
 KINDS = np.eye(3)
 SKEWED = np.array([[0.9, 0.55, 0.05], [0.05, 0.4, 0.3], [0.05, 0.05, 0.65]])
 
 
-def exact_sample(channel, chances=CHANCES, n=300):
+def exact_sample(channel, probabilities=PROBABILITIES, n=300):
     """Rows and weak labels that follow the channel's distribution with no noise."""
     labels = channel.weak_labels(3)
-    seen = chances @ channel.mixing_matrix(3).T
+    seen = probabilities @ channel.mixing_matrix(3).T
     kind, z = np.nonzero(np.round(n * seen))
     repeats = np.round(n * seen[kind, z]).astype(int)
     order = np.random.default_rng(0).permutation(repeats.sum())
     kind, z = np.repeat(kind, repeats)[order], np.repeat(z, repeats)[order]
-    return np.eye(len(chances))[kind], [labels[i] for i in z]
+    return np.eye(len(probabilities))[kind], [labels[i] for i in z]
 
 
 def chains(X, y, length=3):
@@ -65,14 +65,14 @@ RECOVERABLE = [
 @pytest.mark.parametrize(
     "loss", [{"loss": "likelihood"}, {"loss": "additive", "surrogate": "square"}]
 )
-def test_proper_losses_recover_the_true_chances(channel, loss):
+def test_proper_losses_recover_the_true_probabilities(channel, loss):
     X, y = exact_sample(channel, n=1000)
     model = WeakLabelClassifier(**loss, solver="lbfgs", alpha=1e-6, tol=1e-9, annotation=channel)
-    assert_allclose(model.fit(X, y).predict_proba(KINDS), CHANCES, atol=0.02)
+    assert_allclose(model.fit(X, y).predict_proba(KINDS), PROBABILITIES, atol=0.02)
     # Sets whose noise is the same for every class need no channel under the likelihood.
     if loss["loss"] == "additive" or not isinstance(channel, Independent | Complementary):
         naive = model.set_params(annotation=None).fit(X, y)
-        assert np.abs(naive.predict_proba(KINDS) - CHANCES).max() > 0.07
+        assert np.abs(naive.predict_proba(KINDS) - PROBABILITIES).max() > 0.07
 
 
 @pytest.mark.parametrize(
@@ -104,11 +104,11 @@ def test_a_tagger_finds_the_best_labels_through_a_channel_that_hides_them(option
     ],
     ids=["superclasses", "specialists", "clean and distant"],
 )
-def test_sources_that_each_miss_something_give_the_true_chances_together(channel):
+def test_sources_that_each_miss_something_give_the_true_probabilities_together(channel):
     X, y = exact_sample(channel, n=1000)
     model = WeakLabelClassifier("additive", surrogate="square", solver="lbfgs", alpha=1e-6)
     model.set_params(annotation=channel).fit(X, y)
-    assert_allclose(model.predict_proba(KINDS), CHANCES, atol=0.02)
+    assert_allclose(model.predict_proba(KINDS), PROBABILITIES, atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -123,15 +123,15 @@ def test_sources_that_each_miss_something_give_the_true_chances_together(channel
     ids=str,
 )
 def test_costs_and_reject_are_corrected_for_the_channel(options):
-    chances = np.array([[0.8, 0.1, 0.1], [0.4, 0.35, 0.25], [0.05, 0.1, 0.85]])
-    X, y = chains(*exact_sample(Noisy(0.3), chances))
+    probabilities = np.array([[0.8, 0.1, 0.1], [0.4, 0.35, 0.25], [0.05, 0.1, 0.85]])
+    X, y = chains(*exact_sample(Noisy(0.3), probabilities))
     tagger = SequenceTagger(**options, alpha=1e-4, reject_cost=0.3)
     assert tagger.fit(X, y).predict([KINDS]) == [[None] * 3]
     assert tagger.set_params(annotation=Noisy(0.3)).fit(X, y).predict([KINDS]) == [[0, None, 2]]
     assert tagger.score(X, y) == pytest.approx(1 - (0.2 + 0.3 + 0.15) / 3, abs=0.01)
 
     cost = {0: {"ask": 0.4, 1: 0.1}, 1: {"ask": 0.1, 0: 3}, 2: {"ask": 0.4, 1: 1.5}}
-    best = np.argmin(chances @ [[0, 0.1, 1, 0.4], [3, 0, 1, 0.1], [1, 1.5, 0, 0.4]], axis=1)
+    best = np.argmin(probabilities @ [[0, 0.1, 1, 0.4], [3, 0, 1, 0.1], [1, 1.5, 0, 0.4]], axis=1)
     tagger.set_params(reject_cost=None, cost=cost).fit(X, y)
     assert best.tolist() == [1, 3, 2]
     assert tagger.predict([KINDS]) == [[1, "ask", 2]]

@@ -93,15 +93,15 @@ def test_the_factor_must_be_positive():
 
 
 def test_calibrated_is_not_enough_for_a_reject_cost():
-    chances, channel = np.array([0.8, 0.1, 0.1]), Noisy(0.3)
+    probabilities, channel = np.array([0.8, 0.1, 0.1]), Noisy(0.3)
     matrix, cost = channel.mixing_matrix(3), np.column_stack([1 - np.eye(3), np.full(3, 0.3)])
-    assert np.argmin(chances @ cost) == 0
-    assert np.argmin(matrix @ chances @ cost) == 3
+    assert np.argmin(probabilities @ cost) == 0
+    assert np.argmin(matrix @ probabilities @ cost) == 3
     assert calibration(matrix, np.eye(3), cost) == (False, True, False)
 
     book = Codebook(annotation=channel)
     codes = book.encode([0, 1, 2])
-    assert np.argmin(matrix @ chances @ book.tables(reject_cost=0.3).cost[codes]) == 0
+    assert np.argmin(matrix @ probabilities @ book.tables(reject_cost=0.3).cost[codes]) == 0
 
 
 def test_labelling_that_depends_on_the_class_needs_a_channel():
@@ -156,10 +156,10 @@ def test_an_infinite_loss_without_weight_does_not_spoil_the_others():
     assert weak_loss(lambda _: [0.5, np.inf], np.eye(2))(None).tolist() == [0.5, np.inf]
 
 
-def test_only_the_proper_weak_loss_has_its_minimum_at_the_true_chances():
-    chances, channel = np.array([0.5, 0.3, 0.2]), Noisy(0.4)
-    seen = channel.mixing_matrix(3) @ chances
-    for proper, expected in [(True, chances), (False, seen)]:
+def test_only_the_proper_weak_loss_has_its_minimum_at_the_true_probabilities():
+    probabilities, channel = np.array([0.5, 0.3, 0.2]), Noisy(0.4)
+    seen = channel.mixing_matrix(3) @ probabilities
+    for proper, expected in [(True, probabilities), (False, seen)]:
         loss = weak_loss(square, channel.virtual_labels(3, proper=proper))
         found = minimize(lambda u, loss=loss: loss(softmax(u)) @ seen, np.zeros(3), tol=1e-10)
         assert_allclose(softmax(found.x), expected, atol=1e-5)

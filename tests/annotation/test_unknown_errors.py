@@ -158,13 +158,13 @@ def test_a_matrix_of_labels_is_the_same_as_its_rows(rows):
     X, y = rows[0][:60], rows[1][:60]
     mask = np.eye(3, dtype=int)[y] | np.eye(3, dtype=int)[np.arange(60) % 3]
     sets = [set(np.flatnonzero(row).tolist()) for row in mask]
-    chances = mask / mask.sum(axis=1, keepdims=True)
+    probabilities = mask / mask.sum(axis=1, keepdims=True)
     votes = np.column_stack([y, np.where(np.arange(60) % 2, y, np.nan), np.arange(60) % 3])
     named = pd.DataFrame(votes).replace({0: "a", 1: "b", 2: "c"})
     cases = [
         (None, sets, [mask, mask > 0, mask * 1.0, mask.tolist(), sparse.csr_array(mask)]),
         (None, [{"abc"[k] for k in own} for own in sets], [pd.DataFrame(mask, columns=[*"abc"])]),
-        (None, [{k: p for k, p in enumerate(row) if p} for row in chances], [chances]),
+        (None, [{k: p for k, p in enumerate(row) if p} for row in probabilities], [probabilities]),
         (Crowd(), [{j: int(v) for j, v in enumerate(r) if v == v} for r in votes], [votes]),
         (Crowd(), named.to_dict("records"), [named]),
     ]

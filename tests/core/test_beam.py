@@ -48,7 +48,7 @@ def slow_beam(unary, pairwise, width):
 
 
 def slow_marginals(unary, pairwise, width):
-    """Labels outside the beam keep their forward chances, and those inside share the rest."""
+    """Labels outside the beam keep their forward probabilities, and those inside share the rest."""
     local, steps = np.exp(with_ends(unary, pairwise)), np.exp(pairwise[:-2])
     forward, beams = [local[0] / local[0].sum()], []
     for row in local[1:]:

@@ -28,13 +28,13 @@ SURROGATES = ["softmax", "square", "additive hinge"]
 def random_tables(rng, k):
     """Code 0 is missing, 1 to k are exact labels, then come two sets and two noisy labels."""
     sets = (rng.random((2, k)) < 0.5) | np.eye(k, dtype=bool)[rng.integers(k, size=2)]
-    chances = np.vstack([np.eye(k), sets, rng.uniform(0.05, 1, (2, k))])
-    virtual = chances / chances.sum(axis=1, keepdims=True)
+    probabilities = np.vstack([np.eye(k), sets, rng.uniform(0.05, 1, (2, k))])
+    virtual = probabilities / probabilities.sum(axis=1, keepdims=True)
     virtual[-1] = 1.5 * virtual[-1] - 0.5 / k
     task_cost = rng.uniform(0.5, 2, (k, k)) * (1 - np.eye(k))
     cost = virtual @ task_cost
     with np.errstate(divide="ignore"):
-        evidence = np.log(chances / chances.max(axis=1, keepdims=True))
+        evidence = np.log(probabilities / probabilities.max(axis=1, keepdims=True))
     rows = virtual, cost - cost.min(axis=1, keepdims=True), cost.min(axis=1), evidence
     return Tables(task_cost, *(np.insert(table, 0, 0, axis=0) for table in rows))
 

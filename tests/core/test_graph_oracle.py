@@ -62,14 +62,14 @@ class Case:
 
     def posterior(self, tau):
         labellings, scores = self.everything()
-        chances = np.exp(scores / tau - logsumexp(scores / tau))
+        probabilities = np.exp(scores / tau - logsumexp(scores / tau))
         hot = np.eye(self.k)[labellings]
         gradient = np.zeros((2, self.k, self.k))
         for (u, v), features in zip(self.edges, self.features, strict=True):
-            gradient += features[:, None, None] * (hot[:, u].T * chances @ hot[:, v])
+            gradient += features[:, None, None] * (hot[:, u].T * probabilities @ hot[:, v])
         if self.symmetric:
             gradient = (gradient + gradient.transpose(0, 2, 1)) / 2
-        return np.tensordot(chances, hot, 1), tau * logsumexp(scores / tau), gradient
+        return np.tensordot(probabilities, hot, 1), tau * logsumexp(scores / tau), gradient
 
 
 SIZES = [(1, 3), (4, 1), (8, 2), (6, 3), (4, 5), (3, 8), (3, 11), (3, 16), (3, 21), (2, 45)]
@@ -90,7 +90,7 @@ def test_forest_argmax_is_exact(n, k, dtype):
 
 @PRECISIONS
 @pytest.mark.parametrize(("tau", "coupling"), [(1, 1), (0.3, 1), (1, 100), (1e-3, 1), (1, 3000)])
-def test_forest_marginals_are_exact_even_where_chances_underflow(tau, coupling, dtype):
+def test_forest_marginals_are_exact_even_where_probabilities_underflow(tau, coupling, dtype):
     rng = np.random.default_rng(0)
     close = {"atol": 2e-3 if dtype == np.float32 else 1e-9}
     for trial, (n, k) in enumerate(SIZES * 2):

@@ -61,8 +61,8 @@ class OneLabel(MultiLabelClassifier):
         return self.classes_[super().predict(X)[:, 0]]
 
     def predict_proba(self, X):
-        chances = super().predict_proba(X)
-        return np.hstack([1 - chances, chances])
+        probabilities = super().predict_proba(X)
+        return np.hstack([1 - probabilities, probabilities])
 
     def decision_function(self, X):
         return super().decision_function(X)[:, 0]

@@ -59,9 +59,9 @@ def test_the_likelihood_is_refused_on_loops():
 def test_one_model_serves_trees_and_loops_with_confidence_and_pins(trained_on_loops):
     model = GraphLabeler().fit(*signed_graphs(40, trained_on_loops)[:2])
     X = signed_graphs(10, False, seed=1)[0] + signed_graphs(10, True, seed=2)[0]
-    chances, labels = np.array(model.predict_marginals(X)), np.array(model.predict(X))
-    np.testing.assert_allclose(chances.sum(axis=2), 1)
-    assert np.mean(chances.argmax(axis=2) == labels) > 0.97
+    probabilities, labels = np.array(model.predict_marginals(X)), np.array(model.predict(X))
+    np.testing.assert_allclose(probabilities.sum(axis=2), 1)
+    assert np.mean(probabilities.argmax(axis=2) == labels) > 0.97
     pinned = [[Not(int(first))] + [None] * 11 for first in labels[:, 0]]
     assert (np.array(model.predict(X, pinned=pinned))[:, 0] != labels[:, 0]).all()
     assert not np.array(model.predict_marginals(X, pinned=pinned))[range(20), 0, labels[:, 0]].any()
@@ -91,8 +91,8 @@ def test_weights_are_reported_in_the_units_of_features_on_any_scale():
     unary = nodes @ model.coef_.T + model.intercept_
     table = model.pairwise_[0] + np.tensordot(features[0], model.pairwise_[1:], 1)
     odds = np.exp((unary[0][:, None] + unary[1] + table) / model.temperature_)
-    (chances,) = model.predict_marginals([(nodes, [(0, 1)], features)])
-    np.testing.assert_allclose(chances[0], odds.sum(axis=1) / odds.sum(), atol=1e-4)
+    (probabilities,) = model.predict_marginals([(nodes, [(0, 1)], features)])
+    np.testing.assert_allclose(probabilities[0], odds.sum(axis=1) / odds.sum(), atol=1e-4)
 
 
 def test_a_noisy_channel_works_on_loops():

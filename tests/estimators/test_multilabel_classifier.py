@@ -19,9 +19,9 @@ def tagged(n, seed=0, known=1.0, n_labels=5):
     weights = np.random.default_rng(9).normal(size=(4, n_labels)) * 1.5
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, 4))
-    chances = expit(X @ weights - 1)
-    y = (rng.random(chances.shape) < chances).astype(float)
-    return X, np.where(rng.random(y.shape) < known, y, np.nan), chances
+    probabilities = expit(X @ weights - 1)
+    y = (rng.random(probabilities.shape) < probabilities).astype(float)
+    return X, np.where(rng.random(y.shape) < known, y, np.nan), probabilities
 
 
 def slow_loss(loss, scores, code):
@@ -131,33 +131,33 @@ def test_every_spelling_of_y_gives_the_same_model():
 )
 def test_missing_entries_leave_it_near_the_best_rule(settings):
     X, y, _ = tagged(1000, known=0.3)
-    X_new, _, chances = tagged(1000, 1)
+    X_new, _, probabilities = tagged(1000, 1)
     model = MultiLabelClassifier(**settings).fit(X, y)
-    assert np.mean(model.predict(X_new) == (chances > 0.5)) > 0.93
-    assert np.abs(model.predict_proba(X_new) - chances).mean() < 0.12
+    assert np.mean(model.predict(X_new) == (probabilities > 0.5)) > 0.93
+    assert np.abs(model.predict_proba(X_new) - probabilities).mean() < 0.12
 
 
-def test_unmarked_recovers_the_chances_that_face_value_halves():
-    X, y, chances = tagged(3000)
+def test_unmarked_recovers_the_probabilities_that_face_value_halves():
+    X, y, probabilities = tagged(3000)
     marked = sparse.csr_array(y * (np.random.default_rng(5).random(y.shape) < 0.5))
     channel = Unmarked(0.5)
     model = MultiLabelClassifier(annotation=channel).fit(X, marked)
     with pytest.warns(UserWarning, match="than one constant answer"):  # no chance reaches a half
         naive = MultiLabelClassifier().fit(X, marked)
-    assert np.abs(model.predict_proba(X) - chances).mean() < 0.03
-    assert np.abs(naive.predict_proba(X) - chances).mean() > 0.15
+    assert np.abs(model.predict_proba(X) - probabilities).mean() < 0.03
+    assert np.abs(naive.predict_proba(X) - probabilities).mean() > 0.15
     assert model.score(X, marked) == pytest.approx(np.mean(model.predict(X) == y), abs=0.02)
     assert sparse.issparse(model.predict(X))
     assert channel == Unmarked(0.5)
 
 
 def test_the_recall_can_be_chosen_on_true_labels():
-    X, y, chances = tagged(1500)
+    X, y, probabilities = tagged(1500)
     marked = y * (np.random.default_rng(5).random(y.shape) < 0.5)
     model = MultiLabelClassifier(annotation=Unmarked("auto"))
     model.fit(X, marked, validation=tagged(500, 1)[:2])
     assert 0.3 <= model.annotation_.recall_ <= 0.7
-    assert np.mean(model.predict(X) == (chances > 0.5)) > 0.9
+    assert np.mean(model.predict(X) == (probabilities > 0.5)) > 0.9
 
 
 def test_score_is_the_weighted_accuracy_of_the_known_entries():
@@ -169,21 +169,21 @@ def test_score_is_the_weighted_accuracy_of_the_known_entries():
 
 @pytest.mark.parametrize("loss", ["likelihood", "ramp", "additive"])
 def test_costs_move_the_threshold_and_rejects_fall_between(loss):
-    X, y, chances = tagged(1500)
+    X, y, probabilities = tagged(1500)
     keen = MultiLabelClassifier(loss, class_weight={1: 4}).fit(X, y).predict(X)
-    assert np.mean(keen == (chances > 0.2)) > 0.95
+    assert np.mean(keen == (probabilities > 0.2)) > 0.95
     decided = MultiLabelClassifier(loss, reject_cost=0.2).fit(X, y).predict(X)
-    assert np.isnan(decided[np.abs(chances - 0.5) < 0.1]).mean() > 0.8
-    assert np.mean(decided[chances > 0.97] == 1) > 0.95
+    assert np.isnan(decided[np.abs(probabilities - 0.5) < 0.1]).mean() > 0.8
+    assert np.mean(decided[probabilities > 0.97] == 1) > 0.95
 
 
 def test_training_goes_on_with_further_labels():
-    X, y, chances = tagged(1000)
+    X, y, probabilities = tagged(1000)
     model = MultiLabelClassifier().partial_fit(X, y[:, :2])
     first = model.decision_function(X)
     model.partial_fit(X, np.c_[y[:, :2] * np.nan, y[:, 2:]])
     assert np.mean((model.decision_function(X)[:, :2] > 0) == (first > 0)) > 0.97
-    assert np.mean(model.predict(X) == (chances > 0.5)) > 0.93
+    assert np.mean(model.predict(X) == (probabilities > 0.5)) > 0.93
     with pytest.raises(ValueError, match="has 5 labels"):
         model.partial_fit(X, y[:, :2])
 
@@ -191,9 +191,9 @@ def test_training_goes_on_with_further_labels():
 def test_labels_that_are_never_known_or_constant_are_fine():
     X, y, _ = tagged(50)
     y[:, 0], y[:, 1], y[:, 2] = np.nan, 0, 1
-    chances = MultiLabelClassifier().fit(X, y).predict_proba(X)
-    assert np.ptp(chances[:, 0]) == 0
-    assert chances[:, 1].max() < 0.1 < 0.9 < chances[:, 2].min()
+    probabilities = MultiLabelClassifier().fit(X, y).predict_proba(X)
+    assert np.ptp(probabilities[:, 0]) == 0
+    assert probabilities[:, 1].max() < 0.1 < 0.9 < probabilities[:, 2].min()
 
 
 def test_threads_change_nothing_in_a_batch_solver():

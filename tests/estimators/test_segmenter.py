@@ -164,10 +164,10 @@ def test_cccp_never_rises_with_exact_cuts():
 
 def test_confidence_is_close_to_the_chance_of_being_right(fitted):
     X, y = blobs(20, seed=3)
-    chances = fitted.predict_marginals(X)
-    assert [c.shape for c in chances] == [(*t.shape, 2) for t in y]
-    assert calibration_error(y, chances, fitted.classes_) < 0.05
-    for labels, c in zip(fitted.predict(X, decoding="posterior"), chances, strict=True):
+    probabilities = fitted.predict_marginals(X)
+    assert [c.shape for c in probabilities] == [(*t.shape, 2) for t in y]
+    assert calibration_error(y, probabilities, fitted.classes_) < 0.05
+    for labels, c in zip(fitted.predict(X, decoding="posterior"), probabilities, strict=True):
         np.testing.assert_array_equal(labels, c.argmax(axis=2))
 
 

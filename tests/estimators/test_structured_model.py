@@ -58,9 +58,9 @@ def test_additive_losses_need_no_marginals_for_probabilities(surrogate):
     X, y, truth = rings(30, noise=0.6)
     model = StructuredModel(NoMarginals(), "additive", surrogate=surrogate, alpha=0.01, max_iter=9)
     assert model.fit(X, y).score(X, truth) > 0.9
-    chances = np.array(model.predict_marginals(X))
-    np.testing.assert_allclose(chances.sum(axis=2), 1)
-    np.testing.assert_array_equal(chances.argmax(axis=2), model.predict(X))
+    probabilities = np.array(model.predict_marginals(X))
+    np.testing.assert_allclose(probabilities.sum(axis=2), 1)
+    np.testing.assert_array_equal(probabilities.argmax(axis=2), model.predict(X))
 
 
 def test_without_marginals_the_ramp_trains_and_the_likelihood_is_refused():

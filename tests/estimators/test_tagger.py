@@ -83,16 +83,16 @@ def test_candidate_sets_and_negations_are_enough():
 def test_predictions_marginals_and_nbest_equal_enumeration(blurred):
     for sequence in noisy_chain(5, length=4, seed=3)[0]:
         paths, scores = paths_and_scores(blurred, sequence)
-        chances = np.exp((scores - scores.max()) / blurred.temperature_)
-        chances /= chances.sum()
+        probabilities = np.exp((scores - scores.max()) / blurred.temperature_)
+        probabilities /= probabilities.sum()
         order = np.argsort(-scores)
-        marginals = np.einsum("p,ptk->tk", chances, np.eye(3)[paths])
+        marginals = np.einsum("p,ptk->tk", probabilities, np.eye(3)[paths])
         assert blurred.predict([sequence]) == [paths[order[0]].tolist()]
         np.testing.assert_allclose(blurred.predict_marginals([sequence])[0], marginals, atol=1e-4)
         assert blurred.predict([sequence], decoding="posterior") == [marginals.argmax(1).tolist()]
         (best,) = blurred.predict_nbest([sequence], 6)
         assert [labels for labels, _ in best] == paths[order[:6]].tolist()
-        np.testing.assert_allclose([p for _, p in best], chances[order[:6]], atol=1e-4)
+        np.testing.assert_allclose([p for _, p in best], probabilities[order[:6]], atol=1e-4)
 
 
 def test_pins_condition_predictions_and_marginals(blurred):
@@ -100,8 +100,8 @@ def test_pins_condition_predictions_and_marginals(blurred):
     pins = [[None, 2, Not(0), {0, 1}]]
     paths, scores = paths_and_scores(blurred, sequence)
     scores[(paths[:, 1] != 2) | (paths[:, 2] == 0) | (paths[:, 3] == 2)] = -np.inf
-    chances = np.exp((scores - scores.max()) / blurred.temperature_)
-    marginals = np.einsum("p,ptk->tk", chances / chances.sum(), np.eye(3)[paths])
+    probabilities = np.exp((scores - scores.max()) / blurred.temperature_)
+    marginals = np.einsum("p,ptk->tk", probabilities / probabilities.sum(), np.eye(3)[paths])
     assert blurred.predict([sequence], pinned=pins) == [paths[scores.argmax()].tolist()]
     found = blurred.predict_marginals([sequence], pinned=pins)[0]
     np.testing.assert_allclose(found, marginals, atol=1e-4)
@@ -121,11 +121,11 @@ def test_bad_pins_are_named(tagger):
 def test_marginals_are_calibrated(loss, solver):
     model = SequenceTagger(loss, solver=solver).fit(*noisy_chain(1500))
     sequences, labels = noisy_chain(3000, seed=1)
-    chances = np.vstack(model.predict_marginals(sequences))
-    surplus = chances.max(axis=1) - (chances.argmax(axis=1) == np.ravel(labels))
-    error = np.abs(np.bincount((chances.max(axis=1) * 10).astype(int), surplus)).sum()
+    probabilities = np.vstack(model.predict_marginals(sequences))
+    surplus = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == np.ravel(labels))
+    error = np.abs(np.bincount((probabilities.max(axis=1) * 10).astype(int), surplus)).sum()
     # The scale at which CCCP ends varies with the sample, and the temperature comes from a smaller.
-    assert error / len(chances) < (0.06 if (loss, solver) == ("ramp", "bmrm") else 0.03)
+    assert error / len(probabilities) < (0.06 if (loss, solver) == ("ramp", "bmrm") else 0.03)
 
 
 @pytest.mark.parametrize("scheme", ["IOB2", "BIOES", "BILOU"])

@@ -115,7 +115,7 @@ def test_a_sequence_with_no_label_adds_nothing():
     np.testing.assert_allclose(padded.coef_, SequenceTagger().fit(DENSE, LABELS).coef_, atol=0.05)
 
 
-def test_soft_labels_are_learned_as_chances():
+def test_soft_labels_are_learned_as_probabilities():
     model = SequenceTagger("additive", surrogate="square", alpha=1e-4)
     model.fit([[["x"]]], [[{"a": 0.7, "b": 0.3}]])
     np.testing.assert_allclose(model.predict_marginals([[["x"]]])[0], [[0.7, 0.3]], atol=0.02)

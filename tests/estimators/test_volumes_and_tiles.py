@@ -100,10 +100,10 @@ def test_a_border_with_no_data_is_as_good_as_cut_off(options):
         assert twin.classes_.tolist() == [0, 1]
         np.testing.assert_allclose(twin.coef_, alone.coef_, atol=0.01)
         assert model.score(padded, labels) == model.score(X, y)
-        found, chances = model.predict(padded)[0], model.predict_marginals(padded)[0]
+        found, probabilities = model.predict(padded)[0], model.predict_marginals(padded)[0]
         assert found.tolist() == model.predict(X)[0].tolist() + [[None] * 10] * 3
-        np.testing.assert_allclose(chances[:9], model.predict_marginals(X)[0], atol=0.01)
-        assert chances.mask[9:].all()
+        np.testing.assert_allclose(probabilities[:9], model.predict_marginals(X)[0], atol=0.01)
+        assert probabilities.mask[9:].all()
     assert type(model.predict([X[0], with_nan[0]])[0]) is np.ndarray
 
 

@@ -55,10 +55,10 @@ def test_every_kind_of_label_mixes_in_one_y():
 def test_pinned_candidates_pick_the_likeliest_among_them():
     X, y = blobs(200)
     model = WeakLabelClassifier().fit(X, y)
-    chances = model.predict_proba(X)[:, 2:]
+    probabilities = model.predict_proba(X)[:, 2:]
     pins = [{2, 3}] * 200
-    assert np.array_equal(model.predict(X, pinned=pins), 2 + chances.argmax(axis=1))
-    expected = chances / chances.sum(axis=1, keepdims=True)
+    assert np.array_equal(model.predict(X, pinned=pins), 2 + probabilities.argmax(axis=1))
+    expected = probabilities / probabilities.sum(axis=1, keepdims=True)
     assert model.predict_proba(X, pinned=pins)[:, 2:] == pytest.approx(expected, abs=1e-5)
 
 

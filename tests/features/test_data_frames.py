@@ -46,9 +46,9 @@ def test_text_categories_booleans_and_unknown_values_are_features(convert, tmp_p
 def test_an_unseen_category_is_ignored_and_a_new_gap_is_filled():
     frame, y = table(0)
     model, row = WeakLabelClassifier().fit(frame, y), frame[y == 0][:1]
-    chances = [model.predict_proba(row.assign(town=town)) for town in ("Oslo", None, "Brno")]
-    np.testing.assert_array_equal(chances[0], chances[1])
-    assert chances[0][0, 1] < chances[2][0, 1]
+    probabilities = [model.predict_proba(row.assign(town=town)) for town in ("Oslo", None, "Brno")]
+    np.testing.assert_array_equal(probabilities[0], probabilities[1])
+    assert probabilities[0][0, 1] < probabilities[2][0, 1]
     np.testing.assert_allclose(
         model.predict_proba(row.assign(member=None)), model.predict_proba(row)
     )

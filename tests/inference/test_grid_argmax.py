@@ -172,8 +172,10 @@ def test_arrays_that_do_not_fit_are_refused(arguments, message):
 
 def exact_marginals(unary, couplings, tau):
     labellings = all_labellings(unary[..., 0].size, unary.shape[2])
-    chances = softmax(potts_scores(unary, couplings, labellings) / tau)
-    return np.einsum("n,npk->pk", chances, np.eye(unary.shape[2])[labellings]).reshape(unary.shape)
+    probabilities = softmax(potts_scores(unary, couplings, labellings) / tau)
+    return np.einsum("n,npk->pk", probabilities, np.eye(unary.shape[2])[labellings]).reshape(
+        unary.shape
+    )
 
 
 @every_kernel

@@ -95,8 +95,8 @@ def test_marginals_are_exact_on_a_tree_that_runs_along_every_axis(dtype):
     unary, couplings = random_volume(np.random.default_rng(7), (2, 2, 2), 3, dtype)
     couplings[0][0, 0, 0] = couplings[0][0, 1] = couplings[1][:, 0, 1] = 0
     labellings = all_labellings(8, 3)
-    chances = softmax(potts_scores(unary, couplings, labellings) / 1.5)
-    expected = np.einsum("n,npk->pk", chances, np.eye(3)[labellings]).reshape(unary.shape)
+    probabilities = softmax(potts_scores(unary, couplings, labellings) / 1.5)
+    expected = np.einsum("n,npk->pk", probabilities, np.eye(3)[labellings]).reshape(unary.shape)
     found = volume_marginals(unary, *couplings, temperature=1.5)
     np.testing.assert_allclose(found, expected, atol=1e-3)
 

@@ -85,12 +85,12 @@ def test_the_visible_end_of_a_longer_span_is_not_a_span():
     assert report.micro == (0.5, 1, pytest.approx(2 / 3), 1)
 
 
-def test_calibration_error_tells_true_chances_from_overconfident_ones():
+def test_calibration_error_tells_true_probabilities_from_overconfident_ones():
     rng = np.random.default_rng(0)
-    chances = rng.dirichlet([1, 1, 1], 20_000)
-    y = (rng.random((20_000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
-    assert metrics.calibration_error(y, chances, range(3)) < 0.015
-    sure = np.eye(3)[chances.argmax(axis=1)]
+    probabilities = rng.dirichlet([1, 1, 1], 20_000)
+    y = (rng.random((20_000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
+    assert metrics.calibration_error(y, probabilities, range(3)) < 0.015
+    sure = np.eye(3)[probabilities.argmax(axis=1)]
     error = 1 - metrics.accuracy(y, sure.argmax(axis=1))
     for shape in [(-1,), (100, -1), (10, 20, -1)]:
         table = sure.reshape(*y.reshape(shape).shape, 3)

@@ -63,7 +63,7 @@ FAULTS = {
     "unary_gradient.* is off": {"unary_gradient": lambda *a: 2 * Ring.unary_gradient(*a)},
     "pairwise_gradient has shape": {"pairwise_gradient": lambda *a: np.zeros(1)},
     "log_z": {"marginals": overflowing},
-    "table of marginals": with_marginal(1, lambda chances: chances[::-1]),
+    "table of marginals": with_marginal(1, lambda probabilities: probabilities[::-1]),
     "gradient of marginals": with_marginal(2, lambda gradient: 0 * gradient),
     "nonnegative": {"__init__": lambda s: (Ring.__init__(s), setattr(s, "nonnegative", [9]))[0]},
     "exact must be": {"exact": "yes"},

@@ -47,11 +47,11 @@ def test_plain_labels_give_the_cross_entropy(reduction):
 
 def test_candidates_and_noise_give_the_likelihood_of_what_was_said():
     scores = random_scores(2, 3)
-    chances, mask = scores.softmax(dim=1), torch.tensor([[1, 1, 0], [0, 0, 1]]).bool()
+    probabilities, mask = scores.softmax(dim=1), torch.tensor([[1, 1, 0], [0, 0, 1]]).bool()
     found = RowLoss(3, reduction="none")(scores, mask)
-    torch.testing.assert_close(found, -(chances * mask).sum(dim=1).log())
+    torch.testing.assert_close(found, -(probabilities * mask).sum(dim=1).log())
     noisy = RowLoss(3, annotation=channels.MixingMatrix(MIXING, [0, 1, 2]))(scores, [2, 0])
-    expected = cross_entropy((chances @ torch.tensor(MIXING).T).log(), torch.tensor([2, 0]))
+    expected = cross_entropy((probabilities @ torch.tensor(MIXING).T).log(), torch.tensor([2, 0]))
     torch.testing.assert_close(*(torch.autograd.grad(v, scores) for v in (noisy, expected)))
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from pslearn import SequenceTagger
 
-Q = {0: 8, 1: 7, 2: 5}  # chances 0.4, 0.35 and 0.25, in twentieths
+Q = {0: 8, 1: 7, 2: 5}  # probabilities 0.4, 0.35 and 0.25, in twentieths
 ONE, TWO = [["first"]], [["first"], ["second"]]
 
 
@@ -59,8 +59,8 @@ def test_viterbi_on_the_likelihood_misses_what_the_ramp_and_the_posterior_find(s
 
 
 def test_partial_regret_lies_between_regret_and_its_rarest_share():
-    chances, shares = [[6, 3, 1], [2, 3, 5]], [2, 8]  # in tenths
-    full = repeated({(a, b): chances[0][a] * chances[1][b] for a, b in product(Q, Q)})
+    probabilities, shares = [[6, 3, 1], [2, 3, 5]], [2, 8]  # in tenths
+    full = repeated({(a, b): probabilities[0][a] * probabilities[1][b] for a, b in product(Q, Q)})
     partial = [
         [a if i < shares[0] else None, b if i < shares[1] else None]
         for a, b in full
