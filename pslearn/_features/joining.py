@@ -118,12 +118,13 @@ def _sequence(value: Any, name: str) -> Any:
     if _is_matrix(value):
         return [] if value.shape == (0,) else as_matrix(value, name)
     if not _is_ordered(value):
-        advice = "Give a list of items"
+        advice, other_call = "Give a list of items", ""
         if isinstance(value, str):
+            other_call = " To tag raw text, call predict_spans."
             advice = "Split the text into words, or write list(text) if each letter is an item"
         raise ValueError(
             f"{name} is {shown(value)}, not a sequence of items. {advice}; X is a list of such "
-            "lists, even for one sequence."
+            f"lists, even for one sequence.{other_call}"
         )
     if isinstance(value, np.ndarray) or hasattr(value, "columns"):
         return np.asarray(value).tolist()

@@ -269,13 +269,17 @@ class Encoder:
     def _join(self, X: Any, lengths: Any, first: int) -> JoinedItems:
         if isinstance(X, Iterator) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
             X = list(X)
+        if lengths is None and isinstance(X, layout.Page):
+            raise ValueError("X is one Page, and not a list of them. Write [page].")
         given = documents.first_of(X)
         if self.reads_layout and given is not None and not isinstance(given, layout.Page):
             raise ValueError(
                 f"The model reads the layout of pages, but sequence {first} has no boxes. Give a "
                 "pslearn.layout.Page for each sequence."
             )
-        if lengths is None and isinstance(given, str | layout.Page):
+        # Texts may follow lists of words, as weak examples follow the checked ones.
+        has_texts = self.strings and given is not None
+        if lengths is None and (has_texts or isinstance(given, layout.Page)):
             X = documents.as_items(X, self.strings, self.reads_layout)
         joined = (
             join_frames(X, lengths, first) if self.kind in (None, "matrix", "columns") else None

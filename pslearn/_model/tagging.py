@@ -39,6 +39,7 @@ from pslearn._text import (
     span_reader,
     text_cutter,
 )
+from pslearn.layout import Page
 from pslearn.structures import CompiledChain
 
 
@@ -193,7 +194,7 @@ class Tagging:
         model = self.model
         if model.encoder.kind not in ("words", "columns"):
             raise ValueError("A field is a text, so this needs a tagger that was fitted on words.")
-        if isinstance(X, str | bytes) or not isinstance(X, Iterable) or lengths is not None:
+        if isinstance(X, str | bytes | Page) or not isinstance(X, Iterable) or lengths is not None:
             raise ValueError(f"X must be a list of texts, lists of words or Pages, not {X!r:.60}.")
         documents = [model.encoder.document(sequence) for sequence in X]
         items = [own.given if own.offsets is None else own.words for own in documents]

@@ -188,11 +188,14 @@ def test_many_interleaved_values_are_marked_everywhere_and_said_to_be():
         SequenceTagger().fit([[*words, "-", *words]], [Fields({"x": words})])
 
 
-def test_a_model_s_answers_serve_as_weak_labels():
+@pytest.mark.parametrize("as_given", [list, " ".join], ids=["words", "texts"])
+def test_a_model_s_answers_serve_as_weak_labels(as_given):
     X = [[name, verb] for name in ("Ada", "Bo", "Cy", "Di") for verb in ("ran", "sang", "ate")]
     answers = [Fields({"PER": [words[0], *["Zed"] * (k == 0)]}) for k, words in enumerate(X)]
     with pytest.warns(UserWarning, match="1 of 13 values"):
-        tagger = SequenceTagger().fit(X[:4], [["B-PER", "O"]] * 4, weak=(X, answers))
+        weak = list(map(as_given, X)), answers
+        tagger = SequenceTagger().fit(X[:4], [["B-PER", "O"]] * 4, weak=weak)
+    assert tagger.annotation_.scores_["weak"]["PER"]["support"] == 4
     assert tagger.predict([["Di", "ran"]]) == [["B-PER", "O"]]
 
 
@@ -220,3 +223,11 @@ def test_an_empty_page_has_no_fields(extractor):
 def test_a_model_of_pages_asks_for_boxes(extractor):
     with pytest.raises(ValueError, match="sequence 0 has no boxes"):
         extractor.predict_fields(["TOTAL 9.00"])
+    for predict in extractor.predict, extractor.predict_fields:
+        with pytest.raises(ValueError, match=r"one Page|must be a list of"):
+            predict(receipts(1)[0][0])
+
+
+def test_a_tagger_of_words_says_how_to_tag_raw_text():
+    with pytest.raises(ValueError, match="call predict_spans"):
+        SequenceTagger().fit([["Ada", "ran"]], [["B-PER", "O"]]).predict(["Ada ran"])
