@@ -277,14 +277,16 @@ def _choose(
     scale = np.where(_is_ordinary(size), 1.0, _inverse_power(size))
 
     # Columns of like size (pixels, an embedding) share one fate, even across a threshold.
-    graded = (count > 0) & (np.abs(size - 1) > 1e-9)
-    if graded.any():
-        typical = np.quantile(size[graded], 0.5, method="lower")
-        alike = graded & (size / 3 <= typical) & (size >= typical / 3)
+    apart = (count > 0) & (np.abs(size - 1) > 1e-9)
+    if apart.any():
+        typical = np.quantile(size[apart], 0.5, method="lower")
+        alike = apart & (size / 3 <= typical) & (size >= typical / 3)
         scale[alike] = 1.0 if _is_ordinary(typical) else _inverse_power(typical)
+        apart &= ~alike
 
+    # A measurement with a unit of its own is standardised, as is one that lies far from zero.
     spread = np.sqrt(variance)
-    far = (count == n_rows) & (np.abs(mean) > FAR_FROM_ZERO * spread)
+    far = (count == n_rows) & (apart | (np.abs(mean) > FAR_FROM_ZERO * spread))
     far &= spread > 1e-12 * np.abs(mean)  # a constant, give or take rounding, has no spread
     if n_rows < 8:  # a few values can lie close together by chance
         far &= ~_is_ordinary(size)

@@ -54,6 +54,17 @@ def test_rows_and_nodes_are_treated_alike():
     assert model.score(graphs[1], np.split(truth, 50)) > 0.97
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_columns_in_their_own_units_do_as_well_as_standardised_ones(form):
+    z, new = normal(0, 40), normal(1)
+    y, truth = (sequences(a[:, 0] + a[:, 1] > 0) for a in (z, new))
+    standardised, as_measured = (
+        SequenceTagger().fit(FORMS[form](units(z)), y).score(FORMS[form](units(new)), truth)
+        for units in (np.asarray, lambda a: a * [0.02, 1, 0.8, 1.1] + [0.06, 0, 0, 0])
+    )
+    assert as_measured > standardised - 0.02
+
+
 def test_ordinary_features_stay_linear():
     X = np.exp(normal(0))
     model = WeakLabelClassifier().fit(X, X[:, 0] > X[:, 1])
