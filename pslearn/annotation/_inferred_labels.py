@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pslearn._automata import FREE, Constraints
 from pslearn._data import Packed
 from pslearn.annotation._constraint_counts import ConstraintCounts
+from pslearn.annotation._gaussians import log_densities, principal_components
 from pslearn.annotation._labels import show
 from pslearn.annotation._relabelling import Helper, Relabeller, Targets, Trainer
 from pslearn.annotation._timestamps import between_stamps
@@ -21,6 +22,7 @@ from pslearn.annotation._unique_labels import LabelRows, UniqueLabels
 
 _FEWEST_LOCATED = 0.1  # sequences with located labels for each stretch, to keep a chain on course
 _LEAN = 0.3  # nats that an item pays for leaving its aligned label
+_ANNEALING = np.append(np.geomspace(30, 1, 8), [1, 1])  # factors on the temperature, by round
 _LONG = 128  # items, beyond which an aligned order becomes stamps
 
 
@@ -131,8 +133,9 @@ class _Spread(_Inferred):
 
     def fit(self, batch: Packed, trainer: Trainer) -> Self:
         fitted = self
-        for _ in range(self.n_rounds):
-            probabilities = self._posterior(batch, fitted._item_scores(batch))
+        for k in range(self.n_rounds):
+            scores = fitted._item_scores(batch) if k else self._first_scores(batch, trainer)
+            probabilities = self._posterior(batch, scores)
             targets = self._with_probabilities(batch, probabilities)._replace(constraints=None)
             helper = trainer.fit(batch, targets, per_part=True, regularization=self.strength)
             if trainer.expired:
@@ -143,6 +146,9 @@ class _Spread(_Inferred):
 
     def transform(self, batch: Packed) -> Targets:
         return self._with_probabilities(batch, self._posterior(batch, self._item_scores(batch)))
+
+    def _first_scores(self, batch: Packed, trainer: Trainer) -> NDArray | float:
+        return 0.0
 
     def _item_scores(self, batch: Packed) -> NDArray | float:
         if self.helper is None or self.shares is None:
@@ -168,7 +174,6 @@ class _AlignedOrders(_Spread):
     """The same from even spacing, for orders."""
 
     n_rounds = 8
-    strength = 200.0  # a model that can fit a wrong alignment only repeats it
     per_part = False
 
     @property
@@ -187,15 +192,59 @@ class _AlignedOrders(_Spread):
             return targets
         # A pass under a long order takes length x segments, and the example cannot be cut apart.
         path = _automata(batch).argmax(batch.offsets, self._scores(batch, scores))
-        borders = np.union1d(np.flatnonzero(np.diff(path)) + 1, batch.offsets)
+        borders = _borders(path, batch)
         stamps, middles = np.full(len(path), -1), (borders[:-1] + borders[1:]) // 2
         stamps[middles] = np.where(is_long[middles], path[middles], -1)
         stamped = between_stamps(stamps, batch.offsets, len(self.unique.classes))
         return targets._replace(constraints=stamped.or_else(_automata(batch)))
 
+    def _first_scores(self, batch: Packed, trainer: Trainer) -> NDArray | float:
+        """From EM with Gaussians, if there are dense features.
+
+        A classifier keeps a class that was given its neighbour's items. A density pays for being
+        spread over both, and so lets go of them. Either of the two starts may end in a poor
+        optimum, which its likelihood shows.
+        """
+        known = batch.codes > 0
+        if not (batch.rows.n_dense and known.any()):
+            return 0.0
+        components = principal_components(batch.rows.dense[known])
+
+        def ended(probabilities: NDArray, factors: NDArray) -> tuple[float, NDArray]:
+            scores = np.zeros(probabilities.shape, np.float32)
+            for temperature in self.temperature * factors:
+                densities = log_densities(components, probabilities[known])
+                scores[known] = (densities - densities.max(axis=1, keepdims=True)) / temperature
+                probabilities = self._posterior(batch, scores)
+                if trainer.expired:
+                    break
+            return float(np.vdot(probabilities[known], densities)), scores
+
+        runs = (
+            ended(self._evenly_spaced(batch), np.ones(len(_ANNEALING))),
+            ended(self._posterior(batch, 0.0), _ANNEALING),
+        )
+        return max(runs, key=lambda run: run[0])[1]
+
+    def _evenly_spaced(self, batch: Packed) -> NDArray[np.float32]:
+        """Probabilities that give the segments of each order one length."""
+        found = self._posterior(batch, 0.0)
+        path = _automata(batch).argmax(batch.offsets, self._scores(batch, np.log(found + 1e-30)))
+        starts = _borders(path, batch)[:-1]
+        firsts = np.searchsorted(starts, batch.offsets)
+        parts = np.flatnonzero(_constrained(batch) & self._is_inexact(batch))
+        own = np.searchsorted(batch.offsets, parts, "right") - 1
+        segments = (parts - batch.offsets[own]) * np.diff(firsts)[own] // batch.lengths[own]
+        found[parts] = np.eye(found.shape[1])[path[starts[firsts[own] + segments]]]
+        return found
+
     def _power(self, batch: Packed, probabilities: NDArray) -> float:
         """Each item's probabilities hold the shares, so a common class would gain on all."""
         return -1.0
+
+
+def _borders(path: NDArray, batch: Packed) -> NDArray[np.int64]:
+    return np.union1d(np.flatnonzero(np.diff(path)) + 1, batch.offsets)
 
 
 def _automata(batch: Packed) -> Constraints:

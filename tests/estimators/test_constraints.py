@@ -53,6 +53,19 @@ def test_orders_teach_where_the_segments_are(options):
     assert accuracy(tagger, *recordings(20, 1)) > 0.93
 
 
+def test_activities_in_nearly_the_same_order_are_told_apart(data_dir):
+    with np.load(data_dir / "hapt" / "hapt.npz") as arrays:
+        X, y = (np.split(arrays[name], np.cumsum(arrays["lengths"]))[:16] for name in "Xy")
+    X, y = ([own[labels > 0] for own, labels in zip(part, y, strict=True)] for part in (X, y))
+    assert accuracy(SequenceTagger().fit(X, list(map(order_of, y))), X, y) > 0.8
+
+
+@pytest.mark.parametrize("X", [np.ones((9, 3)), np.eye(9, 200), ["a", "b", "c"] * 3])
+def test_orders_are_read_on_constant_wide_and_sparse_features(X):
+    tagger = SequenceTagger().fit([X] * 2, [Order(["x", "y", "z"])] * 2)
+    assert np.isfinite(tagger.predict_marginals([X])[0]).all()
+
+
 def test_one_long_order_is_enough_and_is_never_cut_apart():
     X, y = recordings(1, n_segments=40, length=(8, 14))
     tagger = SequenceTagger().fit(X, [order_of(y[0])])
