@@ -7,13 +7,13 @@ whether to score durations. They are made in that order, each by the one rule of
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pslearn._training.candidates import methods
+from pslearn._training.candidates import PER_PART, Method, methods
 from pslearn._training.cross_validation import CrossValidation
 from pslearn._training.judge import first_not_worse
 from pslearn._training.options import Options
@@ -63,10 +63,17 @@ def select(
     validation: Problem | None,
 ) -> Selected:
     """The candidate to fit on ``problem``. ``monitor`` only limits the time."""
-    first = options.relabellers[0]
-    ways = methods(problem, settings, first is not None and first.per_part)
-    best = Candidate.of(first, options)
-    untried = Selected(replace(best.by(ways[0]), durations=options.durations))
+
+    def ways(candidate: Candidate) -> list[Method]:
+        relabeller = candidate.relabeller
+        return methods(problem, settings, relabeller is not None and relabeller.per_part)
+
+    def plainest(relabeller: Relabeller | None) -> Candidate:
+        candidate = Candidate.of(relabeller, options)
+        return candidate.by(PER_PART) if ways(candidate) == [PER_PART] else candidate
+
+    best = plainest(options.relabellers[0])
+    untried = Selected(replace(best.by(ways(best)[0]), durations=options.durations))
     n_options = len(options.relabellers) * len(options.predictors) * (1 + options.durations)
     is_settled = settings.target.link is not None and not settings.tunes_alpha and n_options == 1
     if is_settled or len(problem.tables.task_cost) == 1 or monitor.expired:
@@ -84,14 +91,11 @@ def select(
         choices.append(Choice(row, list(candidates), done, chosen))
         return listed[chosen]
 
-    best = choose(
-        "labels",
-        {own.name if own else "": Candidate.of(own, options) for own in options.relabellers},
-    )
+    best = choose("labels", {own.name if own else "": plainest(own) for own in options.relabellers})
     best = choose("predictor", {name: replace(best, predictor=name) for name in options.predictors})
     if settings.tunes_alpha and folds.can_judge:
         best = choose("penalty", _penalties(trials, best, problem.has_few_features))
-    best = choose("method", {way.name: best.by(way) for way in ways})
+    best = choose("method", {way.name: best.by(way) for way in ways(best)})
     if options.durations:
         timed = replace(best, durations=True)
         best = choose("durations", {"length scores": timed, "no length scores": best})
@@ -104,18 +108,20 @@ def select(
 
 
 def _penalties(trials: Trials, first: Candidate, both_ways: bool) -> dict[str, Candidate]:
-    """From the default, in steps, for as long as that helps.
+    """From the default, in steps, until that is clearly worse. Weaker ones if no stronger helped.
 
-    Among many features a weaker penalty changes nothing that a few epochs would show.
+    Penalties that are far too weak all score alike, so a step without a gain does not end the
+    search. Among many features a weaker one changes nothing that a few epochs would show.
     """
-    tried = {"the default penalty": first}
+    tried, best = {"the default penalty": first}, trials.run(first)
     for step in (_STEP, 1 / _STEP)[: 1 + both_ways]:
+        if best is None or best.candidate != first:
+            break
         factors = step ** np.arange(_MOST_STEPS + 1)
         ladder = [replace(first, regularization=first.regularization * k) for k in factors.tolist()]
-        for factor, (last, trial) in zip(factors[1:], pairwise(trials.each(ladder)), strict=False):
+        for factor, trial in islice(zip(factors, trials.each(ladder), strict=False), 1, None):
             tried[f"{factor:.3g} times the default penalty"] = trial.candidate
-            if trial.score.steady_loss >= last.score.steady_loss:
+            if trial.score.z_score(best.score) > 1:
                 break
-        if len(tried) > 2:
-            break
+            best = min(best, trial, key=lambda own: own.score.steady_loss)
     return tried

@@ -80,6 +80,9 @@ class Timestamps(Channel):
 
 @dataclass(frozen=True, eq=False)
 class _StampsAlone(Relabeller):
+    """Stamps lie too far apart to teach transitions: a chain may even learn to flicker."""
+
+    per_part = True
     leaves_out: ClassVar[str] = "the frames between the stamps"
 
     @property

@@ -203,3 +203,13 @@ def test_correlated_noise_is_not_taken_for_missed_segments():
     tagger = SequenceTagger(annotation=channel, random_state=0).fit(X[:8], stamps)
     full = SequenceTagger(random_state=0).fit(X[:8], y[:8])
     assert accuracy(y[8:], tagger.predict(X[8:])) > full.score(X[8:], y[8:]) - 0.05
+
+
+def test_stamps_that_cannot_judge_still_teach_what_logistic_regression_learns(data_dir):
+    """Many of these segments are brief absences with the light on, which no model tells apart."""
+    with np.load(data_dir / "occupancy" / "occupancy.npz") as arrays:
+        X, y = (np.split(arrays[name], np.cumsum(arrays["lengths"])[:2]) for name in "Xy")
+    for seed in range(6):
+        stamps = Timestamps().sample([y[0].tolist()], random_state=seed)
+        tagger = SequenceTagger(annotation=Timestamps(), random_state=seed).fit(X[:1], stamps)
+        assert accuracy(y[1:2], tagger.predict(X[1:2])) > 0.95

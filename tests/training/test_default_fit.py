@@ -70,6 +70,21 @@ def test_the_penalty_rises_where_many_faint_features_are_noise(seed):
     assert default > weak + 0.01
 
 
+def test_the_penalty_is_searched_beyond_those_at_which_wrong_labels_are_all_fitted():
+    channel, gaps = Noisy(0.25), []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(4, size=2300)
+        X = rng.normal(0.25 * rng.normal(size=(4, 150))[y])
+        given = channel.sample(y[:300], random_state=seed)
+        models = (WeakLabelClassifier(annotation=channel, alpha=alpha) for alpha in ("auto", 1.0))
+        default, strong = (
+            np.mean(m.fit(X[:300], given).predict(X[300:]) == y[300:]) for m in models
+        )
+        gaps.append(strong - default)
+    assert max(gaps) < 0.05
+
+
 def test_a_ramp_that_collapses_at_full_size_gives_way_to_its_start(monkeypatch):
     anneal = stages.Stages.anneal
 
