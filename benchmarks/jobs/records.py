@@ -204,7 +204,10 @@ def records(bench):
     The peer is CRFsuite with glue that was written for each set, and tuned on a part of its
     training records. For receipts, that is patterns for dates and amounts, layout features, near
     matches, a total that follows the word TOTAL, and each field's likeliest value. For recipes, it
-    is a match word by word that knows the records' singulars and fractions."""
+    is a match word by word that knows the records' singulars and fractions.
+
+    The test has only 63 receipts. On the 126 that its glue was tuned on, the peer was two points
+    ahead."""
     for name in "receipts", "ingredients":
         ours = bench.seeds(our_fields, name=name, quick=bench.quick, count=5)["right"]
         peer = bench.run(glued_fields, name=name, quick=bench.quick, peer="pycrfsuite")["right"]
