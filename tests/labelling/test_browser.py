@@ -111,6 +111,20 @@ def test_each_error_takes_one_key_or_one_drag(page, tmp_path):
     assert labels_in(tmp_path) == [["B-PER", "I-PER", "O", "B-PER", "O", "B-LOC"]]
 
 
+@pytest.mark.parametrize(("first", "last", "share"), [(1, 2, 0.75), (3, 2, 0.1)])
+def test_a_drag_has_the_word_that_it_began_on(page, tmp_path, first, last, share):
+    words = ["ask", "W", "Stone", "I", "now"]
+    with serve(tmp_path, " ".join(words), "--labels", "PER", "--format", "text") as served:
+        visit(page, served)
+        start, end = (page.locator(".word").nth(k).bounding_box() for k in (first, last))
+        page.mouse.move(start["x"] + share * start["width"], start["y"] + 9)
+        page.mouse.down()
+        page.mouse.move(end["x"] + end["width"] / 2, end["y"] + 9, steps=3)
+        page.mouse.up()
+        marked = words[min(first, last) : max(first, last) + 1]
+        expect(page.locator(".word.guess")).to_have_text(marked)
+
+
 def test_markup_and_emoji_stay_text_and_a_selection_marks_whole_tokens(page, tmp_path):
     text = "👩‍👩‍👧 🇵🇪 <img src=x onerror=alert(1)> </script> &amp; New York is <b>big</b>"
     label = "<i onclick=alert(2)>"

@@ -215,9 +215,11 @@ function markSelection(event) {
     if (range.comparePoint(word, word.childNodes.length) === 0) range.setEndAfter(word);
     return range.toString() !== ""; // A selection may end at a word's edge without covering it.
   };
-  const isPointedAt = (word) => word === from || word === event.target;
+  const isPointedAt = (word) => word === event.target;
   const isDrag = !selection.isCollapsed || from !== event.target;
-  const picked = all.filter(selection.isCollapsed ? isPointedAt : isSelected);
+  // A press on a word's last half letter selects none of it.
+  const isCovered = selection.isCollapsed ? isPointedAt : isSelected;
+  const picked = all.filter((word) => word === from || isCovered(word));
   if (!picked.length || !byId("card").contains(from)) return;
   selection.removeAllRanges();
   const [first, last] = [all.indexOf(picked[0]), all.indexOf(picked.at(-1))];
