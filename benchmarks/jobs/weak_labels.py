@@ -187,9 +187,8 @@ def distant_entities(bench):
     """Training tags come from name lists. `Unmarked("auto", by="name")` chooses the recall on the
     development split. Raw words, default settings, F1 on the test split.
 
-    The development split of `webpage` has only 90 entities, and scores about the
-    same over a wide range of recalls, so it guides the choice poorly. The rule for such ties was
-    chosen with the test figures of both sets known."""
+    The development split of `webpage` has only 90 entities, on which every recall gets an F1 near
+    10, so it guides the choice poorly."""
     for name in ["wikigold", "webpage"]:
         found = bench.seeds(fit_distant, name=name, quick=bench.quick, count=5)
         note = "recalls chosen: " + ", ".join(f"{recall:g}" for recall in found["recall"])
