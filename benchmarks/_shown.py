@@ -38,13 +38,17 @@ PARTIAL = {
 FACE_VALUE = {"taken at face value": "labels as given"}
 VOTE = {"the vote": "majority vote"}
 ALL_LABELS = named("all labels")
-WALKER = {"scikit-image's random walker": "random walker"}
+SPREADERS = {"scikit-image's random walker": "random walker", "GrabCut": "OpenCV's GrabCut"}
 SMOOTHED = named("forest and Viterbi", "hmmlearn")
 BESIDE_A_MODEL = {
     "both as equals": "both pooled",
     "the model's labels alone": "the model's alone",
     "the true ones alone": "the true ones alone",
+    "stacked": "stacked CRFsuite",
 }
+MODEL_ITSELF = {"the model itself": "the model's own tags"}
+GLUED = named("CRFsuite and glue")
+ALIGNED = {"forced alignment": "HMM with forced alignment"}
 
 
 def rules(corpus: str, label: str) -> Comparison:
@@ -64,13 +68,14 @@ def page(name: str) -> Comparison:
 
 
 def student(label: str, job: str, share: int) -> Comparison:
-    peers = {"no teacher": "no teacher"}
+    peers = {"CRFsuite": "CRFsuite as the student", "no teacher": "no teacher"}
     return Comparison(label, job, f"{share}% of the labels", peers, named("the teacher"))
 
 
 def encoded(encoder: str, share: int) -> Comparison:
     row = f"`{encoder}`, {share}% of the labels"
-    return Comparison(f"{row}: F1", "encoded_english", row, named("no encoder"))
+    peer = {"CRFsuite": "CRFsuite with vectors"} if encoder == "WordVectors" else named("BiLSTM")
+    return Comparison(f"{row}: F1", "encoded_english", row, peer, named("no encoder"))
 
 
 def suite(job: str, sets: str) -> list[Comparison]:
@@ -148,7 +153,7 @@ TABLES = {
             "Spanish entities, half unmarked: F1",
             "unmarked_entities",
             "F1, `Unmarked(0.5)`",
-            FACE_VALUE,
+            FACE_VALUE | named("a tuned threshold"),
             {"all entities marked": "all labels"},
         ),
         crowd,
@@ -164,7 +169,9 @@ TABLES = {
             VOTE | {"balanced": "balanced majority vote"} | named("Snorkel"),
         ),
         *(
-            Comparison(f"{label}: F1", "language_models", f"F1, {name}", BESIDE_A_MODEL)
+            Comparison(
+                f"{label}: F1", "language_models", f"F1, {name}", BESIDE_A_MODEL, MODEL_ITSELF
+            )
             for name, label in [
                 ("conll2003-llm", "CoNLL-2003 tagged by ChatGPT"),
                 ("noisebench", "NoiseBench's language model"),
@@ -202,15 +209,19 @@ TABLES = {
             "Birdsong from an `Order`: syllable errors",
             "orders",
             "Birdsong: syllable errors",
-            named("even spacing"),
+            ALIGNED,
             ALL_LABELS,
             lower_is_better=True,
         ),
         Comparison(
-            "Receipts from `Fields`: fields right",
-            "records",
-            "Receipts: fields right",
-            {"CRFsuite and glue": "CRFsuite on exact matches"},
+            "Activities from an `Order`: frames right",
+            "orders",
+            "Motion: frames right",
+            ALIGNED,
+            ALL_LABELS,
+        ),
+        Comparison(
+            "Receipts from `Fields`: fields right", "records", "Receipts: fields right", GLUED
         ),
         Comparison(
             "Wrong words from `Contains`: average precision",
@@ -221,7 +232,7 @@ TABLES = {
         ),
     ],
     "images": [
-        Comparison("`segment`, a photograph: IoU", "scribbles", "Few strokes, segment", WALKER),
+        Comparison("`segment`, a photograph: IoU", "scribbles", "Few strokes, segment", SPREADERS),
         scan,
         Comparison(
             "`GridSegmenter`, one patient: Dice", "scan_speed", "Dice", named("random forest")
@@ -242,7 +253,7 @@ TABLES = {
             "Candidate sets, letters, `hidden=256`: accuracy",
             "printed",
             "Candidate sets, `hidden=256`",
-            {"forest": "random forest"},
+            {"forest": "trees, relabelled once"},
         ),
     ],
     "robustness": [
@@ -264,10 +275,7 @@ LOSSES = [
         {"CRFsuite": "CRFsuite L-BFGS"},
     ),
     Comparison(
-        "Recipe lines from `Fields`: fields right",
-        "records",
-        "Ingredients: fields right",
-        {"CRFsuite and glue": "CRFsuite on exact matches"},
+        "Recipe lines from `Fields`: fields right", "records", "Ingredients: fields right", GLUED
     ),
     Comparison(
         "`GridSegmenter` with DINOv2, new patients: Dice",
