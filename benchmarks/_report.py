@@ -40,8 +40,8 @@ def job_text(record: Record) -> str:
         ]
         blocks.append(_table([curves["title"], curves["xlabel"], curves["ylabel"]], points))
     packages = ", ".join(map(" ".join, record["machine"]["versions"].items()))
-    origin = f"`{record['name']}` took {record['seconds']} s with pslearn {_version(record)}"
-    return "\n\n".join([*blocks, record["method"], f"{origin}, on {_machine(record)}; {packages}."])
+    origin = f"`{record['name']}` took {record['seconds']} s with {_origin(record)}; {packages}."
+    return "\n\n".join([*blocks, record["method"], origin])
 
 
 def refresh(page: Path, records: Mapping[str, Record]) -> None:
@@ -55,16 +55,16 @@ def refresh(page: Path, records: Mapping[str, Record]) -> None:
 
 def _slot_text(name: str, records: Mapping[str, Record]) -> str:
     if name == "machines":
-        return "\n".join(sorted({f"- {_machine(record)}" for record in records.values()}))
+        return "\n".join(sorted({f"- {_origin(record)}" for record in records.values()}))
     wanted = LOSSES if name == "losses" else TABLES[name]
     found = [(line, *_compared(line, records[line.job])) for line in wanted if line.job in records]
     shown = [(line, cells) for line, cells, is_behind in found if is_behind or name != "losses"]
     rows = [cells for _, cells in shown]
     if not rows:
         return "No results are stored for this table."
-    columns = ["Measure", "pslearn", "Strongest baseline", "For reference", "Version"]
+    columns = ["Measure", "pslearn", "Strongest baseline", "For reference"]
     if name == "headlines":
-        return _table([*columns[:3], columns[-1]], [[*row[:3], row[-1]] for row in rows])
+        return _table(columns[:3], [row[:3] for row in rows])
     jobs = dict.fromkeys(f"`{line.job}`" for line, _ in shown)
     return f"{_table(columns, rows)}\n\nJobs: {', '.join(jobs)}."
 
@@ -93,7 +93,7 @@ def _compared(line: Comparison, record: Record) -> tuple[list[str], bool]:
         )
     reference = [f"{v}: {_rounded(_mean(values[k]), unit)}" for k, v in line.reference.items()]
     label, beside = line.label.format(note=note), f"**{beside}**" if is_behind else beside
-    return [label, own, beside, "; ".join(reference), _version(record)], is_behind
+    return [label, own, beside, "; ".join(reference)], is_behind
 
 
 def _measured(record: Record, name: str) -> tuple[dict[str, Value], str, str]:
@@ -152,11 +152,8 @@ def _table(columns: list[str], rows: list[list[str]]) -> str:
     )
 
 
-def _version(record: Record) -> str:
-    return record.get("version", "not recorded")
-
-
-def _machine(record: Record) -> str:
+def _origin(record: Record) -> str:
     m = record["machine"]
     vectors = f" with {m['vectors']}" if m["vectors"] else ""
-    return f"{m['cpu']}{vectors}, {m['cores']} cores, {m['system']}, Python {m['python']}"
+    machine = f"{m['cpu']}{vectors}, {m['cores']} cores, {m['system']}, Python {m['python']}"
+    return f"pslearn {record['version']} on {machine}"

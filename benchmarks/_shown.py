@@ -275,6 +275,12 @@ LOSSES = [
         {"CRFsuite": "CRFsuite L-BFGS"},
     ),
     Comparison(
+        'Web pages labelled by name lists, `Unmarked("auto")`: F1',
+        "distant_entities",
+        "F1, webpage",
+        FACE_VALUE,
+    ),
+    Comparison(
         "Recipe lines from `Fields`: fields right", "records", "Ingredients: fields right", GLUED
     ),
     Comparison(
