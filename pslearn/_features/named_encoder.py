@@ -185,7 +185,7 @@ class NamedEncoder:
         n_items = len(reader.indptr) - 1
         centre = is_first and not self._hash_size
         centre = centre and bool(_first_in_item(entries, reader.indptr, indices).all())
-        fitted = fit_entries(indices[entries], values, n_items, centre)
+        fitted = fit_entries(indices[entries], values, n_items, centre, zero_is_absent=True)
         self.scaling = self.scaling.updated(fitted, fitted.columns)
 
     def _rows(self, reader: Reader, joined: JoinedItems) -> Rows:

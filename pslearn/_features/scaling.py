@@ -25,6 +25,7 @@ ORDINARY = (0.05, 4.0)  # root mean square of a column's non-zero values
 FAR_FROM_ZERO = 4.0  # mean over standard deviation
 EMBEDDING_NORM = 4.0  # about the norm of a token's 0/1 features
 LARGEST = 1e15  # after scaling; its square is a float32
+_ALIKE = 3.0  # the factor within which two sizes are alike
 _CHUNK = 1 << 16
 _STORED = ("scale", "shift", "centre", "reach")  # files call the threshold "reach"
 _IDENTITY = (1.0, 0.0, 0.0, np.inf)  # scale, shift, centre, threshold
@@ -208,7 +209,13 @@ def _dense_tails(matrix: NDArray) -> tuple[NDArray[np.float64], NDArray[np.float
     return np.where(np.isinf(threshold), 0.0, centre), threshold
 
 
-def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = True) -> Scaling:
+def fit_entries(
+    columns: NDArray,
+    values: NDArray,
+    n_rows: int,
+    centre: bool = True,
+    zero_is_absent: bool = False,
+) -> Scaling:
     """The same for the finite, non-zero entries of a sparse matrix."""
     if (values == 1).all():
         return Scaling()
@@ -230,7 +237,9 @@ def fit_entries(columns: NDArray, values: NDArray, n_rows: int, centre: bool = T
     rows = np.maximum(count, n_rows)
     mean = np.bincount(columns, values) / rows
     squares = np.bincount(columns, (values - mean[columns]) ** 2) + (rows - count) * mean**2
-    scale, shift = _choose(unit, count, mean, squares / rows, n_rows if centre else -1, rows)
+    scale, shift = _choose(
+        unit, count, mean, squares / rows, n_rows if centre else -1, rows, zero_is_absent
+    )
     return Scaling.of(ids, np.column_stack([scale, shift, np.zeros(len(ids)), threshold]))
 
 
@@ -269,29 +278,36 @@ def _choose(
     variance: NDArray,
     n_rows: int,
     rows: NDArray | None = None,
+    zero_is_absent: bool = False,
 ) -> tuple[NDArray, NDArray]:
     """The scales and shifts. ``mean`` and ``variance`` are of ``column * unit`` over ``rows`` rows,
-    zeros included."""
+    zeros included. Where ``zero_is_absent``, it will not be shifted, so must be no likely value."""
     share = np.maximum(count, 1) / (n_rows if rows is None else rows)
-    size = np.sqrt((variance + mean**2) / share) / unit
+    size, spread = np.sqrt((variance + mean**2) / share) / unit, np.sqrt(variance)
+    # A constant, give or take rounding, has no spread. A few values can lie close by chance.
+    is_measured = (count == n_rows) & (spread > 1e-12 * np.abs(mean))
+    is_measured &= (n_rows >= 8) | ~_is_ordinary(size)
+    far = is_measured & (np.abs(mean) > FAR_FROM_ZERO * spread)
     scale = np.where(_is_ordinary(size), 1.0, _inverse_power(size))
-
-    # Columns of like size (pixels, an embedding) share one fate, even across a threshold.
-    apart = (count > 0) & (np.abs(size - 1) > 1e-9)
-    if apart.any():
-        typical = np.quantile(size[apart], 0.5, method="lower")
-        alike = apart & (size / 3 <= typical) & (size >= typical / 3)
-        scale[alike] = 1.0 if _is_ordinary(typical) else _inverse_power(typical)
-        apart &= ~alike
-
-    # A measurement with a unit of its own is standardised, as is one that lies far from zero.
-    spread = np.sqrt(variance)
-    far = (count == n_rows) & (apart | (np.abs(mean) > FAR_FROM_ZERO * spread))
-    far &= spread > 1e-12 * np.abs(mean)  # a constant, give or take rounding, has no spread
-    if n_rows < 8:  # a few values can lie close together by chance
-        far &= ~_is_ordinary(size)
-    scale[far] = _inverse_power(spread[far] / unit[far])
-    return scale, np.where(far, mean / unit, 0.0)
+    graded = (count > 0) & (np.abs(size - 1) > 1e-9)
+    apart = np.zeros_like(graded)
+    centred_size = np.where(is_measured, spread / unit, size)
+    if graded.any():
+        # Columns of like size (pixels, an embedding) share one fate, even across a threshold.
+        typical = np.quantile(size[graded], 0.5, method="lower")
+        alike = graded & (size / _ALIKE <= typical) & (size >= typical / _ALIKE)
+        apart = graded & ~alike
+        scale[alike] = common = 1.0 if _is_ordinary(typical) else _inverse_power(typical)
+        if alike.sum() > apart.sum():
+            # The table has one unit, so its columns keep their order of size, as principal
+            # components must. None may vanish, or outweigh all of the like ones together.
+            bounds = typical / _ALIKE, typical * max(_ALIKE, np.sqrt(alike.sum()))
+            own = centred_size[apart]
+            scale[apart] = _inverse_power(own / (common * np.clip(own, *bounds)))
+        else:
+            scale[apart & is_measured] = _inverse_power(centred_size[apart & is_measured])
+    scale[far] = _inverse_power(centred_size[far])
+    return scale, np.where(far | (apart & is_measured & (not zero_is_absent)), mean / unit, 0.0)
 
 
 def _is_ordinary(size: Any) -> Any:

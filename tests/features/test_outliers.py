@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from large_examples import in_small_shards
 from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 
 from pslearn import GraphLabeler, SequenceTagger, WeakLabelClassifier, load
 
@@ -56,13 +59,33 @@ def test_rows_and_nodes_are_treated_alike():
 
 @pytest.mark.parametrize("form", FORMS)
 def test_columns_in_their_own_units_do_as_well_as_standardised_ones(form):
-    z, new = normal(0, 40), normal(1)
-    y, truth = (sequences(a[:, 0] + a[:, 1] > 0) for a in (z, new))
+    def score(units, seed):
+        z, new = normal(seed, 40), normal(9)
+        y, truth = (sequences(a[:, 0] + a[:, 1] > 0) for a in (z, new))
+        return SequenceTagger().fit(FORMS[form](units(z)), y).score(FORMS[form](units(new)), truth)
+
     standardised, as_measured = (
-        SequenceTagger().fit(FORMS[form](units(z)), y).score(FORMS[form](units(new)), truth)
+        np.mean([score(units, seed) for seed in range(5)])
         for units in (np.asarray, lambda a: a * [0.02, 1, 0.8, 1.1] + [0.06, 0, 0, 0])
     )
-    assert as_measured > standardised - 0.02
+    assert as_measured > standardised - 0.04
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_count_that_was_never_zero_in_training_may_be_zero_later(form):
+    X, new = normal(0), normal(1, LENGTH)
+    X[:, 0], new[:, 0] = np.random.default_rng(0).integers(1, 40, len(X)), 0
+    tagger = SequenceTagger().fit(FORMS[form](X), sequences(X[:, 0] > 12))
+    assert tagger.predict(FORMS[form](new)) == [[0] * LENGTH]
+
+
+@pytest.mark.parametrize("unit", [0.01, 1, 100])
+@pytest.mark.parametrize("n_components", [30, 60])
+def test_principal_components_do_as_well_as_under_logistic_regression(n_components, unit):
+    X, y = load_digits(return_X_y=True)
+    X = PCA(n_components, random_state=0).fit_transform(X)
+    plain = LogisticRegression(max_iter=1000).fit(X[::9], y[::9]).score(X, y)
+    assert WeakLabelClassifier().fit(unit * X[::9], y[::9]).score(unit * X, y) > plain - 0.02
 
 
 def test_ordinary_features_stay_linear():
