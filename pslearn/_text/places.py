@@ -76,19 +76,19 @@ class Finder:
         A value is one piece, unless its words lie apart. The closest kind of match that exists
         is taken: exact, near, inside a word, or in pieces.
         """
-        if places := sorted({place for text in spellings for place in self._exact(text)}):
+        if places := sorted({place for text in spellings for place in self.exact(text)}):
             return [places], True
         value = spellings[0]
         places = self._near(value) or self._inside(spellings)
         # "mixed game" is not "diced game", if the text has "mixed, diced game". Nor does a value
         # take in the commas that it leaves out.
         if places:
-            pieces, whole = self._in_pieces(value, self._exact)
+            pieces, whole = self._in_pieces(value, self.exact)
             if whole and all(a[0] < b[-1] for a, b in pairwise(pieces)):
                 return pieces, True
         if places:
             return [places], True
-        return self._in_pieces(value, lambda word: self._exact(word) or self._near(word))
+        return self._in_pieces(value, lambda word: self.exact(word) or self._near(word))
 
     def _occurrences(self, key: str) -> Iterator[tuple[int, int]]:
         start = self._text.find(key) if key else -1
@@ -99,7 +99,7 @@ class Finder:
     def _words_over(self, start: int, end: int) -> tuple[int, int]:
         return bisect_right(self._borders, start) - 1, bisect_left(self._borders, end)
 
-    def _exact(self, value: str) -> Offsets:
+    def exact(self, value: str) -> Offsets:
         found = self._occurrences(comparable(value))
         places = [self._words_over(*at) for at in found if self._is_border.issuperset(at)]
         # A quantity of 1 beside a price of 0.50 is no 10.50, if there is a true one.
@@ -148,7 +148,7 @@ class Finder:
             end = start + 1
             places = find(words[start])
             while places and end < len(words):
-                if not (longer := self._exact(" ".join(words[start : end + 1]))):
+                if not (longer := self.exact(" ".join(words[start : end + 1]))):
                     break
                 places, end = longer, end + 1
             if places:

@@ -10,9 +10,13 @@ from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from pslearn._common import is_a
 from pslearn.annotation._labels import LabelError, in_order, is_blank, plain, show
 from pslearn.annotation._layout import is_container
+
+ISO_DATE = re.compile(r"([1-9]\d{3}-\d\d-\d\d)(?:[ T]00:00:00)?")  # as CSV and JSON hold one
 
 
 class Constraint:
@@ -200,10 +204,12 @@ def _spelled(field: str, value: Any) -> tuple[str, ...]:
     if is_blank(value):
         return ()
     if isinstance(value, str):
-        if re.fullmatch(r"[1-9]\d{3}-\d\d-\d\d", value):  # a date, as CSV and JSON hold one
+        if day := ISO_DATE.fullmatch(value):
             with suppress(ValueError):
-                return _spelled_date(date.fromisoformat(value))
+                return _spelled_date(date.fromisoformat(day[1]))
         return (value,)
+    if isinstance(value, np.datetime64):
+        return _spelled(field, value.astype("datetime64[D]").item())
     if isinstance(value, date):
         return _spelled_date(value)
     if not (is_a(Real, value) or isinstance(value, Decimal)):
@@ -220,7 +226,7 @@ def _spelled(field: str, value: Any) -> tuple[str, ...]:
 
 
 def _spelled_date(value: date) -> tuple[str, ...]:
-    """With the year, the day or the month first. A time of day is left out."""
+    """The ISO form, then others with the year, the day or the month first. No time of day."""
     days = f"{value.day:02}", f"{value.day}"
     numbers = list(zip(days, (f"{value.month:02}", f"{value.month}"), strict=True))
     named = list(product(days, (value.strftime("%b"), value.strftime("%B"))))

@@ -4,16 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MOST_COMPONENTS = 48
-_FLAT = 1e-9  # of the largest variance; a direction with less has only rounding in it
+_FLAT = 3e-5  # of the largest spread; a direction with less has only rounding in it
 _RIDGE = 1e-4  # of all the items' variance in each direction
 
 
 def principal_components(X: NDArray) -> NDArray[np.float64]:
     """The leading ones, each with variance 1. Constant rows have none."""
+    from sklearn.utils.extmath import randomized_svd
+
     centred = X - X.mean(axis=0, dtype=np.float64)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(X))
-    kept = np.flatnonzero(variances > _FLAT * variances.max(initial=0))[-_MOST_COMPONENTS:]
-    return centred @ (axes[:, kept] / np.sqrt(variances[kept]))
+    components, sizes, _ = randomized_svd(centred, min(_MOST_COMPONENTS, *X.shape), random_state=0)
+    return components[:, sizes > _FLAT * sizes.max()] * np.sqrt(len(X))
 
 
 def log_densities(components: NDArray, probabilities: NDArray) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pslearn._text import Finder, Offsets, comparable
-from pslearn.annotation._constraints import Fields
+from pslearn.annotation._constraints import ISO_DATE, Fields
 
 OUTSIDE = "O"
 MAX_OPEN = 6  # values whose places interleave; each doubles the automaton's states
@@ -47,7 +47,7 @@ class LocatedFields:
                     elif (key := (field, comparable(spellings[0]))) not in seen:
                         seen.add(key)
                         given.append(field)
-                        pieces, whole = finder.find(spellings)
+                        pieces, whole = finder.find(_unambiguous(spellings, finder))
                         distinct = dict.fromkeys(map(tuple, pieces))
                         found += [(Value(field, list(at)), spellings[0]) for at in distinct]
                         scattered += [field] * (len(pieces) > 1)
@@ -115,6 +115,12 @@ class LocatedFields:
             layers[t] = [edge for edge in layers[t] if edge[2] in alive]
             alive = {source for source, _, _ in layers[t]}
         return layers
+
+
+def _unambiguous(spellings: tuple[str, ...], finder: Finder) -> tuple[str, ...]:
+    """Any other form of a date may be another day or a code, so the ISO form wins if it occurs."""
+    is_iso = ISO_DATE.fullmatch(spellings[0]) and finder.exact(spellings[0])
+    return spellings[:1] if is_iso else spellings
 
 
 def _settled(values: list[Value], length: int) -> tuple[list[Value], bool]:

@@ -115,7 +115,12 @@ def test_a_value_is_found_however_it_is_written(text, value, found):
 
 
 @pytest.mark.parametrize(
-    "value", [datetime.date(2024, 3, 5), datetime.datetime(2024, 3, 5, 9, 30), "2024-03-05"]
+    "value",
+    [
+        *(datetime.date(2024, 3, 5), datetime.datetime(2024, 3, 5, 9, 30)),
+        *(np.datetime64("2024-03-05"), np.datetime64("2024-03-05T09:30", "ns")),
+        *("2024-03-05", "2024-03-05 00:00:00"),
+    ],
 )
 @pytest.mark.parametrize(
     "written",
@@ -132,6 +137,11 @@ def test_a_value_is_found_however_it_is_written(text, value, found):
 def test_a_database_s_date_is_found_as_the_page_writes_it(value, written):
     found = marked(f"due 15/3/24 , paid {written} , sent 5/3/25", value)
     assert found.replace(" ", "") == written.replace(" ", "")
+
+
+@pytest.mark.parametrize("value", [datetime.date(2024, 3, 5), "2024-03-05"])
+def test_the_iso_form_of_a_date_wins_over_those_that_may_mean_something_else(value):
+    assert marked("ref 5.3.24 , issued 2024-03-05 , due 3/5/2024", value) == "2024-03-05"
 
 
 def test_a_code_that_only_looks_like_a_date_is_a_text():
