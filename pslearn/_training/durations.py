@@ -57,7 +57,7 @@ def with_durations(stages: Stages, before: Stage) -> Stage:
 
 
 def _counted(states: NDArray, offsets: NDArray, n_states: int) -> NDArray:
-    """Length scores from how much commoner each bin of lengths is than under a geometric law."""
+    """Length scores from how much rarer each bin of lengths is than under a geometric law."""
     longest = 2 ** np.arange(CompiledSemiMarkov.n_length_rows)  # of each bin; one more has the rest
     borders = np.union1d(np.flatnonzero(np.diff(states)) + 1, offsets)
     is_inside = ~np.isin(borders, offsets)
@@ -69,6 +69,8 @@ def _counted(states: NDArray, offsets: NDArray, n_states: int) -> NDArray:
     staying = 1 - n / np.maximum(np.bincount(labels, lengths, n_states), 1)[:, None]
     law = np.maximum(-np.diff(staying**longest, prepend=1, append=0), np.finfo(float).eps)
     by_bin = np.log((counts / law + _PRIOR_SEGMENTS) / (n + _PRIOR_SEGMENTS))
+    # A chain does not charge what that law would, so it would cut runs up to collect any bonus.
+    by_bin = np.minimum(by_bin, 0)
     # A run earns its bin's row and all the longer ones, and nothing beyond the last of them.
     return -np.diff(by_bin[:, :-1], append=0).T
 

@@ -45,3 +45,9 @@ def test_a_change_that_harms_or_fails_is_caught(harm, monkeypatch):
     monkeypatch.setitem(CHANGES, "harm", changes.Change("", changes.added(**harm)))
     (outcome,) = cells.measured([Cell("generated-rows", "true", "harm")], [0])
     assert not outcome.holds
+
+
+def test_lengths_with_a_heavy_tail_do_not_cut_runs_up(data_dir, monkeypatch):
+    monkeypatch.setenv("PSLEARN_DATA", str(data_dir))
+    (outcome,) = cells.measured([Cell("occupancy", "stamps", "durations")], range(5))
+    assert outcome.holds
