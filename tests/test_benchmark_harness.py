@@ -55,15 +55,15 @@ def page_of(tmp_path, slot, records):
 @pytest.mark.parametrize(
     ("lower_is_better", "cells", "is_loss"),
     [
-        (False, "| Score | 80.0 (worst of 3: 70.0) | **B: 85.0** | 9.9 |", True),
-        (True, "| Score | 80.0 (worst of 3: 95.0) | A: 82.0 | 9.9 |", False),
+        (False, "| Score | 80.0 (worst of 3: 70.0) | **B: 85.0** |", True),
+        (True, "| Score | 80.0 (worst of 3: 95.0) | A: 82.0 |", False),
     ],
 )
 def test_a_table_has_the_mean_the_worst_run_and_the_strongest_baseline(
     tmp_path, monkeypatch, lower_is_better, cells, is_loss
 ):
     row = Row("score", [70.0, 75.0, 95.0], {"a": 82.0, "b": [84.0, 86.0], "c": None})
-    records = {"job": {"rows": [asdict(row)], "tables": [], "version": "9.9"}}
+    records = {"job": {"rows": [asdict(row)], "tables": []}}
     peers = {"a": "A", "b": "B", "c": "C"}
     lines = [
         _shown.Comparison("Score", job, "score", peers, lower_is_better=lower_is_better)
