@@ -96,7 +96,8 @@ def _rejoined(canvas: Canvas, labels: Labels, marked: Flags) -> Labels:
     pixels, ends = np.unique(np.hstack(pairs).ravel(), return_inverse=True)
     lengths = np.repeat(canvas.lengths, [len(first) for first, _ in pairs])
     if len(rim := np.flatnonzero(~adrift.flat[pixels])):
-        graph = sparse.csr_array((lengths, tuple(ends.reshape(2, -1))), shape=(len(pixels),) * 2)
+        edges = ends.reshape(2, -1).astype(np.int32)  # older SciPy searches no wider indices
+        graph = sparse.csr_array((lengths, tuple(edges)), shape=(len(pixels),) * 2)
         nearest = dijkstra(graph, False, rim, return_predecessors=True, min_only=True)[2]
         labels.flat[pixels[nearest >= 0]] = labels.flat[pixels[nearest[nearest >= 0]]]
     return labels

@@ -168,7 +168,8 @@ def test_neither_pickled_weights_nor_a_models_own_code_are_loaded(bert, tmp_path
 @pytest.mark.parametrize("kind", [Transformer, WordVectors])
 def test_a_wrong_name_is_told_from_being_offline(kind, monkeypatch):
     hub = pytest.importorskip("huggingface_hub")
-    error = hub.errors.LocalEntryNotFoundError("nothing on disk")
+    pytest.importorskip("transformers" if kind is Transformer else "tokenizers")
+    error = pytest.importorskip("huggingface_hub.errors").LocalEntryNotFoundError("nothing on disk")
 
     def fail(*arguments, **options):
         raise error

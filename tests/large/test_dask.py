@@ -157,6 +157,7 @@ def test_dask_is_not_imported_without_a_client():
 
 
 def test_something_else_than_a_client_is_refused():
+    pytest.importorskip("distributed")
     with pytest.raises(ValueError, match=r"distributed\.Client"):
         pslearn.distributed.fit(SequenceTagger(), X, y, client="127.0.0.1:8786")
 

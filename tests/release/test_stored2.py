@@ -52,7 +52,7 @@ def test_a_pickled_estimator_is_whole_and_can_be_copied(name, examples):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.psl")))
 def test_a_model_file_is_whole_and_can_be_saved_again(name, examples, tmp_path):
-    pytest.importorskip(NEEDS.get(name, "numpy"))
+    pytest.importorskip("skops" if name.endswith("-estimator") else NEEDS.get(name, "numpy"))
     own = written2.own_parts(name)
     estimator = pslearn.load(f"{name}.psl", **own)
     check(estimator, name, examples[name][1])
