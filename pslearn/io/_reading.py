@@ -1,11 +1,15 @@
 """The public readers of sequences."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from pslearn.io._record import Column, ReadOptions
 from pslearn.io._registry import read_records
 from pslearn.io._source import File, Source
+
+_NEVER = 2**30
 
 
 def _records(
@@ -20,6 +24,19 @@ def _records(
         source.warn()
 
 
+@contextmanager
+def _young_collections_only() -> Iterator[None]:
+    """What is read would set off collections of the caller's whole heap, which free none of it."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], _NEVER)
+    try:
+        yield
+    finally:
+        if thresholds[2] != _NEVER:  # else a read on another thread will put them back
+            gc.set_threshold(*thresholds)
+
+
+@_young_collections_only()
 def _collect(pairs: Iterable[tuple[Any, Any]]) -> tuple[list[list[Any]], list[list[Any]]]:
     sequences, labels = [], []
     for items, tags in pairs:
