@@ -171,8 +171,7 @@ def consistency(bench):
     ties: fits to one sample whose objectives agree within 0.2% range from one point to four. SGD
     stays further off, and the noise of its steps happens to break the ties the right way. The
     likelihood keeps some excess because its transitions, which all inputs share, cannot match the
-    true chain. Here the ramp often starts from the additive loss and keeps that start, as `stage_`
-    then says."""
+    true chain."""
     sizes = [100, 300] if bench.quick else [100, 300, 1000, 3000, 10_000, 30_000]
     found = bench.seeds(excess_risks, sizes=sizes)
     risks = {loss: np.transpose(found[loss]).tolist() for loss in TRAINERS}
