@@ -64,7 +64,10 @@ class AnswerCache:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self._file, _SECONDS_TO_WAIT)) as database, database:
+            with (
+                closing(sqlite3.connect(self._file, timeout=_SECONDS_TO_WAIT)) as database,
+                database,
+            ):
                 yield database
         except sqlite3.DatabaseError as error:
             raise OSError(

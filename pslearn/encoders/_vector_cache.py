@@ -74,7 +74,10 @@ class VectorCache:
             return
         self._file.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(sqlite3.connect(self._file, _SECONDS_TO_WAIT)) as database, database:
+            with (
+                closing(sqlite3.connect(self._file, timeout=_SECONDS_TO_WAIT)) as database,
+                database,
+            ):
                 database.execute(_TABLE)
                 yield database
         except sqlite3.DatabaseError as error:

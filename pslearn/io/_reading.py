@@ -36,12 +36,12 @@ def _young_collections_only() -> Iterator[None]:
             gc.set_threshold(*thresholds)
 
 
-@_young_collections_only()
 def _collect(pairs: Iterable[tuple[Any, Any]]) -> tuple[list[list[Any]], list[list[Any]]]:
     sequences, labels = [], []
-    for items, tags in pairs:
-        sequences.append(items)
-        labels.append(tags)
+    with _young_collections_only():
+        for items, tags in pairs:
+            sequences.append(items)
+            labels.append(tags)
     return sequences, labels
 
 
