@@ -220,15 +220,16 @@ class _AlignedOrders(_Spread):
                     break
             return float(np.vdot(probabilities[known], densities)), scores
 
+        flat = self._posterior(batch, 0.0)
         runs = (
-            ended(self._evenly_spaced(batch), np.ones(len(_ANNEALING))),
-            ended(self._posterior(batch, 0.0), _ANNEALING),
+            ended(self._evenly_spaced(batch, flat), np.ones(len(_ANNEALING))),
+            ended(flat, _ANNEALING),
         )
         return max(runs, key=lambda run: run[0])[1]
 
-    def _evenly_spaced(self, batch: Packed) -> NDArray[np.float32]:
-        """Probabilities that give the segments of each order one length."""
-        found = self._posterior(batch, 0.0)
+    def _evenly_spaced(self, batch: Packed, flat: NDArray) -> NDArray[np.float32]:
+        """Probabilities that give the segments of each order one length, from those of no model."""
+        found = flat.copy()
         path = _automata(batch).argmax(batch.offsets, self._scores(batch, np.log(found + 1e-30)))
         starts = _borders(path, batch)[:-1]
         firsts = np.searchsorted(starts, batch.offsets)
